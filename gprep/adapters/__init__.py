@@ -1,0 +1,1 @@
+"""Conversions to frameworks and to other tools' formats."""

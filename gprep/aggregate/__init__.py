@@ -1,0 +1,1 @@
+"""Sparse-dense products with a choice of reduction."""

@@ -1,0 +1,1 @@
+"""Timing beside peers, with every result checked first."""

@@ -1,0 +1,1 @@
+"""Compiled loops. Importing one loads Numba or Triton, so callers import them late."""

@@ -1,0 +1,1 @@
+"""Graphs and their attributes in memory, with NumPy alone."""

@@ -1,0 +1,178 @@
+"""One graph, plain or typed."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, Self, overload
+
+import numpy as np
+
+from gprep.errors import DataError, UsageError, unknown
+from gprep.model.csr import CSR, compress
+from gprep.model.edge_index import as_edge_index
+from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Side, describe
+from gprep.model.values import Values, as_values
+
+
+class Nodes:
+    """The nodes of one type."""
+
+    def __init__(self, num_nodes: int, node: Attributes[Any]) -> None:
+        self.num_nodes = num_nodes
+        self.node = node
+
+
+class Edges:
+    """The edges of one type. `sizes` counts the nodes of its source and destination types."""
+
+    def __init__(self, edge_index: np.ndarray, sizes: tuple[int, int], edge: Attributes[Any]) -> None:
+        self.edge_index = edge_index
+        self.num_edges: int = edge_index.shape[1]
+        self.sizes = sizes
+        self.edge = edge
+
+    def csr(self, rows: Side | None = None) -> CSR:
+        return compress(self.edge_index, self.sizes, check_side(rows or "dst"))
+
+
+class Graph:
+    """Nodes, edges and their attributes.
+
+    A plain graph takes a count, a (2, E) array of sources and destinations, and attributes by name:
+
+        Graph(num_nodes=3, edge_index=[[0], [1]], node={"feat": x}, edge={"year": [1999]}, graph={"label": 1})
+
+    In a typed graph, `num_nodes` and `node` are keyed by node type, and `edge_index` and `edge` by
+    (source type, relation, destination type). `g["paper"]` and `g["author", "writes", "paper"]` select a type.
+    NumPy arrays and CPU tensors are shared, not copied.
+    """
+
+    _nodes: dict[str, Any]
+    _edges: dict[EdgeType, Any]
+    graph: Attributes[Any]
+
+    def __init__(
+        self,
+        num_nodes: int | Mapping[str, int],
+        edge_index: Any = None,
+        node: Mapping[str, Any] | None = None,
+        edge: Mapping[Any, Any] | None = None,
+        graph: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(num_nodes, Mapping):
+            num_nodes, edge_index = {NODE: num_nodes}, {EDGE: edge_index}
+            node, edge = {NODE: node or {}}, {EDGE: edge or {}}
+        if not isinstance(edge_index, Mapping | None):
+            raise DataError("num_nodes is keyed by node type, so edge_index must be keyed by edge type.")
+        edge_index, node, edge = edge_index or {}, node or {}, edge or {}
+        for given, declared, what in ((node, num_nodes, "node type"), (edge, edge_index, "edge type")):
+            if stray := [name for name in given if name not in declared]:
+                raise unknown(what, stray[0], declared)
+        self._nodes = {name: _nodes(name, count, node.get(name, {})) for name, count in num_nodes.items()}
+        self._edges = {name: _edges(name, ids, edge.get(name, {}), self._nodes) for name, ids in edge_index.items()}
+        self.graph = _attributes(graph or {}, "graph", None)
+
+    @classmethod
+    def _of(cls, nodes: dict[str, Any], edges: dict[EdgeType, Any], graph: Attributes[Any]) -> Self:
+        """A graph from parts that are already checked."""
+        self = cls.__new__(cls)
+        self._nodes, self._edges, self.graph = nodes, edges, graph
+        return self
+
+    @property
+    def node_types(self) -> list[str]:
+        return list(self._nodes)
+
+    @property
+    def edge_types(self) -> list[EdgeType]:
+        return list(self._edges)
+
+    @property
+    def typed(self) -> bool:
+        return self.node_types != [NODE] or self.edge_types != [EDGE]
+
+    @property
+    def num_nodes(self) -> int:
+        return sum(nodes.num_nodes for nodes in self._nodes.values())
+
+    @property
+    def num_edges(self) -> int:
+        return sum(edges.num_edges for edges in self._edges.values())
+
+    @property
+    def node(self) -> Attributes[Any]:
+        return self._only_nodes().node
+
+    @property
+    def edge(self) -> Attributes[Any]:
+        return self._only_edges().edge
+
+    @property
+    def edge_index(self) -> np.ndarray:
+        """Integers of shape (2, E): sources, then destinations."""
+        return self._only_edges().edge_index
+
+    def csr(self, rows: Side | None = None) -> CSR:
+        """The adjacency. Rows are destinations, unless `rows` or the stored CSR says "src"."""
+        return self._only_edges().csr(rows)
+
+    @overload
+    def __getitem__(self, name: str) -> Nodes: ...
+    @overload
+    def __getitem__(self, name: EdgeType) -> Edges: ...
+    def __getitem__(self, name: str | EdgeType) -> Nodes | Edges:
+        types: dict[Any, Any] = self._edges if isinstance(name, tuple) else self._nodes
+        if name not in types:
+            raise unknown("edge type" if isinstance(name, tuple) else "node type", name, types)
+        return types[name]
+
+    def __repr__(self) -> str:
+        types = f", node_types={self.node_types}" if self.typed else ""
+        return f"{type(self).__name__}(num_nodes={self.num_nodes}, num_edges={self.num_edges}{types})"
+
+    def _only_nodes(self) -> Any:
+        return _only(self._nodes, "node")
+
+    def _only_edges(self) -> Any:
+        return _only(self._edges, "edge")
+
+
+def check_side(rows: str) -> Side:
+    if rows not in ("src", "dst"):
+        raise unknown("orientation", rows, ("dst", "src"))
+    return "src" if rows == "src" else "dst"
+
+
+def _only(types: dict[Any, Any], what: str) -> Any:
+    if len(types) != 1:
+        raise UsageError(f"This graph has {len(types)} {what} types. Select one, as g[type], from {list(types)}.")
+    return next(iter(types.values()))
+
+
+def _nodes(name: str, count: Any, attributes: Mapping[str, Any]) -> Nodes:
+    if not isinstance(name, str):
+        raise DataError(f"The node type {name!r} is not a string.")
+    if not hasattr(count, "__index__") or count < 0:
+        raise DataError(f"num_nodes is {count!r}; expected a whole number, 0 or more.")
+    return Nodes(operator.index(count), _attributes(attributes, name, count))
+
+
+def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes: dict[str, Nodes]) -> Edges:
+    if not (isinstance(name, tuple) and len(name) == 3 and all(isinstance(part, str) for part in name)):
+        raise DataError(f"The edge type {name!r} is not (source type, relation, destination type).")
+    if missing := [end for end in name[::2] if end not in nodes]:
+        raise DataError(f"The edge type {name} needs a count of {missing[0]!r} nodes in num_nodes.")
+    sizes = nodes[name[0]].num_nodes, nodes[name[2]].num_nodes
+    ids = as_edge_index(edge_index, sizes, "edge_index" if name == EDGE else f"edge_index of {name}")
+    return Edges(ids, sizes, _attributes(attributes, describe(name), ids.shape[1]))
+
+
+def _attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> Attributes[Values]:
+    attributes: Attributes[Values] = Attributes()
+    for name, value in given.items():
+        what = f"The {owner} attribute {name!r}"
+        if not isinstance(name, str):
+            raise DataError(f"{what} needs a string as its name.")
+        attributes[name] = values = as_values(value, what)
+        if rows is not None and values.shape[:1] != (rows,):
+            raise DataError(f"{what} has shape {values.shape}; expected {rows} rows, one for each {owner}.")
+    return attributes

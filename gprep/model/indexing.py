@@ -1,0 +1,62 @@
+"""Row ids, index widths and the arithmetic of offsets."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.errors import OutOfRangeError, UsageError
+
+INT32_LIMIT = 2**31 - 1
+
+
+def index_dtype(largest: int) -> np.dtype:
+    """The narrower of int32 and int64 that holds `largest`."""
+    return np.dtype(np.int32 if largest <= INT32_LIMIT else np.int64)
+
+
+def row_ids(index: Any, count: int, what: str = "row") -> np.ndarray:
+    """The int64 ids that an integer, slice, mask or array selects among `count` rows, in the index's shape.
+
+    A negative id is an error rather than a count from the end: -1 is what samplers pad with.
+    """
+    if isinstance(index, slice):
+        return np.arange(*index.indices(count))
+    ids = np.asarray(index)
+    if ids.dtype == bool:
+        if ids.shape != (count,):
+            raise OutOfRangeError(f"The mask has shape {ids.shape}, but there are {count:,} {what}s.")
+        return np.flatnonzero(ids)
+    if ids.size and ids.dtype.kind not in "iu":
+        raise UsageError(f"An index must hold integers or booleans, not {ids.dtype}.")
+    if ids.size and (ids.min() < 0 or ids.max() >= count):
+        bad = ids[(ids < 0) | (ids >= count)].flat[0]
+        raise OutOfRangeError(f"There is no {what} {bad}; there are {count:,} ({id_span(count)}).")
+    return ids.astype(np.int64, copy=False)
+
+
+def id_span(count: int) -> str:
+    return f"ids 0 to {count - 1}" if count else "no ids"
+
+
+def offsets_of(lengths: Any) -> np.ndarray:
+    """The int64 offsets, one more than `lengths`, at which runs of those lengths start and end."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every position in each [start, stop), concatenated, and the offsets of the ranges among them."""
+    lengths = stops - starts
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), offsets
+
+
+def owners(offsets: np.ndarray, first: int = 0, dtype: Any = np.int64) -> np.ndarray:
+    """For each position that `offsets` covers, the number of its run, counting from `first`."""
+    return np.repeat(np.arange(first, first + len(offsets) - 1, dtype=dtype), np.diff(offsets))
+
+
+def spans(stop: int, step: int, start: int = 0) -> list[tuple[int, int]]:
+    """[start, stop) cut into pieces of at most `step`."""
+    return [(low, min(low + step, stop)) for low in range(start, stop, step)]

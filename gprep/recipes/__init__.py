@@ -1,0 +1,1 @@
+"""A source followed by steps: prepare and run."""

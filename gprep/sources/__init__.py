@@ -1,0 +1,1 @@
+"""Where datasets come from: OGB, users' files and Python objects."""

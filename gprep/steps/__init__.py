@@ -1,0 +1,1 @@
+"""Steps that read one dataset and publish another."""

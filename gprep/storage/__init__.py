@@ -1,0 +1,1 @@
+"""The format on disk: manifests, arrays, datasets, publishing and the root."""
