@@ -1,0 +1,106 @@
+"""An ordered, bounded map: the one way that steps work in parallel."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar
+
+from gprep.engine.limits import available_memory, available_threads
+from gprep.errors import UsageError
+from gprep.units import format_size, parse_size
+
+if TYPE_CHECKING:
+    from gprep.engine.cluster import Cluster
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Python, NumPy, Arrow and Numba's compiler are resident before any data is.
+BASELINE = 320 << 20
+MIN_MEMORY = 384 << 20
+# Larger blocks fall out of the CPU's caches and are no faster.
+MAX_BLOCK = 8 << 20
+MIN_BLOCK = 1 << 20
+# A task holds its input, its output and a few temporaries, and its result may wait for its turn.
+BLOCKS_PER_THREAD = 24
+
+
+class Resources(TypedDict, total=False):
+    """What a step may use. None stands for the default."""
+
+    threads: int | None
+    memory: int | str | None
+    scheduler: str | None
+
+
+class Engine:
+    """Threads and a memory budget, with a Dask cluster if `scheduler` is given. Use it in a `with` statement.
+
+    `budget` is the memory left for data. A task that works on `block_bytes` of input at a time keeps within it.
+    """
+
+    def __init__(
+        self, threads: int | None = None, memory: int | str | None = None, scheduler: str | None = None
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise UsageError(f"threads is {threads}; it must be 1 or more.")
+        self.memory = max(available_memory() // 2, MIN_MEMORY) if memory is None else parse_size(memory)
+        if self.memory < MIN_MEMORY:
+            raise UsageError(
+                f"A memory budget of {format_size(self.memory)} is too small: with the interpreter and its "
+                f"libraries, gprep needs at least {format_size(MIN_MEMORY)}."
+            )
+        self.budget = self.memory - BASELINE
+        self.threads = min(threads or available_threads(), self.budget // (MIN_BLOCK * BLOCKS_PER_THREAD))
+        self.block_bytes = min(MAX_BLOCK, self.budget // (self.threads * BLOCKS_PER_THREAD))
+        self.scheduler = scheduler
+        self.scratch: Path | None = None
+        """A folder that a cluster's workers share. Without one, tasks stay on this machine."""
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._pool = self._stack.enter_context(ThreadPoolExecutor(self.threads, "gprep"))
+        self._stack.callback(self._pool.shutdown, cancel_futures=True)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.close()
+
+    def block_rows(self, row_bytes: float) -> int:
+        """How many rows of this size make a block."""
+        return max(1, int(self.block_bytes / max(row_bytes, 1)))
+
+    def map(self, task: Callable[[T], R], items: Iterable[T], *, local: bool = False) -> Iterator[R]:
+        """`task(item)` for each item, in order, with only a few started ahead of the caller.
+
+        Unless `local`, a task may run on a cluster, and more than once. It must then pickle, take paths and not
+        arrays, and give the same result each time.
+        """
+        if self.scheduler and self.scratch and not local:
+            return self._cluster.map(task, items, self.scratch)
+        return self._map_on_threads(task, items)
+
+    def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        pending: deque = deque()
+        try:
+            for item in items:
+                pending.append(self._pool.submit(task, item))
+                if len(pending) > self.threads + 1:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            # The caller is about to remove the files that these tasks use.
+            wait([future for future in pending if not future.cancel()])
+
+    @cached_property
+    def _cluster(self) -> "Cluster":
+        from gprep.engine.cluster import Cluster
+
+        assert self.scheduler
+        cluster = Cluster(self.scheduler)
+        self._stack.callback(cluster.close)
+        return cluster

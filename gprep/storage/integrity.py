@@ -1,0 +1,47 @@
+"""Comparing a dataset's files with its manifest."""
+
+from collections.abc import Iterable, Iterator
+
+from gprep.engine.engine import Engine
+from gprep.errors import DamagedError
+from gprep.progress import track
+from gprep.storage import npy
+from gprep.storage.dataset import Dataset
+from gprep.storage.folder import Folder
+from gprep.storage.manifest import File, Manifest
+
+
+def file_headers(manifest: Manifest) -> dict[File, bytes]:
+    """Every file, with the header that it must begin with."""
+    headers: dict[File, bytes] = dict.fromkeys(manifest.files.values(), b"")
+    for array in manifest.arrays():
+        for part in array.parts:
+            headers[part] = npy.header(array.dtype, (part.stop - part.start, *array.shape[1:]))
+    return headers
+
+
+def check_sizes(dataset: Dataset) -> None:
+    """Fail if a file is missing or has the wrong size or header. Reads no data."""
+    for file, header in file_headers(dataset._manifest).items():
+        with dataset._folder.open(file, header):
+            pass
+
+
+def damaged_files(dataset: Dataset, engine: Engine, only: Iterable[File] | None = None) -> Iterator[str]:
+    """Read the files, all by default, and say what is wrong with each that is not as it was written."""
+    headers = file_headers(dataset._manifest)
+    jobs = [(dataset._folder, file, headers[file]) for file in (headers if only is None else only)]
+    with track("Checking digests", sum(file.bytes for _, file, _ in jobs)) as advance:
+        for (_, file, _), problem in zip(jobs, engine.map(_problem, jobs), strict=True):
+            advance(file.bytes)
+            if problem:
+                yield problem
+
+
+def _problem(job: tuple[Folder, File, bytes]) -> str | None:
+    folder, file, header = job
+    try:
+        folder.verify(file, header)
+    except DamagedError as error:
+        return str(error)
+    return None

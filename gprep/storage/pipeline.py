@@ -1,0 +1,180 @@
+"""Running stages one after another, and publishing the last one's result or reusing an earlier run's."""
+
+import shutil
+import uuid
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from gprep.engine.engine import Engine
+from gprep.errors import DamagedError, DataError, GprepWarning, UsageError, unknown
+from gprep.progress import log
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.draft import Draft
+from gprep.storage.integrity import check_sizes, damaged_files
+from gprep.storage.manifest import Manifest, Step
+from gprep.storage.manifest_io import MANIFEST, digest_of, read_manifest, write_manifest
+from gprep.storage.root import Root
+from gprep.storage.stage import Options, Source, Stage, Transform
+from gprep.storage.workspace import publish, remove, workspace
+
+
+def open_input(dataset: Dataset | PathLike, root: PathLike | None = None) -> Dataset:
+    """The dataset itself, the one at a path, or the one fetched under a name."""
+    return dataset if isinstance(dataset, Dataset) else Dataset(Root(root).locate(dataset))
+
+
+def engine_for(options: Options) -> Engine:
+    if stray := options.keys() - Options.__annotations__.keys():
+        raise unknown("option", stray.pop(), Options.__annotations__)
+    return Engine(options.get("threads"), options.get("memory"), options.get("scheduler"))
+
+
+def produce(start: Dataset | Source, transforms: Sequence[Transform], options: Options) -> Dataset:
+    """Run `start`, if it is a source, and then `transforms`. Only the last result is published."""
+    pipeline = _Pipeline(start, transforms, options)
+    dataset = None if pipeline.force else pipeline.finished(pipeline.target, -1)
+    if dataset:
+        log.info("Reusing %s", dataset.path)
+    else:
+        dataset = pipeline.build()
+    if isinstance(start, Source) and not transforms:
+        pipeline.root.set_fetched(dataset.name, dataset.path)
+    for step in dataset._manifest.steps[-len(pipeline.stages) :]:
+        for message in step.warnings:
+            warnings.warn(message, GprepWarning, stacklevel=3)
+    return dataset
+
+
+class _Pipeline:
+    def __init__(self, start: Dataset | Source, transforms: Sequence[Transform], options: Options) -> None:
+        self.engine = engine_for(options)
+        self.root, self.force = Root(options.get("root")), options.get("force", False)
+        self.input = start if isinstance(start, Dataset) else None
+        if isinstance(start, Dataset):
+            self.name, self.stages, key = start.name, list[Stage](transforms), start._manifest.checksum
+        else:
+            self.name, self.stages = start.dataset_name(), [start, *transforms]
+            key = digest_of([self.name, start.identity() or uuid.uuid4().hex])
+        self.keys = [key := digest_of([key, stage.name, stage.version, stage.params()]) for stage in self.stages]
+        out = options.get("out")
+        self.elsewhere = out is not None
+        self.target = self._in_root(-1) if out is None else Path(out).resolve()
+
+    def finished(self, folder: Path, stage: int) -> Dataset | None:
+        """The dataset in `folder`, if it is the result of that stage and has all its files."""
+        with suppress(DataError):
+            dataset = Dataset(folder)
+            if dataset._manifest.key == self.keys[stage]:
+                check_sizes(dataset)
+                return dataset
+        return None
+
+    def build(self) -> Dataset:
+        self._check_target()
+        with workspace(self.target) as work, self.engine:
+            if not self.force and (dataset := self.finished(self.target, -1)):
+                log.info("Reusing %s", dataset.path)
+                return dataset
+            done, dataset = (0, self.input) if self.force else self._resume(work)
+            for stage in range(done, len(self.stages)):
+                previous, dataset = dataset, self._run(stage, dataset, work)
+                if previous and previous.path.parent == work:
+                    remove(previous.path)
+            assert dataset
+            self._check_target()
+            publish(dataset.path, self.target)
+        return Dataset(self.target)
+
+    def _in_root(self, stage: int) -> Path:
+        return self.root.result(self.name, self.stages[stage].name, self.keys[stage])
+
+    def _check_target(self) -> None:
+        """A folder that the user chose may be replaced only if it is empty or holds a dataset and nothing else."""
+        target = self.target
+        if self.input and (self.input.path.is_relative_to(target) or target.is_relative_to(self.input.path)):
+            raise UsageError(f"The output {target} overlaps the input. Datasets never change; choose another folder.")
+        if not self.elsewhere or not target.exists():
+            return
+        ours = {MANIFEST}
+        try:
+            ours |= {file.path for file in read_manifest(target).all_files()}
+        except DataError:
+            ours.clear()
+        found = [path for path in target.rglob("*") if not path.is_dir()] if target.is_dir() else [target]
+        if foreign := [path for path in found if path.relative_to(target).as_posix() not in ours]:
+            raise UsageError(f"{target} is in the way: gprep did not write {foreign[0]}. Choose a new or empty folder.")
+
+    def _resume(self, work: Path) -> tuple[int, Dataset | None]:
+        """How many stages an earlier run has finished, and their result."""
+        for stage in reversed(range(len(self.stages))):
+            # What was left in the workspace was never synced, so a crash of the machine may have damaged it.
+            left = self.finished(work / self.keys[stage], stage)
+            if left and not any(damaged_files(left, self.engine)):
+                log.info("Continuing after %s", self.stages[stage].name)
+                return stage + 1, left
+            if stage + 1 < len(self.stages) and (published := self.finished(self._in_root(stage), stage)):
+                log.info("Starting from %s", published.path)
+                return stage + 1, published
+        return 0, self.input
+
+    def _run(self, index: int, dataset: Dataset | None, work: Path) -> Dataset:
+        stage, folder = self.stages[index], work / self.keys[index]
+        draft = Draft(work / "draft", work / "scratch")
+        self.engine.scratch = draft.scratch
+        try:
+            for path in (draft.folder, draft.scratch):
+                remove(path)
+                path.mkdir()
+            if dataset is None:
+                assert isinstance(stage, Source)
+                manifest, history = stage.create(draft, self.engine), ()
+            else:
+                assert isinstance(stage, Transform)
+                manifest, history = self._apply(stage, dataset, draft, work), dataset._manifest.steps  # type: ignore[assignment]
+            step = Step(
+                name=stage.name,
+                version=stage.version,
+                params=stage.params(),
+                report=draft.report,
+                warnings=tuple(draft.warnings),
+            )
+            steps = (*history, step)
+            write_manifest(draft.folder, structs.replace(manifest, name=self.name, key=self.keys[index], steps=steps))
+            for path in draft.folder.rglob("*"):
+                if path.is_file() and (mode := path.stat().st_mode) & 0o222:
+                    path.chmod(mode & 0o555)
+            remove(folder)
+            draft.folder.rename(folder)
+        finally:
+            remove(draft.folder)
+            remove(draft.scratch)
+        return Dataset(folder)
+
+    def _apply(self, stage: Transform, dataset: Dataset, draft: Draft, work: Path) -> Manifest:
+        check_sizes(dataset)
+        manifest = stage.apply(dataset, draft, self.engine)
+        kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
+        ours = dataset.path.parent == work
+        if not ours:
+            # A kept file keeps its digest, but a rewritten one would get a new digest that hides any damage.
+            rewritten = [file for file in dataset._manifest.all_files() if file not in kept]
+            for problem in damaged_files(dataset, self.engine, rewritten):
+                raise DamagedError(problem)
+        link = ours or (not self.elsewhere and dataset.path.is_relative_to(self.root.path))
+        for file in kept:
+            _take_over(dataset.path / file.path, draft.folder / file.path, link)
+        return manifest
+
+
+def _take_over(source: Path, target: Path, link: bool) -> None:
+    """Hard-link a file that nobody is likely to change, where the file system allows; otherwise copy it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if link and not source.stat().st_mode & 0o222:
+        with suppress(OSError):
+            target.hardlink_to(source)
+            return
+    shutil.copyfile(source, target)

@@ -1,0 +1,52 @@
+"""What a source or a step is to the code that runs it."""
+
+from typing import Any, ClassVar
+
+import msgspec
+
+from gprep.engine.engine import Engine, Resources
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Manifest
+
+
+class Options(Resources, total=False):
+    """Where a result goes, and what may be used to make it. None stands for the default."""
+
+    root: PathLike | None
+    out: PathLike | None
+    force: bool
+
+
+class Stage(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A unit of work whose fields are its parameters. Raise `version` when the same input would give other bytes."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def params(self) -> dict[str, Any]:
+        """What the manifest records. With the input, it decides whether an earlier result can be reused."""
+        return msgspec.to_builtins(self)
+
+
+class Source(Stage, frozen=True, kw_only=True):
+    """The first stage: makes a dataset from something else."""
+
+    def dataset_name(self) -> str:
+        """The result's name, and so its folder in the root."""
+        raise NotImplementedError
+
+    def identity(self) -> Any:
+        """Something JSON can hold that changes when the input does, or None if a result is never to be reused."""
+        raise NotImplementedError
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        raise NotImplementedError
+
+
+class Transform(Stage, frozen=True, kw_only=True):
+    """A later stage: makes a dataset from a dataset."""
+
+    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
+        """The new manifest. Files that it names and that `draft` lacks are taken over from `dataset`."""
+        raise NotImplementedError

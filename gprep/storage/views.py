@@ -1,0 +1,125 @@
+"""Stored graphs and shards, as Graphs that read on demand."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gprep.errors import UsageError
+from gprep.model.csr import CSR, compress
+from gprep.model.graph import Edges, Graph, Nodes, check_side
+from gprep.model.indexing import index_dtype, owners, spans
+from gprep.model.names import SIDES, Attributes, Side, end_type, opposite
+from gprep.storage.attribute import Attribute
+from gprep.storage.edges import EdgeReader, outside
+from gprep.storage.folder import Folder
+from gprep.storage.manifest import Column, Manifest, ShardSpan, Span
+from gprep.storage.reader import read_offsets
+
+_ROWS_BLOCK = 1 << 14
+
+
+class StoredNodes(Nodes):
+    """`ids` is the range that these nodes have in the whole dataset."""
+
+    def __init__(self, span: Span, node: Attributes[Attribute]) -> None:
+        super().__init__(span[1] - span[0], node)
+        self.ids = range(*span)
+
+
+class StoredEdges(Edges):
+    """`ids` is the range that these edges have in the whole dataset.
+
+    In a single graph, `edge_index` holds the graph's own ids, even in a shard. Over several graphs it counts
+    from the first of their nodes, as in a batch.
+    """
+
+    def __init__(self, reader: EdgeReader, shard: ShardSpan, span: Span, edge: Attributes[Attribute]) -> None:
+        self._reader, self._graphs = reader, shard.graphs
+        self._nodes = {side: range(*shard.nodes[end_type(reader.type, side)]) for side in SIDES}
+        sizes = reader.sizes if reader.num_graphs == 1 else {side: len(ids) for side, ids in self._nodes.items()}
+        self.sizes = sizes["src"], sizes["dst"]
+        self.ids = range(*span)
+        self.num_edges = len(self.ids)
+        self.edge = edge
+
+    @cached_property
+    def edge_index(self) -> np.ndarray:  # type: ignore[override]
+        edges = np.empty((2, self.num_edges), self._reader.dtype)
+        order = self._reader.order
+        for ids, side in zip(edges, SIDES, strict=True):
+            if order is None or order.rows != side:
+                ids[:] = self._ids(side)
+                continue
+            indptr = self._indptr(side)
+            first = self._nodes[side].start if self._reader.num_graphs == 1 else 0
+            for low, high in spans(len(indptr) - 1, _ROWS_BLOCK):
+                ids[indptr[low] : indptr[high]] = owners(indptr[low : high + 1], first + low, ids.dtype)
+        return edges
+
+    def csr(self, rows: Side | None = None) -> CSR:
+        order = self._reader.order
+        rows = check_side(rows or (order.rows if order else "dst"))
+        if order and order.rows == rows:
+            shape = len(self._nodes[rows]), self.sizes[rows == "src"]
+            indptr = self._indptr(rows).astype(index_dtype(self.num_edges))
+            return CSR(indptr, self._ids(opposite(rows)), shape, rows)
+        if self._reader.num_graphs == 1 and len(self._nodes[rows]) != self._reader.sizes[rows]:
+            raise UsageError(f"This shard holds a range of {opposite(rows)} rows; it has no CSR by {rows}.")
+        return compress(self.edge_index, self.sizes, rows)
+
+    def _indptr(self, side: Side) -> np.ndarray:
+        stored, rows = self._reader.arrays["indptr"], self._nodes[side]
+        offsets = read_offsets(stored, rows.start, rows.stop, self.ids.stop) if rows else np.array([self.ids.start])
+        if (offsets[0], offsets[-1]) != (self.ids.start, self.ids.stop):
+            raise stored.damaged("its offsets disagree with the number of edges", rows.start)
+        return offsets - self.ids.start
+
+    def _ids(self, side: Side) -> np.ndarray:
+        """The stored ids of one end, checked, because they go on to frameworks that trust them."""
+        reader = self._reader
+        stored = reader.arrays["indices" if reader.order else side]
+        ids = stored.view(self.ids.start, self.ids.stop)
+        low, high = np.array(0), np.array(reader.sizes[side])
+        if reader.num_graphs != 1 and len(ids):
+            nodes = read_offsets(reader.node_ptr[side], *self._graphs, self._nodes[side].stop)
+            counts = np.diff(read_offsets(reader.ptr, *self._graphs, self.ids.stop))
+            if counts.sum() != len(ids):
+                raise reader.ptr.damaged("its offsets disagree with the number of edges", self._graphs[0])
+            nodes = (nodes - self._nodes[side].start).astype(reader.dtype)
+            low, high = np.repeat(nodes[:-1], counts), np.repeat(nodes[1:], counts)
+            ids = ids + low
+        if outside(ids, low, high).size:
+            raise stored.damaged("it names a node that does not exist", self.ids.start)
+        return ids
+
+
+class Shard(Graph):
+    """Whole graphs, joined as in a batch, or a range of one graph's rows with their edges.
+
+    `graphs` is the range of graphs, and `shard[type].ids` that of a type's nodes or edges, in the whole dataset.
+    Reading it opens no other shard's files.
+    """
+
+    graphs: range
+
+
+def window(kind: Any, folder: Folder, manifest: Manifest, shard: ShardSpan) -> Any:
+    """A Graph, or a subclass, over the rows that `shard` spans."""
+
+    def attributes(columns: dict[str, Column], span: Span) -> Attributes[Attribute]:
+        return Attributes({name: Attribute(folder, column, span) for name, column in columns.items()})
+
+    nodes = {
+        name: StoredNodes(span, attributes(manifest.nodes[name].attributes, span)) for name, span in shard.nodes.items()
+    }
+    edges = {
+        e.type: StoredEdges(EdgeReader(folder, manifest, e), shard, span, attributes(e.attributes, span))
+        for e, span in zip(manifest.edges, shard.edges, strict=True)
+    }
+    return kind._of(nodes, edges, attributes(manifest.graph, shard.graphs))
+
+
+def whole(manifest: Manifest) -> ShardSpan:
+    nodes = {name: (0, nodes.count) for name, nodes in manifest.nodes.items()}
+    return ShardSpan(graphs=(0, manifest.num_graphs), nodes=nodes, edges=tuple((0, e.count) for e in manifest.edges))

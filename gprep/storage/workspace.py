@@ -1,0 +1,85 @@
+"""The locked, hidden sibling in which a result is built, and the move that publishes it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gprep.errors import DataError, GprepError, UsageError
+from gprep.progress import log
+
+SUFFIX = ".gprep-tmp"
+LOCK = "lock"
+
+
+@contextmanager
+def workspace(target: Path) -> Iterator[Path]:
+    """A folder beside `target` that one process at a time may use.
+
+    It is removed afterwards, unless the work was cut short by something other than its input or arguments:
+    then what a rerun can continue from is left in it.
+    """
+    from filelock import FileLock, Timeout
+
+    folder = target.with_name(f".{target.name}{SUFFIX}")
+    lock = FileLock(folder / LOCK)
+    try:
+        while not lock.is_locked:
+            # The holder removes the folder when it is done.
+            with suppress(FileNotFoundError):
+                folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    lock.acquire(blocking=False)
+                except Timeout:
+                    log.info("Waiting for another job that is making %s", target)
+                    lock.acquire()
+        try:
+            yield folder
+        except BaseException as error:
+            if isinstance(error, DataError | UsageError) or [path.name for path in folder.iterdir()] == [LOCK]:
+                discard(folder)
+            raise
+        else:
+            discard(folder)
+        finally:
+            lock.release()
+    except OSError as error:
+        place = error.filename or target
+        raise GprepError(f"Cannot make {target}: {error.strerror or error} ({place}).") from error
+
+
+def discard(folder: Path) -> None:
+    """Remove a workspace whose lock is held. The lock goes last, since the next job may start once it is gone."""
+    for path in folder.iterdir():
+        if path.name != LOCK:
+            remove(path)
+    (folder / LOCK).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def publish(built: Path, target: Path) -> None:
+    """Make `built`, a file or folder in the workspace, durable, then put it in place of `target`."""
+    for path in (*built.rglob("*"), built):
+        _sync(path)
+    if target.is_dir() and any(target.iterdir()):
+        remove(built.with_name("replaced"))
+        target.rename(built.with_name("replaced"))
+    built.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
