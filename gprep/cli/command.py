@@ -1,0 +1,73 @@
+"""What happens around every command: shared options, the choice of dataset, and failure."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gprep.cli.options import universal_options
+from gprep.errors import GprepError, UsageError
+
+_RUN_OPTIONS = ("out", "force", "threads", "memory", "scheduler")
+_INTERRUPTED = 130
+
+
+class Command(click.Command):
+    """Gives its function `dataset` opened, and the shared options as `run`, keywords for the library."""
+
+    def make_context(self, info_name: str | None, args: list[str], *parent: Any, **extra: Any) -> click.Context:
+        try:
+            return super().make_context(info_name, list(args), *parent, **extra)
+        except click.UsageError:
+            from gprep.storage.root import Root
+
+            lenient: dict[str, Any] = {
+                "resilient_parsing": True,
+                "ignore_unknown_options": True,
+                "allow_extra_args": True,
+            }
+            root = super().make_context(info_name, args, *parent, **extra | lenient).params.get("root")
+            Root(root if isinstance(root, str) else None).set_last(None)
+            raise
+
+    def invoke(self, context: click.Context) -> None:
+        from gprep.cli import choose, output
+        from gprep.storage.root import Root
+
+        params = context.params
+        root = Root(params.pop("root"))
+        context.obj = output.Settings(root, json=params.pop("json"), quiet=params.pop("quiet"))
+        if run := {name: params.pop(name) for name in _RUN_OPTIONS if name in params}:
+            params["run"] = run | {"root": root.path}
+        try:
+            with output.listening():
+                if "dataset" in params:
+                    params["dataset"] = choose.open_dataset(params["dataset"], root)
+                if "force" in run:
+                    root.set_last(None)  # Now, because a job that is killed cannot do it later.
+                super().invoke(context)
+        except (GprepError, OSError, MemoryError, KeyboardInterrupt) as error:
+            root.set_last(None)
+            with contextlib.suppress(OSError):
+                output.failure(_explain(error))
+            context.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1 + isinstance(error, UsageError))
+
+
+def command(name: str | None = None) -> Callable[[Any], click.Command]:
+    """Like `click.command`, with --root, --json and --quiet after the function's own options."""
+
+    def decorate(function: Any) -> click.Command:
+        return universal_options(click.command(name, cls=Command)(function))
+
+    return decorate
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. Run the command again to continue."
+    if isinstance(error, MemoryError):
+        return f"Out of memory. {error}".strip()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
