@@ -1,0 +1,1 @@
+"""Users' own files: edge lists, node tables and arrays."""
