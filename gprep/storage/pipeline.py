@@ -41,7 +41,7 @@ def produce(start: Dataset | Source, transforms: Sequence[Transform], options: O
         log.info("Reusing %s", dataset.path)
     else:
         dataset = pipeline.build()
-    if isinstance(start, Source) and not transforms:
+    if isinstance(start, Source) and start.named and not transforms:
         pipeline.root.set_fetched(dataset.name, dataset.path)
     for step in dataset._manifest.steps[-len(pipeline.stages) :]:
         for message in step.warnings:

@@ -32,6 +32,9 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 class Source(Stage, frozen=True, kw_only=True):
     """The first stage: makes a dataset from something else."""
 
+    named: ClassVar[bool] = True
+    """Whether the root remembers the result under its name."""
+
     def dataset_name(self) -> str:
         """The result's name, and so its folder in the root."""
         raise NotImplementedError
