@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gprep.model.csr import CSR as CSR
     from gprep.model.graph import Graph as Graph
     from gprep.model.sparse import Sparse as Sparse
+    from gprep.sources.write import write as write
     from gprep.storage.dataset import Dataset as Dataset
     from gprep.storage.dataset import open as open
 

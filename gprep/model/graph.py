@@ -1,7 +1,7 @@
 """One graph, plain or typed."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self, overload
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from gprep.errors import DataError, UsageError, unknown
 from gprep.model.csr import CSR, compress
 from gprep.model.edge_index import as_edge_index
-from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Side, describe
-from gprep.model.values import Values, as_values
+from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Group, Side, describe
+from gprep.model.values import as_row, as_values
 
 
 class Nodes:
@@ -69,7 +69,7 @@ class Graph:
                 raise unknown(what, stray[0], declared)
         self._nodes = {name: _nodes(name, count, node.get(name, {})) for name, count in num_nodes.items()}
         self._edges = {name: _edges(name, ids, edge.get(name, {}), self._nodes) for name, ids in edge_index.items()}
-        self.graph = _attributes(graph or {}, "graph", None)
+        self.graph = check_attributes(graph or {}, "graph", None)
 
     @classmethod
     def _of(cls, nodes: dict[str, Any], edges: dict[EdgeType, Any], graph: Attributes[Any]) -> Self:
@@ -129,6 +129,18 @@ class Graph:
         types = f", node_types={self.node_types}" if self.typed else ""
         return f"{type(self).__name__}(num_nodes={self.num_nodes}, num_edges={self.num_edges}{types})"
 
+    def _members(self) -> "list[Graph]":
+        """The single graphs that this one consists of."""
+        return [self]
+
+    def _groups(self) -> Iterator[tuple[Group, int | None, Attributes[Any]]]:
+        """Each node type and edge type with its number of rows and its attributes, then the graph's own."""
+        for name, nodes in self._nodes.items():
+            yield name, nodes.num_nodes, nodes.node
+        for edge_type, edges in self._edges.items():
+            yield edge_type, edges.num_edges, edges.edge
+        yield None, None, self.graph
+
     def _only_nodes(self) -> Any:
         return _only(self._nodes, "node")
 
@@ -153,7 +165,7 @@ def _nodes(name: str, count: Any, attributes: Mapping[str, Any]) -> Nodes:
         raise DataError(f"The node type {name!r} is not a string.")
     if not hasattr(count, "__index__") or count < 0:
         raise DataError(f"num_nodes is {count!r}; expected a whole number, 0 or more.")
-    return Nodes(operator.index(count), _attributes(attributes, name, count))
+    return Nodes(operator.index(count), check_attributes(attributes, name, count))
 
 
 def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes: dict[str, Nodes]) -> Edges:
@@ -163,16 +175,17 @@ def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes
         raise DataError(f"The edge type {name} needs a count of {missing[0]!r} nodes in num_nodes.")
     sizes = nodes[name[0]].num_nodes, nodes[name[2]].num_nodes
     ids = as_edge_index(edge_index, sizes, "edge_index" if name == EDGE else f"edge_index of {name}")
-    return Edges(ids, sizes, _attributes(attributes, describe(name), ids.shape[1]))
+    return Edges(ids, sizes, check_attributes(attributes, describe(name), ids.shape[1]))
 
 
-def _attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> Attributes[Values]:
-    attributes: Attributes[Values] = Attributes()
+def check_attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> Attributes[Any]:
+    """`given` as arrays of `rows` rows each or, if that is None, as the values of one graph."""
+    attributes: Attributes[Any] = Attributes()
     for name, value in given.items():
         what = f"The {owner} attribute {name!r}"
         if not isinstance(name, str):
             raise DataError(f"{what} needs a string as its name.")
-        attributes[name] = values = as_values(value, what)
+        attributes[name] = values = as_row(value, what) if rows is None else as_values(value, what)
         if rows is not None and values.shape[:1] != (rows,):
             raise DataError(f"{what} has shape {values.shape}; expected {rows} rows, one for each {owner}.")
     return attributes

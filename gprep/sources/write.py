@@ -1,0 +1,186 @@
+"""Graphs in memory, streamed into a dataset."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from gprep.engine.engine import Engine, Resources
+from gprep.errors import DataError, GprepError, UsageError, unknown
+from gprep.model.graph import Graph
+from gprep.model.indexing import index_dtype, row_ids, spans
+from gprep.model.names import SIDES, EdgeType, Group, end_type
+from gprep.model.packed import Packed
+from gprep.model.stack import Stack, stacks
+from gprep.model.values import as_values
+from gprep.progress import track
+from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import EdgeSet, Ids, Manifest, NodeSet, Split
+from gprep.storage.pipeline import produce
+from gprep.storage.stage import Source, Transform
+from gprep.storage.writer import ArrayWriter, ColumnWriter
+
+SCHEME = "default"
+
+
+def write(
+    graphs: Any,
+    path: PathLike,
+    *,
+    shard_size: int | str | None = "auto",
+    splits: Mapping[str, Any] | None = None,
+    roles: Mapping[str, str] | None = None,
+    **resources: Unpack[Resources],
+) -> Dataset:
+    """Write a graph, or any iterable of graphs, as a dataset in the folder `path`. Few are in memory at a time.
+
+    A graph is a `Graph`, or PyG's `Data` or `HeteroData`; `roles` says whether an attribute of a `Data` belongs
+    to each "node", each "edge" or the "graph", where its name does not.
+
+    By default, graphs and edges keep their order: a collection is cut into shards and a single graph is left whole.
+    A `shard_size` such as "64MiB" also cuts a single graph, which sorts its edges; None cuts nothing.
+
+    `splits` maps names to ids or masks: of graphs in a collection, and of nodes in a single graph, where each may
+    be a mapping by node type.
+    """
+    if isinstance(graphs, Graph) or is_pyg(graphs):
+        graphs = [graphs]
+    if not (isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")) or isinstance(graphs, str | Mapping):
+        raise UsageError(f"write takes a graph or an iterable of graphs, then a path; got {type(graphs).__name__}.")
+    if stray := [role for role in (roles or {}).values() if role not in ROLES]:
+        raise unknown("role", stray[0], ROLES)
+    source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits or {}, roles=roles or {})
+    return produce(source, _sharding(shard_size), {**resources, "out": path})
+
+
+def _sharding(size: int | str | None) -> list[Transform]:
+    if size is None or size == "auto":
+        return []
+    from gprep.steps.shard import Sharding
+
+    return [Sharding(size=size)]
+
+
+class Writing(Source, frozen=True, kw_only=True):
+    name: ClassVar[str] = "write"
+    named: ClassVar[bool] = False
+
+    graphs: Any
+    label: str
+    splits: Mapping[str, Any]
+    roles: Mapping[str, str]
+
+    def params(self) -> dict[str, Any]:
+        return {}
+
+    def dataset_name(self) -> str:
+        return self.label
+
+    def identity(self) -> None:
+        return None
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        writer = _StackWriter(draft, engine.block_bytes)
+        total = len(self.graphs) if isinstance(self.graphs, Sized) else None
+        with track("Writing", total, "graph") as advance:
+            for stack in stacks(self._graphs(alone=total == 1), engine.block_bytes):
+                writer.append(stack)
+                advance(len(stack.ptr[None]) - 1)
+        splits = [s for name, ids in self.splits.items() for s in _splits(draft, name, ids, writer.counts)]
+        return writer.close(tuple(splits))
+
+    def _graphs(self, alone: bool) -> Iterator[Graph]:
+        for graph in self.graphs:
+            if not is_pyg(graph):
+                yield graph
+            elif hasattr(graph, "to_data_list"):
+                yield from (from_pyg(data, self.roles, False) for data in graph.to_data_list())
+            else:
+                yield from_pyg(graph, self.roles, alone)
+
+
+class _StackWriter:
+    """Appends stacks to a draft's arrays. `counts` has the rows so far of each group."""
+
+    def __init__(self, draft: Draft, block_bytes: int) -> None:
+        self.counts: dict[Group, int] = {}
+        self._draft, self._block_bytes = draft, block_bytes
+        self._ptr: dict[Group, ArrayWriter] = {}
+        self._ends: dict[EdgeType, dict[str, ArrayWriter]] = {}
+        self._columns: dict[Group, dict[str, ColumnWriter]] = {}
+
+    def append(self, stack: Stack) -> None:
+        if not self.counts:
+            self._begin(stack)
+        for group, ptr in stack.ptr.items():
+            if group is not None:
+                self._ptr[group].append(ptr[1:] + self.counts[group])
+            self.counts[group] += int(ptr[-1])
+            for name, rows in stack.columns[group].items():
+                self._append_rows(group, name, rows)
+        for edge_type, edge_index in stack.edges.items():
+            for side, ids in zip(SIDES, edge_index, strict=True):
+                writer = self._ends[edge_type][side]
+                if (dtype := index_dtype(self.counts[end_type(edge_type, side)])) != writer.dtype:
+                    writer.retype(dtype)
+                for start, stop in spans(len(ids), self._block_bytes // ids.itemsize):
+                    writer.append(ids[start:stop])
+
+    def close(self, splits: tuple[Split, ...]) -> Manifest:
+        columns = {group: {name: w.close() for name, w in writers.items()} for group, writers in self._columns.items()}
+        sets: dict[Any, dict[str, Any]] = {
+            group: {"count": self.counts[group], "ptr": ptr.close(), "attributes": columns[group]}
+            for group, ptr in self._ptr.items()
+        }
+        nodes = {name: NodeSet(**fields) for name, fields in sets.items() if isinstance(name, str)}
+        edges = tuple(
+            EdgeSet(type=name, arrays={side: writer.close() for side, writer in ends.items()}, **sets[name])
+            for name, ends in self._ends.items()
+        )
+        return Manifest(num_graphs=self.counts[None], nodes=nodes, edges=edges, graph=columns[None], splits=splits)
+
+    def _begin(self, stack: Stack) -> None:
+        for group in stack.ptr:
+            self.counts[group], self._columns[group] = 0, {}
+            if group is not None:
+                self._ptr[group] = self._draft.array(group, "ptr", np.int64)
+                self._ptr[group].append(np.zeros(1, np.int64))
+        self._ends = {name: {side: self._draft.array(name, side, np.int32) for side in SIDES} for name in stack.edges}
+
+    def _append_rows(self, group: Group, name: str, rows: Packed) -> None:
+        writer = self._columns[group].get(name)
+        if writer and writer.encoding != rows.encoding and not writer.rows:
+            # Graphs without rows could not say what the attribute holds.
+            for array in writer.close().arrays.values():
+                (self._draft.folder / array.parts[0].path).unlink()
+            writer = None
+        if writer is None:
+            writer = self._columns[group][name] = self._draft.column(group, name, rows.encoding)
+        if writer.encoding != rows.encoding:
+            writer.retype(rows.encoding.dtype)
+        writer.append(rows)
+
+
+def _splits(draft: Draft, name: str, given: Any, counts: dict[Group, int]) -> Iterator[Split]:
+    if not isinstance(name, str):
+        raise UsageError(f"The split {name!r} needs a string as its name.")
+    node_types = [group for group in counts if isinstance(group, str)]
+    by_type = isinstance(given, Mapping)
+    if by_type and counts[None] > 1:
+        raise UsageError(f"The split {name!r} is a mapping, but a collection's splits hold graph ids. Pass an array.")
+    if not by_type and counts[None] == 1 and len(node_types) != 1:
+        raise UsageError(f"The split {name!r} does not say which nodes it means. Pass a mapping by node type.")
+    for group, values in given.items() if by_type else [(None if counts[None] > 1 else node_types[0], given)]:
+        if by_type and group not in node_types:
+            raise unknown("node type", group, node_types)
+        try:
+            ids = row_ids(as_values(values, "It"), counts[group], "graph" if group is None else "node")
+        except GprepError as error:
+            raise DataError(f"The split {name!r}: {error}") from error
+        if ids.ndim == 0:
+            raise DataError(f"The split {name!r} is one number; expected an array of ids, or a mask.")
+        space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)
+        yield draft.put_split(SCHEME, name, group if by_type else None, space, ids)
