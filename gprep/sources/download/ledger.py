@@ -1,0 +1,115 @@
+"""Which files in a downloads folder are gprep's own, and who may touch them.
+
+An archive is gprep's only while the receipt beside it gives its size and modification time. Any other is a user's.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from gprep.progress import log
+
+RECEIPT = ".gprep-receipt"
+PART = ".gprep-part"
+PROGRESS = ".gprep-progress"
+NEXT_PROGRESS = ".gprep-progress-next"
+LOCK = ".gprep-lock"
+_UNFINISHED = (PROGRESS, NEXT_PROGRESS, PART)
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    sha256: str
+    size: int
+    mtime_ns: int
+
+
+def beside(target: Path, suffix: str) -> Path:
+    return target.with_name(target.name + suffix)
+
+
+def recorded_sha256(target: Path) -> str | None:
+    """The digest of `target` if gprep downloaded it and it has not changed since."""
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        receipt = msgspec.json.decode(beside(target, RECEIPT).read_bytes(), type=Receipt)
+        status = target.lstat()
+        if (status.st_size, status.st_mtime_ns) == (receipt.size, receipt.mtime_ns):
+            return receipt.sha256
+    return None
+
+
+def placed_by_hand(target: Path) -> bool:
+    return recorded_sha256(target) is None and os.path.lexists(target)
+
+
+@contextmanager
+def locked(target: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold the lock of `target`, which ends with its process however that dies. False if busy and not to `wait`."""
+    from filelock import FileLock, Timeout
+
+    path = beside(target, LOCK)
+    lock = FileLock(path)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+    if not lock.is_locked:
+        if not wait:
+            yield False
+            return
+        log.info("Waiting for another job that is downloading %s", target.name)
+        lock.acquire()
+    try:
+        yield True
+    finally:
+        path.unlink(missing_ok=True)
+        lock.release()
+
+
+def publish(target: Path, sha256: str) -> None:
+    """Move the finished part to `target`, in an order that never leaves it there without its receipt."""
+    part = beside(target, PART)
+    # Some network file systems set the time of the last write only when asked to flush; this settles it.
+    os.utime(part)
+    status = part.stat()
+    target.unlink(missing_ok=True)
+    # Only the receipt is synced. If a power cut takes some of the archive, a CRC fails and the receipt lets it go.
+    with beside(target, RECEIPT).open("wb", buffering=0) as file:
+        file.write(msgspec.json.encode(Receipt(sha256, status.st_size, status.st_mtime_ns)))
+        os.fsync(file.fileno())
+    part.replace(target)
+    remove_unfinished(target)
+
+
+def remove_unfinished(target: Path) -> None:
+    for suffix in _UNFINISHED:
+        beside(target, suffix).unlink(missing_ok=True)
+
+
+def discard(target: Path) -> bool:
+    """Remove an archive that gprep downloaded. False, with nothing removed, if there is none or it is a user's."""
+    if recorded_sha256(target) is None:
+        return False
+    with locked(target):
+        if placed_by_hand(target):
+            return False
+        target.unlink(missing_ok=True)
+        beside(target, RECEIPT).unlink(missing_ok=True)
+    return True
+
+
+def reclaimable(folder: Path, *, finished: bool) -> Iterator[list[Path]]:
+    """The files that gprep wrote for each download that no job is using, locked until the next is asked for.
+
+    Those of abandoned downloads, and if `finished` the archives too. Remove them in the order given.
+    """
+    ours = [path for path in folder.glob("?*.gprep-*") if path.suffix in (*_UNFINISHED, RECEIPT, LOCK)]
+    for target in sorted({path.with_suffix("") for path in ours}):
+        with locked(target, wait=False) as held:
+            files = [beside(target, suffix) for suffix in _UNFINISHED]
+            if recorded_sha256(target) is None:
+                files += [beside(target, RECEIPT)]
+            elif finished:
+                files += [target, beside(target, RECEIPT)]
+            if held and (present := [path for path in files if path.exists()]):
+                yield present

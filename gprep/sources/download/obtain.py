@@ -1,0 +1,98 @@
+"""Deciding whether an archive has to be downloaded, and saying what to do when it cannot be."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gprep.errors import DownloadError, UsageError
+from gprep.progress import log
+from gprep.sources.download import ledger, verify
+from gprep.sources.download.partial import Partial
+from gprep.sources.download.retry import NetworkError
+from gprep.sources.download.urls import redact
+from gprep.sources.download.verify import WrongContent
+
+
+def download(url: str, target: Path, *, sha256: str | None = None, connections: int = 4) -> str:
+    """Make `target` hold the complete zip archive at `url`, and return its SHA-256 in hex.
+
+    An earlier download is reused unless `sha256` pins another. A file placed by hand is used and never replaced.
+    """
+    pin = verify.parse_pin(sha256)
+    if connections < 1:
+        raise UsageError(f"connections is {connections}; it must be at least 1.")
+    try:
+        # First without the lock, so that a root that cannot be written still serves what it has.
+        if digest := _existing(target, pin):
+            return digest
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with ledger.locked(target), _explained(url, target):
+            return _existing(target, pin) or _download(url, target, pin, connections)
+    except OSError as error:
+        raise DownloadError(
+            f"Cannot get {target.name}: {error.strerror or error} ({error.filename or target.parent})."
+        ) from error
+
+
+def probe(url: str) -> int | None:
+    """The size of the archive at `url`, or None if the server does not give it. Writes nothing."""
+    from gprep.sources.download.transfer import remote_size
+
+    with _explained(url, None):
+        return remote_size(url)
+
+
+def _existing(target: Path, pin: str | None) -> str | None:
+    if ledger.placed_by_hand(target):
+        return _use_placed(target, pin)
+    digest = ledger.recorded_sha256(target)
+    return digest if pin in (None, digest) else None
+
+
+def _use_placed(target: Path, pin: str | None) -> str:
+    try:
+        verify.check_zip(target)
+        digest = verify.file_sha256(target)
+        verify.check_pin(digest, pin)
+    except WrongContent as error:
+        raise DownloadError(
+            f"{target} is {error}. It was placed or changed by hand, so gprep leaves it alone: "
+            "replace it, or remove it to have it downloaded."
+        ) from None
+    return digest
+
+
+def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
+    from gprep.sources.download.transfer import transfer
+
+    log.info("Downloading %s", redact(url))
+    partial = Partial(target, redact(url))
+    digest = transfer(url, partial, connections)
+    try:
+        verify.check_zip(partial.path)
+        verify.check_pin(digest, pin)
+    except WrongContent:
+        ledger.remove_unfinished(target)
+        raise
+    if ledger.placed_by_hand(target):  # It came while the download ran.
+        return _use_placed(target, pin)
+    ledger.publish(target, digest)
+    return digest
+
+
+@contextmanager
+def _explained(url: str, target: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (NetworkError, WrongContent) as error:
+        if isinstance(error, WrongContent):
+            problem = f"What came from {redact(url)} is {error}. It was not kept; run the command again to retry."
+        else:
+            problem = f"Cannot download {redact(url)}: {error}."
+            if target and ledger.beside(target, ledger.PROGRESS).exists():
+                problem += " Run the command again to continue."
+        place = f"at {target}" if target else "in the root's downloads folder"
+        raise DownloadError(
+            f"{problem}\nTo work offline, place the archive {place}, pass a folder that holds it as --mirror, "
+            "or run `gprep import` on an existing OGB folder."
+        ) from None
