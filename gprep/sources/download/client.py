@@ -72,8 +72,7 @@ class Client(requests.Session):
                 reply = _reply(response)
                 if reply.start == 0:
                     # Before anything is written, so that a login page never displaces half an archive.
-                    reply.head = response.raw.read(verify.HEAD_BYTES)
-                    verify.check_head(reply.head)
+                    reply.head = verify.read_signature(response.raw.read)
             except BaseException:
                 response.close()
                 raise
@@ -86,7 +85,7 @@ def _check_status(response: requests.Response, start: int) -> None:
         return
     if status == 416:
         if start == 0:
-            verify.check_head(b"")
+            raise verify.WrongContent("empty, not a zip archive")
         raise Changed("the file on the server has become shorter")
     cause = f"the server answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
     if status in _TRANSIENT_STATUSES:
@@ -132,8 +131,8 @@ def _explain(error: BaseException) -> NetworkError:
         return NetworkError("the server redirects in a loop")
     if isinstance(error, ValueError):
         return NetworkError("the URL, a redirect or a proxy variable is not a valid http:// or https:// address")
-    if isinstance(error, requests.ConnectTimeout):
-        return Unreachable(f"the connection timed out after {CONNECT_TIMEOUT} s")
+    if isinstance(error, requests.Timeout):
+        return Unreachable("the request timed out with no answer")
     if isinstance(error, requests.exceptions.ProxyError):
         return Unreachable(f"the proxy failed: {reason or 'it did not open a connection to the server'}")
     if isinstance(error, requests.exceptions.SSLError):

@@ -20,7 +20,7 @@ class Connections:
     """
 
     def __init__(self, url: str, partial: Partial, first: Reply) -> None:
-        self.error: BaseException | None = None
+        self.error: Exception | None = None
         self.stopped = threading.Event()
         self._url = url
         self._path = partial.path
@@ -47,7 +47,7 @@ class Connections:
                 self._work(client, file, span, reply)
             if all(span.start == span.stop for span in self._spans):
                 self.stopped.set()
-        except BaseException as error:
+        except Exception as error:
             self.error = self.error or error
             self.stopped.set()
 
@@ -61,7 +61,7 @@ class Connections:
                     self._fill(file, span, body)
                 backoff.reset()
             except Transient as error:
-                if isinstance(error, Changed) or not self._first.ranged:
+                if isinstance(error, Changed) or not self._first.ranged or self.stopped.is_set():
                     raise
                 if span.start > start:
                     backoff.reset()

@@ -74,8 +74,9 @@ def publish(target: Path, sha256: str) -> None:
     status = part.stat()
     target.unlink(missing_ok=True)
     # Only the receipt is synced. If a power cut takes some of the archive, a CRC fails and the receipt lets it go.
-    with beside(target, RECEIPT).open("wb", buffering=0) as file:
+    with beside(target, RECEIPT).open("wb") as file:
         file.write(msgspec.json.encode(Receipt(sha256, status.st_size, status.st_mtime_ns)))
+        file.flush()
         os.fsync(file.fileno())
     part.replace(target)
     remove_unfinished(target)

@@ -31,7 +31,8 @@ class Version(msgspec.Struct, frozen=True):
 
     def continues(self, held: "Version") -> bool:
         # A reply to If-Range may leave out headers that the client already has.
-        return self.size == held.size and self.etag in (None, held.etag) and self.modified in (None, held.modified)
+        same = self.etag == held.etag if self.etag else self.modified in (None, held.modified)
+        return same and self.size == held.size
 
 
 class Span(msgspec.Struct, order=True, array_like=True):

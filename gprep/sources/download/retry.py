@@ -30,7 +30,7 @@ class Transient(NetworkError):
 
 
 class Unreachable(Transient):
-    """No connection could be made."""
+    """No answer came."""
 
 
 class Changed(Transient):
