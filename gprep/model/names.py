@@ -12,6 +12,8 @@ Side = Literal["src", "dst"]
 SIDES: tuple[Side, Side] = ("src", "dst")
 NODE = "node"
 EDGE: EdgeType = (NODE, "to", NODE)
+ORIGINAL_ID = "orig_id"
+"""The attribute in which a step that renumbers nodes or edges keeps their old ids."""
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,12 +35,18 @@ class EdgeReader:
 
     def read(self, start: int, stop: int) -> dict[Side, np.ndarray]:
         """Both ends of the edges [start, stop), as global ids that are checked to lie in their graph."""
+        ends = self.read_in_graphs(start, stop)
+        return {side: ids.astype(self.dtype, copy=False) for side, (ids, _) in ends.items()}
+
+    def read_in_graphs(self, start: int, stop: int) -> dict[Side, tuple[np.ndarray, np.ndarray]]:
+        """The same, each with the global id of its graph's first node (a scalar, if there is one graph)."""
         ends = self.read_unchecked(start, stop)
         for side, (ids, low, high) in ends.items():
             if outside(ids, low, high).size:
-                name = "indices" if self.order else side
-                raise self.arrays[name].damaged("it names a node that does not exist", start)
-        return {side: ids.astype(self.dtype, copy=False) for side, (ids, _, _) in ends.items()}
+                raise self.arrays["indices" if self.order else side].damaged(
+                    "it names a node that does not exist", start
+                )
+        return {side: (ids, low) for side, (ids, low, _) in ends.items()}
 
     def read_unchecked(self, start: int, stop: int) -> dict[Side, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each end: global ids, and the range that each should lie in (a scalar, if there is one graph)."""
@@ -66,10 +73,10 @@ def outside(ids: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.flatnonzero((ids < low) | (ids >= high))
 
 
-def find_owners(offsets: ArrayReader, start: int, stop: int, limit: int, dtype: object = np.int64) -> np.ndarray:
+def find_owners(offsets: ArrayReader, start: int, stop: int, limit: int, dtype: Any = np.int64) -> np.ndarray:
     """For each position in [start, stop), the run of stored `offsets` that it falls in."""
     if start == stop:
-        return np.empty(0, dtype)  # type: ignore[call-overload]
+        return np.empty(0, dtype)
     first, last = find_owner(offsets, start), find_owner(offsets, stop - 1)
     pieces = [
         owners(read_offsets(offsets, low, min(low + _OFFSETS_BLOCK, last + 1), limit).clip(start, stop), low, dtype)

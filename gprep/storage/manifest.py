@@ -164,6 +164,20 @@ class Manifest(Record, frozen=True, kw_only=True):
         edges = tuple(structs.replace(e, attributes=change(e.type, e.attributes)) for e in self.edges)
         return structs.replace(self, nodes=nodes, edges=edges, graph=change(None, self.graph))
 
+    def map_arrays(self, change: Callable[[Array], Array]) -> "Manifest":
+        """This manifest with `change(array)` in place of each array."""
+
+        def visit(value: Any) -> Any:
+            if isinstance(value, Array):
+                return change(value)
+            if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Column):
+                return structs.replace(value, **visit(structs.asdict(value)))
+            if isinstance(value, dict):
+                return {name: visit(item) for name, item in value.items()}
+            return tuple(map(visit, value)) if isinstance(value, tuple) else value
+
+        return visit(self)
+
     def arrays(self) -> Iterator[Array]:
         for nodes in self.nodes.values():
             yield nodes.ptr

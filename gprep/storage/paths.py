@@ -30,4 +30,5 @@ def split_path(scheme: str, name: str, field: str | None) -> str:
 
 
 def shard_path(shard: int, path: str) -> str:
-    return f"shard-{shard:05}/{path}"
+    """Where a shard keeps its part of the array that has, or has a part at, `path`."""
+    return f"shard-{shard:05}/{re.sub('^shard-[0-9]+/', '', path)}"

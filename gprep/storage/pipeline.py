@@ -15,7 +15,7 @@ from gprep.progress import log
 from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.draft import Draft
 from gprep.storage.integrity import check_sizes, damaged_files
-from gprep.storage.manifest import Manifest, Step
+from gprep.storage.manifest import File, Manifest, Step
 from gprep.storage.manifest_io import MANIFEST, digest_of, read_manifest, write_manifest
 from gprep.storage.root import Root
 from gprep.storage.stage import Options, Source, Stage, Transform
@@ -37,7 +37,7 @@ def produce(start: Dataset | Source, transforms: Sequence[Transform], options: O
     """Run `start`, if it is a source, and then `transforms`. Only the last result is published."""
     pipeline = _Pipeline(start, transforms, options)
     dataset = None if pipeline.force else pipeline.finished(pipeline.target, -1)
-    if dataset:
+    if dataset is not None:
         log.info("Reusing %s", dataset.path)
     else:
         dataset = pipeline.build()
@@ -60,6 +60,7 @@ class _Pipeline:
             self.name, self.stages = start.dataset_name(), [start, *transforms]
             key = digest_of([self.name, start.identity() or uuid.uuid4().hex])
         self.keys = [key := digest_of([key, stage.name, stage.version, stage.params()]) for stage in self.stages]
+        self.trusted: set[File] = set()
         out = options.get("out")
         self.elsewhere = out is not None
         self.target = self._in_root(-1) if out is None else Path(out).resolve()
@@ -76,15 +77,15 @@ class _Pipeline:
     def build(self) -> Dataset:
         self._check_target()
         with workspace(self.target) as work, self.engine:
-            if not self.force and (dataset := self.finished(self.target, -1)):
+            if not self.force and (dataset := self.finished(self.target, -1)) is not None:
                 log.info("Reusing %s", dataset.path)
                 return dataset
             done, dataset = (0, self.input) if self.force else self._resume(work)
             for stage in range(done, len(self.stages)):
                 previous, dataset = dataset, self._run(stage, dataset, work)
-                if previous and previous.path.parent == work:
+                if previous is not None and previous.path.parent == work:
                     remove(previous.path)
-            assert dataset
+            assert dataset is not None
             self._check_target()
             publish(dataset.path, self.target)
         return Dataset(self.target)
@@ -95,7 +96,8 @@ class _Pipeline:
     def _check_target(self) -> None:
         """A folder that the user chose may be replaced only if it is empty or holds a dataset and nothing else."""
         target = self.target
-        if self.input and (self.input.path.is_relative_to(target) or target.is_relative_to(self.input.path)):
+        source = None if self.input is None else self.input.path
+        if source and (source.is_relative_to(target) or target.is_relative_to(source)):
             raise UsageError(f"The output {target} overlaps the input. Datasets never change; choose another folder.")
         if not self.elsewhere or not target.exists():
             return
@@ -113,10 +115,11 @@ class _Pipeline:
         for stage in reversed(range(len(self.stages))):
             # What was left in the workspace was never synced, so a crash of the machine may have damaged it.
             left = self.finished(work / self.keys[stage], stage)
-            if left and not any(damaged_files(left, self.engine)):
+            if left is not None and not any(damaged_files(left, self.engine)):
                 log.info("Continuing after %s", self.stages[stage].name)
                 return stage + 1, left
-            if stage + 1 < len(self.stages) and (published := self.finished(self._in_root(stage), stage)):
+            published = self.finished(self._in_root(stage), stage) if stage + 1 < len(self.stages) else None
+            if published is not None:
                 log.info("Starting from %s", published.path)
                 return stage + 1, published
         return 0, self.input
@@ -129,24 +132,9 @@ class _Pipeline:
             for path in (draft.folder, draft.scratch):
                 remove(path)
                 path.mkdir()
-            if dataset is None:
-                assert isinstance(stage, Source)
-                manifest, history = stage.create(draft, self.engine), ()
-            else:
-                assert isinstance(stage, Transform)
-                manifest, history = self._apply(stage, dataset, draft, work), dataset._manifest.steps  # type: ignore[assignment]
-            step = Step(
-                name=stage.name,
-                version=stage.version,
-                params=stage.params(),
-                report=draft.report,
-                warnings=tuple(draft.warnings),
-            )
-            steps = (*history, step)
-            write_manifest(draft.folder, structs.replace(manifest, name=self.name, key=self.keys[index], steps=steps))
-            for path in draft.folder.rglob("*"):
-                if path.is_file() and (mode := path.stat().st_mode) & 0o222:
-                    path.chmod(mode & 0o555)
+            manifest = self._make(stage, dataset, draft, work)
+            steps = (*(dataset._manifest.steps if dataset is not None else ()), _record(stage, draft))
+            _seal(draft.folder, structs.replace(manifest, name=self.name, key=self.keys[index], steps=steps))
             remove(folder)
             draft.folder.rename(folder)
         finally:
@@ -154,20 +142,41 @@ class _Pipeline:
             remove(draft.scratch)
         return Dataset(folder)
 
-    def _apply(self, stage: Transform, dataset: Dataset, draft: Draft, work: Path) -> Manifest:
+    def _make(self, stage: Stage, dataset: Dataset | None, draft: Draft, work: Path) -> Manifest:
+        if isinstance(stage, Source):
+            manifest = stage.create(draft, self.engine)
+            self.trusted.update(manifest.all_files())
+            return manifest
+        assert isinstance(stage, Transform) and dataset is not None
         check_sizes(dataset)
         manifest = stage.apply(dataset, draft, self.engine)
         kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
-        ours = dataset.path.parent == work
-        if not ours:
-            # A kept file keeps its digest, but a rewritten one would get a new digest that hides any damage.
-            rewritten = [file for file in dataset._manifest.all_files() if file not in kept]
-            for problem in damaged_files(dataset, self.engine, rewritten):
-                raise DamagedError(problem)
-        link = ours or (not self.elsewhere and dataset.path.is_relative_to(self.root.path))
+        # A kept file keeps its digest, but a rewritten one gets a new digest, which would hide any damage.
+        doubtful = [file for file in dataset._manifest.all_files() if file not in kept and file not in self.trusted]
+        for problem in damaged_files(dataset, self.engine, doubtful):
+            raise DamagedError(problem)
+        self.trusted.update(set(manifest.all_files()) - kept)
+        link = dataset.path.parent == work or (not self.elsewhere and dataset.path.is_relative_to(self.root.path))
         for file in kept:
             _take_over(dataset.path / file.path, draft.folder / file.path, link)
         return manifest
+
+
+def _record(stage: Stage, draft: Draft) -> Step:
+    params, notes = stage.params(), tuple(draft.warnings)
+    return Step(name=stage.name, version=stage.version, params=params, report=draft.report, warnings=notes)
+
+
+def _seal(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest, make its files read-only, and remove those that a stage needed only on the way."""
+    write_manifest(folder, manifest)
+    listed = {folder / MANIFEST, *(folder / file.path for file in manifest.all_files())}
+    for path in sorted(folder.rglob("*"), reverse=True):
+        if path in listed:
+            if (mode := path.stat().st_mode) & 0o222:
+                path.chmod(mode & 0o555)
+        elif path.is_file() or not any(path.iterdir()):
+            remove(path)
 
 
 def _take_over(source: Path, target: Path, link: bool) -> None:

@@ -108,3 +108,15 @@ def take_ranges(reader: ArrayReader, rows: np.ndarray, limit: int) -> tuple[np.n
     if len(rows) and (starts.min() < 0 or stops.max() > limit or (stops < starts).any()):
         raise reader.damaged(f"its offsets do not rise from 0 to {limit:,}")
     return starts, stops
+
+
+def take_rising(reader: ArrayReader, ids: np.ndarray, step: int) -> np.ndarray:
+    """The rows at `ids`, which never fall, read at most `step` at a time and without mapping anything."""
+    rows = np.empty((len(ids), *reader.shape[1:]), reader.dtype)
+    done = 0
+    while done < len(ids):
+        first = int(ids[done])
+        upto = max(done + 1, int(np.searchsorted(ids, first + step)))
+        rows[done:upto] = reader.read(first, ids[upto - 1] + 1)[ids[done:upto] - first]
+        done = upto
+    return rows
