@@ -75,6 +75,7 @@ def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
         ledger.remove_unfinished(target)
         raise
     if ledger.placed_by_hand(target):  # It came while the download ran.
+        ledger.remove_unfinished(target)
         return _use_placed(target, pin)
     ledger.publish(target, digest)
     return digest

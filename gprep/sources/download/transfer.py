@@ -97,6 +97,9 @@ def _follow(partial: Partial, connections: Connections, size: int | None) -> str
                 raise connections.error
             missing = gaps(partial.spans)
             ready = missing[0].start if missing else partial.path.stat().st_size
+            received = partial.received if size else ready
+            advance(received - shown)
+            shown = received
             if hashed == ready:
                 if not missing:
                     return digest.hexdigest()
@@ -109,6 +112,4 @@ def _follow(partial: Partial, connections: Connections, size: int | None) -> str
                 hashed += count
             if time.monotonic() >= saved_at + _SAVE_INTERVAL:
                 partial.save()
-                received = partial.received if size else ready
-                advance(received - shown)
-                shown, saved_at = received, time.monotonic()
+                saved_at = time.monotonic()
