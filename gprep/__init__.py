@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from gprep.adapters.convert import convert as convert
+    from gprep.aggregate.spmm import spmm as spmm
     from gprep.errors import DamagedError as DamagedError
     from gprep.errors import DataError as DataError
     from gprep.errors import DownloadError as DownloadError
     from gprep.errors import GprepError as GprepError
     from gprep.errors import GprepWarning as GprepWarning
     from gprep.errors import UsageError as UsageError
+    from gprep.model.batch import Batch as Batch
+    from gprep.model.batch import collate as collate
     from gprep.model.csr import CSR as CSR
     from gprep.model.graph import Graph as Graph
     from gprep.model.sparse import Sparse as Sparse

@@ -1,7 +1,7 @@
 """One graph, plain or typed."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, overload
 
 import numpy as np
@@ -10,7 +10,7 @@ from gprep.errors import DataError, UsageError, unknown
 from gprep.model.csr import CSR, compress
 from gprep.model.edge_index import as_edge_index
 from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Group, Side, describe
-from gprep.model.values import as_row, as_values
+from gprep.model.values import as_row, as_values, mapped
 
 
 class Nodes:
@@ -31,7 +31,8 @@ class Edges:
         self.edge = edge
 
     def csr(self, rows: Side | None = None) -> CSR:
-        return compress(self.edge_index, self.sizes, check_side(rows or "dst"))
+        edge_index = np.asarray(as_values(self.edge_index, "edge_index"))
+        return compress(edge_index, self.sizes, check_side(rows or "dst"))
 
 
 class Graph:
@@ -132,6 +133,17 @@ class Graph:
     def _members(self) -> "list[Graph]":
         """The single graphs that this one consists of."""
         return [self]
+
+    def _require_whole(self) -> None:
+        for name, edges in self._edges.items():
+            if edges.sizes != (self._nodes[name[0]].num_nodes, self._nodes[name[2]].num_nodes):
+                raise UsageError("This shard is part of one graph, and its edges name nodes that it lacks. Use ds[0].")
+
+    def _map(self, kind: Any, values: Callable[[Any], Any], ids: Callable[[Any], Any]) -> Any:
+        """A graph of class `kind`, with `values` applied to each attribute and mask and `ids` to other arrays."""
+        nodes = {name: Nodes(n.num_nodes, mapped(n.node, values)) for name, n in self._nodes.items()}
+        edges = {name: Edges(ids(e.edge_index), e.sizes, mapped(e.edge, values)) for name, e in self._edges.items()}
+        return kind._of(nodes, edges, mapped(self.graph, values))
 
     def _groups(self) -> Iterator[tuple[Group, int | None, Attributes[Any]]]:
         """Each node type and edge type with its number of rows and its attributes, then the graph's own."""

@@ -60,6 +60,7 @@ class _Pile:
         self._limit = limit or 0
 
     def add(self, graph: Graph) -> dict[Group, dict[str, Packed]]:
+        graph._require_whole()
         columns: dict[Group, dict[str, Packed]] = {}
         for group, count, attributes in graph._groups():
             self.counts[group].append(1 if count is None else count)

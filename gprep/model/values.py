@@ -1,11 +1,13 @@
 """Users' values, from any framework, as the arrays that a Graph holds."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gprep.errors import DataError
-from gprep.model.sparse import Sparse
+from gprep.model.names import Attributes
+from gprep.model.sparse import Layout, Sparse
 
 Values = np.ndarray | Sparse
 
@@ -19,13 +21,20 @@ def as_values(value: Any, what: str) -> Values:
     """
     if isinstance(value, Sparse):
         return value
-    if type(value) is np.ndarray and value.dtype in _NUMERIC:
+    kind = type(value)
+    if kind is np.ndarray and value.dtype in _NUMERIC:
         return value
-    if hasattr(value, "encoding"):  # A stored attribute, which np.asarray would make dense.
+    if hasattr(kind, "unpack"):  # A stored attribute, which np.asarray would make dense.
         return value.load()
-    if hasattr(value, "tocoo"):
+    if hasattr(kind, "tocoo"):
         return _from_scipy(value)
-    if hasattr(value, "detach"):
+    if hasattr(kind, "nse"):
+        return _from_jax(value)
+    if hasattr(kind, "dense_shape"):
+        return _from_entries(value.indices.numpy().T, value.values.numpy(), value.dense_shape.numpy(), "coo")
+    if getattr(getattr(value, "dtype", None), "as_numpy_dtype", None) is np.object_:
+        return _objects(_decoded(value.to_list() if hasattr(value, "to_list") else np.asarray(value).tolist()))
+    if hasattr(kind, "detach"):
         value = _from_torch(value.detach().cpu())
         if isinstance(value, Sparse):
             return value
@@ -63,6 +72,14 @@ def as_rows(row: Any) -> Values:
     return _objects([row]) if isinstance(row, str | list) else row[None]
 
 
+def mapped(attributes: Attributes[Any], change: Callable[[Any], Any]) -> Attributes[Any]:
+    return Attributes({name: change(values) for name, values in attributes.items()})
+
+
+def select(attributes: Attributes[Any], rows: int | slice) -> Attributes[Any]:
+    return Attributes({name: values[rows] for name, values in attributes.items()})
+
+
 def _is_text(value: Any) -> bool:
     """Whether `value` is a string, or lists whose first item, however deep, is one."""
     if isinstance(value, list | tuple):
@@ -78,13 +95,31 @@ def _objects(text: Any) -> np.ndarray:
     return np.array(text, object) if isinstance(text, str) else np.fromiter(text, object, len(text))
 
 
-def _from_scipy(matrix: Any) -> Sparse:
-    entries = matrix.tocoo(copy=True)
-    entries.sum_duplicates()
-    coords = np.array(entries.coords, np.int64)
+def _decoded(text: Any) -> Any:
+    """TensorFlow's strings, which it gives as bytes."""
+    return text.decode() if isinstance(text, bytes) else [_decoded(item) for item in text]
+
+
+def _from_entries(coords: Any, data: np.ndarray, shape: Any, layout: Layout) -> Sparse:
+    """A copy in row-major order, with the entries at the same place added up."""
+    coords = np.array(coords, np.int64)
     order = np.lexsort(coords[::-1])
-    shape = tuple(map(int, matrix.shape))
-    return Sparse(coords[:, order], entries.data[order], shape, "csr" if matrix.format == "csr" else "coo")
+    coords, data = coords[:, order], as_values(data, "A sparse array")[order]
+    firsts = np.flatnonzero(np.diff(coords, prepend=-1).any(axis=0))
+    return Sparse(coords[:, firsts], np.add.reduceat(data, firsts, dtype=data.dtype), tuple(map(int, shape)), layout)
+
+
+def _from_scipy(matrix: Any) -> Sparse:
+    entries = matrix.tocoo()
+    return _from_entries(entries.coords, entries.data, matrix.shape, "csr" if matrix.format == "csr" else "coo")
+
+
+def _from_jax(matrix: Any) -> Sparse:
+    layout: Layout = "csr" if hasattr(matrix, "indptr") else "coo"
+    entries = (matrix.to_bcoo() if layout == "csr" else matrix).update_layout(n_batch=0, n_dense=0)
+    coords = np.asarray(entries.indices)
+    real = (coords < matrix.shape).all(axis=1)  # JAX pads with entries that are out of bounds.
+    return _from_entries(coords[real].T, np.asarray(entries.data)[real], matrix.shape, layout)
 
 
 def _from_torch(tensor: Any) -> Values:

@@ -16,11 +16,12 @@ from gprep.model.stack import Stack, stacks
 from gprep.model.values import as_values
 from gprep.progress import track
 from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg
+from gprep.steps.shard import Sharding
 from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.draft import Draft
 from gprep.storage.manifest import EdgeSet, Ids, Manifest, NodeSet, Split
 from gprep.storage.pipeline import produce
-from gprep.storage.stage import Source, Transform
+from gprep.storage.stage import Source
 from gprep.storage.writer import ArrayWriter, ColumnWriter
 
 SCHEME = "default"
@@ -53,15 +54,15 @@ def write(
     if stray := [role for role in (roles or {}).values() if role not in ROLES]:
         raise unknown("role", stray[0], ROLES)
     source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits or {}, roles=roles or {})
-    return produce(source, _sharding(shard_size), {**resources, "out": path})
+    sharding = _ShardingOfCollections() if shard_size == "auto" else Sharding(size=shard_size)
+    return produce(source, [] if shard_size is None else [sharding], {**resources, "out": path})
 
 
-def _sharding(size: int | str | None) -> list[Transform]:
-    if size is None or size == "auto":
-        return []
-    from gprep.steps.shard import Sharding
+class _ShardingOfCollections(Sharding, frozen=True, kw_only=True):
+    """Whether a stream holds more than one graph is known only once it is written."""
 
-    return [Sharding(size=size)]
+    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
+        return dataset._manifest if len(dataset) == 1 else super().apply(dataset, draft, engine)
 
 
 class Writing(Source, frozen=True, kw_only=True):

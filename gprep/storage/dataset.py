@@ -4,23 +4,31 @@ import fcntl
 import operator
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gprep.errors import OutOfRangeError, UsageError
-from gprep.model.graph import Edges, Graph, Nodes
+from gprep.model.batch import Batch, Collated
+from gprep.model.graph import Graph
+from gprep.model.indexing import row_ids
 from gprep.model.names import Attributes, EdgeType, Group, Named
+from gprep.model.schedule import deal, shuffled
+from gprep.model.values import as_values
 from gprep.optional import import_ogb
 from gprep.storage.attribute import Attribute
+from gprep.storage.batches import Batches, check_room, plan_padding, whole_number
+from gprep.storage.collection import Collection
 from gprep.storage.edges import EdgeReader
 from gprep.storage.folder import Folder
-from gprep.storage.manifest import Array, Column, EdgeSet, ShardSpan
+from gprep.storage.manifest import Array, Column, EdgeSet
 from gprep.storage.manifest_io import MANIFEST, read_manifest
-from gprep.storage.reader import ArrayReader, read_offsets
-from gprep.storage.views import Shard, whole, window
+from gprep.storage.reader import ArrayReader
+from gprep.storage.views import CollectionShard, Shard, whole, window
 
 PathLike = str | os.PathLike[str]
 
@@ -68,10 +76,49 @@ class Dataset:
         if not -len(self) <= index < len(self):
             raise OutOfRangeError(f"There is no graph {index}; the dataset has {len(self):,}.")
         if len(self) > 1:
-            return self._copy_graph(operator.index(index) % len(self))
-        graph = window(Graph, self._folder, self._manifest, whole(self._manifest))
-        graph.graph = Attributes({name: attribute[0] for name, attribute in graph.graph.items()})
-        return graph
+            return self._collection.graph(operator.index(index) % len(self))
+        return window(Shard, self._folder, self._manifest, whole(self._manifest))._members()[0]
+
+    def __getitems__(self, ids: Any) -> Sequence[Graph]:
+        """torch's DataLoader asks for a step's graphs this way. `gprep.collate` then has nothing left to do."""
+        return Collated(self.batch(ids))
+
+    def batch(self, ids: Any) -> Batch:
+        """A copy of the graphs that ids, a slice or a mask select, in that order."""
+        return self._collection.batch(self._collection.ranges(self._graph_ids(ids)))
+
+    def batches(
+        self,
+        batch_size: int,
+        split: Any = None,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        start: int = 0,
+        drop_last: bool = False,
+        pad: bool | tuple[int, int] | Mapping[Any, int] = False,
+    ) -> Batches:
+        """One rank's batches for one epoch, over all graphs or a `split`: a name, graph ids or a mask.
+
+        `seed` and `epoch` decide the shuffle, whatever the shards. `start` skips that many steps, to resume.
+        Every rank takes ceil(graphs / (batch_size * world_size)) steps; `drop_last` rounds down, to full batches.
+        `pad` gives every batch the same shapes, and masks: True for shapes that fit any batch, or
+        (num_nodes, num_edges), or a number for each type.
+        """
+        size, ranks = whole_number("batch_size", batch_size, 1), whole_number("world_size", world_size, 1)
+        seed, epoch = whole_number("seed", seed, 0), whole_number("epoch", epoch, 0)
+        order = self._graph_ids(slice(None) if split is None else split)
+        order = shuffled(order, seed, epoch) if shuffle else order.copy()
+        ids, offsets = deal(order, size, whole_number("rank", rank, 0, ranks - 1), ranks, drop_last)
+        offsets = offsets[whole_number("start", start, 0, len(offsets) - 1) :]
+        if not pad:
+            return Batches(self, ids, offsets, None)
+        padding = plan_padding(self._collection, pad, size, order)
+        check_room(self._collection, padding, ids, offsets)
+        return Batches(self, ids, offsets, padding)
 
     @property
     def name(self) -> str:
@@ -98,7 +145,7 @@ class Dataset:
         """The shards, each a graph over its own rows. A dataset that was never sharded has one."""
         shards = []
         for span in self._manifest.shards or (whole(self._manifest),):
-            shards.append(window(Shard, self._folder, self._manifest, span))
+            shards.append(window(Shard if len(self) == 1 else CollectionShard, self._folder, self._manifest, span))
             shards[-1].graphs = range(*span.graphs)
         return shards
 
@@ -155,23 +202,17 @@ class Dataset:
             for group, _, columns in self._manifest.groups()
         }
 
-    def _copy_graph(self, index: int) -> Graph:
-        def span(rows: Any) -> tuple[int, int]:
-            start, stop = read_offsets(self._reader(rows.ptr), index, index + 1, rows.count).tolist()
-            return start, stop
+    @cached_property
+    def _collection(self) -> Collection:
+        return Collection(self._folder, self._manifest)
 
-        def copied(attributes: Attributes[Attribute]) -> Attributes[Any]:
-            return Attributes({name: attribute[:] for name, attribute in attributes.items()})
-
-        manifest = self._manifest
-        spans = {name: span(nodes) for name, nodes in manifest.nodes.items()}
-        rows = ShardSpan(graphs=(index, index + 1), nodes=spans, edges=tuple(map(span, manifest.edges)))
-        view = window(Graph, self._folder, manifest, rows)
-        return Graph._of(
-            {name: Nodes(n.num_nodes, copied(n.node)) for name, n in view._nodes.items()},
-            {name: Edges(e.edge_index, e.sizes, copied(e.edge)) for name, e in view._edges.items()},
-            Attributes({name: attribute[0] for name, attribute in view.graph.items()}),
-        )
+    def _graph_ids(self, ids: Any) -> np.ndarray:
+        if isinstance(ids, str):
+            splits = [s for s in self._manifest.splits if s.name == ids and s.scheme == self._manifest.splits[0].scheme]
+            if any(split.field or (split.ids and split.ids.space != "graphs") for split in splits):
+                raise UsageError(f"The split {ids!r} does not hold graph ids, and a batch is made of whole graphs.")
+            ids = self.splits[ids]
+        return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
 
 
 def open(path: PathLike) -> Dataset:

@@ -6,40 +6,58 @@ from typing import Any
 import numpy as np
 
 from gprep.errors import UsageError
+from gprep.model.batch import Batch, BatchEdges, BatchNodes
 from gprep.model.csr import CSR, compress
-from gprep.model.graph import Edges, Graph, Nodes, check_side
+from gprep.model.graph import Graph, check_side
 from gprep.model.indexing import index_dtype, owners, spans
 from gprep.model.names import SIDES, Attributes, Side, end_type, opposite
+from gprep.model.values import select
 from gprep.storage.attribute import Attribute
 from gprep.storage.edges import EdgeReader, outside
 from gprep.storage.folder import Folder
 from gprep.storage.manifest import Column, Manifest, ShardSpan, Span
-from gprep.storage.reader import read_offsets
+from gprep.storage.reader import ArrayReader, read_offsets
 
 _ROWS_BLOCK = 1 << 14
 
 
-class StoredNodes(Nodes):
-    """`ids` is the range that these nodes have in the whole dataset."""
+class _StoredRows:
+    """`ids` is the range that these nodes or edges have in the whole dataset."""
 
-    def __init__(self, span: Span, node: Attributes[Attribute]) -> None:
-        super().__init__(span[1] - span[0], node)
+    mask = None
+
+    def __init__(self, ptr: ArrayReader, graphs: Span, span: Span) -> None:
+        self._ptr, self._graphs = ptr, graphs
         self.ids = range(*span)
 
+    @cached_property
+    def ptr(self) -> np.ndarray:
+        if len(self._ptr) == 2:
+            return np.array([0, len(self.ids)])
+        offsets = read_offsets(self._ptr, *self._graphs, self.ids.stop)
+        if (offsets[0], offsets[-1]) != (self.ids.start, self.ids.stop):
+            raise self._ptr.damaged("its offsets disagree with the number of rows", self._graphs[0])
+        return offsets - self.ids.start
 
-class StoredEdges(Edges):
-    """`ids` is the range that these edges have in the whole dataset.
 
-    In a single graph, `edge_index` holds the graph's own ids, even in a shard. Over several graphs it counts
-    from the first of their nodes, as in a batch.
+class StoredNodes(_StoredRows, BatchNodes):
+    def __init__(self, ptr: ArrayReader, graphs: Span, span: Span, node: Attributes[Attribute]) -> None:
+        super().__init__(ptr, graphs, span)
+        self.num_nodes, self.node = len(self.ids), node
+
+
+class StoredEdges(_StoredRows, BatchEdges):
+    """In a single graph, `edge_index` holds the graph's own ids, even in a shard.
+
+    Over several graphs it counts from the first of their nodes, as in a batch.
     """
 
     def __init__(self, reader: EdgeReader, shard: ShardSpan, span: Span, edge: Attributes[Attribute]) -> None:
-        self._reader, self._graphs = reader, shard.graphs
+        super().__init__(reader.ptr, shard.graphs, span)
+        self._reader = reader
         self._nodes = {side: range(*shard.nodes[end_type(reader.type, side)]) for side in SIDES}
         sizes = reader.sizes if reader.num_graphs == 1 else {side: len(ids) for side, ids in self._nodes.items()}
         self.sizes = sizes["src"], sizes["dst"]
-        self.ids = range(*span)
         self.num_edges = len(self.ids)
         self.edge = edge
 
@@ -83,9 +101,9 @@ class StoredEdges(Edges):
         low, high = np.array(0), np.array(reader.sizes[side])
         if reader.num_graphs != 1 and len(ids):
             nodes = read_offsets(reader.node_ptr[side], *self._graphs, self._nodes[side].stop)
-            counts = np.diff(read_offsets(reader.ptr, *self._graphs, self.ids.stop))
-            if counts.sum() != len(ids):
-                raise reader.ptr.damaged("its offsets disagree with the number of edges", self._graphs[0])
+            if nodes[0] != self._nodes[side].start:
+                raise reader.node_ptr[side].damaged("its offsets disagree with the number of rows", self._graphs[0])
+            counts = np.diff(self.ptr)
             nodes = (nodes - self._nodes[side].start).astype(reader.dtype)
             low, high = np.repeat(nodes[:-1], counts), np.repeat(nodes[1:], counts)
             ids = ids + low
@@ -103,6 +121,15 @@ class Shard(Graph):
 
     graphs: range
 
+    def _members(self) -> list[Graph]:
+        return [Graph._of(self._nodes, self._edges, select(self.graph, 0))]
+
+
+class CollectionShard(Batch, Shard):
+    @property
+    def num_graphs(self) -> int:  # type: ignore[override]
+        return len(self.graphs)
+
 
 def window(kind: Any, folder: Folder, manifest: Manifest, shard: ShardSpan) -> Any:
     """A Graph, or a subclass, over the rows that `shard` spans."""
@@ -110,9 +137,10 @@ def window(kind: Any, folder: Folder, manifest: Manifest, shard: ShardSpan) -> A
     def attributes(columns: dict[str, Column], span: Span) -> Attributes[Attribute]:
         return Attributes({name: Attribute(folder, column, span) for name, column in columns.items()})
 
-    nodes = {
-        name: StoredNodes(span, attributes(manifest.nodes[name].attributes, span)) for name, span in shard.nodes.items()
-    }
+    nodes = {}
+    for name, n in manifest.nodes.items():
+        span = shard.nodes[name]
+        nodes[name] = StoredNodes(ArrayReader(folder, n.ptr), shard.graphs, span, attributes(n.attributes, span))
     edges = {
         e.type: StoredEdges(EdgeReader(folder, manifest, e), shard, span, attributes(e.attributes, span))
         for e, span in zip(manifest.edges, shard.edges, strict=True)

@@ -1,0 +1,56 @@
+"""One entry to every framework. A framework is imported only when it is asked for."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from gprep.errors import UsageError, unknown
+from gprep.model.batch import Batch
+from gprep.model.csr import CSR
+from gprep.model.graph import Graph
+from gprep.storage.dataset import Dataset
+
+# Each names a module here, with the functions `graph`, `adjacency` and `values`.
+FRAMEWORKS = ("numpy", "scipy", "torch", "jax", "tensorflow", "pyg", "dgl")
+GRAPH_STORE = "pyg-graph-store"
+
+
+def convert(value: Any, to: str) -> Any:
+    """`value` in the types of "numpy", "scipy", "torch", "jax", "tensorflow", "pyg" or "dgl".
+
+    It may be a graph, a batch, a shard, a dataset of one graph, a `CSR`, an attribute, an array, or a mapping of
+    these. PyG and DGL get their own graph classes; the others get a `Graph` or `Batch` that holds their arrays.
+    Dense arrays are shared where the framework allows it, and writing to one never changes a stored dataset.
+
+    For PyG's loaders, "pyg" also converts a `FeatureStore`, and "pyg-graph-store" a dataset.
+    """
+    if to == GRAPH_STORE:
+        if not isinstance(value, Dataset):
+            raise UsageError(f"{GRAPH_STORE!r} converts a Dataset, not a {type(value).__name__}.")
+        return _module("pyg_stores").graph_store(value)
+    if to not in FRAMEWORKS:
+        raise unknown("framework", to, (*FRAMEWORKS, GRAPH_STORE))
+    if isinstance(value, Batch):
+        return _module(to).graph(value)
+    if isinstance(value, Dataset):
+        if len(value) != 1:
+            raise UsageError(f"The dataset has {len(value):,} graphs. Convert ds[i], ds.batch(ids) or its batches.")
+        value = value[0]
+    if isinstance(value, Graph):
+        return _module(to).graph(*value._members())
+    if isinstance(value, CSR):
+        return _module(to).adjacency(value)
+    # By name, because importing the class would import torch.
+    if any(kind.__module__ == "gprep.features.store" for kind in type(value).__mro__):
+        if to != "pyg":
+            raise UsageError(f'A feature store converts only to "pyg". For {to}, convert the rows that it returns.')
+        return _module("pyg_stores").feature_store(value)
+    if isinstance(value, Mapping):
+        return {name: convert(item, to) for name, item in value.items()}
+    return _module(to).values(value)
+
+
+@cache
+def _module(name: str) -> Any:
+    return import_module(f"gprep.adapters.{name}")

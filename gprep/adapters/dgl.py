@@ -1,0 +1,83 @@
+"""DGL graphs, on the backend that DGL has chosen, as `DGLBACKEND` tells it to."""
+
+import warnings
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gprep.adapters import numpy
+from gprep.errors import GprepError, GprepWarning
+from gprep.model.batch import Batch
+from gprep.model.csr import CSR
+from gprep.model.graph import Graph
+from gprep.model.names import Group, describe
+from gprep.model.sparse import Sparse
+from gprep.optional import require
+
+dgl = require("dgl", "dgl")
+
+_BACKENDS = {"pytorch": "torch", "tensorflow": "tensorflow"}
+if dgl.backend.backend_name not in _BACKENDS:
+    raise GprepError(f"DGL is using {dgl.backend.backend_name}. Set DGLBACKEND to pytorch or tensorflow.")
+tensors = import_module(f"gprep.adapters.{_BACKENDS[dgl.backend.backend_name]}")
+
+
+def graph(source: Graph) -> Any:
+    """A DGLGraph. DGL has no place for a graph's own attributes, so they go in a dict, `gdata`."""
+    source._require_whole()
+    source = numpy.graph(source)
+    ends = {name: tuple(map(_ids, edges.edge_index)) for name, edges in source._edges.items()}
+    if source.typed:
+        result = dgl.heterograph(ends, {name: nodes.num_nodes for name, nodes in source._nodes.items()})
+    else:
+        result = dgl.graph(*ends.values(), num_nodes=source.num_nodes)
+    result.gdata = {name: tensors.values(value) for name, value in source.graph.items()}
+    for name, nodes in source._nodes.items():
+        result.nodes[name if source.typed else result.ntypes[0]].data.update(_features(name, nodes, nodes.node))
+    for edge_type, edges in source._edges.items():
+        key = edge_type if source.typed else result.canonical_etypes[0]
+        result.edges[key].data.update(_features(edge_type, edges, edges.edge))
+    if isinstance(source, Batch):
+        result.set_batch_num_nodes(_counts(source, source._nodes))
+        result.set_batch_num_edges(_counts(source, source._edges))
+        if source.graph_mask is not None:
+            result.gdata["graph_mask"] = values(source.graph_mask)
+    return result
+
+
+def adjacency(csr: CSR) -> Any:
+    """A DGLGraph whose edge ids are the entries' positions. It is bipartite, from "src" to "dst", unless square."""
+    indptr, indices = numpy.one_width(csr)
+    data = "csc" if csr.rows == "dst" else "csr", (values(indptr), values(indices), values(indices[:0]))
+    if csr.shape[0] == csr.shape[1]:
+        return dgl.graph(data, num_nodes=csr.shape[0])
+    counts = dict(zip(("dst", "src") if csr.rows == "dst" else ("src", "dst"), csr.shape, strict=True))
+    return dgl.heterograph({("src", "to", "dst"): data}, counts)
+
+
+def values(value: Any) -> Any:
+    return tensors.values(value)
+
+
+def _ids(ids: np.ndarray) -> Any:
+    return values(ids.astype(np.int64, copy=False))
+
+
+def _counts(batch: Batch, types: dict[Any, Any]) -> Any:
+    counts = {name: _ids(np.diff(rows.ptr)) for name, rows in types.items()}
+    return counts if batch.typed else next(iter(counts.values()))
+
+
+def _features(group: Group, rows: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    """DGL holds dense numbers only."""
+    features = {}
+    for name, value in attributes.items():
+        if numpy.is_text(value):
+            message = f"DGL cannot hold text, so the {describe(group)} attribute {name!r} is left out."
+            warnings.warn(message, GprepWarning, stacklevel=4)
+        else:
+            features[name] = values(value.toarray() if isinstance(value, Sparse) else value)
+    if getattr(rows, "mask", None) is not None:
+        features["node_mask" if isinstance(group, str) else "edge_mask"] = values(rows.mask)
+    return features

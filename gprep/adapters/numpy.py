@@ -1,0 +1,63 @@
+"""NumPy arrays, and what the other frameworks' adapters share."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.model.batch import Batch
+from gprep.model.csr import CSR
+from gprep.model.graph import Graph
+from gprep.model.indexing import index_dtype, owners
+from gprep.model.sparse import Sparse
+from gprep.model.values import as_values
+
+
+def graph(source: Graph) -> Graph:
+    return source._map(Batch if isinstance(source, Batch) else Graph, values, values)
+
+
+def adjacency(csr: CSR) -> CSR:
+    return csr
+
+
+def values(value: Any) -> Any:
+    """An array or a `Sparse`, from any framework or from storage. One graph's text stays a string or a list."""
+    if isinstance(value, str) or (isinstance(value, list) and not value):
+        return value
+    array = as_values(value, "The value")
+    return value if isinstance(value, list) and array.dtype == object else array
+
+
+def is_text(array: Any) -> bool:
+    """Whether a result of `values` is text."""
+    return isinstance(array, str | list) or array.dtype.kind == "O"
+
+
+def shareable(array: np.ndarray) -> np.ndarray:
+    """`array`, or a copy if a framework could not take it as it is. Writing to read-only memory kills a process."""
+    flags = array.flags
+    return array if flags.writeable and flags.c_contiguous and flags.aligned else array.copy()
+
+
+def one_width(csr: CSR) -> tuple[np.ndarray, np.ndarray]:
+    """`indptr` and `indices` in one dtype. `indices` is the long one, so it is shared if its dtype will do."""
+    dtype = np.promote_types(csr.indices.dtype, index_dtype(max(len(csr.indices), *csr.shape)))
+    return shareable(csr.indptr.astype(dtype, copy=False)), shareable(csr.indices.astype(dtype, copy=False))
+
+
+def ones(csr: CSR) -> np.ndarray:
+    """The entries of an adjacency matrix."""
+    return np.ones(len(csr.indices), np.float32)
+
+
+def coordinates(csr: CSR) -> np.ndarray:
+    """The int64 rows and columns of the entries, of shape (2, E)."""
+    return np.stack([owners(csr.indptr), csr.indices])
+
+
+def compressed(sparse: Sparse) -> CSR | None:
+    """The structure of a matrix that came in the CSR layout; None for any other sparse array."""
+    if sparse.layout != "csr" or len(sparse.shape) != 2:
+        return None
+    rows, columns = sparse.shape
+    return CSR(sparse.coords[0].searchsorted(np.arange(rows + 1)), sparse.coords[1], (rows, columns))

@@ -1,0 +1,123 @@
+"""PyG's `Data`, `HeteroData` and `Batch`, with the names and dtypes that OGB's PyG loader gives."""
+
+import copy
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from gprep.adapters import torch as tensors
+from gprep.errors import UsageError
+from gprep.model.batch import Batch
+from gprep.model.csr import CSR
+from gprep.model.graph import Graph
+from gprep.model.names import Group, describe
+from gprep.model.values import as_row, as_rows
+from gprep.optional import require
+
+pyg = require("torch_geometric.data", "pyg")
+
+_RESERVED = ("edge_index", "num_nodes", "batch", "ptr", "node_mask", "edge_mask", "graph_mask")
+
+
+def pyg_name(group: Group, name: str) -> str:
+    """What PyG calls an attribute of a node type, an edge type or (None) the graphs."""
+    if name == "feat" and group is not None:
+        return "x" if isinstance(group, str) else "edge_attr"
+    return "y" if name == "label" else name
+
+
+def graph(source: Graph) -> Any:
+    source._require_whole()
+    typed, batch = source.typed, source if isinstance(source, Batch) else None
+    kind = pyg.HeteroData if typed else pyg.Data
+    data = kind() if batch is None else copy.copy(_empty_batch(kind))
+    stores = {group: data[group] if typed and group is not None else data.stores[0] for group, _, _ in source._groups()}
+    keys = _keys(
+        tuple((group, tuple(attributes)) for group, _, attributes in source._groups()), typed, _reserved(batch)
+    )
+    for group, _, attributes in source._groups():
+        for name, value in attributes.items():
+            if group is None and batch is None and not isinstance(value, str | list):
+                value = as_rows(as_row(value, f"The graph attribute {name!r}"))
+            stores[group][keys[group][name]] = _label(values(value)) if name == "label" else values(value)
+    for name, nodes in source._nodes.items():
+        stores[name]["num_nodes"] = nodes.num_nodes
+    for edge_type, edges in source._edges.items():
+        stores[edge_type]["edge_index"] = tensors.ids(edges.edge_index)
+    if batch is not None:
+        _mark_graphs(data, stores, keys, batch, typed)
+    return data
+
+
+def adjacency(csr: CSR) -> torch.Tensor:
+    """PyG's `adj_t`, if the rows are destinations. Its layers want int64 ids."""
+    return tensors.adjacency(CSR(csr.indptr, csr.indices.astype(np.int64, copy=False), csr.shape))
+
+
+def values(value: Any) -> Any:
+    """A tensor, or lists for text."""
+    converted = tensors.values(value)
+    return converted.tolist() if isinstance(converted, np.ndarray) else converted
+
+
+def _label(label: Any) -> Any:
+    if not isinstance(label, torch.Tensor) or label.dtype in (torch.int64, torch.float32, torch.bool):
+        return label
+    return label.float() if label.is_floating_point() else label.long()
+
+
+def _reserved(batch: Batch | None) -> tuple[str, ...]:
+    """The keys that are not free for attributes."""
+    return _RESERVED[: 2 if batch is None else 4 if batch.graph_mask is None else None]
+
+
+@cache
+def _keys(groups: tuple[tuple[Group, tuple[str, ...]], ...], typed: bool, reserved: tuple[str, ...]) -> dict[Any, Any]:
+    """Each attribute's key. Where two would share one, the later of graph, node and edge gets its role as a prefix."""
+    keys: dict[Group, dict[str, str]] = {}
+    taken = set(reserved)
+    for group, names in (groups[-1], *groups[:-1]):
+        keys[group], taken = {}, set(reserved) if typed else taken
+        role = "graph" if group is None else "node" if isinstance(group, str) else "edge"
+        for name in names:
+            free = [key for key in (pyg_name(group, name), f"{role}_{name}") if key not in taken]
+            if not free:
+                raise UsageError(f"PyG has no free name for the {describe(group)} attribute {name!r}. Rename it.")
+            keys[group][name] = free[0]
+            taken.add(free[0])
+    return keys
+
+
+@cache
+def _empty_batch(kind: Any) -> Any:
+    """Copying one is many times faster than PyG's constructor, which defines a class each time."""
+    return pyg.Batch(_base_cls=kind)
+
+
+def _mark_graphs(data: Any, stores: dict[Any, Any], keys: dict[Any, Any], batch: Batch, typed: bool) -> None:
+    """Record where each graph lies, as `Batch.from_data_list` does, so that `to_data_list` works."""
+    ptr = {name: tensors.ids(rows.ptr) for name, rows in (batch._nodes | batch._edges).items()}
+    ptr[None] = torch.arange(batch.num_graphs + 1)
+    unchanged = torch.zeros(batch.num_graphs, dtype=torch.int64)
+    slices: dict[Any, Any] = {}
+    increments: dict[Any, Any] = {}
+    for group, names in keys.items():
+        nested = typed and group is not None
+        own_slices, own_increments = (d.setdefault(group, {}) if nested else d for d in (slices, increments))
+        for key in names.values():
+            own_slices[key], own_increments[key] = ptr[group], unchanged
+        if isinstance(group, tuple):
+            own_slices["edge_index"] = ptr[group]
+            firsts = torch.stack([ptr[group[0]], ptr[group[2]]], 1)[:, :, None] if typed else ptr[group[0]]
+            own_increments["edge_index"] = firsts[:-1]
+    for name, nodes in batch._nodes.items():
+        stores[name]["batch"], stores[name]["ptr"] = tensors.ids(nodes.batch), ptr[name]
+        offsets = ptr[name].numpy(force=True)
+        stores[name]._num_nodes = (offsets[1:] - offsets[:-1]).tolist()
+    data._num_graphs, data._slice_dict, data._inc_dict = batch.num_graphs, slices, increments
+    if batch.graph_mask is not None:
+        stores[None]["graph_mask"] = values(batch.graph_mask)
+        for group, rows in (batch._nodes | batch._edges).items():
+            stores[group]["node_mask" if isinstance(group, str) else "edge_mask"] = values(rows.mask)

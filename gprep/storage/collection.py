@@ -1,0 +1,159 @@
+"""Copying graphs out of a collection, one at a time or as a batch."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.model.batch import Batch, assemble
+from gprep.model.graph import Edges, Graph, Nodes
+from gprep.model.indexing import offsets_of
+from gprep.model.names import SIDES, Attributes, Group, Side, end_type
+from gprep.model.packed import Packed
+from gprep.model.values import Values
+from gprep.storage.attribute import Attribute
+from gprep.storage.folder import Folder
+from gprep.storage.manifest import Column, EdgeSet, Manifest
+from gprep.storage.reader import ArrayReader, take_ranges
+from gprep.storage.runs import RunReader, Runs
+
+
+class Collection:
+    """Every offset and id is checked as it is read, because frameworks trust them."""
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        sets: dict[Group, Any] = {**manifest.nodes, **{edges.type: edges for edges in manifest.edges}}
+        self.num_graphs = manifest.num_graphs
+        self.counts: dict[Group, int] = {group: rows.count for group, rows in sets.items()}
+        self.columns = {
+            group: {name: _Column(folder, column) for name, column in columns.items()}
+            for group, _, columns in manifest.groups()
+        }
+        self._ptr = {group: RunReader(ArrayReader(folder, rows.ptr)) for group, rows in sets.items()}
+        self._edges = {edges.type: _Ends(folder, edges) for edges in manifest.edges}
+
+    def graph(self, index: int) -> Graph:
+        spans: dict[Any, tuple[int, int]] = {None: (index, index + 1)}
+        for group, ptr in self._ptr.items():
+            start, stop = spans[group] = ptr.one(index, index + 2).tolist()
+            if not 0 <= start <= stop <= self.counts[group]:
+                raise ptr.bad_offsets(self.counts[group], index)
+        values = {
+            group: Attributes({name: column.one(*spans[group]) for name, column in columns.items()})
+            for group, columns in self.columns.items()
+        }
+        nodes = {name: Nodes(high - low, values[name]) for name, (low, high) in spans.items() if isinstance(name, str)}
+        edges = {
+            name: Edges(ends.one(spans), (nodes[name[0]].num_nodes, nodes[name[2]].num_nodes), values[name])
+            for name, ends in self._edges.items()
+        }
+        return Graph._of(nodes, edges, Attributes({name: rows[0] for name, rows in values[None].items()}))
+
+    def ranges(self, ids: np.ndarray) -> dict[Group, tuple[np.ndarray, np.ndarray]]:
+        """Where the rows of the graphs `ids`, which are in range, start and stop in each group."""
+        ranges = {group: take_ranges(ptr.reader, ids, self.counts[group]) for group, ptr in self._ptr.items()}
+        return ranges | {None: (ids, ids + 1)}
+
+    def batch(self, ranges: dict[Group, tuple[np.ndarray, np.ndarray]]) -> Batch:
+        runs = {group: Runs(*bounds) for group, bounds in ranges.items()}
+        values = {
+            group: Attributes({name: column.join(runs[group]) for name, column in columns.items()})
+            for group, columns in self.columns.items()
+        }
+        edges = {name: ends.join(runs) for name, ends in self._edges.items()}
+        return assemble({group: rows.ptr for group, rows in runs.items()}, edges, values)
+
+    def row_bytes(self, group: Group) -> float:
+        """About how much memory one row of a group takes in a batch."""
+        return 16 + sum(column.attribute.row_bytes for column in self.columns[group].values())
+
+
+class _Column:
+    def __init__(self, folder: Folder, column: Column) -> None:
+        self.attribute = attribute = Attribute(folder, column)
+        self._arrays = {name: RunReader(array) for name, array in attribute.arrays.items()}
+        self._offsets = None if attribute.offsets is None else RunReader(attribute.offsets)
+        self._entries = len(next(iter(attribute.arrays.values())))
+        self._dense = self._arrays["values"] if column.kind == "dense" else None
+
+    def one(self, start: int, stop: int) -> Values:
+        if self._dense:
+            return self._dense.one(start, stop).copy()
+        offsets = None
+        if self._offsets:
+            offsets = self._offsets.one_offsets(start, stop, self._entries)
+            start, stop, offsets = offsets.item(0), offsets.item(-1), offsets - offsets[0]
+        arrays = {name: array.one(start, stop).copy() for name, array in self._arrays.items()}
+        return self.attribute.unpack(Packed(self.attribute.encoding, arrays, offsets))
+
+    def join(self, runs: Runs) -> Values:
+        offsets = None
+        if self._offsets:
+            lengths, runs = self._offsets.join_offsets(runs, self._entries)
+            offsets = offsets_of(lengths)
+        arrays = {name: array.join(runs) for name, array in self._arrays.items()}
+        return self.attribute.unpack(Packed(self.attribute.encoding, arrays, offsets))
+
+    def entries(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """How many entries a sparse attribute has in each range of rows."""
+        assert self._offsets
+        return self._offsets.reader.take(stops) - self._offsets.reader.take(starts)
+
+
+class _Ends:
+    """The sources and destinations of one edge type, in either layout."""
+
+    def __init__(self, folder: Folder, edges: EdgeSet) -> None:
+        self._type, self._count = edges.type, edges.count
+        self._rows = edges.order.rows if edges.order else None
+        arrays = {name: RunReader(ArrayReader(folder, array)) for name, array in edges.arrays.items()}
+        self._arrays: dict[Side, RunReader] = {
+            side: arrays["indptr" if side == self._rows else "indices" if self._rows else side] for side in SIDES
+        }
+
+    def one(self, spans: dict[Any, tuple[int, int]]) -> np.ndarray:
+        start, stop = spans[self._type]
+        edge_index = np.empty((2, stop - start), np.int64)
+        for end, (side, array) in enumerate(self._arrays.items() if stop > start else ()):
+            low, high = spans[end_type(self._type, side)]
+            if side == self._rows:
+                indptr = array.one_offsets(low, high, self._count)
+                if (indptr.item(0), indptr.item(-1)) != (start, stop):
+                    raise self._disagrees(low)
+                edge_index[end] = np.arange(high - low).repeat(indptr[1:] - indptr[:-1])
+                continue
+            edge_index[end] = ids = array.one(start, stop)
+            if np.maximum.reduce(_unsigned(ids)) >= high - low:
+                raise array.reader.damaged("it names a node that does not exist", start)
+        return edge_index
+
+    def join(self, runs: dict[Group, Runs]) -> np.ndarray:
+        edges = runs[self._type]
+        edge_index = np.empty((2, edges.ptr[-1]), np.int64)
+        shifts: dict[str, np.ndarray] = {}
+        for end, (side, array) in enumerate(self._arrays.items() if edge_index.size else ()):
+            nodes = runs[node_type := end_type(self._type, side)]
+            if side == self._rows:
+                degrees, entries = array.join_offsets(nodes, self._count)
+                if (wrong := (entries.starts != edges.starts) | (entries.stops != edges.stops)).any():
+                    raise self._disagrees(nodes.starts[wrong][0])
+                # The row of an edge is the number of rows that end at or before it.
+                ends = np.bincount(np.cumsum(degrees), minlength=edges.ptr[-1])
+                np.cumsum(ends[: edges.ptr[-1]], out=edge_index[end])
+                continue
+            ids = array.join(edges)
+            largest = np.maximum.reduceat(_unsigned(ids), edges.ptr[edges.filled])
+            if (wrong := largest >= nodes.lengths[edges.filled]).any():
+                raise array.reader.damaged("it names a node that does not exist", edges.starts[edges.filled][wrong][0])
+            if node_type not in shifts:
+                shifts[node_type] = nodes.ptr[:-1].repeat(edges.lengths)
+            np.add(ids, shifts[node_type], out=edge_index[end])
+        return edge_index
+
+    def _disagrees(self, row: int) -> Exception:
+        assert self._rows
+        return self._arrays[self._rows].reader.damaged("its offsets disagree with the number of edges", row)
+
+
+def _unsigned(ids: np.ndarray) -> np.ndarray:
+    """Negative ids become huge ones, so that one comparison checks both bounds."""
+    return ids.view(np.uint32 if ids.itemsize == 4 else np.uint64)
