@@ -14,13 +14,16 @@ MIB = 1 << 20
 def write_zip(path, size, seed=0):
     """Write an archive of a little over `size` bytes, the same length for every seed, and return its SHA-256."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("data/noise"), random.Random(seed).randbytes(size))
+    noise = random.Random(seed)
+    with zipfile.ZipFile(path, "w") as archive, archive.open("data/noise", "w", force_zip64=size > 1 << 30) as member:
+        for start in range(0, size, MIB):
+            member.write(noise.randbytes(min(MIB, size - start)))
     return sha256(path)
 
 
 def sha256(path):
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def names(folder):

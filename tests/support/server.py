@@ -8,6 +8,7 @@
 
 import re
 import ssl
+import subprocess
 import sys
 import threading
 import time
@@ -210,6 +211,17 @@ def serve(folder, *, tls=None, **faults):
         finally:
             server.released.set()
             server.shutdown()
+
+
+@contextmanager
+def serve_apart(folder, rate=None):
+    """The URL of a server in a process of its own, which takes no time from the interpreter that is measured."""
+    command = [sys.executable, "-P", __file__, folder, *([str(rate)] if rate else [])]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
 
 
 if __name__ == "__main__":
