@@ -1,0 +1,179 @@
+"""Columns of cells, typed by Arrow or still text, as ids and as numbers."""
+
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Kind = Literal["integer", "number", "text", "empty", "other"]
+
+MISSING = ["", "\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "NAN", "-", "?"]
+# Beside ASCII blanks: the no-break space of spreadsheets, and the byte-order mark of files joined with cat.
+BLANKS = " \t\r\n\xa0\ufeff"
+FLOAT64_EXACT = 2**53
+
+_DIGITS = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?"
+_NUMBER = rf"(?i)^({_DIGITS}|[+-]?(inf|infinity|nan))$"
+_INT64 = range(-(2**63), 2**63)
+# From here on, spreadsheets show an integer as 1.23457E+11, and save what they show.
+_ROUNDED_FROM = 10**11
+
+is_integer = re.compile(r"[+-]?[0-9]+").fullmatch
+_is_decimal = re.compile(_DIGITS).fullmatch
+_may_group = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
+
+
+class NotNumericError(Exception):
+    """The cell at `index` keeps its column from being read as numbers. The message says why."""
+
+    def __init__(self, index: int, reason: str = "is not a number") -> None:
+        super().__init__(reason)
+        self.index = index
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return bool(_is_decimal(cell.replace(",", ".")))
+
+
+def may_group_thousands(cell: str) -> bool:
+    """Whether a cell such as 1,234 is a number under both readings of its mark."""
+    return bool(_may_group(cell))
+
+
+def kind_of_cells(cells: list[str]) -> Kind:
+    """What most cells are. Integers too large for int64 count as text, which keeps them whole."""
+    present = [cell for cell in cells if cell not in MISSING]
+    numeric = [cell for cell in present if is_number(cell)]
+    if not present:
+        return "empty"
+    whole = [cell for cell in numeric if is_integer(cell)]
+    if 2 * len(numeric) < len(present) or any(len(cell) > 18 and _whole(cell) is None for cell in whole):
+        return "text"
+    return "integer" if len(whole) == len(numeric) else "number"
+
+
+def kind_of_type(type_: pa.DataType) -> Kind:
+    if pa.types.is_integer(type_):
+        return "integer"
+    if pa.types.is_floating(type_) or pa.types.is_boolean(type_) or pa.types.is_decimal(type_):
+        return "number"
+    if pa.types.is_dictionary(type_):
+        return kind_of_type(type_.value_type)
+    return "text" if pa.types.is_string(type_) or pa.types.is_large_string(type_) else "other"
+
+
+def absent(cells: pa.Array) -> np.ndarray:
+    """The positions that hold no id. "NA" is an id: Namibia's, for one."""
+    if kind_of_type(cells.type) == "text":
+        mask = pc.or_(cells.is_null(), pc.is_in(cells, pa.array(["", "\\N"], cells.type)))
+    elif cells.null_count or pa.types.is_floating(cells.type):
+        mask = cells.is_null(nan_is_null=True)
+    else:
+        return np.empty(0, np.int64)
+    return np.flatnonzero(mask.to_numpy(zero_copy_only=False))
+
+
+def strings(cells: pa.Array) -> np.ndarray:
+    """An array of `str` objects, with "" for a null."""
+    return cells.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+
+
+def objects(texts: list[str]) -> np.ndarray:
+    return np.fromiter(texts, object, len(texts))
+
+
+def integers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Cells as int64, with 0 for a null, and the positions of those that hold no exact integer."""
+    if cells.null_count:
+        cells = _without_nulls(cells)
+    if pa.types.is_floating(cells.type):
+        floats = cells.to_numpy()
+        exact = (np.floor(floats) == floats) & (np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1))
+        return np.where(exact, floats, 0).astype(np.int64), np.flatnonzero(~exact)
+    with suppress(pa.ArrowInvalid):
+        return (cells if cells.type == "int64" else cells.cast(pa.int64())).to_numpy(), np.empty(0, np.int64)
+    texts = strings(cells).tolist()
+    # Among floats, 1.000 is one. Among plain integers, it may well be a thousand.
+    plain = any(map(is_integer, texts))
+    values = [None if plain and _may_group(text) else _whole(text) for text in texts]
+    return np.array([value or 0 for value in values], np.int64), np.flatnonzero([value is None for value in values])
+
+
+def _whole(text: str) -> int | None:
+    """The int64 that 7, 7.0 or 7e+00 spells, worked out in decimal so that no digit is lost."""
+    if len(text) > 64 or not _is_decimal(text):
+        return None
+    number = Decimal(text)
+    if number.adjusted() > 19 or int(number) != number or int(number) not in _INT64:
+        return None
+    shortened = int(number.as_tuple().exponent) > 0 and abs(number) >= _ROUNDED_FROM
+    return None if shortened else int(number)
+
+
+def numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
+    """Cells as booleans, integers or floats, with NaN for a missing one. Lists of one length give a second axis.
+
+    Text is parsed only if there is a `decimal` mark. Raises `NotNumericError`.
+    """
+    if decimal and kind_of_type(cells.type) == "text":
+        cells = _parse(cells, decimal)
+    if pa.types.is_nested(cells.type) and hasattr(cells, "value_lengths"):
+        return _rows_of_numbers(cells)
+    if kind_of_type(cells.type) not in ("integer", "number"):
+        raise NotNumericError(0, f"is of type {cells.type}")
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())
+        return numbers(cells, ".")
+    if cells.null_count and not pa.types.is_floating(cells.type):
+        check_fits_float(_without_nulls(cells).to_numpy(zero_copy_only=False))
+        cells = cells.cast(pa.float64())
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def check_fits_float(values: np.ndarray) -> None:
+    """Raise `NotNumericError` if `values` holds integers that float64 would round."""
+    if (
+        values.dtype.kind in "iu"
+        and (large := np.nonzero((values > FLOAT64_EXACT) | (values < -FLOAT64_EXACT))[0]).size
+    ):
+        raise NotNumericError(int(large[0]), "would be rounded, as the column's gaps or fractions need floats")
+
+
+def _parse(cells: pa.Array, decimal: str) -> pa.Array:
+    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+    if decimal == ",":
+        _refuse(pc.match_substring(cells, "."), "has a point, where the decimal mark is a comma")
+        cells = pc.replace_substring(cells, ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.bool_())
+    _refuse(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
+    _refuse(pc.match_substring_regex(cells, r"^[+-]?[0-9]{16,}$"), "would be rounded as a float")
+    with suppress(pa.ArrowInvalid):
+        return pc.utf8_ltrim(cells, "+").cast(pa.int64())
+    return cells.cast(pa.float64())
+
+
+def _rows_of_numbers(cells: pa.Array) -> np.ndarray:
+    lengths = cells.value_lengths().fill_null(-1).to_numpy()
+    _refuse(pa.array((lengths != lengths[0]) | (lengths < 0)), "is missing, or differs in length from the rest")
+    try:
+        values = numbers(cells.flatten(), None) if lengths[0] else np.empty(0, np.float32)
+    except NotNumericError as error:
+        raise NotNumericError(error.index // int(lengths[0]), "is not a list of numbers") from error
+    return values.reshape(len(cells), int(lengths[0]), *values.shape[1:])
+
+
+def _without_nulls(cells: pa.Array) -> pa.Array:
+    return cells.fill_null(pa.scalar("0").cast(cells.type))
+
+
+def _refuse(mask: pa.Array, *reason: str) -> None:
+    if (index := pc.index(mask, True).as_py()) >= 0:
+        raise NotNumericError(index, *reason)

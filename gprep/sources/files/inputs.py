@@ -1,0 +1,86 @@
+"""A user's file as something that can be read more than once, and what its first bytes say it is."""
+
+import lzma
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Literal, cast
+
+import pyarrow as pa
+from isal import igzip, isal_zlib
+
+from gprep.errors import DataError
+from gprep.sources.files.source import STDIN, printable
+
+Format = Literal["text", "parquet", "npy", "npz", "mtx"]
+
+_GZIP = b"\x1f\x8b"
+_SIGNATURES: dict[Format, tuple[bytes, ...]] = {
+    # With the byte that follows, since a protein may be called PAR1 too.
+    "parquet": (b"PAR1\x15", b"PAR1\x19", b"PAR1\0"),
+    "npy": (b"\x93NUMPY",),
+    "npz": (b"PK\x03\x04", b"PK\x05\x06"),
+}
+_BROKEN = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, isal_zlib.error, pa.ArrowException)
+
+
+class Input:
+    """stdin and pipes are copied to `scratch` first. `name` is what messages call the file."""
+
+    def __init__(self, path: str, scratch: Path) -> None:
+        self.name = "stdin" if path == STDIN else printable(path)
+        self.path, self.scratch = Path(path), scratch
+        if path == STDIN and (sys.stdin is None or sys.stdin.isatty()):
+            raise DataError("Nothing is piped to stdin. Pipe a file in, or give its path.")
+        with self.reading(ValueError):
+            if path == STDIN or not self.path.is_file():
+                with nullcontext(sys.stdin.buffer) if path == STDIN else self.path.open("rb") as stream:
+                    self._copy(stream)
+            with self.path.open("rb") as stream:
+                self._gzipped = stream.read(len(_GZIP)) == _GZIP
+            self.size = None if self._gzipped else self.path.stat().st_size
+        with self.open() as stream:
+            start = stream.read(32)
+            self.format = _format_of(start)
+            if self._gzipped and self.format in ("parquet", "npz"):  # Their readers jump about in the file.
+                stream.seek(0)
+                self._copy(stream)
+                self._gzipped = False
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The file's bytes from the start, inflated if need be."""
+        with self.reading(), igzip.open(self.path) if self._gzipped else self.path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+
+    @contextmanager
+    def reading(self, *others: type[Exception]) -> Iterator[None]:
+        """Name this file in the errors of the libraries that read it."""
+        broken: tuple[type[Exception], ...] = (*_BROKEN, *others)
+        try:
+            yield
+        except (DataError, MemoryError):
+            raise
+        except broken as error:
+            reason = getattr(error, "strerror", None) or str(error).rstrip(". \n") or "it ends too soon"
+            raise DataError(f"{self.name} cannot be read: {reason}.") from error
+
+    def _copy(self, stream: IO[bytes]) -> None:
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
+        self.path = Path(copy.name)
+
+
+def _format_of(start: bytes) -> Format:
+    # Read as plain text, a Matrix Market file would pass for an edge list with one edge too many.
+    if start.lstrip(b'\xef\xbb\xbf \t\r\n"%').lower().startswith(b"matrixmarket"):
+        return "mtx"
+    for name, signatures in _SIGNATURES.items():
+        if start.startswith(signatures):
+            return name
+    return "text"

@@ -1,0 +1,132 @@
+"""Working out from its first lines how a text file is laid out: delimiter, titles, header and decimal marks."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from gprep.errors import DataError
+from gprep.sources.files.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands
+from gprep.sources.files.header import Head, Hints, find_head
+from gprep.sources.files.problems import quoted
+from gprep.sources.files.records import SPACES, Line, Record, records
+from gprep.sources.files.table import Field
+
+COMMENT_MARKS = "#%"
+# In order of preference, where several fit equally well.
+_DELIMITERS = ("\t", ";", SPACES, ",", "|")
+_SAMPLE_LINES = 1000
+_SAMPLE_BYTES = 1 << 20
+_OTHER_FORMAT = re.compile(
+    r"[\[{(]|<[?!]|<(graphml|gexf|html)|(strict )?(di)?graph\b.*[\[{]$|Creator \"|\*(vertices|network)", re.IGNORECASE
+)
+
+
+class Layout(NamedTuple):
+    """`separator` is the character that usually stands between cells. The rows begin after line `skip`."""
+
+    delimiter: str
+    separator: str
+    marks: str
+    skip: int
+    fields: list[Field]
+    warnings: list[str]
+
+
+def detect(name: str, lines: Iterable[Line], hints: Hints) -> Layout:
+    marks = COMMENT_MARKS if hints.comment is None else hints.comment
+    sample = _sample(name, lines, marks)
+    content = [(number, line) for number, line in sample if not _is_blank_or_comment(line, marks)]
+    if not content:
+        what = f"only comments, which start with one of {marks!r} (see --comment)" if sample else "no rows"
+        raise DataError(f"{name} has {what}.")
+    if hints.delimiter is None and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
+        raise DataError(
+            f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
+            "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."
+        )
+    delimiter = hints.delimiter or _choose_delimiter(lambda delimiter: list(records(sample, delimiter, marks)))
+    comments: list[Line] = []
+    rows = list(records(sample, delimiter, marks, comments.append))
+    if (width := _width(rows)) < hints.least_width:
+        raise DataError(
+            f"{name}, line {content[-1][0]}: {quoted(content[-1][1].strip())} does not split into cells. "
+            "Each row needs a source and a destination; name what separates them with --delimiter."
+        )
+    bare = [(number, line.lstrip(BLANKS + marks)) for number, line in comments if number < rows[0][0]] if rows else []
+    head = find_head(name, rows, list(records(bare[-1:], delimiter, "")), width, delimiter, hints)
+    body = [(number, cells) for number, cells in rows if number > head.skip and len(cells) >= width]
+    tabs = 2 * sum("\t" in line for _, line in content) > len(content)
+    separator = "\t" if delimiter == SPACES and tabs else delimiter
+    fields = _fields(name, body, head, width, delimiter, hints.decimal)
+    return Layout(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), fields, head.warnings)
+
+
+def _is_blank_or_comment(line: str, marks: str) -> bool:
+    return line.lstrip(BLANKS)[:1] in marks
+
+
+def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
+    """The first lines. Of those above the first row, only the last is kept, as it may be a header."""
+    sample: list[Line] = []
+    size = 0
+    for number, line in lines:
+        if "\0" in line:
+            raise DataError(f"{name}, line {number}: there is a NUL byte, so this is not UTF-8 text. Save it as such.")
+        if len(sample) == 1 and line.strip(BLANKS) and _is_blank_or_comment(sample[0][1], marks):
+            sample = [] if _is_blank_or_comment(line, marks) else sample
+        if line.strip(BLANKS):
+            sample.append((number, line))
+            size += len(line) * (len(sample) > 1)
+        if len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _width(rows: list[Record]) -> int:
+    """The commonest number of cells. Titles come first, so a tie goes to the later rows."""
+    widths = Counter(len(cells) for _, cells in reversed(rows))
+    several = [(width, count) for width, count in widths.most_common() if width > 1 and 4 * count >= len(rows)]
+    return several[0][0] if several else 1
+
+
+def _choose_delimiter(split: Callable[[str], list[Record]]) -> str:
+    """The one that gives integer ids; else leaves no other delimiter inside a cell; else gives the evenest rows."""
+    scores, widths = {}, {}
+    for delimiter in _DELIMITERS:
+        rows = split(delimiter)
+        width = widths[delimiter] = _width(rows)
+        even = [cells for _, cells in rows if len(cells) == width]
+        # Where there are tabs, spaces that would give more cells lie inside of cells.
+        if width > 1 and not (delimiter == SPACES and 1 < widths["\t"] != width):
+            integers = sum(all(map(is_integer, cells[:2])) for cells in even)
+            clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
+            scores[delimiter] = (2 * integers >= len(even), 2 * clean >= len(even), len(even))
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _fields(name: str, body: list[Record], head: Head, width: int, delimiter: str, decimal: str | None) -> list[Field]:
+    columns = [[cells[position] for _, cells in body] for position in range(width)]
+    kinds = [kind_of_cells(cells) for cells in columns]
+    fractions = [
+        [cell for cell in cells if is_number(cell)] if kind == "number" else []
+        for cells, kind in zip(columns, kinds, strict=True)
+    ]
+    sure = {
+        mark for cells in fractions for cell in cells for mark in ".," if mark in cell and not may_group_thousands(cell)
+    }
+    # A point is in doubt only beside semicolons, which are used where the comma is the decimal mark.
+    doubtful = {",", "."} - sure if delimiter == ";" else {","} - sure
+    fields = []
+    for position, cells in enumerate(fractions):
+        seen = {mark for cell in cells for mark in ".," if mark in cell}
+        if decimal is None and len(seen) == 1 and seen <= doubtful:
+            (mark,) = seen
+            number, cell = next((n, row[position]) for n, row in body if mark in row[position])
+            raise DataError(
+                f"{name}, line {number}: in {quoted(cell)}, {mark!r} may mark decimals or thousands. "
+                f"If decimals, pass --decimal {mark} and otherwise save the file without thousands separators."
+            )
+        mark = decimal or ("," if (seen or sure) == {","} else ".")
+        fields.append(Field(head.names and head.names[position], kinds[position], mark))  # type: ignore[arg-type]
+    return fields

@@ -1,0 +1,59 @@
+"""Lines of text as rows of cells, one at a time and with their line numbers."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+
+from gprep.errors import DataError
+from gprep.sources.files.cells import BLANKS
+
+Line = tuple[int, str]
+Record = tuple[int, list[str]]
+SPACES = " "
+"""The delimiter that stands for any run of spaces and tabs."""
+
+
+def decode(name: str, first: int, block: bytes) -> Iterator[Line]:
+    """The lines of `block`, with their endings, numbered from `first`."""
+    for number, line in enumerate(block.splitlines(keepends=True), first):
+        try:
+            yield number, line.decode()
+        except UnicodeDecodeError as error:
+            raise DataError(
+                f"{name}, line {number}: the byte {line[error.start]:#04x} is not UTF-8. Save the file as UTF-8 "
+                "text. If it is compressed, but not with gzip, unpack it first."
+            ) from error
+
+
+def records(
+    lines: Iterable[Line],
+    delimiter: str,
+    marks: str,
+    on_comment: Callable[[Line], object] = lambda line: None,
+    on_error: Callable[[int, csv.Error], object] = lambda number, error: None,
+) -> Iterator[Record]:
+    """Each row that has a value, with its cells trimmed. A quoted cell may go on over several lines."""
+    start: int | None = None
+    comment = tuple(marks)
+
+    def uncommented() -> Iterator[str]:
+        nonlocal start
+        for number, line in lines:
+            if start is None:
+                if line.lstrip(BLANKS).startswith(comment):
+                    on_comment((number, line))
+                    continue
+                start = number
+            yield line.strip(BLANKS).replace("\t", " ") + "\n" if delimiter == SPACES else line.rstrip(" \r\n") + "\n"
+
+    reader = csv.reader(uncommented(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        start = None
+        try:
+            cells = [cell.strip(BLANKS) for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error as error:
+            on_error(start or 0, error)
+        else:
+            if any(cells):
+                yield start or 0, cells

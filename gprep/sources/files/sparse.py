@@ -1,0 +1,57 @@
+"""SciPy's sparse `.npz`, which SciPy reads whole."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.model.indexing import spans
+from gprep.sources.files.arrays import ArrayFile, field_of
+from gprep.sources.files.inputs import Input
+from gprep.sources.files.table import Batches
+from gprep.storage import npy
+
+SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
+# Two indices and a value, and room for SciPy's conversions.
+_ENTRY_BYTES = 32
+
+
+def is_sparse(members: list[str]) -> bool:
+    return {"format", "shape", "data"} <= set(members)
+
+
+def load_sparse(file: Input, engine: Engine) -> Any:
+    """The matrix that `scipy.sparse.save_npz` wrote, in COO form and in its stored order."""
+    import scipy.sparse
+
+    entries = math.prod(ArrayFile(file, "data").shape)
+    if (lacking := entries * _ENTRY_BYTES - engine.budget) > 0:
+        raise DataError(
+            f"{file.name} has {entries:,} entries, and a sparse matrix is read whole. "
+            f"Pass --memory {((engine.memory + lacking) >> 20) + 1}MiB."
+        )
+    # SciPy checks little of what it loads, so a damaged file can fail in any of these ways.
+    errors = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError, SyntaxError
+    with file.open() as stream, file.reading(*errors):
+        matrix = scipy.sparse.load_npz(stream)
+        if matrix.ndim != 2 or matrix.dtype.name not in npy.DTYPES:
+            raise DataError(
+                f"{file.name} is {matrix.dtype} of shape {matrix.shape}; expected a matrix of real numbers."
+            )
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)  # The conversion trusts the offsets.
+        return matrix.tocoo(copy=False)
+
+
+def table_of_matrix(name: str, matrix: Any) -> Batches:
+    """An edge from `i` to `j` for each stored entry `[i, j]`."""
+    arrays = {"src": matrix.row, "dst": matrix.col, "weight": matrix.data}
+
+    def read(count: int) -> Iterator[list[pa.Array]]:
+        for start, stop in spans(len(matrix.data), count):
+            yield [pa.array(array[start:stop].astype(array.dtype.name)) for array in arrays.values()]
+
+    return Batches(name, [field_of(name, array.dtype) for name, array in arrays.items()], read)
