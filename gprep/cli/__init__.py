@@ -3,6 +3,9 @@
 import click
 
 from gprep import __version__
+from gprep.cli.bench_spmm import bench_spmm
+from gprep.cli.cast import cast
+from gprep.cli.store import bench_gather, load
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -15,3 +18,9 @@ def main() -> None:
     \b
     Example: gprep fetch demo | gprep validate | gprep dedup | gprep csr | gprep shard | gprep load
     """
+
+
+main.add_command(cast)
+main.add_command(load)
+main.add_command(bench_gather)
+main.add_command(bench_spmm)

@@ -1,0 +1,90 @@
+"""SpMM on the CPU: choosing the kernel for a width and a processor, and running it on threads."""
+
+import math
+import platform
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+
+from gprep.errors import DataError
+from gprep.kernels.cpu.spmm_rows import Variant, kernel_for
+from gprep.kernels.cpu.spmm_threads import row_parts, run_parts
+from gprep.model.indexing import index_dtype
+
+# How far ahead rows of x are prefetched, as bytes in flight for each thread, and into which cache (see Variant).
+PREFETCH_BYTES = 8 << 10
+PREFETCH_LOCALITY = 3
+# Features smaller than this stay in the cache, where a prefetch is only one more instruction.
+PREFETCH_ABOVE = 4 << 20
+_CACHE_LINE = 64
+
+
+def multiply(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    x: np.ndarray,
+    weight: np.ndarray | None,
+    reduce: str,
+    threads: int,
+    with_winners: bool = False,
+) -> tuple[np.ndarray, Any]:
+    """The (rows, width) result in the dtype of `x`, and, if asked, the entry that each minimum or maximum came from.
+
+    All arrays are contiguous. `x` is (columns, width), with uint16 standing for bfloat16. `weight` is float64 if
+    `x` is, else float32. Where no entry won, the winner is -1. The bits do not depend on `threads`.
+    """
+    if x.dtype == np.float16 and not _converts_float16():
+        out, winners = multiply(indptr, indices, x.astype(np.float32), weight, reduce, threads, with_winners)
+        with np.errstate(over="ignore"):
+            return out.astype(np.float16), winners
+    shape = len(indptr) - 1, x.shape[1]
+    out = _aligned_empty(shape, x.dtype)
+    winners = _aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
+    if out.size:
+        variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
+        tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * _CACHE_LINE)
+        ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
+        stored = np.uint16 if x.itemsize == 2 else x.dtype
+        kernel, arguments = kernel_for(variant), (indptr, indices, x.view(stored), weight, out.view(stored), winners)
+        bounds = row_parts(indptr, len(indices), x.shape[1], threads)
+        require_unchanged(run_parts(lambda first, last: kernel(first, last, *arguments, ahead), bounds, threads))
+    return out, winners
+
+
+def require_unchanged(valid: bool) -> None:
+    if not valid:
+        raise DataError(
+            "The matrix has an index that is out of range, so its arrays were changed in place after its first use. "
+            "Build a new matrix to have it checked again."
+        )
+
+
+@cache
+def _variant(reduce: str, dtype: np.dtype, width: int, with_winners: bool) -> Variant:
+    """Vectors as wide as the processor and `width` allow, in the fewest even tiles that fit in its registers."""
+    vector_bytes, registers = (64, 24) if _has("avx512f") else (32, 13)
+    lanes = min(vector_bytes // max(dtype.itemsize, 4), 1 << width.bit_length() - 1)
+    vectors = math.ceil(width / lanes)
+    tiles = math.ceil(vectors / (registers // (1 + with_winners)))
+    name = "bfloat16" if dtype == np.uint16 else dtype.name
+    return Variant(reduce, name, lanes, math.ceil(vectors / tiles), PREFETCH_LOCALITY)
+
+
+def _converts_float16() -> bool:
+    """Without instructions for it, LLVM would call a library that Numba does not link."""
+    return _has("f16c") or platform.machine() == "aarch64"
+
+
+@cache
+def _has(feature: str) -> bool:
+    """Whether the processor that Numba compiles for has this feature."""
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def _aligned_empty(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    """Starts on a cache line, for the next layer's sake. NumPy asks for huge pages, which torch does not."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)

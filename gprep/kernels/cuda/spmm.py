@@ -1,0 +1,70 @@
+"""SpMM and its gradients on a GPU. Tensors are contiguous and on the plan's device."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
+from gprep.kernels.cuda.spmm_plan import Plan, index_dtype
+
+MAX_FEATURES = 128
+WARPS = 2
+UNROLL = 8
+LOADS_PER_THREAD = 1
+
+
+def multiply(
+    plan: Plan,
+    x: Tensor,
+    weight: Tensor | None,
+    reduce: str,
+    with_winners: bool = False,
+    only: tuple[Tensor, Tensor] | None = None,
+) -> tuple[Tensor, Any]:
+    """The (rows, width) result in the dtype of `x`, and, if asked, the entry that each minimum or maximum came from.
+
+    `weight` is float64 if `x` is, else float32. With `only`, which is (winners, origins), entry k counts just for the
+    features where `winners[indices[k]]` is `origins[k]`.
+    """
+    width, real, indices = x.shape[1], _real(x), plan.indices
+    out = x.new_empty((plan.num_rows, width))
+    winners = torch.empty_like(out, dtype=index_dtype(len(indices))) if with_winners else None
+    x_winners, origins = only or (None, None)
+    for segments, num_partials in plan.levels if width else ():
+        partials = x.new_empty((num_partials, width), dtype=real)
+        partial_winners = None if winners is None else winners.new_empty((num_partials, width))
+        shape = _tile_shape(x)
+        programs = -(-len(segments) // shape["SEGMENTS"]) * -(-width // shape["FEATURES"])
+        inputs = segments, len(segments), plan.indptr, indices, x, weight, x_winners, origins
+        with torch.cuda.device_of(x):
+            reduce_segments[(programs,)](
+                *inputs, out, winners, partials, partial_winners, reduce, UNROLL=UNROLL, **shape
+            )
+        x, x_winners = partials, partial_winners
+        indices = weight = origins = None  # type: ignore[assignment]
+    return out, winners
+
+
+def weight_grad(plan: Plan, x: Tensor, grad: Tensor, winners: Tensor | None) -> Tensor:
+    """For each entry, `grad[row] @ x[column]`; with `winners`, only over the features that the entry won."""
+    out = x.new_zeros(len(plan.indices), dtype=_real(x))
+    if len(out) and x.shape[1]:
+        segments, shape = plan.levels[0].segments, _tile_shape(x)
+        programs = -(-len(segments) // shape["SEGMENTS"])
+        with torch.cuda.device_of(x):
+            dot_segments[(programs,)](segments, len(segments), plan.indices, x, grad, winners, out, **shape)
+    return out
+
+
+def _real(x: Tensor) -> torch.dtype:
+    return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def _tile_shape(x: Tensor) -> dict[str, int]:
+    """As many segments as give each thread one load for each step: 16 bytes, if the rows are aligned to that."""
+    width = x.shape[1]
+    features = min(1 << (width - 1).bit_length(), MAX_FEATURES)
+    per_load = min(16 // x.element_size(), width & -width)
+    segments = max(32 * WARPS * LOADS_PER_THREAD * per_load // features, 1)
+    return {"WIDTH": width, "SEGMENTS": segments, "FEATURES": features, "num_warps": WARPS}

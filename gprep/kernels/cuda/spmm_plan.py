@@ -1,0 +1,68 @@
+"""A matrix laid out for the GPU: its rows cut into segments of bounded length, ahead of time.
+
+One program for each row would leave the GPU waiting for the hubs, and atomic additions would give other bits on each
+run. So a long row's segments write partial results, and the next level reduces those as if they were its entries.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gprep.model.indexing import INT32_LIMIT
+
+# Segments are as long as still gives this many, which fill a GPU, within these bounds.
+MIN_SEGMENTS = 1 << 15
+MIN_LENGTH, MAX_LENGTH = 32, 512
+# A program takes segments of like length, so they are sorted; but only this many at a time, to keep their locality.
+SORT_WINDOW = 1 << 13
+
+
+class Level(NamedTuple):
+    """`segments` is (n, 4) int64: first entry, length, row, and the partial result to write, or -1 for the row."""
+
+    segments: Tensor
+    num_partials: int
+
+
+class Plan:
+    """Takes over the arrays of a valid matrix. Nobody else may hold them, since the kernels trust every index."""
+
+    def __init__(self, indptr: Tensor, indices: Tensor, num_columns: int) -> None:
+        self.indptr, self.indices = indptr.long(), indices.to(index_dtype(num_columns))
+        self.num_rows, self.num_columns = len(indptr) - 1, num_columns
+        length = min(max(len(indices) // MIN_SEGMENTS, MIN_LENGTH), MAX_LENGTH)
+        self.levels = []
+        rows, counts = torch.arange(self.num_rows, device=indptr.device), self.indptr.diff()
+        while len(rows):
+            level, rows, counts = _cut(rows, counts, length)
+            self.levels.append(level)
+
+    @cached_property
+    def transposed(self) -> tuple["Plan", Tensor]:
+        """The transpose, and the position here of each of its entries."""
+        columns, origins = torch.sort(self.indices, stable=True)
+        indptr = torch.searchsorted(columns, torch.arange(self.num_columns + 1, device=columns.device).to(columns))
+        rows = torch.searchsorted(self.indptr, origins, right=True, out_int32=self.num_rows <= INT32_LIMIT) - 1
+        return Plan(indptr, rows, self.num_rows), origins.to(index_dtype(len(origins)))
+
+
+def index_dtype(largest: int) -> torch.dtype:
+    return torch.int32 if largest <= INT32_LIMIT else torch.int64
+
+
+def _cut(rows: Tensor, counts: Tensor, length: int) -> tuple[Level, Tensor, Tensor]:
+    """The level for `rows` with `counts` entries, then the rows that it cuts and their numbers of partial results."""
+    pieces = ((counts + length - 1) // length).clamp(min=1)
+    owners = torch.repeat_interleave(pieces)
+    position = torch.arange(len(owners), device=rows.device)
+    before = (position - (pieces.cumsum(0) - pieces)[owners]) * length
+    starts = (counts.cumsum(0) - counts)[owners] + before
+    lengths = (counts[owners] - before).clamp(max=length)
+    is_cut = pieces > 1
+    partial = is_cut[owners]
+    slots = torch.where(partial, partial.cumsum(0) - 1, -1)
+    order = torch.argsort(position // SORT_WINDOW * (length + 1) - lengths, stable=True)
+    segments = torch.stack([starts, lengths, rows[owners], slots], dim=1)[order]
+    return Level(segments, int(partial.sum())), rows[is_cut], pieces[is_cut]

@@ -1,0 +1,91 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import gprep
+from gprep.kernels.cpu import spmm, spmm_grad, spmm_threads
+from tests.support.spmm import assert_close, by_loop, matrix, normal, torch_gradients
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """A matrix with a hub, treated as one that is worth many parts and prefetching."""
+    for module in (spmm_threads, spmm_grad):
+        monkeypatch.setattr(module, "MIN_PART", 100)
+    monkeypatch.setattr(spmm, "PREFETCH_ABOVE", 0)
+    return matrix([0, 900, *np.random.default_rng(0).integers(0, 9, 300), 0], 70)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_the_bits_do_not_depend_on_the_threads(large, reduce):
+    x, weight = normal(70, 100).requires_grad_(), normal(len(large.indices)).requires_grad_()
+    grad, results = normal(303, 100, seed=1), []
+    for threads in (1, 2, 5):
+        out = gprep.spmm(large, x, reduce, weight=weight, threads=threads)
+        results.append((out, *torch.autograd.grad(out, (x, weight), grad)))
+    expected = by_loop(large, x, reduce, weight), *torch_gradients(large, x, weight, reduce, grad)
+    for *actual, reference in zip(*results, expected, strict=True):
+        assert all(torch.equal(actual[0], other) for other in actual)
+        assert_close(actual[0], reference)
+
+
+def test_parts_are_even_in_entries_and_not_in_rows():
+    indptr = np.cumsum([0] + [10_000] * 100 + [100] * 10_000)
+    bounds = spmm_threads.row_parts(indptr, indptr[-1], 100, threads=2)
+    entries = np.diff(indptr[bounds])
+    assert (bounds[0], bounds[-1], len(entries)) == (0, 10_100, 2 * spmm_threads.PARTS_PER_THREAD)
+    assert entries.max() < 1.25 * entries.min()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_calls_from_other_threads_and_from_a_forked_child(large):
+    x = normal(70, 100).numpy()
+    expected = gprep.spmm(large, x, threads=3)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(
+            np.array_equal(out, expected) for out in pool.map(lambda _: gprep.spmm(large, x, threads=3), range(8))
+        )
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(gprep.spmm(large, x, threads=3), expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_types_round_as_torch_does(dtype):
+    every = torch.arange(2**16, dtype=torch.int32).to(torch.int16).view(dtype)
+    x = torch.stack([every, every.roll(3), every.roll(1000)])
+    adj = gprep.CSR(np.array([0, 2, 4]), np.array([0, 1, 0, 2]), (2, 3))
+    torch.testing.assert_close(
+        gprep.spmm(adj, x), (x[:1].float() + x[1:].float()).to(dtype), rtol=0, atol=0, equal_nan=True
+    )
+
+
+def test_kernels_are_compiled_once_and_work_on_a_processor_without_extensions(tmp_path):
+    script = """
+import sys, numpy as np, gprep
+adj = gprep.Graph(2, [[0, 1], [1, 1]]).csr()
+for reduce in sys.argv[1:]:
+    print("result", set(gprep.spmm(adj, np.array([[2] * 150, [3] * 150], np.float16), reduce)[1].tolist()))
+"""
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1", "NUMBA_CPU_NAME": "generic"}
+
+    def run(*reductions):
+        return subprocess.check_output(
+            [sys.executable, "-c", script, *reductions], env=os.environ | settings, text=True
+        )
+
+    assert "data saved" in run("sum")
+    assert "data saved" in run("max")
+    both = run("sum", "max")
+    assert "data saved" not in both
+    assert [line for line in both.splitlines() if line.startswith("result")] == ["result {5.0}", "result {3.0}"]

@@ -1,0 +1,53 @@
+"""The layout that the GPU kernels work on, and their compilation. tests/aggregate checks their results."""
+
+import torch
+
+from gprep.kernels.cuda import spmm, spmm_plan
+from tests.support.sm90 import compile_for_sm90
+
+KERNELS = "gprep.kernels.cuda.spmm_kernels"
+DTYPES = {"fp32": torch.float32, "fp64": torch.float64, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def test_a_hub_is_cut_into_levels_of_bounded_segments():
+    counts = torch.tensor([0, 2, 5_000, 0, 32])
+    plan = spmm_plan.Plan(counts.cumsum(0), torch.zeros(5_034, dtype=torch.int32), 1)
+    assert [(len(level.segments), level.num_partials) for level in plan.levels] == [(160, 157), (5, 5), (1, 0)]
+    starts, lengths, _, _ = plan.levels[0].segments.T.tolist()
+    assert max(lengths) == spmm_plan.MIN_LENGTH
+    assert sorted(e for start, n in zip(starts, lengths, strict=True) for e in range(start, start + n)) == [
+        *range(5_034)
+    ]
+
+
+def variant(dtype, width, **given):
+    real = "*fp64" if dtype == "fp64" else "*fp32"
+    return {
+        **dict.fromkeys(["weight", "x_winners", "origins", "winners", "partial_winners"]),
+        **dict.fromkeys(["x", "out", "grad"], f"*{dtype}"),
+        **{"segments": "*i64", "num_segments": "i32", "indptr": "*i64", "indices": "*i32", "partials": real},
+        **spmm._tile_shape(torch.empty((0, width), dtype=DTYPES[dtype])),
+        "UNROLL": spmm.UNROLL,
+        **given,
+    }
+
+
+def test_the_reduction_compiles_for_sm_90_with_wide_loads_and_no_atomics():
+    winners = {"winners": "*i32", "partial_winners": "*i32"}
+    listings = compile_for_sm90(
+        f"{KERNELS}:reduce_segments",
+        variant("fp32", 100, REDUCE="sum"),
+        variant("bf16", 256, REDUCE="mean", weight="*fp32", indices="*i64"),
+        variant("fp16", 16, REDUCE="max"),
+        variant("fp64", 1, REDUCE="min"),
+        variant("fp32", 100, REDUCE="max", weight="*fp32", **winners),
+        variant("fp32", 100, REDUCE="min", indices=None, x_winners="*i32", **winners),
+        variant("fp32", 100, REDUCE="sum", x_winners="*i32", origins="*i32"),
+    )
+    assert "ld.global.v4" in listings[0]
+    assert not any("atom." in listing or "red.global" in listing for listing in listings)
+
+
+def test_the_weights_gradient_compiles_for_sm_90():
+    variants = variant("bf16", 300, out="*fp32"), variant("fp64", 3, winners="*i64")
+    assert all(".target sm_90" in listing for listing in compile_for_sm90(f"{KERNELS}:dot_segments", *variants))
