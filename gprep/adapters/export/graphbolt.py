@@ -1,0 +1,58 @@
+"""The folder that GraphBolt's `OnDiskDataset` opens: `metadata.yaml` and `.npy` files."""
+
+import json
+from itertools import chain
+from typing import Any
+
+from gprep.adapters.export.arrays import save, save_field, stem_of, values_of
+from gprep.adapters.export.job import Job
+from gprep.adapters.export.seeds import tasks, type_entry
+from gprep.adapters.export.sheets import Field
+from gprep.errors import DataError
+from gprep.model.indexing import index_dtype
+from gprep.model.names import EdgeType
+
+
+def write(job: Job) -> None:
+    manifest = job.dataset._manifest
+    for name in chain(manifest.nodes, *job.dataset.edge_types):
+        if ":" in name:
+            raise DataError(f"The type {name!r} has a colon, with which GraphBolt joins types. Choose another format.")
+    if not manifest.edges:
+        raise DataError(f"{job.dataset.name} has no edge type, and GraphBolt needs one. Choose another format.")
+    metadata = {
+        "dataset_name": job.dataset.name,
+        "graph": {
+            "nodes": [type_entry(job, name) | {"num": nodes.count} for name, nodes in manifest.nodes.items()],
+            "edges": [_edges(job, name) for name in job.dataset.edge_types],
+        },
+        "feature_data": _features(job),
+        "tasks": tasks(job),
+    }
+    # JSON is YAML too.
+    job.path("metadata.yaml").write_text(json.dumps(metadata, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def _edges(job: Job, name: EdgeType) -> dict[str, Any]:
+    sheet = job.sheets[name]
+    # GraphBolt adds to each id, in place, the number of nodes of the types before.
+    dtype, ends = index_dtype(job.dataset.num_nodes), (values_of(job, sheet.count, end) for end in sheet.keys)
+    path = save(job, f"{sheet.stem}.npy", dtype, (2, sheet.count), chain.from_iterable(ends))
+    return type_entry(job, name) | {"format": "numpy", "path": path}
+
+
+def _features(job: Job) -> list[dict[str, Any]]:
+    features = []
+    for group, sheet in job.sheets.items():
+        objection = _objection if group is not None else lambda field: "GraphBolt has no attributes of whole graphs"
+        for field in job.held(sheet._replace(keys=[]), objection):
+            # GraphBolt's features have two axes or more.
+            wide = field._replace(encoding=field.encoding._replace(shape=field.encoding.shape or (1,)))
+            entry = {"domain": "node" if isinstance(group, str) else "edge", **type_entry(job, group)}
+            path = save_field(job, stem_of(sheet, field), sheet.count, wide)
+            features.append(entry | {"name": field.name, "format": "numpy", "path": path})
+    return features
+
+
+def _objection(field: Field) -> str | None:
+    return "GraphBolt cannot hold text or sparse rows, but --format parquet can" if field.encoding.ragged else None

@@ -1,0 +1,48 @@
+"""`gprep export`."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gprep
+from gprep.cli import output
+from gprep.cli.command import command
+from gprep.cli.options import dataset_argument, step_options
+
+if TYPE_CHECKING:
+    from gprep.storage.dataset import Dataset
+
+
+@command()
+@dataset_argument
+@click.option(
+    "--format",
+    type=click.Choice(["graphbolt", "parquet", "npz", "csv"], case_sensitive=False),
+    required=True,
+    help="A folder for DGL's OnDiskDataset, of Parquet tables, of SciPy matrices and NumPy arrays, or of CSV tables.",
+)
+@step_options
+def export(dataset: "Dataset", format: Any, run: dict[str, Any]) -> None:
+    """Write a dataset in another tool's format, and print the folder.
+
+    A warning names whatever the format cannot hold.
+
+    \b
+    Example: gprep fetch demo | gprep dedup | gprep export --format parquet --out demo-tables
+    """
+    from gprep.adapters.export import receipt
+    from gprep.units import format_size
+
+    folder = gprep.export(dataset, format, **run)
+    written = receipt.read(folder)
+    assert written is not None
+    sizes = [(name, format_size(size)) for name, (size, _) in written.files.items()]
+    output.table(f"{dataset.name} as {format}", ("File", "Size"), sizes)
+    output.settings().root.set_last(dataset.path)
+    if output.settings().json:
+        output.print_json(
+            dataset, path=str(folder), format=format, files=list(written.files), left_out=written.left_out
+        )
+    else:
+        output.write(os.fsencode(folder))
