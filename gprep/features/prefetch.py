@@ -1,0 +1,53 @@
+"""Gathers that run beside the training step."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import torch
+
+
+class Prefetched:
+    """Rows that are on their way."""
+
+    def __init__(self, future: Future) -> None:
+        self._future = future
+
+    def result(self) -> Any:
+        """Wait for the rows, or raise what the gather raised. They are then ready for the current stream."""
+        rows = self._future.result()
+        if isinstance(rows, torch.Tensor) and rows.is_cuda:
+            # Otherwise the next prefetch could be given this memory while the model still reads it.
+            for tensor in (rows._indices(), rows._values()) if rows.is_sparse else (rows,):
+                tensor.record_stream(torch.cuda.current_stream(rows.device))
+        return rows
+
+
+class Prefetcher:
+    """A thread and, on a GPU, a stream. The thread does the waiting, and any reading of mapped rows."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.process = os.getpid()
+        self._thread = ThreadPoolExecutor(1, "gprep-prefetch")
+        self._stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
+
+    def start(self, gather: Callable[[], Any]) -> Prefetched:
+        """Run `gather` after the work that is already on the current stream, which may be making its ids."""
+        stream = self._stream
+        if stream is None:
+            return Prefetched(self._thread.submit(gather))
+        ready = torch.cuda.current_stream(stream.device).record_event()
+
+        def on_stream() -> Any:
+            with torch.cuda.stream(stream):
+                stream.wait_event(ready)
+                rows = gather()
+            stream.synchronize()
+            return rows
+
+        return Prefetched(self._thread.submit(on_stream))
+
+    def finish(self) -> None:
+        """Wait for every gather that has been started."""
+        wait([self._thread.submit(int)])

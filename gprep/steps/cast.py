@@ -1,0 +1,143 @@
+"""Storing float features in fewer bits."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Unpack
+
+import numpy as np
+from msgspec import structs
+
+from gprep.engine.engine import Engine
+from gprep.errors import UsageError, unknown
+from gprep.model.indexing import spans
+from gprep.model.names import Group, describe
+from gprep.model.narrow import NARROW, Narrow, narrow, narrow_encoding
+from gprep.model.packed import Packed
+from gprep.progress import track
+from gprep.steps.run import run_step
+from gprep.storage.attribute import Attribute
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Column, Manifest
+from gprep.storage.stage import Options, Transform
+
+
+def cast(
+    dataset: Dataset | PathLike,
+    dtype: Narrow = "float16",
+    *,
+    attributes: str | Sequence[str] = (),
+    **options: Unpack[Options],
+) -> Dataset:
+    """Store float attributes as "float16", "bfloat16", or "int8" with a scale for each row.
+
+    By default it takes the node and edge features: floats named "feat" or with several values a row, except
+    "label". `report["cast"]` of the result gives each one's size and error.
+    """
+    names = (attributes,) if isinstance(attributes, str) else attributes
+    return run_step(dataset, Cast(dtype=dtype, attributes=tuple(sorted(set(names)))), options)
+
+
+class Cast(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "cast"
+
+    dtype: Narrow = "float16"
+    attributes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.dtype not in NARROW:
+            raise UsageError(f"Features cannot be cast to {self.dtype!r}. Choose from: {', '.join(NARROW)}.")
+
+    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
+        manifest, chosen = dataset._manifest, self._choose(dataset._manifest)
+        draft.report["cast"] = []
+        if not chosen:
+            draft.warnings.append(f"{dataset.name} has no float features left to cast to {self.dtype}.")
+            return manifest
+
+        def change(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+            return {
+                name: self._write(dataset, group, name, column, draft, engine) if (group, name) in chosen else column
+                for name, column in columns.items()
+            }
+
+        return structs.replace(manifest.map_attributes(change), shards=())
+
+    def _choose(self, manifest: Manifest) -> set[tuple[Group, str]]:
+        columns = {(group, name): column for group, _, named in manifest.groups() for name, column in named.items()}
+        floats = {key for key, column in columns.items() if _is_float(column)}
+        # Rounding could make two keys equal, and the edges' recorded order false.
+        keys = {(edges.type, name) for edges in manifest.edges if edges.order for name in edges.order.keys}
+        for name in self.attributes:
+            named = [key for key in columns if key[1] == name]
+            if not named:
+                raise unknown("attribute", name, sorted({name for _, name in columns}))
+            if floats.isdisjoint(named):
+                raise UsageError(f"{name!r} holds {columns[named[0]].encoding}; only dense floats can be cast.")
+            if keys.intersection(named):
+                raise UsageError(f"{name!r} tells parallel edges apart, so it must stay exact and cannot be cast.")
+        return {
+            (group, name)
+            for group, name in floats - keys
+            if (name in self.attributes if self.attributes else _is_feature(group, name, columns[group, name]))
+            and columns[group, name].encoding != narrow_encoding(self.dtype, columns[group, name].shape[1:])
+        }
+
+    def _write(self, dataset: Dataset, group: Group, name: str, old: Column, draft: Draft, engine: Engine) -> Column:
+        what = f"{describe(group)} attribute {name!r}"
+        writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]))
+        task = partial(_cast_block, dataset._attribute(old), self.dtype, what)
+        # The error is worked out in float64, so that sets the size of a block.
+        blocks = spans(old.shape[0], engine.block_rows(8 * math.prod(old.shape[1:])))
+        error = _Error()
+        with track(f"Casting {name}", old.shape[0], "rows") as advance:
+            for rows, block_error in engine.map(task, blocks):
+                writer.append(rows)
+                error = error.merge(block_error)
+                advance(len(rows))
+        new = writer.close()
+        sizes = {"bytes_before": old.nbytes, "bytes_after": new.nbytes}
+        group_json = list(group) if isinstance(group, tuple) else group
+        draft.report["cast"].append({"group": group_json, "name": name, "dtype": self.dtype} | sizes | error.figures())
+        return new
+
+
+class _Error(NamedTuple):
+    """The largest difference, and the sums of squares of the differences and of the values."""
+
+    largest: float = 0.0
+    differences: float = 0.0
+    values: float = 0.0
+
+    def merge(self, other: "_Error") -> "_Error":
+        return _Error(
+            max(self.largest, other.largest), self.differences + other.differences, self.values + other.values
+        )
+
+    def figures(self) -> dict[str, Any]:
+        relative = math.sqrt(self.differences / self.values) if self.values else 0.0
+        # Rounded, because the last digits of a sum depend on where the blocks were cut.
+        return {"max_error": self.largest, "relative_error": float(f"{relative:.4g}")}
+
+
+def _cast_block(attribute: Attribute, kind: Narrow, what: str, span: tuple[int, int]) -> tuple[Packed, _Error]:
+    values = np.asarray(attribute.read(*span).unpack())
+    rows = narrow(values, kind, lambda row: f"Row {span[0] + row} of the {what}")
+    finite = np.isfinite(values)
+    exact = values[finite].astype(np.float64, copy=False)
+    difference = np.abs(exact - np.asarray(rows.unpack())[finite])
+    return rows, _Error(float(difference.max(initial=0)), _sum_of_squares(difference), _sum_of_squares(exact))
+
+
+def _sum_of_squares(values: np.ndarray) -> float:
+    return float(np.einsum("i,i", values, values))  # `dot` would start the threads of BLAS.
+
+
+def _is_float(column: Column) -> bool:
+    return not column.encoding.ragged and np.dtype(column.dtype).kind == "f"
+
+
+def _is_feature(group: Group, name: str, column: Column) -> bool:
+    """A single float a row is usually a weight, a time or a target, which rounding would change in meaning."""
+    return group is not None and name != "label" and (name == "feat" or math.prod(column.shape[1:]) > 1)
