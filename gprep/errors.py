@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 
 class GprepError(Exception):
@@ -18,6 +19,26 @@ class DataError(GprepError, ValueError):
 
 class DamagedError(DataError):
     """A stored dataset is not as it was written."""
+
+
+class Problem(NamedTuple):
+    """One kind of fault, how often it was found, and where first."""
+
+    kind: str
+    count: int  # type: ignore[assignment]
+    first: str
+
+
+class InvalidError(DamagedError):
+    """A dataset failed `validate`. `problems` has each kind of fault that was found."""
+
+    def __init__(self, dataset: str, problems: list[Problem]) -> None:
+        super().__init__(dataset, problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = (f"  {kind}: {count:,}. First: {first}" for kind, count, first in self.problems)
+        return "\n".join([f"{self.args[0]} is not valid.", *lines])
 
 
 class DownloadError(GprepError):

@@ -5,10 +5,32 @@ import click
 from gprep import __version__
 from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
+from gprep.cli.export import export
+from gprep.cli.fetch import fetch
+from gprep.cli.importing import import_
+from gprep.cli.inventory import clean, info, list_
+from gprep.cli.recipes import prepare, run_recipe
+from gprep.cli.steps import csr, dedup, reorder, shard
 from gprep.cli.store import bench_gather, load
+from gprep.cli.validate import validate
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _InOrder(click.Group):
+    """Lists commands in the order in which a job uses them."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+_COMMANDS = [
+    *(fetch, import_, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
+    *(load, export, info, list_, clean, bench_spmm, bench_gather),
+]
+
+
+@click.group(
+    cls=_InOrder, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, prog_name="gprep")
 def main() -> None:
     """Download, check, deduplicate and shard graph datasets, and load them into a feature store.
@@ -18,9 +40,3 @@ def main() -> None:
     \b
     Example: gprep fetch demo | gprep validate | gprep dedup | gprep csr | gprep shard | gprep load
     """
-
-
-main.add_command(cast)
-main.add_command(load)
-main.add_command(bench_gather)
-main.add_command(bench_spmm)

@@ -36,10 +36,10 @@ class Command(click.Command):
         from gprep.storage.root import Root
 
         params = context.params
-        root = Root(params.pop("root"))
+        root = Root(given_root := params.pop("root"))
         context.obj = output.Settings(root, json=params.pop("json"), quiet=params.pop("quiet"))
         if run := {name: params.pop(name) for name in _RUN_OPTIONS if name in params}:
-            params["run"] = run | {"root": root.path}
+            params["run"] = run | {"root": given_root}
         try:
             with output.listening():
                 if "dataset" in params:
@@ -50,7 +50,7 @@ class Command(click.Command):
         except (GprepError, OSError, MemoryError, KeyboardInterrupt) as error:
             root.set_last(None)
             with contextlib.suppress(OSError):
-                output.failure(_explain(error))
+                output.failure(_explain(error), getattr(error, "problems", ()))
             context.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1 + isinstance(error, UsageError))
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gprep import progress
-from gprep.errors import GprepError, GprepWarning
+from gprep.errors import GprepError, GprepWarning, Problem
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -39,12 +39,20 @@ def settings() -> Settings:
 
 def show(dataset: "Dataset", **figures: Any) -> None:
     """End a command that makes or passes on a dataset: summarise it, and print its path or its JSON."""
-    say(f"{dataset.name}: " + ", ".join(f"{count:,} {name[4:]}" for name, count in _counts(dataset).items()))
+    say_counts(dataset.name, _counts(dataset))
     settings().root.set_last(dataset.path)
     if settings().json:
         print_json(dataset, **figures)
     else:
         write(os.fsencode(dataset.path))
+
+
+def say_counts(name: str, counts: dict[str, int]) -> None:
+    say(f"{name}: " + ", ".join(counted(counts[f"num_{noun}s"], noun) for noun in ("graph", "node", "edge")))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def print_json(dataset: "Dataset | None", **figures: Any) -> None:
@@ -94,10 +102,10 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], *
     write(text) if result else click.echo(text, err=True)
 
 
-def failure(message: str) -> None:
+def failure(message: str, problems: Sequence[Problem] = ()) -> None:
     _tell(f"Error: {message}", "red")
     if settings().json and sys.stdout is not None:
-        click.echo(json.dumps({"error": message}))
+        click.echo(json.dumps({"error": message} | ({"problems": [p._asdict() for p in problems]} if problems else {})))
 
 
 @contextmanager

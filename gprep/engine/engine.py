@@ -1,8 +1,8 @@
 """An ordered, bounded map: the one way that steps work in parallel."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,7 @@ MAX_BLOCK = 8 << 20
 MIN_BLOCK = 1 << 20
 # A task holds its input, its output and a few temporaries, and its result may wait for its turn.
 BLOCKS_PER_THREAD = 24
+MAX_STREAMS = 3
 
 
 class Resources(TypedDict, total=False):
@@ -60,6 +61,7 @@ class Engine:
         self.scratch: Path | None = None
         """A folder that a cluster's workers share. Without one, tasks stay on this machine."""
         self._stack = ExitStack()
+        self._stopping = False
 
     def __enter__(self) -> Self:
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self.threads, "gprep"))
@@ -83,10 +85,31 @@ class Engine:
             return self._cluster.map(task, items, self.scratch)
         return self._map_on_threads(task, items)
 
+    def side_by_side(self, jobs: Sequence[Callable[[], R]]) -> list[R]:
+        """The results of jobs that each drive a serial stream, such as one gzip file, a few at a time.
+
+        When one fails, the others stop at their next `map` task or `check_running`.
+        """
+        with ThreadPoolExecutor(min(self.threads, MAX_STREAMS), "gprep-stream") as streams:
+            futures = [streams.submit(job) for job in jobs]
+            try:
+                for future in as_completed(futures):
+                    future.result()
+            except BaseException:
+                self._stopping = True
+                streams.shutdown(cancel_futures=True)
+                raise
+        return [future.result() for future in futures]
+
+    def check_running(self) -> None:
+        if self._stopping:
+            raise CancelledError
+
     def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pending: deque = deque()
         try:
             for item in items:
+                self.check_running()
                 pending.append(self._pool.submit(task, item))
                 if len(pending) > self.threads + 1:
                     yield pending.popleft().result()

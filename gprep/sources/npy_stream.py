@@ -58,6 +58,11 @@ class NpyStream:
                     yield np.stack(columns).reshape(*shape[:0:-1], -1).T
         self._stream.read(1)  # An archive checks its member's CRC on reaching the end.
 
+    def next_values(self, count: int, block_bytes: int) -> Iterator[np.ndarray]:
+        """The next `count` values in the order in which they lie, in flat blocks."""
+        for start, stop in spans(count, max(1, block_bytes // self.dtype.itemsize)):
+            yield self._read(self._stream, stop - start)
+
     def _read(self, stream: IO[bytes], count: int) -> np.ndarray:
         data = stream.read(count * self.dtype.itemsize)
         if len(data) < count * self.dtype.itemsize:

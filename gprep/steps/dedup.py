@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from msgspec import structs
@@ -40,15 +40,7 @@ def dedup(
     reverses that are missing. `self_loops` is "keep", "drop" or "add"; added ones take their attributes from
     `fill`. `keep_ids` stores each edge's position in the input as the attribute "orig_id".
     """
-    step = Dedup(
-        keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
-        reduce=dict(reduce or {}),
-        undirected=undirected,
-        self_loops=self_loops,
-        fill={name: np.asarray(value).item() for name, value in (fill or {}).items()},
-        keep_ids=keep_ids,
-    )
-    return run_step(dataset, step, options)
+    return run_step(dataset, Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids), options)
 
 
 class Dedup(Transform, frozen=True, kw_only=True):
@@ -59,6 +51,18 @@ class Dedup(Transform, frozen=True, kw_only=True):
     self_loops: str = "keep"
     fill: dict[str, bool | int | float | str] = {}
     keep_ids: bool = False
+
+    @classmethod
+    def of(cls, keys: Any, reduce: Any, undirected: bool, self_loops: str, fill: Any, keep_ids: bool) -> Self:
+        """From the looser types that callers of the library may pass."""
+        return cls(
+            keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
+            reduce=dict(reduce or {}),
+            undirected=bool(undirected),
+            self_loops=self_loops,
+            fill={name: np.asarray(value).item() for name, value in (fill or {}).items()},
+            keep_ids=bool(keep_ids),
+        )
 
     def __post_init__(self) -> None:
         for rule in self.reduce.values():

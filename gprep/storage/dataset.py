@@ -173,7 +173,7 @@ class Dataset:
         """Files that came with the graphs, such as "mapping/mol.csv.gz". They refer to the original ids."""
         return {name: self.path / file.path for name, file in self._manifest.files.items()}
 
-    @property
+    @cached_property
     def report(self) -> dict[str, Any]:
         """The figures of the steps that made the dataset, such as `removed`. A later step's replace an earlier's."""
         return {name: value for step in self._manifest.steps for name, value in step.report.items()}

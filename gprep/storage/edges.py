@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gprep.model.indexing import index_dtype, owners
+from gprep.model.indexing import index_dtype, owners, spans
 from gprep.model.names import SIDES, Side, end_type
 from gprep.storage.folder import Folder
 from gprep.storage.manifest import EdgeSet, Manifest
@@ -64,6 +64,15 @@ class EdgeReader:
                 ids = ids if graphs is None else ids + low
             ends[side] = ids, low, high
         return ends
+
+    def count_ends(self, side: Side, degrees: np.ndarray) -> None:
+        """Add to `degrees` the number of edges that have each node at this end."""
+        if self.order and self.order.rows == side:
+            for start, stop in spans(len(degrees), _OFFSETS_BLOCK):
+                degrees[start:stop] += np.diff(read_offsets(self.arrays["indptr"], start, stop, self.count))
+        else:
+            for span in spans(self.count, _OFFSETS_BLOCK):
+                np.add.at(degrees, self.read(*span)[side], 1)
 
 
 def outside(ids: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

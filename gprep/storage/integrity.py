@@ -1,14 +1,16 @@
 """Comparing a dataset's files with its manifest."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from gprep.engine.engine import Engine
-from gprep.errors import DamagedError
+from gprep.errors import DamagedError, DataError
 from gprep.progress import track
 from gprep.storage import npy
 from gprep.storage.dataset import Dataset
 from gprep.storage.folder import Folder
 from gprep.storage.manifest import File, Manifest
+from gprep.storage.manifest_io import MANIFEST, read_manifest
 
 
 def file_headers(manifest: Manifest) -> dict[File, bytes]:
@@ -25,6 +27,18 @@ def check_sizes(dataset: Dataset) -> None:
     for file, header in file_headers(dataset._manifest).items():
         with dataset._folder.open(file, header):
             pass
+
+
+def foreign_files(path: Path) -> list[Path]:
+    """The files at or below `path` that are not part of a dataset there."""
+    if not path.is_dir():
+        return [path] * path.exists()
+    try:
+        ours = {MANIFEST, *(file.path for file in read_manifest(path).all_files())}
+    except DataError:
+        ours = set()
+    files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())
+    return [file for file in files if file.relative_to(path).as_posix() not in ours]
 
 
 def damaged_files(dataset: Dataset, engine: Engine, only: Iterable[File] | None = None) -> Iterator[str]:

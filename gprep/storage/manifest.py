@@ -147,6 +147,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     files: dict[str, File] = {}
     shards: tuple[ShardSpan, ...] = ()
     steps: tuple[Step, ...] = ()
+    made_from: tuple[str, ...] = ()
     key: str = ""
     checksum: str = ""
 

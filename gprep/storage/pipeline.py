@@ -9,14 +9,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Resources
 from gprep.errors import DamagedError, DataError, GprepWarning, UsageError, unknown
 from gprep.progress import log
 from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.draft import Draft
-from gprep.storage.integrity import check_sizes, damaged_files
+from gprep.storage.integrity import check_sizes, damaged_files, foreign_files
 from gprep.storage.manifest import File, Manifest, Step
-from gprep.storage.manifest_io import MANIFEST, digest_of, read_manifest, write_manifest
+from gprep.storage.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.storage.root import Root
 from gprep.storage.stage import Options, Source, Stage, Transform
 from gprep.storage.workspace import publish, remove, workspace
@@ -27,7 +27,7 @@ def open_input(dataset: Dataset | PathLike, root: PathLike | None = None) -> Dat
     return dataset if isinstance(dataset, Dataset) else Dataset(Root(root).locate(dataset))
 
 
-def engine_for(options: Options) -> Engine:
+def engine_for(options: Resources) -> Engine:
     if stray := options.keys() - Options.__annotations__.keys():
         raise unknown("option", stray.pop(), Options.__annotations__)
     return Engine(options.get("threads"), options.get("memory"), options.get("scheduler"))
@@ -97,17 +97,9 @@ class _Pipeline:
         """A folder that the user chose may be replaced only if it is empty or holds a dataset and nothing else."""
         target = self.target
         source = None if self.input is None else self.input.path
-        if source and (source.is_relative_to(target) or target.is_relative_to(source)):
+        if source and self.elsewhere and (source.is_relative_to(target) or target.is_relative_to(source)):
             raise UsageError(f"The output {target} overlaps the input. Datasets never change; choose another folder.")
-        if not self.elsewhere or not target.exists():
-            return
-        ours = {MANIFEST}
-        try:
-            ours |= {file.path for file in read_manifest(target).all_files()}
-        except DataError:
-            ours.clear()
-        found = [path for path in target.rglob("*") if not path.is_dir()] if target.is_dir() else [target]
-        if foreign := [path for path in found if path.relative_to(target).as_posix() not in ours]:
+        if self.elsewhere and (foreign := foreign_files(target)):
             raise UsageError(f"{target} is in the way: gprep did not write {foreign[0]}. Choose a new or empty folder.")
 
     def _resume(self, work: Path) -> tuple[int, Dataset | None]:
@@ -134,7 +126,9 @@ class _Pipeline:
                 path.mkdir()
             manifest = self._make(stage, dataset, draft, work)
             steps = (*(dataset._manifest.steps if dataset is not None else ()), _record(stage, draft))
-            _seal(draft.folder, structs.replace(manifest, name=self.name, key=self.keys[index], steps=steps))
+            inputs = () if self.input is None else (*self.input._manifest.made_from, self.input._manifest.checksum)
+            history = {"name": self.name, "key": self.keys[index], "steps": steps, "made_from": inputs}
+            _seal(draft.folder, structs.replace(manifest, **history))
             remove(folder)
             draft.folder.rename(folder)
         finally:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,6 +49,16 @@ def workspace(target: Path) -> Iterator[Path]:
     except OSError as error:
         place = error.filename or target
         raise GprepError(f"Cannot make {target}: {error.strerror or error} ({place}).") from error
+
+
+@contextmanager
+def scratch_folder(home: Path) -> Iterator[Path]:
+    """A folder for work that publishes nothing: in `home`, where `gprep clean` looks, unless that is read-only."""
+    with suppress(OSError):
+        home.mkdir(parents=True, exist_ok=True)
+    home = home if os.access(home, os.W_OK) else Path(tempfile.gettempdir())
+    with workspace(home / f"scratch-{uuid.uuid4().hex}") as work, tempfile.TemporaryDirectory(dir=work) as folder:
+        yield Path(folder)
 
 
 def discard(folder: Path) -> None:

@@ -44,7 +44,7 @@ def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
     # A node that has a self-loop gets no other, whatever the keys say.
     spare_loops = None if tags is None else (tags == LOOP) & ~new
     if job.keys and not new.all():
-        order, new = _order_by_keys(new, [attributes[name] for name in job.keys])
+        order, new = order_by_keys(new, [attributes[name] for name in job.keys])
         attributes = {name: values.take(order) for name, values in attributes.items()}
         if tags is not None and spare_loops is not None:
             tags, spare_loops = tags[order], spare_loops[order]
@@ -67,7 +67,7 @@ def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
     return Piece(rows, starts, columns, attributes, added, disagreed)
 
 
-def _order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
+def order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
     """A stable order for each set of parallel edges, and `new` with a change of key marked too."""
     parallel = np.flatnonzero(~new | np.append(~new[1:], False))
     ranks = [np.cumsum(new[parallel])]

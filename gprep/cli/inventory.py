@@ -1,0 +1,122 @@
+"""The commands that look at what is on disk, or free it."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gprep
+from gprep.cli import output
+from gprep.cli.command import command
+from gprep.cli.options import dataset_argument
+from gprep.units import format_size
+
+if TYPE_CHECKING:
+    from gprep.storage.dataset import Dataset
+
+_BAR = 30
+
+
+@command()
+@dataset_argument
+def info(dataset: "Dataset") -> None:
+    """Describe a dataset: schema, sizes, degrees and history.
+
+    \b
+    Example: gprep prepare demo | gprep info
+    """
+    from gprep.inventory.describe import describe_dataset
+
+    facts = describe_dataset(dataset)
+    if output.settings().json:
+        output.print_json(dataset, **facts)
+        return
+    overview = [("Path", dataset.path), ("Size", format_size(facts["bytes"])), ("Graphs", len(dataset))]
+    overview += [("Shards", facts["num_shards"])] * bool(facts["num_shards"])
+    overview += [("Task", f"{task['level']} {task['type']}, by {task['metric']}") for task in [facts["task"]] if task]
+    overview += [("Files", ", ".join(facts["files"]))] * bool(facts["files"])
+    types = [(nodes["type"], nodes["count"], "") for nodes in facts["nodes"]]
+    types += [(edges["type"], edges["count"], _order(edges["order"])) for edges in facts["edges"]]
+    columns = ("Shape", "Stored as", "Size")
+    tables = [
+        (dataset.name, ("", ""), overview),
+        ("", ("Type", "Count", "Layout"), types),
+        ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),
+        ("", ("Split", *columns), [(split["name"], *_column(split)) for split in facts["splits"]]),
+        *(("", (f"In-degree ({e['type']})", "Nodes", ""), _bars(e["in_degrees"])) for e in facts["edges"]),
+        (
+            "",
+            ("Step", "Parameters", "Report"),
+            [(s["name"], _pairs(s["params"]), _pairs(s["report"])) for s in facts["steps"]],
+        ),
+    ]
+    for title, header, rows in (table for table in tables if table[2]):
+        output.table(title, header, rows, result=True)
+
+
+@command("list")
+def list_() -> None:
+    """List the catalogue, and the datasets in the root.
+
+    \b
+    Example: gprep list
+    """
+    from gprep.inventory.describe import list_datasets
+
+    root = output.settings().root
+    found = list_datasets(root)
+    if output.settings().json:
+        output.print_json(None, **found)
+        return
+    known = [(d["name"], d["level"], d["task"], d["metric"], "yes" * d["local"]) for d in found["catalogue"]]
+    output.table("Catalogue", ("Name", "Level", "Task", "Metric", "Here"), known, result=True)
+    local = [
+        (d["name"], " ".join(d["steps"]), d["num_nodes"], d["num_edges"], format_size(d["bytes"]), d["path"])
+        for d in found["local"]
+    ]
+    if local:
+        output.table(f"In {root.path}", ("Name", "Steps", "Nodes", "Edges", "Size", "Path"), local, result=True)
+
+
+@command()
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@click.option("--downloads", is_flag=True, help="Remove downloaded archives too.")
+def clean(dry_run: bool, downloads: bool) -> None:
+    """Free intermediate results and what killed jobs left.
+
+    A result is intermediate if a later one in the root was made from it. Datasets as fetched or imported stay, and
+    so does whatever a running job uses or gprep did not write.
+
+    \b
+    Example: gprep clean --dry-run
+    """
+    freed = gprep.clean(root=output.settings().root.path, dry_run=dry_run, downloads=downloads)
+    if output.settings().json:
+        removed = [{"path": str(path), "bytes": size} for path, size in freed.items()]
+        output.print_json(None, removed=removed, bytes=sum(freed.values()), dry_run=dry_run)
+        return
+    if freed:
+        output.table("", ("Path", "Frees"), [(path, format_size(size)) for path, size in freed.items()], result=True)
+    output.say(f"{'Would free' if dry_run else 'Freed'} {format_size(sum(freed.values()))}")
+
+
+def _order(order: dict[str, Any] | None) -> str:
+    if order is None:
+        return "pairs, unsorted"
+    keys = [f"then by {', '.join(order['keys'])}"] * bool(order["keys"])
+    return ", ".join([f"CSR by {order['rows']}", *keys, *["distinct"] * order["distinct"]])
+
+
+def _column(column: dict[str, Any]) -> tuple[str, str, str]:
+    stored = {"dense": column["dtype"], "sparse": f"sparse {column['dtype']}"}.get(column["kind"], column["kind"])
+    return " x ".join(f"{size:,}" for size in column["shape"]), stored, format_size(column["bytes"])
+
+
+def _bars(bins: list[dict[str, int]]) -> list[tuple[str, int, str]]:
+    most = max(1, *(item["nodes"] for item in bins))
+    labels = [f"{b['min']:,}" + f" to {b['max']:,}" * (b["max"] > b["min"]) for b in bins]
+    return [(label, b["nodes"], "#" * -(-_BAR * b["nodes"] // most)) for label, b in zip(labels, bins, strict=True)]
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    """The settings that say something, and are short enough for a table."""
+    return " ".join(f"{name}={value}" for name, value in values.items() if value and len(str(value)) <= 64)

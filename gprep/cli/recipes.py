@@ -1,0 +1,53 @@
+"""The commands that run several steps."""
+
+from typing import Any
+
+import click
+
+import gprep
+from gprep.cli import output
+from gprep.cli.command import command
+from gprep.cli.fetch import download_options, mirror_option
+from gprep.cli.importing import file_options
+from gprep.cli.options import step_options
+from gprep.cli.steps import chosen_keys, csr_options, dedup_options, shard_options, show_dedup
+
+
+@command()
+@click.argument("source", metavar="NAME|PATH", type=click.Path(readable=False, allow_dash=True))
+@download_options
+@click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
+@dedup_options
+@click.option("--reorder", is_flag=True, help="Renumber the nodes by community, for faster SpMM.")
+@csr_options
+@shard_options
+@file_options
+@step_options
+def prepare(
+    source: str, key: tuple[str, ...], no_key: bool, files: dict[str, Any], run: dict[str, Any], **options: Any
+) -> None:
+    """Fetch or import, then dedup, csr and shard, in one go.
+
+    Keeps only the last result. If it is interrupted, the same command continues from the last finished stage.
+
+    \b
+    Example: gprep prepare demo | gprep load
+    """
+    dataset = gprep.prepare(source, keys=chosen_keys(key, no_key), **options, **files, **run)
+    show_dedup(dataset, num_shards=dataset.report["num_shards"])
+
+
+@command("run")
+@click.argument("recipe", type=click.Path(readable=False))
+@mirror_option
+@step_options
+def run_recipe(recipe: str, mirror: str | None, run: dict[str, Any]) -> None:
+    """Run a recipe: a source and its steps in a TOML file.
+
+    All of it is checked before any work starts. Options given here take the place of the recipe's own.
+
+    \b
+    Example: gprep run configs/demo.toml
+    """
+    dataset = gprep.run(recipe, mirror=mirror, **run)
+    output.show(dataset, **dataset.report)

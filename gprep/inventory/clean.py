@@ -1,0 +1,93 @@
+"""Freeing disk space in a root."""
+
+import fcntl
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gprep.errors import DataError
+from gprep.inventory.describe import local_datasets
+from gprep.progress import log
+from gprep.sources import download
+from gprep.storage.dataset import PathLike
+from gprep.storage.integrity import check_sizes, foreign_files
+from gprep.storage.manifest_io import MANIFEST
+from gprep.storage.root import Root
+from gprep.storage.workspace import LOCK, SUFFIX, discard, workspace
+
+
+def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: bool = False) -> dict[Path, int]:
+    """Remove intermediate results and what killed jobs left, and with `downloads` the archives too.
+
+    A result is intermediate if a whole, later one in the root was made from it, and neither a name nor the last
+    result points to it. What a job is using, or gprep did not write, stays. Returns each path that went (or with
+    `dry_run`, would go) and the bytes that this frees; a file that is still linked elsewhere frees none.
+    """
+    home, tally = Root(root), _Tally(dry_run)
+    for folder in sorted([*home.path.glob(f".*{SUFFIX}"), *home.path.glob(f"*/.*{SUFFIX}")]):
+        with _if_unused(folder / LOCK) as unused:
+            if unused and not folder.is_symlink() and tally.add(folder):
+                discard(folder)
+    for folder in _intermediate(home):
+        with _if_unused(folder / MANIFEST) as unused:
+            if unused and tally.add(folder):
+                with workspace(folder) as work:  # One rename, so that no half of a result is ever left in its place.
+                    folder.rename(work / "removed")
+    for files in download.reclaimable(home.downloads, finished=downloads):
+        for file in filter(tally.add, files):
+            file.unlink()
+    return tally.freed
+
+
+class _Tally:
+    def __init__(self, dry_run: bool) -> None:
+        self.freed: dict[Path, int] = {}
+        self._dry_run, self._unlinked = dry_run, Counter[tuple[int, int]]()
+
+    def add(self, path: Path) -> bool:
+        """Count the bytes that go with `path`, and say whether to remove it."""
+        self.freed[path], links = 0, self._unlinked if self._dry_run else Counter[tuple[int, int]]()
+        for status in (file.lstat() for file in (path, *path.rglob("*")) if not file.is_dir()):
+            links[status.st_dev, status.st_ino] += 1
+            self.freed[path] += status.st_size * (links[status.st_dev, status.st_ino] == status.st_nlink)
+        return not self._dry_run
+
+
+def _intermediate(root: Root) -> list[Path]:
+    checksums, used = {}, set[str]()
+    for dataset in local_datasets(root):
+        checksums[dataset.path] = dataset._manifest.checksum
+        with suppress(DataError):
+            check_sizes(dataset)
+            used.update(dataset._manifest.made_from)
+    # A symbolic link to a dataset elsewhere resolves to a path that is not among the results.
+    ours, found = set(root.results()) - root.pointed_to(), []
+    for path in (path for path, checksum in checksums.items() if checksum in used and path in ours):
+        if foreign := foreign_files(path):
+            log.info("Leaving %s: gprep did not write %s", path, foreign[0])
+        else:
+            found.append(path)
+    return found
+
+
+@contextmanager
+def _if_unused(path: Path) -> Iterator[bool]:
+    """Whether the file exists and no job has a lock on it. If so, none can take one meanwhile."""
+    try:
+        # NFS gives an exclusive lock only on a file that is open for writing.
+        descriptor = os.open(path, os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY)
+    except OSError:
+        yield False
+        return
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            log.info("Leaving %s, which a job may be using", path.parent)
+            yield False
+        else:
+            yield True
+    finally:
+        os.close(descriptor)

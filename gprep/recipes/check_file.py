@@ -1,0 +1,31 @@
+"""Checking files without importing them."""
+
+from pathlib import Path
+from typing import Any, Unpack
+
+from gprep.engine.engine import Resources
+from gprep.sources.files.source import FileOptions
+from gprep.sources.importing import source_for
+from gprep.sources.ogb.tree import dataset_folder
+from gprep.steps.validate import Validate
+from gprep.storage.dataset import PathLike
+from gprep.storage.manifest_io import MANIFEST
+from gprep.storage.pipeline import produce
+from gprep.storage.root import Root
+from gprep.storage.workspace import scratch_folder
+
+
+def check_file(
+    path: PathLike, name: str | None, files: FileOptions, root: PathLike | None, **resources: Unpack[Resources]
+) -> dict[str, Any]:
+    """The counts and facts of what `import_` would make of `path`. Nothing is kept."""
+    source = source_for(path, name, files)
+    with scratch_folder(Root(root).state) as scratch:
+        dataset = produce(source, [Validate()], {"root": scratch, **resources})
+    counts = {"num_graphs": len(dataset), "num_nodes": dataset.num_nodes, "num_edges": dataset.num_edges}
+    return counts | dataset._manifest.steps[-1].report
+
+
+def is_importable(path: Path) -> bool:
+    """Whether `path` is a file or an OGB folder, rather than a dataset or nothing."""
+    return dataset_folder(path) is not None and not (path / MANIFEST).exists() if path.is_dir() else path.exists()

@@ -1,0 +1,100 @@
+"""Recipes: a source and its steps in a TOML file. docs/recipes.md describes them."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import msgspec
+
+from gprep.errors import UsageError, unknown
+from gprep.recipes.prepare import starting_point
+from gprep.sources.files.source import STDIN, FileOptions
+from gprep.sources.importing import split_options
+from gprep.steps.cast import Cast
+from gprep.steps.csr import Csr
+from gprep.steps.dedup import Dedup
+from gprep.steps.reorder import Reorder
+from gprep.steps.shard import Sharding
+from gprep.steps.validate import Validate
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.pipeline import produce
+from gprep.storage.stage import Options, Transform
+
+STEPS = {step.name: step for step in (Validate, Dedup, Reorder, Csr, Cast, Sharding)}
+
+
+class _Source(FileOptions, total=False):
+    name: str
+    path: str
+    mirror: str
+    sha256: str
+    connections: int
+
+
+class _Options(TypedDict, total=False):
+    root: str
+    out: str
+    threads: int
+    memory: int | str
+    scheduler: str
+
+
+class _Recipe(msgspec.Struct):
+    source: dict[str, Any]
+    steps: list[dict[str, Any]] = []
+    options: dict[str, Any] = {}
+
+
+def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[Options]) -> Dataset:
+    """Run the recipe in a TOML file, all of which is checked first. Only the last result is kept.
+
+    Arguments take the place of the recipe's own. Paths in it are relative to its folder.
+    """
+    path = Path(recipe)
+    try:
+        content = _checked(tomllib.loads(path.read_text("utf-8-sig")), _Recipe, "the top level")
+        source = _source(_checked(content.source, _Source, "[source]"), path.parent)
+        steps = [_step(number, fields) for number, fields in enumerate(content.steps, 1)]
+        own = _checked(content.options, _Options, "[options]")
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeError, UsageError) as error:
+        raise UsageError(f"{path}: {error}") from error
+    own |= {key: path.parent / Path(own[key]).expanduser() for key in ("root", "out") if key in own}
+    settings = own | {key: value for key, value in options.items() if value is not None}
+    files, source = split_options(source | ({"mirror": mirror} if mirror else {}))
+    start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
+    return start if isinstance(start, Dataset) and not steps else produce(start, steps, settings)
+
+
+def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def located(name: str) -> str:
+        return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
+
+    if not (fields.get("name") or fields.get("path")):
+        raise UsageError("[source] needs the name of a dataset, or a path.")
+    fields |= {key: located(fields[key]) for key in ("path", "nodes", "mirror") if key in fields}
+    for key in fields.keys() & {"node_attr", "edge_attr", "split"}:  # What is not a file is a member of an .npz file.
+        fields[key] = {name: located(f) if Path(located(f)).exists() else f for name, f in fields[key].items()}
+    return fields
+
+
+def _step(number: int, fields: dict[str, Any]) -> Transform:
+    fields, where = dict(fields), f"step {number}"
+    name = fields.pop("name", None)
+    if not isinstance(name, str):
+        raise UsageError(f"{where} needs a name: one of {', '.join(STEPS)}.")
+    if name not in STEPS:
+        raise unknown("step", name, STEPS)
+    return _checked(fields, STEPS[name], f"{where} ({name})")
+
+
+def _checked(fields: dict[str, Any], kind: Any, where: str) -> Any:
+    known = getattr(kind, "__struct_fields__", kind.__annotations__)
+    try:
+        for key in (key for key in fields if key not in known):
+            raise unknown("key", key, known)
+        return msgspec.convert(fields, kind)
+    except (msgspec.ValidationError, UsageError) as error:
+        raise UsageError(f"in {where}: {error}") from error

@@ -1,0 +1,160 @@
+"""Get a dataset of the OGB catalogue by name."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+from urllib.parse import unquote, urlsplit
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, DownloadError, UsageError
+from gprep.progress import log
+from gprep.sources import catalogue, download
+from gprep.sources.catalogue import DEMO, Entry
+from gprep.sources.demo import Demo
+from gprep.sources.ogb.source import stamp
+from gprep.storage.dataset import Dataset, PathLike
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Manifest
+from gprep.storage.manifest_io import read_manifest
+from gprep.storage.pipeline import produce
+from gprep.storage.root import Root
+from gprep.storage.space import free_space
+from gprep.storage.stage import Options, Source
+
+CONNECTIONS = 4
+
+
+def fetch(
+    name: str,
+    *,
+    mirror: PathLike | None = None,
+    sha256: str | None = None,
+    connections: int = CONNECTIONS,
+    **options: Unpack[Options],
+) -> Dataset:
+    """Download an OGB dataset, unless it is at hand, and convert it to exactly what OGB's reader gives.
+
+    `mirror` (or $GPREP_MIRROR) is a URL or a folder that holds archives by their file names. `sha256` pins the
+    archive. "demo" is generated and needs no network.
+    """
+    return produce(fetch_source(name, options, mirror, sha256, connections), [], options)
+
+
+class Fetch(Source, frozen=True, kw_only=True):
+    """`origin` is a URL, from which the archive is downloaded to `path`, or else `path` itself."""
+
+    name: ClassVar[str] = "fetch"
+    entry: Entry
+    origin: str
+    path: Path
+    sha256: str | None
+    connections: int
+    edition: str
+    """Tells apart the contents that the name has had."""
+
+    @property
+    def remote(self) -> bool:
+        return self.origin != str(self.path)
+
+    def dataset_name(self) -> str:
+        return self.entry.name
+
+    def identity(self) -> Any:
+        return self.edition
+
+    def params(self) -> dict[str, Any]:
+        return {"edition": self.edition}
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        if self.remote:
+            digest = download.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
+            draft.report["sha256"] = digest
+        elif self.sha256:
+            draft.report["sha256"] = digest = download.file_sha256(self.path)
+            if digest != self.sha256:
+                raise DataError(f"{self.path} has the SHA-256 {digest}, but {self.sha256} was asked for.")
+        draft.report["origin"] = self.shown_origin
+
+        from gprep.sources.ogb.convert import convert
+
+        try:
+            return convert(self.path, self.entry, draft, engine)
+        except DataError as error:
+            if self.remote and download.discard(self.path):
+                raise DataError(f"{error} The download was removed, so the next run gets it afresh.") from error
+            raise
+
+    @property
+    def shown_origin(self) -> str:
+        return download.redact(self.origin) if self.remote else ascii(self.origin)[1:-1]
+
+
+def fetch_source(
+    name: str,
+    options: Options,
+    mirror: PathLike | None = None,
+    sha256: str | None = None,
+    connections: int = CONNECTIONS,
+) -> Source:
+    """Where `name` comes from: a mirror folder, else what is in the root already, else the network."""
+    if name == DEMO:
+        if sha256:
+            raise UsageError("demo is generated, so it has no archive to pin.")
+        return Demo()
+    entry, root = catalogue.lookup(name), Root(options.get("root"))
+    if sha256 is not None and not re.fullmatch("[0-9a-f]{64}", sha256 := sha256.lower()):
+        raise UsageError(f"{sha256!r} is not a SHA-256; expected 64 hexadecimal digits.")
+    if connections < 1:
+        raise UsageError(f"connections is {connections}; it must be 1 or more.")
+    place = os.fspath(mirror or os.environ.get("GPREP_MIRROR", ""))
+    place = unquote(urlsplit(place).path) if place.startswith("file://") else place
+    path = _at_hand(entry, root, Path(place) if place and "://" not in place else None, sha256 is not None)
+    if path:
+        origin, edition = str(path), f"{stamp(path)} {sha256 or ''}".strip()
+    else:
+        path, origin = root.downloads / entry.archive, f"{place.rstrip('/')}/{entry.archive}" if place else entry.url
+        edition = (None if options.get("force") else _earlier_edition(entry, root, sha256)) or sha256 or "download"
+    return Fetch(entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition)
+
+
+def describe_fetch(source: Source, root: Root) -> dict[str, Any]:
+    """What fetching would read, its size, and the room there is. Writes nothing."""
+    facts: dict[str, Any] = {"name": source.dataset_name(), "source": "generated", "bytes": 0, "download_bytes": 0}
+    if isinstance(source, Fetch):
+        facts["source"] = source.shown_origin
+        if source.path.exists():
+            files = source.path.rglob("*") if source.path.is_dir() else [source.path]
+            facts["bytes"] = sum(file.stat().st_size for file in files if file.is_file())
+        else:
+            facts["bytes"] = facts["download_bytes"] = download.probe(source.origin)
+    return facts | {"root": str(root.path), "free_bytes": free_space(root.path)}
+
+
+def _at_hand(entry: Entry, root: Root, mirror: Path | None, archive_only: bool) -> Path | None:
+    """An archive or an OGB folder that the user provides."""
+    archives = [] if download.recorded_sha256(root.downloads / entry.archive) else [root.downloads / entry.archive]
+    archives, folders = [*archives, root.path / entry.archive], [root.path / entry.folder]
+    if mirror:
+        archives, folders = [mirror / entry.archive], [mirror / entry.folder, mirror / entry.download_name]
+    found = [path for path in archives if path.is_file()]
+    found += [path for path in folders if (path / "raw").is_dir() and not archive_only]
+    if mirror and not found:
+        raise DownloadError(
+            f"The mirror {mirror} has no {entry.archive}" + ("." if mirror.is_dir() else ": no such folder.")
+        )
+    if found:
+        log.info("Reading %s", found[0])
+    return found[0].resolve() if found else None
+
+
+def _earlier_edition(entry: Entry, root: Root, sha256: str | None) -> str | None:
+    """A name stands for one dataset whichever server it came from, so what was fetched before is used again."""
+    with suppress(DataError):
+        if fetched := root.fetched(entry.name):
+            step = read_manifest(fetched).steps[0]
+            if step.name == Fetch.name and sha256 in (None, step.report.get("sha256")):
+                log.info("%s was fetched before, from %s", entry.name, step.report["origin"])
+                return step.params["edition"]
+    return None

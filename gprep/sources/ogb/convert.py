@@ -1,0 +1,48 @@
+"""From an OGB folder or archive to a draft dataset."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.sources.catalogue import Entry
+from gprep.sources.download import file_sha256
+from gprep.sources.ogb.ingest import Ingest
+from gprep.sources.ogb.layouts import find_layout
+from gprep.sources.ogb.splits import SplitReader
+from gprep.sources.ogb.tables import Layout
+from gprep.sources.ogb.tree import open_tree
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Manifest
+
+
+def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Manifest:
+    """Read the dataset at `path` as OGB's reader does for `entry`. An archive's SHA-256 goes in the report."""
+    tree, task = open_tree(path), entry.task if entry else None
+    layout = find_layout(tree, engine, draft.scratch, token_labels=task is not None and "subtoken" in task.type)
+    if entry:
+        _compare(layout, entry, draft)
+    ingest = Ingest(layout, entry is not None and entry.add_inverse_edges, draft, engine)
+    unhashed = path.is_file() and "sha256" not in draft.report
+    manifest = ingest.run(*[lambda: draft.report.update(sha256=file_sha256(path))] * unhashed)
+    of_graphs = task.level == "graph" if task else manifest.num_graphs > 1 or bool(manifest.graph)
+    splits = SplitReader(tree, manifest, of_graphs, draft, engine).read(entry.default_split if entry else None)
+    files = {}
+    for name in (f"mapping/{name}" for name in tree.under("mapping")):
+        with tree.open(name) as stream:
+            files[name] = draft.put_file(name, stream)
+    tree.check_unread()
+    return structs.replace(manifest, splits=splits, task=task, files=files)
+
+
+def _compare(layout: Layout, entry: Entry, draft: Draft) -> None:
+    if entry.add_inverse_edges and any(".npz" in part.counts.name for part in layout.edges.values()):
+        raise DataError(f"{entry.name} comes as CSV files, but this is the npz layout. Import it under another name.")
+    for owner, parts, expected in (
+        ("node", layout.nodes.values(), entry.node_attributes),
+        ("edge", layout.edges.values(), entry.edge_attributes),
+    ):
+        for name in expected:
+            if not any(name in part.attributes for part in parts):
+                draft.warnings.append(f"{entry.name} should have the {owner} attribute {name!r}, but raw/ lacks it.")

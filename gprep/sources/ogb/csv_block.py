@@ -1,0 +1,73 @@
+"""One block of CSV lines as an array."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from gprep.kernels.cpu.numerals import PADDING, parse_floats, parse_integers
+
+
+class BadLine(Exception):
+    """`row` counts from the start of the block."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.ndarray:
+    """The rows of `text`, which ends with a line feed and `PADDING`. Missing values are NaN.
+
+    If `dtype` is int64 but a cell is no integer, the rows come as float64.
+    """
+    integers = np.dtype(dtype).kind == "i"
+    values = np.empty(len(text) // 2, dtype)
+    count = (parse_integers if integers else parse_floats)(np.frombuffer(text, np.uint8), width, values)
+    if count >= 0:
+        return values[:count].reshape(-1, width)
+    text = text.removesuffix(PADDING)
+    if integers:
+        # Arrow would read 0x10 as sixteen.
+        with suppress(ValueError):
+            rows = _with_arrow(text.replace(b"x", b"?").replace(b"X", b"?"), width, "int64", blank_is_row)
+            if rows.dtype == np.int64:
+                return rows
+    try:
+        with np.errstate(over="ignore"):
+            return _with_arrow(text, width, "float64", blank_is_row).astype(np.float64 if integers else dtype)
+    except ValueError as error:
+        raise _first_bad_line(text, width, blank_is_row) from error
+
+
+def _with_arrow(text: bytes, width: int, dtype: str, blank_is_row: bool) -> np.ndarray:
+    import pyarrow
+    from pyarrow import csv
+
+    names = [str(column) for column in range(width)]
+    if not blank_is_row and not text.strip():
+        return np.empty((0, width), dtype)
+    table = csv.read_csv(
+        pyarrow.BufferReader(text),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+        csv.ParseOptions(ignore_empty_lines=not blank_is_row),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.type_for_alias(dtype))),
+    )
+    return np.stack([column.to_numpy() for column in table.columns], axis=1)
+
+
+def _first_bad_line(text: bytes, width: int, blank_is_row: bool) -> BadLine:
+    lines = [line for line in text.split(b"\n")[:-1] if blank_is_row or line.strip(b"\r")]
+    first, last = 0, len(lines)
+    while last - first > 1:
+        middle = (first + last) // 2
+        try:
+            _with_arrow(b"\n".join([*lines[first:middle], b""]), width, "float64", blank_is_row)
+            first = middle
+        except ValueError:
+            last = middle
+    line = lines[first].decode(errors="replace").rstrip("\r")
+    shown = repr(line if len(line) <= 60 else f"{line[:57]}...")
+    if (cells := line.count(",") + 1) != width:
+        return BadLine(first, f"{shown} has {cells} values; expected {width}, separated by commas.")
+    return BadLine(first, f"{shown} holds something that is not a number.")

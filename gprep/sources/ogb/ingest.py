@@ -1,0 +1,155 @@
+"""Storing a raw layout, checking every count and id on the way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.model.edge_index import no_such_node
+from gprep.model.indexing import index_dtype
+from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type
+from gprep.model.packed import Encoding, pack
+from gprep.sources.ogb.tables import Layout, NotIntegers, Part, Table
+from gprep.storage.draft import Draft
+from gprep.storage.edges import find_owners, outside
+from gprep.storage.manifest import MAX_COUNT, Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.storage.reader import read_offsets
+from gprep.storage.space import require_space
+from gprep.storage.writer import ColumnWriter
+
+MAX_NODES = 2**32
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """How many rows a type's files must have, who says so, and how often each is stored."""
+
+    count: int
+    source: str
+    copies: int = 1
+
+    def check(self, table: Table, seen: int, finished: bool = False) -> None:
+        if seen > self.count:
+            raise DataError(f"{table.place(self.count)}: there are more rows than the {self.count:,} in {self.source}.")
+        if finished and seen < self.count:
+            raise DataError(f"{table.place(seen)}: it ends after {seen:,} rows, but {self.source} has {self.count:,}.")
+
+
+class Ingest:
+    """With `inverse`, each edge is followed by its reverse, as OGB's reader has it."""
+
+    def __init__(self, layout: Layout, inverse: bool, draft: Draft, engine: Engine) -> None:
+        self._layout, self._draft, self._engine = layout, draft, engine
+        self._parts: dict[Group, Part] = {**layout.nodes, **layout.edges}  # type: ignore[dict-item]
+        self._ptr: dict[Group, Array] = {}
+        self._rows: dict[Group, _Rows] = {}
+        for group, part in self._parts.items():
+            if inverse and isinstance(group, tuple) and group[0] != group[2]:
+                raise DataError(f"The catalogue asks for inverse edges, but {group} joins two node types.")
+            self._write_ptr(group, part.counts, copies=2 if inverse and part.ends else 1)
+
+    def run(self, *others: Callable[[], Any]) -> Manifest:
+        """Write every array, with the jobs in `others` done alongside."""
+        layout = self._layout
+        attributes: dict[Group, dict[str, Table]] = {group: part.attributes for group, part in self._parts.items()}
+        tables = {
+            (g, name): table
+            for g, found in (attributes | {None: layout.graph}).items()
+            for name, table in found.items()
+        }
+        sizes = {key: table.least_row_bytes() * self._stored(key[0]) for key, table in tables.items()}
+        edge_bytes = sum(8 * self._stored(name) for name in layout.edges)
+        require_space(self._draft.folder, sum(sizes.values()) + edge_bytes, "Converting the dataset")
+        jobs: dict[Any, Callable[[], Any]] = {name: partial(self._write_ends, name) for name in layout.edges}
+        jobs |= {key: partial(self._write_attribute, *key, table) for key, table in tables.items()}
+        done = dict(zip(jobs, self._engine.side_by_side([*jobs.values(), *others]), strict=False))
+
+        def columns(group: Group) -> dict[str, Column]:
+            return {name: done[owner, name] for owner, name in tables if owner == group}
+
+        nodes = {n: NodeSet(count=self._stored(n), ptr=self._ptr[n], attributes=columns(n)) for n in layout.nodes}
+        edges = tuple(
+            EdgeSet(
+                type=name, count=self._stored(name), ptr=self._ptr[name], arrays=done[name], attributes=columns(name)
+            )
+            for name in layout.edges
+        )
+        return Manifest(num_graphs=self._stored(None), nodes=nodes, edges=edges, graph=columns(None))
+
+    def _stored(self, group: Group) -> int:
+        return self._rows[group].count * self._rows[group].copies
+
+    def _write_ptr(self, group: Group, table: Table, copies: int) -> None:
+        writer, total = self._draft.array(group, "ptr", np.int64), 0
+        limit = MAX_NODES if isinstance(group, str) else MAX_COUNT // 2
+        writer.append(np.zeros(1))
+        for counts in table.ids():
+            totals = total + np.cumsum(counts.clip(0, limit + 1))
+            if (wrong := np.flatnonzero((counts < 0) | (totals > limit))).size:
+                place, count = table.place(writer.rows - 1 + int(wrong[0])), counts[wrong[0]]
+                raise DataError(f"{place}: the count is {count}; counts are 0 or more, and {limit:,} in all at most.")
+            writer.append(totals * copies)
+            total += int(counts.sum())
+        graphs = self._rows.setdefault(None, _Rows(writer.rows - 1, table.name))
+        if not graphs.count:
+            raise DataError(f"{table.place(0)}: there is no count, so there is no graph.")
+        graphs.check(table, writer.rows - 1, finished=True)
+        self._ptr[group], self._rows[group] = writer.close(), _Rows(total, table.name, copies)
+
+    def _write_ends(self, name: EdgeType) -> dict[str, Array]:
+        table, rows = self._layout.edges[name].ends, self._rows[name]
+        assert table is not None
+        writers = {s: self._draft.array(name, s, index_dtype(self._stored(end_type(name, s)))) for s in SIDES}
+        for ends in table.ends():
+            start = writers[next(iter(ends))].rows // rows.copies
+            stop = start + len(next(iter(ends.values())))
+            rows.check(table, stop)
+            self._check_ids(name, table, ends, start, stop)
+            for side, ids in ends.items():
+                if rows.copies == 2:
+                    both = np.empty(2 * len(ids), writers[side].dtype)
+                    both[::2], both[1::2] = ids, ends["dst" if side == "src" else "src"]
+                    ids = both
+                writers[side].append(ids)
+        rows.check(table, writers["dst"].rows // rows.copies, finished=True)
+        return {side: writer.close() for side, writer in writers.items()}
+
+    def _check_ids(self, name: EdgeType, table: Table, ends: dict[Any, np.ndarray], start: int, stop: int) -> None:
+        copies, graphs, problems = self._rows[name].copies, None, []
+        if self._stored(None) > 1 and stop > start:
+            ptr = self._draft.reader(self._ptr[name])
+            graphs = find_owners(ptr, start * copies, stop * copies, self._stored(name))[::copies]
+        for side, ids in ends.items():
+            node_type = end_type(name, side)
+            sizes = np.array(self._stored(node_type))
+            if graphs is not None:
+                offsets = read_offsets(self._draft.reader(self._ptr[node_type]), graphs[0], graphs[-1] + 1, int(sizes))
+                sizes = np.diff(offsets)[graphs - graphs[0]]
+            for row in outside(ids, np.zeros_like(sizes), sizes)[:1]:
+                owner, size = ("the graph", sizes) if graphs is None else (f"graph {graphs[row]}", sizes[row])
+                problems.append((row, no_such_node(ids[row], int(size), owner, "node" if name == EDGE else node_type)))
+        if problems:
+            row, problem = min(problems)
+            raise DataError(f"{table.place(start + int(row))}: {problem}")
+
+    def _write_attribute(self, group: Group, name: str, table: Table) -> Column:
+        rows = self._rows[group]
+        try:
+            return self._write_blocks(group, name, table, table.values(rows.count, floats=False))
+        except NotIntegers:
+            return self._write_blocks(group, name, table, table.values(rows.count, floats=True))
+
+    def _write_blocks(self, group: Group, name: str, table: Table, blocks: Iterator[np.ndarray]) -> Column:
+        rows, seen = self._rows[group], 0
+        writer: ColumnWriter | None = None
+        for block in blocks:
+            rows.check(table, seen := seen + len(block))
+            packed = pack(np.repeat(block, rows.copies, axis=0) if rows.copies > 1 else block)
+            writer = writer or self._draft.column(group, name, packed.encoding)
+            writer.append(packed)
+        rows.check(table, seen, finished=True)
+        return (writer or self._draft.column(group, name, Encoding("string_list", "object"))).close()

@@ -1,0 +1,40 @@
+"""The source that reads an OGB folder or archive on this machine."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from gprep.engine.engine import Engine
+from gprep.sources import catalogue
+from gprep.sources.ogb.tree import dataset_files, dataset_folder
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Manifest
+from gprep.storage.manifest_io import digest_of
+from gprep.storage.stage import Source
+
+
+class OgbFiles(Source, frozen=True, kw_only=True):
+    """`dataset` names the result. If the catalogue has that name, its entry says how to read the files."""
+
+    name: ClassVar[str] = "import"
+    path: Path
+    dataset: str
+
+    def dataset_name(self) -> str:
+        return self.dataset
+
+    def identity(self) -> Any:
+        return stamp(self.path)
+
+    def params(self) -> dict[str, Any]:
+        return {"path": ascii(str(self.path.resolve()))[1:-1]}
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.sources.ogb.convert import convert
+
+        return convert(self.path, catalogue.find(self.dataset), draft, engine)
+
+
+def stamp(path: Path) -> str:
+    """A digest of the names, sizes and modification times of an archive or of an OGB folder's files."""
+    files = dataset_files(dataset_folder(path) or path) if path.is_dir() else [path]
+    return digest_of([[bytes(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files])

@@ -1,0 +1,108 @@
+"""OGB's split folders, stored as plain arrays that declare what their ids refer to."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.model.names import NODE
+from gprep.model.packed import Encoding, pack
+from gprep.model.values import as_values
+from gprep.sources.ogb.csv_table import CsvTable
+from gprep.sources.ogb.pickles import load_pickle
+from gprep.sources.ogb.tree import Tree
+from gprep.steps.split_ids import wrong_split_ids
+from gprep.storage.draft import Draft
+from gprep.storage.manifest import Ids, Manifest, Split
+
+_NODE_FIELDS = (
+    *("edge", "edge_neg", "source_node", "target_node", "target_node_neg"),
+    *("head", "tail", "head_neg", "tail_neg"),
+)
+_OTHER_FIELDS = ("relation", "year", "weight", "head_type", "tail_type")
+_USUAL_ORDER = ("train", "valid", "test")
+
+Placed = tuple[Split, Callable[[int], str]]
+"""A split, and the place in its file of each row."""
+
+
+class SplitReader:
+    """`of_graphs` says that a plain list of ids counts graphs rather than nodes."""
+
+    def __init__(self, tree: Tree, manifest: Manifest, of_graphs: bool, draft: Draft, engine: Engine) -> None:
+        self._tree, self._manifest, self._of_graphs = tree, manifest, of_graphs
+        self._draft, self._engine = draft, engine
+
+    def read(self, default: str | None) -> tuple[Split, ...]:
+        """Every scheme's splits, those of `default` first, with their ids checked."""
+        schemes = {name.split("/")[0] for name in self._tree.under("split") if "/" in name}
+        placed = [item for scheme in sorted(schemes, key=lambda s: (s != default, s)) for item in self._scheme(scheme)]
+        splits = tuple(split for split, _ in placed)
+        for split, place in placed:
+            for row, _, problem in wrong_split_ids(split, splits, self._manifest, self._draft.attribute, self._engine):
+                raise DataError(f"{place(row)}: {problem}")
+        return splits
+
+    def _scheme(self, scheme: str) -> Iterator[Placed]:
+        folder = f"split/{scheme}"
+        files = sorted(self._tree.under(folder), key=lambda file: _rank(file.rpartition("/")[2].partition(".")[0]))
+        if "split_dict.pt" in files:
+            file = f"{folder}/split_dict.pt"
+            for name, value in _mapping(self._load(file), file).items():
+                yield from self._from_pickle(scheme, name, value, file)
+            return
+        for file in files:
+            node_type, _, name = file.rpartition("/")
+            if name.endswith(".pt") and not node_type:
+                yield from self._from_pickle(scheme, name[:-3], self._load(f"{folder}/{file}"), f"{folder}/{file}")
+            elif name.endswith(".csv.gz") and not name.startswith("nodetype-has-"):
+                yield self._from_csv(scheme, name.removesuffix(".csv.gz"), node_type or None, f"{folder}/{file}")
+
+    def _from_csv(self, scheme: str, name: str, node_type: str | None, file: str) -> Placed:
+        table = CsvTable(self._tree, file, self._engine)
+        writer = self._draft.split_column(scheme, name, node_type, Encoding("dense", "int64"))
+        for ids in table.ids():
+            writer.append(pack(ids))
+        split = Split(scheme=scheme, name=name, field=node_type, ids=self._ids(node_type, ()), column=writer.close())
+        return split, table.place
+
+    def _from_pickle(self, scheme: str, name: str, value: Any, file: str) -> Iterator[Placed]:
+        fields: Mapping[Any, Any] = _mapping(value, file) if isinstance(value, Mapping) else {None: value}
+        for field, item in fields.items():
+            where = f"{file}: {field or name}"
+            values, ids = as_values(item, where), self._ids(field, fields)
+            if not isinstance(values, np.ndarray) or not values.ndim:
+                raise DataError(f"{where} is not an array with rows.")
+            if ids and ids.space != "none":
+                if values.size and values.dtype.kind not in "iu":
+                    raise DataError(f"{where} has dtype {values.dtype}; expected integer ids.")
+                values = values.astype(np.int64, copy=False)
+            yield self._draft.put_split(scheme, name, field, ids, values), partial("{}, row {}".format, where)
+
+    def _load(self, file: str) -> Any:
+        return load_pickle(self._tree.on_disk(file, self._draft.scratch), file)
+
+    def _ids(self, field: str | None, siblings: Any) -> Ids | None:
+        types = list(self._manifest.nodes)
+        if field is None and self._of_graphs:
+            return Ids(space="graphs")
+        if field in types and types != [NODE]:
+            return Ids(space="nodes", node_type=field)
+        if field in _NODE_FIELDS and (type_field := f"{field.removesuffix('_neg')}_type") in siblings:
+            return Ids(space="nodes", type_field=type_field)
+        if field in (None, *_NODE_FIELDS) and len(types) == 1:
+            return Ids(space="nodes", node_type=types[0])
+        return Ids(space="none") if field in _OTHER_FIELDS else None
+
+
+def _rank(name: str) -> int:
+    return _USUAL_ORDER.index(name) if name in _USUAL_ORDER else len(_USUAL_ORDER)
+
+
+def _mapping(value: Any, file: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise DataError(f"{file} should hold a mapping from names to arrays.")
+    return value

@@ -1,0 +1,151 @@
+"""The files of an OGB dataset, by their path within it, whether in a folder or in a zip archive."""
+
+import io
+import shutil
+import struct
+import uuid
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from gprep.errors import DataError
+from gprep.storage.space import require_space
+from gprep.units import format_size
+
+FOLDERS = ("raw", "split", "mapping")
+# No file may inflate past both of these.
+ALWAYS_ALLOWED = 256 << 20
+MAX_EXPANSION = 100
+
+
+class Tree:
+    """`sizes` lists the files. `limit` is the most bytes that any of them may inflate to."""
+
+    def __init__(self, path: Path, sizes: dict[str, int], stored_bytes: int) -> None:
+        self.path, self.sizes = path, sizes
+        self.limit = max(ALWAYS_ALLOWED, MAX_EXPANSION * stored_bytes)
+
+    def open(self, name: str) -> IO[bytes]:
+        raise NotImplementedError
+
+    def on_disk(self, name: str, scratch: Path) -> Path:
+        """The file where it can be read in any order: in place, or unpacked into `scratch`."""
+        raise NotImplementedError
+
+    def check_unread(self) -> None:
+        """Fail if a file that was never opened is known to be damaged."""
+
+    def under(self, folder: str) -> list[str]:
+        """The paths, relative to `folder`, of the files below it."""
+        return sorted(name[len(folder) + 1 :] for name in self.sizes if name.startswith(f"{folder}/"))
+
+    def need(self, name: str) -> str:
+        if name not in self.sizes:
+            raise DataError(f"{self.path} has no {name}, which OGB's layout requires.")
+        return name
+
+    def too_large(self, name: str) -> DataError:
+        return DataError(
+            f"{name} expands past {format_size(self.limit)}. The limit is {MAX_EXPANSION} times the size of the "
+            f"archive or folder, or {format_size(ALWAYS_ALLOWED)} if that is more."
+        )
+
+
+class FolderTree(Tree):
+    def __init__(self, path: Path) -> None:
+        files = {file.relative_to(path).as_posix(): file.stat().st_size for file in dataset_files(path)}
+        super().__init__(path, files, sum(files.values()))
+
+    def open(self, name: str) -> IO[bytes]:
+        return (self.path / name).open("rb")
+
+    def on_disk(self, name: str, scratch: Path) -> Path:
+        return self.path / name
+
+
+class ZipTree(Tree):
+    """The dataset in an archive or, given the `outer` tree that holds it under `label`, the arrays of an npz."""
+
+    def __init__(self, path: Path, outer: Tree | None = None, label: str = "") -> None:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                infos = [info for info in archive.infolist() if not info.is_dir()]
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error, OverflowError) as error:
+            with path.open("rb") as file:
+                raise DataError(
+                    f"{label or path} {what_instead(file.read(200), f'a zip archive ({error})')}"
+                ) from error
+        for info in infos:
+            parts = PurePosixPath(info.filename.replace("\\", "/")).parts
+            if not parts or parts[0] == "/" or ".." in parts:
+                raise DataError(f"{label or path} has a member, {info.filename!r}, that lies outside its folder.")
+        infos = [info for info in infos if not _is_litter(PurePosixPath(info.filename))]
+        top = "" if outer else _top([info.filename for info in infos], path)
+        self._infos = {info.filename.removeprefix(top): info for info in infos if info.filename.startswith(top)}
+        self._unread, self._prefix = set(self._infos), f"{label}: " if label else ""
+        super().__init__(path, {name: info.file_size for name, info in self._infos.items()}, path.stat().st_size)
+        self.limit = outer.limit if outer else self.limit
+        for name, size in self.sizes.items():
+            if size > self.limit:
+                raise self.too_large(self._prefix + name)
+
+    def open(self, name: str) -> IO[bytes]:
+        from gprep.sources.ogb.zip_member import ZipMember
+
+        self._unread.discard(name)
+        return io.BufferedReader(ZipMember(self.path, self._infos[name], self._prefix + name))
+
+    def on_disk(self, name: str, scratch: Path) -> Path:
+        require_space(scratch, self.sizes[name], f"Unpacking {name}")
+        copy = scratch / uuid.uuid4().hex
+        with self.open(name) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target, 1 << 20)
+        return copy
+
+    def check_unread(self) -> None:
+        for name in sorted(self._unread):
+            with self.open(name) as stream:
+                while stream.read(1 << 20):
+                    pass
+
+
+def open_tree(path: Path) -> Tree:
+    if not path.is_dir():
+        return ZipTree(path)
+    top = dataset_folder(path)
+    if top is None:
+        raise DataError(f"{path} is not an OGB dataset: it has no raw/ folder.")
+    return FolderTree(top)
+
+
+def dataset_folder(path: Path) -> Path | None:
+    """`path` if it has OGB's layout, or the one folder in it that has."""
+    found = [path / "raw"] if (path / "raw").is_dir() else list(path.glob("*/raw"))
+    return found[0].parent if len(found) == 1 else None
+
+
+def dataset_files(folder: Path) -> list[Path]:
+    """The files of an OGB folder that gprep reads. OGB's own cache, processed/, is not among them."""
+    files = (file for name in FOLDERS for file in (folder / name).rglob("*"))
+    return sorted(file for file in files if file.is_file() and not _is_litter(file.relative_to(folder)))
+
+
+def what_instead(start: bytes, expected: str) -> str:
+    """What a file that begins with `start` is, given that it is not what was `expected`."""
+    if start.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the data. Run `git lfs pull` where it came from."
+    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "is a web page, not the data. Download it again."
+    return f"is not {expected}."
+
+
+def _top(names: list[str], archive: Path) -> str:
+    tops = {f"/{name}".partition("/raw/")[0] for name in names if "/raw/" in f"/{name}"}
+    if len(tops) != 1:
+        raise DataError(f"{archive} is not an OGB archive: it has {len(tops)} raw/ folders; expected one.")
+    return f"{tops.pop()}/".lstrip("/")
+
+
+def _is_litter(path: PurePosixPath | Path) -> bool:
+    """Whether a file manager, an editor or a notebook left the file."""
+    return any(part == "__MACOSX" or (part.startswith(".") and part != ".") for part in path.parts)

@@ -1,0 +1,1 @@
+"""What `validate` looks for: broken rules, and facts that are worth knowing."""

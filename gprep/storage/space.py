@@ -1,0 +1,20 @@
+"""Knowing that the disk is too small before the work starts."""
+
+import shutil
+from pathlib import Path
+
+from gprep.errors import GprepError
+from gprep.units import format_size
+
+
+def free_space(path: Path) -> int:
+    """Free bytes where `path` is, or would be."""
+    return shutil.disk_usage(next(folder for folder in (path, *path.absolute().parents) if folder.exists())).free
+
+
+def require_space(path: Path, needed: float, work: str) -> None:
+    if needed > (free := free_space(path)):
+        raise GprepError(
+            f"{work} needs at least {format_size(needed)} of disk space, but only {format_size(free)} is free at "
+            f"{path}. Free some with `gprep clean`, or choose another --root."
+        )
