@@ -116,7 +116,7 @@ def _index_array(ids: Any) -> np.ndarray:
     ids = np.asarray(ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise DataError(f"The matrix has indices of dtype {ids.dtype}; they must be integers.")
-    return np.require(ids, np.int32 if ids.dtype == np.int32 else np.int64, "CA")
+    return np.require(ids, np.int32 if ids.dtype == np.int32 else np.int64, ["C", "A"])
 
 
 def _first(mask: Any) -> int:

@@ -10,14 +10,9 @@ from torch import Tensor
 
 from gprep.aggregate.adjacency import Structure, check_structure
 from gprep.errors import UsageError
-from gprep.kernels.cuda.spmm_plan import Plan
+from gprep.kernels.spmm_dtypes import accumulator
 from gprep.model.indexing import index_dtype
 from gprep.optional import require
-
-
-def accumulator(dtype: torch.dtype) -> torch.dtype:
-    """The dtype of weights and running totals for features of `dtype`."""
-    return torch.float64 if dtype == torch.float64 else torch.float32
 
 
 def backend_for(structure: Structure, device: torch.device) -> "Backend":
@@ -83,8 +78,8 @@ class NumbaBackend(Backend):
         return _tensor(out)
 
     def weight_grad(self, x: Tensor, grad: Tensor, winners: Tensor | None, threads: int) -> Tensor:
-        arguments = _wide_array(x), _wide_array(grad), _array(winners), threads
-        return _tensor(self._backward.weight_grad(*self._arrays, *arguments))
+        arguments = *self._arrays, _wide_array(x), _wide_array(grad), _array(winners), threads
+        return _tensor(self._backward.weight_grad(*arguments))
 
     @cached_property
     def _transposed(self) -> Any:
@@ -102,12 +97,12 @@ class TritonBackend(Backend):
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
         require("triton", "cuda")
-        from gprep.kernels.cuda import spmm
+        from gprep.kernels.cuda import spmm, spmm_plan
 
         super().__init__(structure, device)
         self._kernels = spmm
         indptr, indices = (ids.to(device, copy=True) for ids in (structure.indptr, structure.indices))
-        self._plan = Plan(indptr, indices, structure.shape[1])
+        self._plan = spmm_plan.Plan(indptr, indices, structure.shape[1])
         self.indptr = self._plan.indptr
 
     def multiply(

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from gprep.aggregate.adjacency import Structure, check_structure
-from gprep.aggregate.backends import Backend, accumulator, backend_for
-from gprep.kernels.cuda.spmm_plan import index_dtype
+from gprep.aggregate.backends import Backend, backend_for
+from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 
 _backends: WeakKeyDictionary[torch.UntypedStorage, dict[tuple[Any, ...], Backend]] = WeakKeyDictionary()
 
@@ -95,7 +95,7 @@ def _(*arguments: Any) -> tuple[Tensor, Tensor]:
     _, _, indices, _, x, _, _, _, num_rows, with_winners = arguments
     out = x.new_empty((num_rows, x.shape[1]))
     if with_winners:
-        return out, torch.empty_like(out, dtype=index_dtype(indices.numel()))
+        return out, torch.empty_like(out, dtype=id_dtype(indices.numel()))
     return out, x.new_empty(0, dtype=torch.int32)
 
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from gprep.aggregate import ops
 from gprep.aggregate.adjacency import Structure, remembered, structure_of, values_of
-from gprep.aggregate.backends import accumulator
 from gprep.aggregate.operands import check_features, check_weight
 from gprep.errors import UsageError
+from gprep.kernels.spmm_dtypes import accumulator
 from gprep.model.csr import CSR
 
 
@@ -80,7 +80,7 @@ def _weight_tensor(weight: Any, num_entries: int) -> Tensor:
 
 def _from_numpy(array: np.ndarray) -> Tensor:
     """Shares memory, unless torch cannot: if the array is read-only, reversed or of the other byte order."""
-    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW"))
+    return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
 
 
 def _name(dtype: torch.dtype) -> str:

@@ -1,9 +1,12 @@
 """The layout that the GPU kernels work on, and their compilation. tests/aggregate checks their results."""
 
+import numpy as np
 import torch
 
-from gprep.kernels.cuda import spmm, spmm_plan
+import gprep
+from gprep.kernels.cuda import spmm, spmm_locality, spmm_plan
 from tests.support.sm90 import compile_for_sm90
+from tests.support.spmm import assert_close, by_loop, normal
 
 KERNELS = "gprep.kernels.cuda.spmm_kernels"
 DTYPES = {"fp32": torch.float32, "fp64": torch.float64, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -51,3 +54,28 @@ def test_the_reduction_compiles_for_sm_90_with_wide_loads_and_no_atomics():
 def test_the_weights_gradient_compiles_for_sm_90():
     variants = variant("bf16", 300, out="*fp32"), variant("fp64", 3, winners="*i64")
     assert all(".target sm_90" in listing for listing in compile_for_sm90(f"{KERNELS}:dot_segments", *variants))
+
+
+def test_the_vote_compiles_for_sm_90():
+    pointers = {"indptr": "*i64", **dict.fromkeys(["indices", "previous", "labels"], "*i32")}
+    sizes = {"num_rows": "i32", "turn": "i32", "ROWS": spmm_locality.ROWS, "VOTERS": spmm_locality.VOTERS}
+    assert ".target sm_90" in compile_for_sm90("gprep.kernels.cuda.spmm_locality:vote", pointers | sizes)[0]
+
+
+def test_rows_are_taken_by_community_with_the_same_result(monkeypatch):
+    rng, device = np.random.default_rng(0), "cuda" if torch.cuda.is_available() else "cpu"
+    members = rng.permutation(90).reshape(3, 30)  # The nodes from 90 on have no edges.
+    inside = members[np.arange(3).repeat(600), rng.integers(0, 30, (2, 1800))]
+    adj = gprep.Graph(93, np.hstack([inside, rng.integers(0, 90, (2, 200))])).csr()
+    indptr, indices = (torch.tensor(ids, device=device) for ids in (adj.indptr, adj.indices))
+
+    order = spmm_locality.community_order(indptr.long(), indices).tolist()
+    assert sorted(order) == [*range(93)]
+    assert {frozenset(order[first : first + 30]) for first in (0, 30, 60)} == set(map(frozenset, members.tolist()))
+
+    monkeypatch.setattr(spmm_plan, "MIN_LENGTH", 8)
+    x = normal(93, 4, device=device)
+    plain = spmm.multiply(spmm_plan.Plan(indptr, indices, 93), x, None, "mean")[0]
+    monkeypatch.setattr(spmm_plan, "MIN_ORDERED", 0)
+    assert torch.equal(spmm.multiply(spmm_plan.Plan(indptr, indices, 93), x, None, "mean")[0], plain)
+    assert_close(plain, by_loop(adj, x, "mean"))

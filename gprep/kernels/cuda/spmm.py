@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
-from gprep.kernels.cuda.spmm_plan import Plan, index_dtype
+from gprep.kernels.cuda.spmm_plan import Plan
+from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 
 MAX_FEATURES = 128
 WARPS = 2
@@ -27,9 +28,9 @@ def multiply(
     `weight` is float64 if `x` is, else float32. With `only`, which is (winners, origins), entry k counts just for the
     features where `winners[indices[k]]` is `origins[k]`.
     """
-    width, real, indices = x.shape[1], _real(x), plan.indices
+    width, real, indices = x.shape[1], accumulator(x.dtype), plan.indices
     out = x.new_empty((plan.num_rows, width))
-    winners = torch.empty_like(out, dtype=index_dtype(len(indices))) if with_winners else None
+    winners = torch.empty_like(out, dtype=id_dtype(len(indices))) if with_winners else None
     x_winners, origins = only or (None, None)
     for segments, num_partials in plan.levels if width else ():
         partials = x.new_empty((num_partials, width), dtype=real)
@@ -48,17 +49,13 @@ def multiply(
 
 def weight_grad(plan: Plan, x: Tensor, grad: Tensor, winners: Tensor | None) -> Tensor:
     """For each entry, `grad[row] @ x[column]`; with `winners`, only over the features that the entry won."""
-    out = x.new_zeros(len(plan.indices), dtype=_real(x))
+    out = x.new_zeros(len(plan.indices), dtype=accumulator(x.dtype))
     if len(out) and x.shape[1]:
         segments, shape = plan.levels[0].segments, _tile_shape(x)
         programs = -(-len(segments) // shape["SEGMENTS"])
         with torch.cuda.device_of(x):
             dot_segments[(programs,)](segments, len(segments), plan.indices, x, grad, winners, out, **shape)
     return out
-
-
-def _real(x: Tensor) -> torch.dtype:
-    return torch.float64 if x.dtype == torch.float64 else torch.float32
 
 
 def _tile_shape(x: Tensor) -> dict[str, int]:

@@ -10,7 +10,9 @@ import triton.language as tl
 
 
 @triton.jit
-def _load_segments(segments, num_segments, block, SEGMENTS: tl.constexpr):
+def _load_segments(
+    segments: tl.tensor, num_segments: tl.tensor, block: tl.tensor, SEGMENTS: tl.constexpr
+) -> tuple[tl.tensor, ...]:
     """Each field as a column. Places past the last segment have a length of 0 and are not `live`."""
     ids = block * SEGMENTS + tl.arange(0, SEGMENTS)[:, None]
     live = ids < num_segments
@@ -19,26 +21,26 @@ def _load_segments(segments, num_segments, block, SEGMENTS: tl.constexpr):
     return live, start, length, tl.load(fields + 2, live, 0), tl.load(fields + 3, live, 0)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["num_segments"])
 def reduce_segments(
-    segments,
-    num_segments,
-    indptr,
-    indices,  # None above the first level, where entry k is row k of x.
-    x,
-    weight,  # May be None.
-    x_winners,  # Without `origins`, the winners that come with the rows of x, which are partial results.
-    origins,  # With these, an entry counts only where its origin is in `x_winners`: the gradient of min and max.
-    out,
-    winners,  # May be None.
-    partials,
-    partial_winners,
+    segments: tl.tensor,
+    num_segments: tl.tensor,
+    indptr: tl.tensor,
+    indices: tl.tensor,  # None above the first level, where entry k is row k of x.
+    x: tl.tensor,
+    weight: tl.tensor,  # May be None.
+    x_winners: tl.tensor,  # Without `origins`, the winners that come with the rows of x, which are partial results.
+    origins: tl.tensor,  # For the gradient of min and max: an entry counts only where its origin is in `x_winners`.
+    out: tl.tensor,
+    winners: tl.tensor,  # May be None.
+    partials: tl.tensor,
+    partial_winners: tl.tensor,
     REDUCE: tl.constexpr,
     WIDTH: tl.constexpr,
     SEGMENTS: tl.constexpr,
     FEATURES: tl.constexpr,
     UNROLL: tl.constexpr,
-):
+) -> None:
     blocks: tl.constexpr = (WIDTH + FEATURES - 1) // FEATURES
     program = tl.program_id(0).to(tl.int64)
     live, start, length, row, slot = _load_segments(segments, num_segments, program // blocks, SEGMENTS)
@@ -93,19 +95,19 @@ def reduce_segments(
         tl.store(winners + row * WIDTH + features, winner, is_whole)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["num_segments"])
 def dot_segments(
-    segments,
-    num_segments,
-    indices,
-    x,
-    grad,
-    winners,  # May be None.
-    out,
+    segments: tl.tensor,
+    num_segments: tl.tensor,
+    indices: tl.tensor,
+    x: tl.tensor,
+    grad: tl.tensor,
+    winners: tl.tensor,  # May be None.
+    out: tl.tensor,
     WIDTH: tl.constexpr,
     SEGMENTS: tl.constexpr,
     FEATURES: tl.constexpr,
-):
+) -> None:
     """For each entry, `grad[row] @ x[column]`; with `winners`, only over the features that the entry won."""
     _, start, length, row, _ = _load_segments(segments, num_segments, tl.program_id(0).to(tl.int64), SEGMENTS)
     real: tl.constexpr = out.dtype.element_ty

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gprep.kernels.cuda.spmm_locality import community_order
+from gprep.kernels.spmm_dtypes import id_dtype
 from gprep.model.indexing import INT32_LIMIT
 
 # Segments are as long as still gives this many, which fill a GPU, within these bounds.
@@ -17,6 +19,8 @@ MIN_SEGMENTS = 1 << 15
 MIN_LENGTH, MAX_LENGTH = 32, 512
 # A program takes segments of like length, so they are sorted; but only this many at a time, to keep their locality.
 SORT_WINDOW = 1 << 13
+# With fewer columns than this, features of a usual width fit in the cache whatever the order of the rows.
+MIN_ORDERED = 1 << 17
 
 
 class Level(NamedTuple):
@@ -30,13 +34,18 @@ class Plan:
     """Takes over the arrays of a valid matrix. Nobody else may hold them, since the kernels trust every index."""
 
     def __init__(self, indptr: Tensor, indices: Tensor, num_columns: int) -> None:
-        self.indptr, self.indices = indptr.long(), indices.to(index_dtype(num_columns))
+        self.indptr, self.indices = indptr.long(), indices.to(id_dtype(num_columns))
         self.num_rows, self.num_columns = len(indptr) - 1, num_columns
         length = min(max(len(indices) // MIN_SEGMENTS, MIN_LENGTH), MAX_LENGTH)
         self.levels = []
-        rows, counts = torch.arange(self.num_rows, device=indptr.device), self.indptr.diff()
+        if self.num_rows == num_columns >= MIN_ORDERED:
+            rows = community_order(self.indptr, self.indices)
+        else:
+            rows = torch.arange(self.num_rows, device=indptr.device)
+        firsts, counts = self.indptr[rows], self.indptr.diff()[rows]
         while len(rows):
-            level, rows, counts = _cut(rows, counts, length)
+            level, rows, counts = _cut(rows, firsts, counts, length)
+            firsts = counts.cumsum(0) - counts
             self.levels.append(level)
 
     @cached_property
@@ -45,20 +54,16 @@ class Plan:
         columns, origins = torch.sort(self.indices, stable=True)
         indptr = torch.searchsorted(columns, torch.arange(self.num_columns + 1, device=columns.device).to(columns))
         rows = torch.searchsorted(self.indptr, origins, right=True, out_int32=self.num_rows <= INT32_LIMIT) - 1
-        return Plan(indptr, rows, self.num_rows), origins.to(index_dtype(len(origins)))
+        return Plan(indptr, rows, self.num_rows), origins.to(id_dtype(len(origins)))
 
 
-def index_dtype(largest: int) -> torch.dtype:
-    return torch.int32 if largest <= INT32_LIMIT else torch.int64
-
-
-def _cut(rows: Tensor, counts: Tensor, length: int) -> tuple[Level, Tensor, Tensor]:
-    """The level for `rows` with `counts` entries, then the rows that it cuts and their numbers of partial results."""
+def _cut(rows: Tensor, firsts: Tensor, counts: Tensor, length: int) -> tuple[Level, Tensor, Tensor]:
+    """The level for `rows` with `counts` entries from `firsts` on, then the rows that it cuts and into how many."""
     pieces = ((counts + length - 1) // length).clamp(min=1)
     owners = torch.repeat_interleave(pieces)
     position = torch.arange(len(owners), device=rows.device)
     before = (position - (pieces.cumsum(0) - pieces)[owners]) * length
-    starts = (counts.cumsum(0) - counts)[owners] + before
+    starts = firsts[owners] + before
     lengths = (counts[owners] - before).clamp(max=length)
     is_cut = pieces > 1
     partial = is_cut[owners]
