@@ -1,7 +1,7 @@
 """Checking and timing SpMM beside its peers."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +14,16 @@ from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case, Contender
 from gprep.bench.spmm_matrix import choose_edges, count_duplicates, feature_width, matrix_of
 from gprep.bench.spmm_memory import require_free
 from gprep.bench.spmm_reference import TOLERANCE, Reference
-from gprep.bench.timing import measure, once
+from gprep.bench.timing import Timing, measure, once
 from gprep.engine.limits import available_threads
 from gprep.errors import GprepError
 from gprep.kernels.device import resolve_device
 from gprep.model.csr import CSR
 from gprep.progress import log
 from gprep.storage.dataset import Dataset
+
+# For calls that take this long, the one that is checked is warm-up enough.
+_SLOW_SECONDS = 1.0
 
 
 @dataclass
@@ -120,10 +123,17 @@ def _run(contender: Contender, case: Case, reference: Reference, grad: Tensor | 
     del outputs
     if error > TOLERANCE[x.dtype]:
         return Result(contender.name, f"wrong result: off by {error:.1e}, over {TOLERANCE[x.dtype]:.0e}", error)
-    timing = measure(lambda: step(grad), device, repeat)
+    timing = _time(lambda: step(grad), device, repeat)
     setup = building + max(first_call - timing.median, 0)
     rate = _traffic(case.adj, x) * (1 + case.backward) / timing.median / 1e9
     return Result(contender.name, None, error, setup, timing.median, timing.spread, rate)
+
+
+def _time(work: Callable[[], object], device: torch.device, repeat: int) -> Timing:
+    first = once(work, device)[1]
+    if first < _SLOW_SECONDS:
+        return measure(work, device, repeat)
+    return Timing((first, *(once(work, device)[1] for _ in range(repeat - 1))))
 
 
 def _traffic(adj: CSR, x: Tensor) -> int:

@@ -10,11 +10,9 @@ import torch
 
 import gprep
 from gprep.aggregate import ops
-from tests.support.spmm import REDUCTIONS, as_torch, assert_close, by_loop, matrix, normal
+from tests.support.spmm import DEVICES, REDUCTIONS, as_torch, assert_close, by_loop, matrix, normal
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
-
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 @pytest.fixture(autouse=True)

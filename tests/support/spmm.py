@@ -1,10 +1,12 @@
 """Matrices for SpMM tests, and references that share no code with gprep's kernels."""
 
 import numpy as np
+import pytest
 import torch
 
 import gprep
 
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 REDUCTIONS = ["sum", "mean", "min", "max"]
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
