@@ -35,8 +35,7 @@ def is_text(array: Any) -> bool:
 
 def shareable(array: np.ndarray) -> np.ndarray:
     """`array`, or a copy if a framework could not take it as it is. Writing to read-only memory kills a process."""
-    flags = array.flags
-    return array if flags.writeable and flags.c_contiguous and flags.aligned else array.copy()
+    return array if array.flags.carray and min(array.strides, default=0) >= 0 else array.copy()
 
 
 def one_width(csr: CSR) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,11 @@ def graph(source: Graph) -> Any:
         for name, value in attributes.items():
             if group is None and batch is None and not isinstance(value, str | list):
                 value = as_rows(as_row(value, f"The graph attribute {name!r}"))
-            stores[group][keys[group][name]] = _label(values(value)) if name == "label" else values(value)
+            value = values(value)
+            if isinstance(value, list) and batch is not None and group is not None:
+                # PyG does not join lists: it keeps one for each graph.
+                value = [value[start:stop] for start, stop in pairwise(batch[group].ptr.tolist())]
+            stores[group][keys[group][name]] = _label(value) if name == "label" else value
     for name, nodes in source._nodes.items():
         stores[name]["num_nodes"] = nodes.num_nodes
     for edge_type, edges in source._edges.items():
@@ -98,7 +103,7 @@ def _empty_batch(kind: Any) -> Any:
 
 def _mark_graphs(data: Any, stores: dict[Any, Any], keys: dict[Any, Any], batch: Batch, typed: bool) -> None:
     """Record where each graph lies, as `Batch.from_data_list` does, so that `to_data_list` works."""
-    ptr = {name: tensors.ids(rows.ptr) for name, rows in (batch._nodes | batch._edges).items()}
+    ptr: dict[Group, Any] = {name: tensors.ids(rows.ptr) for name, rows in (batch._nodes | batch._edges).items()}
     ptr[None] = torch.arange(batch.num_graphs + 1)
     unchanged = torch.zeros(batch.num_graphs, dtype=torch.int64)
     slices: dict[Any, Any] = {}

@@ -1,5 +1,6 @@
 """TensorFlow tensors. A converted graph is a nested structure, so it can be an argument of a `tf.function`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,9 @@ class TensorflowGraph(Graph):
 
 
 class TensorflowBatch(TensorflowGraph, Batch):
-    pass
+    def __iter__(self) -> Iterator[Any]:
+        """The tensors. `tf.data` compares structures by iterating over them, and not by `__tf_flatten__`."""
+        return iter(tree.flatten(self)[0])
 
 
 def graph(source: Graph) -> Graph:

@@ -40,19 +40,23 @@ def adjacency(csr: CSR) -> torch.Tensor:
 
 def values(value: Any) -> Any:
     """A tensor, except for text."""
-    if type(value) is not np.ndarray:
-        if torch.is_tensor(value):
-            return value
-        value = numpy.values(value)
-        if isinstance(value, Sparse):
-            return _sparse_tensor(value)
-    return value if numpy.is_text(value) else _tensor(numpy.values(value))
+    # Every array of every batch comes this way, so the usual case goes first.
+    if type(value) is np.ndarray and value.flags.behaved:
+        try:
+            return torch.from_numpy(value)
+        except (TypeError, ValueError):  # Text, negative strides or a foreign byte order.
+            pass
+    if torch.is_tensor(value):
+        return value
+    array = numpy.values(value)
+    if isinstance(array, Sparse):
+        return _sparse_tensor(array)
+    return array if numpy.is_text(array) else _tensor(array)
 
 
 def ids(value: Any) -> torch.Tensor:
-    if type(value) is np.ndarray and value.dtype.type is np.int64:
-        return _tensor(value)
-    return values(value).long()
+    tensor = values(value)
+    return tensor if tensor.dtype is torch.int64 else tensor.long()
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:

@@ -31,7 +31,6 @@ class BatchEdges(Edges):
         self, edge_index: Any, sizes: tuple[int, int], edge: Attributes[Any], ptr: Any, mask: Any = None
     ) -> None:
         self.edge_index, self.sizes, self.edge, self.ptr, self.mask = edge_index, sizes, edge, ptr, mask
-        self.num_edges = edge_index.shape[1]
 
 
 class Batch(Graph):
@@ -109,6 +108,7 @@ class Batch(Graph):
             firsts[name] = low = ptr.item(0)
             high = ptr.item(-1)
             nodes[name] = BatchNodes(high - low, select(joined.node, slice(low, high)), ptr - low)
+            nodes[name].batch = joined.batch[low:high] - start
         for edge_type, joined in self._edges.items():
             ptr, (source, _, target) = joined.ptr[start : stop + 1], edge_type
             rows = slice(ptr.item(0), ptr.item(-1))

@@ -10,7 +10,8 @@ from gprep.errors import DataError, UsageError, unknown
 from gprep.model.csr import CSR, compress
 from gprep.model.edge_index import as_edge_index
 from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Group, Side, describe
-from gprep.model.values import as_row, as_values, mapped
+from gprep.model.sparse import Sparse
+from gprep.model.values import as_row, as_values, check_sparse, mapped
 
 
 class Nodes:
@@ -26,9 +27,12 @@ class Edges:
 
     def __init__(self, edge_index: np.ndarray, sizes: tuple[int, int], edge: Attributes[Any]) -> None:
         self.edge_index = edge_index
-        self.num_edges: int = edge_index.shape[1]
         self.sizes = sizes
         self.edge = edge
+
+    @property
+    def num_edges(self) -> int:
+        return self.edge_index.shape[1]
 
     def csr(self, rows: Side | None = None) -> CSR:
         edge_index = np.asarray(as_values(self.edge_index, "edge_index"))
@@ -60,6 +64,8 @@ class Graph:
         graph: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(num_nodes, Mapping):
+            if isinstance(edge_index, Mapping):
+                raise DataError("edge_index is keyed by edge type, so num_nodes must be keyed by node type.")
             num_nodes, edge_index = {NODE: num_nodes}, {EDGE: edge_index}
             node, edge = {NODE: node or {}}, {EDGE: edge or {}}
         if not isinstance(edge_index, Mapping | None):
@@ -186,7 +192,7 @@ def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes
     if missing := [end for end in name[::2] if end not in nodes]:
         raise DataError(f"The edge type {name} needs a count of {missing[0]!r} nodes in num_nodes.")
     sizes = nodes[name[0]].num_nodes, nodes[name[2]].num_nodes
-    ids = as_edge_index(edge_index, sizes, "edge_index" if name == EDGE else f"edge_index of {name}")
+    ids = as_edge_index(edge_index, sizes, name)
     return Edges(ids, sizes, check_attributes(attributes, describe(name), ids.shape[1]))
 
 
@@ -197,7 +203,8 @@ def check_attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> 
         what = f"The {owner} attribute {name!r}"
         if not isinstance(name, str):
             raise DataError(f"{what} needs a string as its name.")
-        attributes[name] = values = as_row(value, what) if rows is None else as_values(value, what)
+        values = as_row(value, what) if rows is None else as_values(value, what)
+        attributes[name] = check_sparse(values, what) if isinstance(values, Sparse) else values
         if rows is not None and values.shape[:1] != (rows,):
             raise DataError(f"{what} has shape {values.shape}; expected {rows} rows, one for each {owner}.")
     return attributes

@@ -107,7 +107,10 @@ def _pack_text(rows: list) -> Packed:
         if any("\0" in item for row in rows for item in row):
             raise DataError("A list of strings holds a NUL character, which the format uses to end an item.")
         kind, rows = "string_list", ["".join(f"{item}\0" for item in row) for row in rows]
-    encoded = [row.encode() for row in rows]
+    try:
+        encoded = [row.encode() for row in rows]
+    except UnicodeEncodeError as error:
+        raise DataError(f"The text {error.object!r} is not valid Unicode. Decode it with its real encoding.") from error
     data = np.frombuffer(b"".join(encoded), np.uint8)
     return Packed(Encoding(kind, "object"), {"bytes": data}, offsets_of([len(row) for row in encoded]))
 

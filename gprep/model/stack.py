@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gprep.errors import DataError, UsageError
+from gprep.model.edge_index import as_edge_index
 from gprep.model.graph import Graph, check_attributes
 from gprep.model.indexing import offsets_of
 from gprep.model.names import EdgeType, Group, describe
@@ -60,19 +61,19 @@ class _Pile:
         self._limit = limit or 0
 
     def add(self, graph: Graph) -> dict[Group, dict[str, Packed]]:
+        """The graph is checked again, since it may have been changed or converted after it was made."""
         graph._require_whole()
         columns: dict[Group, dict[str, Packed]] = {}
         for group, count, attributes in graph._groups():
             self.counts[group].append(1 if count is None else count)
             columns[group] = {}
-            # Attributes may have been set since the graph was made.
             for name, values in check_attributes(attributes, describe(group), count).items():
                 rows = pack(as_rows(values) if count is None else values)
                 arrays = {component: self._held(array) for component, array in rows.arrays.items()}
                 columns[group][name] = Packed(rows.encoding, arrays, rows.offsets)
                 self.nbytes += 0 if rows.offsets is None else rows.offsets.nbytes
         for edge_type, edges in graph._edges.items():
-            self._edges[edge_type].append(self._held(edges.edge_index))
+            self._edges[edge_type].append(self._held(as_edge_index(edges.edge_index, edges.sizes, edge_type)))
         self._columns.append(columns)
         self.nbytes += _ARRAY_BYTES
         return columns

@@ -1,5 +1,6 @@
 """Users' values, from any framework, as the arrays that a Graph holds."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ def as_values(value: Any, what: str) -> Values:
         return _from_jax(value)
     if hasattr(kind, "dense_shape"):
         return _from_entries(value.indices.numpy().T, value.values.numpy(), value.dense_shape.numpy(), "coo")
-    if getattr(getattr(value, "dtype", None), "as_numpy_dtype", None) is np.object_:
+    if getattr(getattr(value, "dtype", None), "as_numpy_dtype", None) in (object, np.object_):
         return _objects(_decoded(value.to_list() if hasattr(value, "to_list") else np.asarray(value).tolist()))
     if hasattr(kind, "detach"):
         value = _from_torch(value.detach().cpu())
@@ -53,6 +54,26 @@ def as_values(value: Any, what: str) -> Values:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise DataError(f"{what} has dtype {array.dtype}; expected booleans, integers, floats or text.")
     return array.astype(array.dtype.name, copy=False)  # In the machine's byte order.
+
+
+def check_sparse(sparse: Sparse, what: str) -> Sparse:
+    """`sparse` with its entries in order. One that was built by hand, or by torch, may break any rule."""
+    coords, data = np.asarray(sparse.coords), np.asarray(as_values(sparse.data, what))
+    expected = (len(sparse.shape), data.size)
+    if not sparse.shape or data.ndim != 1 or coords.shape != expected or (data.size and coords.dtype.kind not in "iu"):
+        raise DataError(
+            f"{what} has {coords.dtype} coords of shape {coords.shape} and data of shape {data.shape}; "
+            f"expected integers of shape {expected} and data of shape ({data.size},), in one dimension or more."
+        )
+    if math.prod(sparse.shape[1:]) > np.iinfo(np.int64).max:
+        raise DataError(f"{what} has shape {sparse.shape}; a row's places must be countable in 64 bits.")
+    if (outside := ((coords.T < 0) | (sparse.shape <= coords.T)).any(axis=1)).any():
+        raise DataError(f"{what} has an entry at {coords.T[outside][0].tolist()}, outside its shape {sparse.shape}.")
+    coords = coords.astype(np.int64, copy=False)
+    steps = np.diff(coords)
+    if (steps[(steps != 0).argmax(axis=0), np.arange(steps.shape[1])] <= 0).any():
+        return _from_entries(coords, data, sparse.shape, sparse.layout)
+    return Sparse(coords, data, tuple(map(int, sparse.shape)), sparse.layout)
 
 
 def as_row(value: Any, what: str) -> Any:

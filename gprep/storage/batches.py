@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from gprep.storage.dataset import Dataset
 
 # A small batch costs more in NumPy calls than in copying, so a window of batches is read at once and then sliced.
-# The window stays in the CPU's cache until it is used.
-WINDOW_BYTES = 2 << 20
+WINDOW_BYTES = 4 << 20
+# A window needs an object for each graph, and 700 new objects would start Python's garbage collector.
+WINDOW_GRAPHS = 576
 LOOKAHEAD_GRAPHS = 1 << 13
 
 
@@ -35,6 +36,8 @@ class Batches:
         return len(self._offsets) - 1
 
     def __getitem__(self, step: int) -> Batch:
+        if not hasattr(step, "__index__"):
+            raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to ds.batches.")
         if not -len(self) <= step < len(self):
             raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
         start, stop = self._offsets[step % len(self) :][:2]
@@ -58,7 +61,8 @@ def windows(collection: Collection, ids: np.ndarray, offsets: np.ndarray) -> Ite
         spent = offsets_of(np.asarray(cost, np.int64))[bounds]
         first = 0
         while first < high - low:
-            last = max(int(spent.searchsorted(spent[first] + WINDOW_BYTES, "right")) - 1, first + 1)
+            fitting = int(spent.searchsorted(spent[first] + WINDOW_BYTES, "right")) - 1
+            last = max(min(fitting, first + WINDOW_GRAPHS // size), first + 1)
             graphs = slice(bounds[first], bounds[last])
             window = collection.batch({group: (a[graphs], b[graphs]) for group, (a, b) in ranges.items()})
             yield window, (bounds[first : last + 1] - bounds[first]).tolist()

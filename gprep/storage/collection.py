@@ -21,7 +21,7 @@ class Collection:
     """Every offset and id is checked as it is read, because frameworks trust them."""
 
     def __init__(self, folder: Folder, manifest: Manifest) -> None:
-        sets: dict[Group, Any] = {**manifest.nodes, **{edges.type: edges for edges in manifest.edges}}
+        sets: dict[Any, Any] = {**manifest.nodes, **{edges.type: edges for edges in manifest.edges}}
         self.num_graphs = manifest.num_graphs
         self.counts: dict[Group, int] = {group: rows.count for group, rows in sets.items()}
         self.columns = {
@@ -86,6 +86,8 @@ class _Column:
         return self.attribute.unpack(Packed(self.attribute.encoding, arrays, offsets))
 
     def join(self, runs: Runs) -> Values:
+        if self._dense:
+            return self._dense.join(runs)
         offsets = None
         if self._offsets:
             lengths, runs = self._offsets.join_offsets(runs, self._entries)
@@ -105,7 +107,7 @@ class _Ends:
     def __init__(self, folder: Folder, edges: EdgeSet) -> None:
         self._type, self._count = edges.type, edges.count
         self._rows = edges.order.rows if edges.order else None
-        arrays = {name: RunReader(ArrayReader(folder, array)) for name, array in edges.arrays.items()}
+        arrays = {name: RunReader(ArrayReader(folder, array), name == "indptr") for name, array in edges.arrays.items()}
         self._arrays: dict[Side, RunReader] = {
             side: arrays["indptr" if side == self._rows else "indices" if self._rows else side] for side in SIDES
         }
@@ -133,12 +135,7 @@ class _Ends:
         for end, (side, array) in enumerate(self._arrays.items() if edge_index.size else ()):
             nodes = runs[node_type := end_type(self._type, side)]
             if side == self._rows:
-                degrees, entries = array.join_offsets(nodes, self._count)
-                if (wrong := (entries.starts != edges.starts) | (entries.stops != edges.stops)).any():
-                    raise self._disagrees(nodes.starts[wrong][0])
-                # The row of an edge is the number of rows that end at or before it.
-                ends = np.bincount(np.cumsum(degrees), minlength=edges.ptr[-1])
-                np.cumsum(ends[: edges.ptr[-1]], out=edge_index[end])
+                self._expand(array, nodes, edges, edge_index[end])
                 continue
             ids = array.join(edges)
             largest = np.maximum.reduceat(_unsigned(ids), edges.ptr[edges.filled])
@@ -148,6 +145,18 @@ class _Ends:
                 shifts[node_type] = nodes.ptr[:-1].repeat(edges.lengths)
             np.add(ids, shifts[node_type], out=edge_index[end])
         return edge_index
+
+    def _expand(self, indptr: RunReader, nodes: Runs, edges: Runs, out: np.ndarray) -> None:
+        """The row of each edge, which is the number of rows that end at or before it."""
+        ends = (edges.ptr[:-1] - edges.starts).repeat(nodes.lengths)
+        ends += indptr.join(nodes)
+        wrong = edges.lengths > 0
+        wrong[nodes.filled] = ends[nodes.ptr[1:][nodes.filled] - 1] != edges.ptr[1:][nodes.filled]
+        if np.count_nonzero(wrong):
+            raise self._disagrees(nodes.starts[wrong][0])
+        if ends[0] < 0 or np.count_nonzero(ends[1:] < ends[:-1]):
+            raise indptr.bad_offsets(self._count, nodes.starts[0])
+        np.bincount(ends)[:-1].cumsum(out=out)
 
     def _disagrees(self, row: int) -> Exception:
         assert self._rows

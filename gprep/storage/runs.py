@@ -9,6 +9,8 @@ import numpy as np
 from gprep.model.indexing import offsets_of
 from gprep.storage.reader import ArrayReader
 
+Places = tuple[list[int], list[int], list[int]]
+
 
 class Runs:
     """The rows `starts[i]:stops[i]` for each `i`, known to be in range. `ptr` has their offsets once joined."""
@@ -18,10 +20,10 @@ class Runs:
         self.ptr = offsets_of(self.lengths)
         self.filled = np.flatnonzero(self.lengths)
         """The runs that have rows."""
-        self._places: dict[bytes, tuple[list[int], list[slice]] | None] = {}
+        self._places: dict[bytes, Places | None] = {}
 
-    def places(self, parts: np.ndarray) -> tuple[list[int], list[slice]] | None:
-        """Which of `parts` (rows of start and stop) each filled run lies in, and where; None if one lies in two.
+    def places(self, parts: np.ndarray) -> Places | None:
+        """For each filled run, its one of `parts` and its start and stop in that; None if a run lies in two.
 
         The arrays of a group are cut at the same rows, so the answer is kept for the next.
         """
@@ -30,18 +32,21 @@ class Runs:
             starts, stops = self.starts[self.filled], self.stops[self.filled]
             homes = parts[:, 0].searchsorted(starts, "right") - 1
             firsts, lasts = parts[homes].T
-            slices = list(map(slice, (starts - firsts).tolist(), (stops - firsts).tolist()))
-            self._places[key] = None if np.count_nonzero(stops > lasts) else (homes.tolist(), slices)
+            places = homes.tolist(), (starts - firsts).tolist(), (stops - firsts).tolist()
+            self._places[key] = None if np.count_nonzero(stops > lasts) else places
         return self._places[key]
 
 
 class RunReader:
-    """Copies a run with one memcpy, where an index array would need an id and a bounds check for every row."""
+    """Copies a run with one memcpy, where an index array would need an id and a bounds check for every row.
 
-    def __init__(self, reader: ArrayReader) -> None:
-        self.reader = reader
+    With `skip=1`, `join` takes from an array of offsets the one at which each row ends.
+    """
+
+    def __init__(self, reader: ArrayReader, skip: int = 0) -> None:
+        self.reader, self._skip = reader, skip
         self._starts = [part.start for part in reader.parts]
-        self._bounds = np.array([(part.start, part.stop) for part in reader.parts])
+        self._bounds = np.array([(part.start, part.stop - skip) for part in reader.parts])
 
     def one(self, start: int, stop: int) -> np.ndarray:
         """The rows [start, stop), which are in range. They may be read-only and mapped: copy them to keep them."""
@@ -55,6 +60,8 @@ class RunReader:
         shape = (runs.ptr.item(-1), *reader.shape[1:])
         if not shape[0] or not reader.row_bytes:
             return np.empty(shape, reader.dtype)
+        if len(reader.parts) == 1 and shape[0] == len(runs.filled) == len(runs.starts):  # Single rows.
+            return reader.take(runs.starts + self._skip)
         return np.frombuffer(bytearray().join(self._pieces(runs)), reader.dtype).reshape(shape)
 
     def join_offsets(self, runs: Runs, limit: int) -> tuple[np.ndarray, Runs]:
@@ -79,9 +86,9 @@ class RunReader:
 
     def _pieces(self, runs: Runs) -> list[Any]:
         """Memoryviews, because they are sliced and joined faster than arrays."""
-        places = runs.places(self._bounds)
+        places, skip = runs.places(self._bounds), self._skip
         if places is None:  # Only the shards of a single graph cut through a run.
-            return [self.one(*run).data for run in zip(runs.starts.tolist(), runs.stops.tolist(), strict=True)]
-        homes, slices = places
-        views = {home: self.reader.mapped(self.reader.parts[home]).data for home in set(homes)}
-        return list(map(getitem, map(views.__getitem__, homes), slices))
+            return [self.one(*run).data for run in np.stack([runs.starts, runs.stops], axis=1) + skip]
+        homes, starts, stops = places
+        views = {home: self.reader.mapped(self.reader.parts[home]).data[skip:] for home in set(homes)}
+        return list(map(getitem, map(views.__getitem__, homes), map(slice, starts, stops)))

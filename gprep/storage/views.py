@@ -58,8 +58,11 @@ class StoredEdges(_StoredRows, BatchEdges):
         self._nodes = {side: range(*shard.nodes[end_type(reader.type, side)]) for side in SIDES}
         sizes = reader.sizes if reader.num_graphs == 1 else {side: len(ids) for side, ids in self._nodes.items()}
         self.sizes = sizes["src"], sizes["dst"]
-        self.num_edges = len(self.ids)
         self.edge = edge
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.ids)
 
     @cached_property
     def edge_index(self) -> np.ndarray:  # type: ignore[override]
