@@ -9,6 +9,7 @@ from gprep.model.names import EDGE, NODE
 from gprep.progress import log
 from gprep.sources.files import attached, edges, ids, roles
 from gprep.sources.files.inputs import Input
+from gprep.sources.files.lookalikes import lookalikes
 from gprep.sources.files.nodes import NodeTable, id_column
 from gprep.sources.files.opening import open_edges, open_nodes
 from gprep.sources.files.placing import NodeColumns, Placement
@@ -34,9 +35,11 @@ class _Import:
         self.attached = attached.find_attached(self.file, options, draft, engine)
         nodes = None if options.nodes is None else open_nodes(Input(options.nodes, draft.scratch), options)
         id_columns = [(self.table, end) for end in self.ends] + ([(nodes, id_column(nodes, options))] if nodes else [])
-        draft.warnings += self.table.warnings + (nodes.warnings if nodes else [])
         self.strings = max(ids.are_strings(*column) for column in id_columns) or options.string_ids
         self.relabel = options.relabel or self.strings
+        padded = [(table.name, cell) for table, position in id_columns if (cell := table.fields[position].padded)]
+        for name, cell in [] if self.strings else padded[:1]:
+            draft.warnings.append(f"{name}: read the id {cell!r} as a number. If its zeros matter, pass --string-ids.")
         if self.strings and options.num_nodes is not None:
             raise UsageError(
                 f"--num-nodes is for integer ids, but {self.table.name} has strings. Use --nodes to list them."
@@ -66,6 +69,9 @@ class _Import:
         )
         ptr = draft.put_ptr(EDGE, [0, count])
         edge_set = EdgeSet(type=EDGE, count=count, ptr=ptr, arrays=arrays, attributes=attributes)
+        draft.warnings[:0] = self.table.warnings + (self.nodes.table.warnings if self.nodes else [])
+        if self.strings and placement.orig_id is not None:
+            draft.warnings += lookalikes(placement.orig_id, (self.nodes or self).table.name, "nodes")
         return Manifest(num_graphs=1, nodes={NODE: nodes}, edges=(edge_set,), splits=self._splits(placement))
 
     def _stated_count(self) -> tuple[int | None, str]:

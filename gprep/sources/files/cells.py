@@ -15,16 +15,19 @@ MISSING = ["", "\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN",
 # Beside ASCII blanks: the no-break space of spreadsheets, and the byte-order mark of files joined with cat.
 BLANKS = " \t\r\n\xa0\ufeff"
 FLOAT64_EXACT = 2**53
+# What a spreadsheet saves for a formula that failed.
+ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+# From here on, spreadsheets show an integer as 1.23457E+11, and save what they show.
+ROUNDED_FROM = 10**11
 
 _DIGITS = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?"
 _NUMBER = rf"(?i)^({_DIGITS}|[+-]?(inf|infinity|nan))$"
 _INT64 = range(-(2**63), 2**63)
-# From here on, spreadsheets show an integer as 1.23457E+11, and save what they show.
-_ROUNDED_FROM = 10**11
 
 is_integer = re.compile(r"[+-]?[0-9]+").fullmatch
 _is_decimal = re.compile(_DIGITS).fullmatch
 _may_group = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
+_is_grouped = re.compile(r"[+-]?[1-9][0-9]{0,2}([., '\xa0\u202f])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?").fullmatch
 
 
 class NotNumericError(Exception):
@@ -36,8 +39,14 @@ class NotNumericError(Exception):
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with either decimal mark."""
-    return bool(_is_decimal(cell.replace(",", ".")))
+    """Whether a cell is meant as a number: with either decimal mark, and perhaps with thousands separators."""
+    return bool(_is_decimal(cell.replace(",", ".")) or _is_grouped(cell))
+
+
+def grouping_advice(cell: object) -> str:
+    """A sentence to add to the message about a bad number, if thousands separators may be the cause."""
+    grouped = isinstance(cell, str) and _is_grouped(cell)
+    return " If it has thousands separators, save the file without them." if grouped else ""
 
 
 def may_group_thousands(cell: str) -> bool:
@@ -70,7 +79,7 @@ def kind_of_type(type_: pa.DataType) -> Kind:
 def absent(cells: pa.Array) -> np.ndarray:
     """The positions that hold no id. "NA" is an id: Namibia's, for one."""
     if kind_of_type(cells.type) == "text":
-        mask = pc.or_(cells.is_null(), pc.is_in(cells, pa.array(["", "\\N"], cells.type)))
+        mask = pc.or_(cells.is_null(), pc.is_in(cells, pa.array(["", "\\N", *ERROR_CELLS], cells.type)))
     elif cells.null_count or pa.types.is_floating(cells.type):
         mask = cells.is_null(nan_is_null=True)
     else:
@@ -96,12 +105,20 @@ def integers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         exact = (np.floor(floats) == floats) & (np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1))
         return np.where(exact, floats, 0).astype(np.int64), np.flatnonzero(~exact)
     with suppress(pa.ArrowInvalid):
-        return (cells if cells.type == "int64" else cells.cast(pa.int64())).to_numpy(), np.empty(0, np.int64)
+        whole = _as_int64(cells)
+        # Not `to_numpy`, which imports pandas: that takes as long as reading millions of edges.
+        return np.frombuffer(whole.buffers()[1], np.int64, len(whole), 8 * whole.offset), np.empty(0, np.int64)
     texts = strings(cells).tolist()
     # Among floats, 1.000 is one. Among plain integers, it may well be a thousand.
     plain = any(map(is_integer, texts))
     values = [None if plain and _may_group(text) else _whole(text) for text in texts]
     return np.array([value or 0 for value in values], np.int64), np.flatnonzero([value is None for value in values])
+
+
+def _as_int64(cells: pa.Array) -> pa.Array:
+    if kind_of_type(cells.type) == "text" and pc.starts_with(cells, "0x", ignore_case=True).true_count:
+        raise pa.ArrowInvalid("Arrow would read hexadecimal, and wrap what is too large around.")
+    return cells if cells.type == "int64" else cells.cast(pa.int64())
 
 
 def _whole(text: str) -> int | None:
@@ -111,7 +128,7 @@ def _whole(text: str) -> int | None:
     number = Decimal(text)
     if number.adjusted() > 19 or int(number) != number or int(number) not in _INT64:
         return None
-    shortened = int(number.as_tuple().exponent) > 0 and abs(number) >= _ROUNDED_FROM
+    shortened = int(number.as_tuple().exponent) > 0 and abs(number) >= ROUNDED_FROM
     return None if shortened else int(number)
 
 
@@ -150,7 +167,7 @@ def _parse(cells: pa.Array, decimal: str) -> pa.Array:
         _refuse(pc.match_substring(cells, "."), "has a point, where the decimal mark is a comma")
         cells = pc.replace_substring(cells, ",", ".")
     with suppress(pa.ArrowInvalid):
-        return cells.cast(pa.int64())
+        return _as_int64(cells)
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.bool_())
     _refuse(pc.invert(pc.match_substring_regex(cells, _NUMBER)))

@@ -104,8 +104,9 @@ class _Top:
         first = fitting[0]
         if self._rows[first] == ["", *map(str, range(self._width - 1))]:  # From pandas, for unnamed columns.
             return first
-        start = next((index for index in fitting if self._is_data(self._rows[index])), len(self._top))
-        odd = start - 1 in fitting and not self._has_number(self._rows[start - 1])
+        data = (index for index in fitting if self._is_data(self._rows[index]) or self._has_number(self._rows[index]))
+        start = next(data, len(self._top))
+        odd = start - 1 in fitting
         if odd and 0 in self._numeric:
             return start - 1
         if self._hints.header:
@@ -126,12 +127,13 @@ class _Top:
         )
 
     def first_data(self) -> int:
-        """The first row that is no title. One that starts with a number is data, if perhaps bad."""
+        """The first row that is no title. One that starts with a number, or has only numbers, is data, if bad."""
         for index, cells in enumerate(self._top):
             plausible = self._fits(cells) and (
                 0 not in self._numeric or self._is_data(cells) or self._has_number(cells)
             )
-            if plausible or is_number(next(filter(None, cells))):
+            first = next(filter(None, cells))
+            if plausible or is_number(first) or all(map(is_number, re.split(r"[\s,;|]+", first))):
                 return index
         return 0
 

@@ -42,9 +42,10 @@ def read_ids(table: Table, rows: Rows, position: int, strings: bool) -> tuple[np
         return ids, bad
     ids, wrong = cells.integers(column)
     if (wrong := np.setdiff1d(wrong, bad) if wrong.size else wrong).size:
+        cell = column[int(wrong[0])].as_py()
         message = (
-            f"{quoted(column[int(wrong[0])].as_py())} in {table.title(position)} is not an exact 64-bit integer. "
-            "Correct it, or pass --string-ids if the ids are names."
+            f"{quoted(cell)} in {table.title(position)} is not an exact 64-bit integer. "
+            f"Correct it, or pass --string-ids if the ids are names.{cells.grouping_advice(cell)}"
         )
         table.problems.add("ids that are not integers", rows.at(wrong), message)
     return ids, np.union1d(bad, wrong) if wrong.size else bad

@@ -1,6 +1,7 @@
 """A user's file as something that can be read more than once, and what its first bytes say it is."""
 
 import lzma
+import re
 import shutil
 import sys
 import tempfile
@@ -18,6 +19,9 @@ from gprep.errors import DataError
 from gprep.sources.files.source import STDIN, printable
 
 Format = Literal["text", "parquet", "npy", "npz", "mtx"]
+
+BANNER = re.compile(r'[\ufeff\s"%]*matrix[ _-]?market(?=\W+(matrix|vector)\W+(coordinate|array))', re.IGNORECASE)
+"""The start of the line that says a file is Matrix Market."""
 
 _GZIP = b"\x1f\x8b"
 _SIGNATURES: dict[Format, tuple[bytes, ...]] = {
@@ -45,7 +49,7 @@ class Input:
                 self._gzipped = stream.read(len(_GZIP)) == _GZIP
             self.size = None if self._gzipped else self.path.stat().st_size
         with self.open() as stream:
-            start = stream.read(32)
+            start = stream.read(1 << 12)
             self.format = _format_of(start)
             if self._gzipped and self.format in ("parquet", "npz"):  # Their readers jump about in the file.
                 stream.seek(0)
@@ -77,10 +81,8 @@ class Input:
 
 
 def _format_of(start: bytes) -> Format:
-    # Read as plain text, a Matrix Market file would pass for an edge list with one edge too many.
-    if start.lstrip(b'\xef\xbb\xbf \t\r\n"%').lower().startswith(b"matrixmarket"):
-        return "mtx"
     for name, signatures in _SIGNATURES.items():
         if start.startswith(signatures):
             return name
-    return "text"
+    # Read as plain text, a Matrix Market file would pass for an edge list with one edge too many.
+    return "mtx" if any(BANNER.match(line.decode(errors="replace")) for line in start.splitlines()) else "text"

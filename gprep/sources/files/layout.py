@@ -9,7 +9,7 @@ from gprep.errors import DataError
 from gprep.sources.files.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands
 from gprep.sources.files.header import Head, Hints, find_head
 from gprep.sources.files.problems import quoted
-from gprep.sources.files.records import SPACES, Line, Record, records
+from gprep.sources.files.records import SPACES, Line, Record, is_comment, records
 from gprep.sources.files.table import Field
 
 COMMENT_MARKS = "#%"
@@ -17,13 +17,17 @@ COMMENT_MARKS = "#%"
 _DELIMITERS = ("\t", ";", SPACES, ",", "|")
 _SAMPLE_LINES = 1000
 _SAMPLE_BYTES = 1 << 20
+_is_padded = re.compile("0[0-9]+").fullmatch
 _OTHER_FORMAT = re.compile(
     r"[\[{(]|<[?!]|<(graphml|gexf|html)|(strict )?(di)?graph\b.*[\[{]$|Creator \"|\*(vertices|network)", re.IGNORECASE
 )
 
 
 class Layout(NamedTuple):
-    """`separator` is the character that usually stands between cells. The rows begin after line `skip`."""
+    """`separator` is the character that usually stands between cells. The rows begin after line `skip`.
+
+    `first` is the first row, unless there is a header.
+    """
 
     delimiter: str
     separator: str
@@ -31,12 +35,13 @@ class Layout(NamedTuple):
     skip: int
     fields: list[Field]
     warnings: list[str]
+    first: Record | None = None
 
 
 def detect(name: str, lines: Iterable[Line], hints: Hints) -> Layout:
     marks = COMMENT_MARKS if hints.comment is None else hints.comment
     sample = _sample(name, lines, marks)
-    content = [(number, line) for number, line in sample if not _is_blank_or_comment(line, marks)]
+    content = [(number, line) for number, line in sample if not is_comment(line, marks)]
     if not content:
         what = f"only comments, which start with one of {marks!r} (see --comment)" if sample else "no rows"
         raise DataError(f"{name} has {what}.")
@@ -59,11 +64,8 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Layout:
     tabs = 2 * sum("\t" in line for _, line in content) > len(content)
     separator = "\t" if delimiter == SPACES and tabs else delimiter
     fields = _fields(name, body, head, width, delimiter, hints.decimal)
-    return Layout(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), fields, head.warnings)
-
-
-def _is_blank_or_comment(line: str, marks: str) -> bool:
-    return line.lstrip(BLANKS)[:1] in marks
+    first = body[0] if body and head.names is None else None
+    return Layout(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), fields, head.warnings, first)
 
 
 def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
@@ -73,8 +75,8 @@ def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
     for number, line in lines:
         if "\0" in line:
             raise DataError(f"{name}, line {number}: there is a NUL byte, so this is not UTF-8 text. Save it as such.")
-        if len(sample) == 1 and line.strip(BLANKS) and _is_blank_or_comment(sample[0][1], marks):
-            sample = [] if _is_blank_or_comment(line, marks) else sample
+        if len(sample) == 1 and is_comment(line, marks) and is_comment(sample[0][1], marks):
+            sample = []
         if line.strip(BLANKS):
             sample.append((number, line))
             size += len(line) * (len(sample) > 1)
@@ -128,5 +130,6 @@ def _fields(name: str, body: list[Record], head: Head, width: int, delimiter: st
                 f"If decimals, pass --decimal {mark} and otherwise save the file without thousands separators."
             )
         mark = decimal or ("," if (seen or sure) == {","} else ".")
-        fields.append(Field(head.names and head.names[position], kinds[position], mark))  # type: ignore[arg-type]
+        padded = next(filter(_is_padded, columns[position]), None)
+        fields.append(Field(head.names[position] if head.names else None, kinds[position], mark, padded))
     return fields

@@ -15,10 +15,10 @@ from gprep.errors import DataError
 from gprep.sources.files.cells import BLANKS
 from gprep.sources.files.header import Hints
 from gprep.sources.files.ids import read_ids
-from gprep.sources.files.inputs import Input
+from gprep.sources.files.inputs import BANNER, Input
 from gprep.sources.files.layout import COMMENT_MARKS, Layout
 from gprep.sources.files.problems import quoted
-from gprep.sources.files.records import SPACES, Line, records
+from gprep.sources.files.records import SPACES, Line, is_comment, records
 from gprep.sources.files.table import Field, R, Rows
 from gprep.sources.files.text import Text
 
@@ -29,19 +29,25 @@ class Market(Text):
     def _find_layout(self, file: Input, lines: Iterator[Line], hints: Hints) -> Layout:
         import scipy.io
 
-        banner = next(line for _, line in lines if line.strip(BLANKS)).lower().partition("matrixmarket")[2]
+        warnings = []
+        for number, line in lines:
+            if banner := BANNER.match(line):
+                break
+            if line.strip(BLANKS) and not is_comment(line, COMMENT_MARKS):
+                warnings = [f"{file.name}: skipped what stands above the Matrix Market banner, up to line {number}."]
+        assert banner is not None
         number, sizes = next(records(lines, SPACES, COMMENT_MARKS), (1, []))
         if not all(size.isdecimal() for size in sizes):
             raise DataError(f"{file.name}, line {number}: {quoted(' '.join(sizes))} should be the matrix's sizes.")
         with file.reading(ValueError, OverflowError, RuntimeError):
-            head = f"%%MatrixMarket {banner.strip(BLANKS)}\n{' '.join(sizes)}\n"
+            head = f"%%MatrixMarket {line[banner.end() :].strip(BLANKS).lower()}\n{' '.join(sizes)}\n"
             *self.shape, self._entries, form, values, self._symmetry = scipy.io.mminfo(io.BytesIO(head.encode()))
         if form != "coordinate" or values == "complex":
             raise DataError(f"{file.name} is a {values} matrix in {form} form; expected a real one in coordinate form.")
         fields = [Field("src", "integer"), Field("dst", "integer")]
         if values != "pattern":
             fields.append(Field("weight", "integer" if "integer" in values else "number", hints.decimal or "."))
-        return Layout(SPACES, " ", COMMENT_MARKS, number, fields, [])
+        return Layout(SPACES, " ", COMMENT_MARKS, number, fields, warnings)
 
     def map(self, task: Callable[[Rows], R], engine: Engine, text: Collection[int] = ()) -> Iterator[R]:
         found = 0

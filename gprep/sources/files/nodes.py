@@ -12,6 +12,7 @@ from gprep.errors import DataError
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.sources.files import cells, roles
 from gprep.sources.files.ids import Index, read_ids
+from gprep.sources.files.lookalikes import lookalikes
 from gprep.sources.files.placing import NO_LABEL, NodeColumns
 from gprep.sources.files.problems import quoted
 from gprep.sources.files.source import Files
@@ -96,7 +97,7 @@ class NodeTable:
         if gaps := [position for position in feat if numeric[position].gaps]:
             total = sum(numeric[position].gaps for position in gaps)
             draft.warnings.append(
-                f"{table.name}: {total:,} empty cells are NaN in feat, first in {table.title(gaps[0])}."
+                f"{table.name}: empty cells are NaN in feat ({total:,} in all), first in {table.title(gaps[0])}."
             )
         for position, name in own.items():
             profile = numeric.get(position)
@@ -134,7 +135,7 @@ class NodeTable:
         if self._split is not None:
             codes, spellings = self._classes(self._split)
             for code, spelling in enumerate(spellings):
-                name = roles.SPLITS.get(spelling.casefold(), spelling)
+                name = roles.SPLITS.get(roles.word(spelling), spelling)
                 masks[name] = (codes == code) | masks.get(name, False)
         return masks
 
@@ -163,6 +164,8 @@ class NodeTable:
         table.problems.check()
         self.index, self._places = Index(np.concatenate(ids)), np.concatenate(places)
         self._check_distinct()
+        if strings and len(self._places) and roles.word(last := self.index.keys[-1]) in roles.TOTALS:
+            table.warnings.append(f"{table.name}: took the last row, {quoted(last)}, for a node. Is it a row of sums?")
 
     def _check_distinct(self) -> None:
         keys = self.index.keys
@@ -197,6 +200,7 @@ class NodeTable:
         table = self.table
         if table.fields[position].kind == "text":
             codes, draft.report["classes"] = self._classes(position)
+            draft.warnings += lookalikes(draft.report["classes"], table.name, "classes")
             return codes
         labels = table.numbers(self._whole(position), position)
         if isinstance(labels, str):

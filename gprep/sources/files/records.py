@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 
 from gprep.errors import DataError
-from gprep.sources.files.cells import BLANKS
+from gprep.sources.files.cells import BLANKS, ERROR_CELLS
 
 Line = tuple[int, str]
 Record = tuple[int, list[str]]
@@ -24,6 +24,11 @@ def decode(name: str, first: int, block: bytes) -> Iterator[Line]:
             ) from error
 
 
+def is_comment(line: str, marks: str) -> bool:
+    text = line.lstrip(BLANKS)
+    return text.startswith(tuple(marks)) and not text.startswith(ERROR_CELLS)
+
+
 def records(
     lines: Iterable[Line],
     delimiter: str,
@@ -33,13 +38,12 @@ def records(
 ) -> Iterator[Record]:
     """Each row that has a value, with its cells trimmed. A quoted cell may go on over several lines."""
     start: int | None = None
-    comment = tuple(marks)
 
     def uncommented() -> Iterator[str]:
         nonlocal start
         for number, line in lines:
             if start is None:
-                if line.lstrip(BLANKS).startswith(comment):
+                if is_comment(line, marks):
                     on_comment((number, line))
                     continue
                 start = number

@@ -11,6 +11,7 @@ SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u"}
 DST = {"dst", "dest", "destination", "target", "tgt", "to", "tail", "node2", "id2", "v"}
 NODE_ID = {"id", "node", "nodeid", "vertex"}
 LABEL = {"label", "labels", "y", "class"}
+TOTALS = {"total", "totals", "grandtotal", "sum"}
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "valid")
 
@@ -47,7 +48,7 @@ def edge_ends(table: Table, src: str | int | None, dst: str | int | None) -> tup
     sources, destinations = named(names, SRC), named(names, DST)
     if len(sources) == len(destinations) == 1:
         return sources[0], destinations[0]
-    usable = [p for p, field in enumerate(table.fields) if field.kind != "empty" and not is_row_number(table, p)]
+    usable = [p for p, f in enumerate(table.fields) if (f.name or f.kind != "empty") and not is_row_number(table, p)]
     if len(table.fields) < 2:
         raise DataError(f"{table.name} has fewer than two columns; an edge needs a source and a destination.")
     first, second, *rest = usable if len(usable) > 1 else range(len(table.fields))
@@ -57,7 +58,9 @@ def edge_ends(table: Table, src: str | int | None, dst: str | int | None) -> tup
         names[0] is not None or len(usable) <= _USUAL_WIDTH,
         not {first, second} & set(named(names, _NOT_ENDS)),
     )
-    if set(sources) <= {first} and set(destinations) <= {second} and (not rest or all(usual)):
+    # Names beside fractions are a table of nodes, or a list of edges that has lost a column.
+    alike = {table.fields[first].kind, table.fields[second].kind} != {"text", "number"}
+    if alike and set(sources) <= {first} and set(destinations) <= {second} and (not rest or all(usual)):
         return first, second
     listed = ", ".join(f"{p} ({quoted(f.name) if f.name else f.kind})" for p, f in enumerate(table.fields[:12]))
     raise DataError(
@@ -81,6 +84,7 @@ def attribute_names(table: Table, positions: Iterable[int]) -> dict[int, str]:
     names: dict[str, int] = {}
     for position in positions:
         name = table.fields[position].name or f"column_{position}"
+        name = "weight" if name.casefold() == "weight" else name
         if names.setdefault(name, position) != position:
             raise DataError(f"{table.name} has two columns named {quoted(name)}. Rename one.")
     return {position: name for name, position in names.items()}

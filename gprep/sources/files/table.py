@@ -15,11 +15,15 @@ R = TypeVar("R")
 
 
 class Field(NamedTuple):
-    """A column. `name` is None without a header; `decimal` is None unless its numbers are written as text."""
+    """A column. `name` is None without a header; `decimal` is None unless its numbers are written as text.
+
+    `padded` is one of its first integers that has leading zeros, if any has.
+    """
 
     name: str | None
     kind: cells.Kind
     decimal: str | None = None
+    padded: str | None = None
 
 
 class Rows(NamedTuple):
@@ -33,7 +37,7 @@ class Rows(NamedTuple):
 
 
 class Table:
-    """`warnings` tells what was skipped on opening. `problems` gathers the bad rows while it is read."""
+    """`warnings` tells what was skipped or is in doubt. `problems` gathers the bad rows while it is read."""
 
     def __init__(self, name: str, unit: str, fields: list[Field]) -> None:
         self.name, self.unit, self.fields = name, unit, fields
@@ -71,8 +75,9 @@ class Table:
             return cells.numbers(rows.columns[position], self.fields[position].decimal)
         except cells.NotNumericError as error:
             value = rows.columns[position][error.index]
-            shown = quoted(value.as_py()) if cells.kind_of_type(value.type) != "other" else "the value"
-            return f"{shown} in {self.unit} {rows.places[error.index]} {error}"
+            cell = value.as_py() if cells.kind_of_type(value.type) != "other" else None
+            shown = "the value" if cell is None else quoted(cell)
+            return f"{shown} in {self.unit} {rows.places[error.index]} {error}.{cells.grouping_advice(cell)}"[:-1]
 
 
 class Batches(Table):

@@ -1,0 +1,28 @@
+"""Names that differ as text, but that a person would take for one."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from gprep.sources.files.problems import quoted
+
+
+def lookalikes(names: Sequence[str] | np.ndarray, file: str, what: str) -> list[str]:
+    """A warning, if some of these distinct names differ only in case, spacing, a final point or Unicode form."""
+    hashes = np.fromiter((hash(_plain(name)) for name in names), np.int64, len(names))
+    order = np.argsort(hashes, kind="stable")
+    repeats = np.flatnonzero(np.diff(hashes[order]) == 0)
+    if not repeats.size:
+        return []
+    # The earliest pair, since Python's hashes, and so their order, change from run to run.
+    earliest = repeats[order[repeats].argmin()]
+    pair = [names[index] for index in order[earliest : earliest + 2]]
+    same = len({unicodedata.normalize("NFC", name) for name in pair}) == 1
+    shown = " and ".join(map(ascii if same else quoted, pair))
+    total = f" ({len(repeats):,} such pairs in all)" if len(repeats) > 1 else ""
+    return [f"{file}: {shown} look alike{total}, but are kept as two {what}. If they are one, spell them the same."]
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
