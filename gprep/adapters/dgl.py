@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gprep.adapters import numpy
-from gprep.errors import GprepError, GprepWarning
+from gprep.errors import GprepError, GprepWarning, UsageError
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
@@ -26,6 +26,8 @@ tensors = import_module(f"gprep.adapters.{_BACKENDS[dgl.backend.backend_name]}")
 def graph(source: Graph) -> Any:
     """A DGLGraph. DGL has no place for a graph's own attributes, so they go in a dict, `gdata`."""
     source._require_whole()
+    if not source.edge_types:
+        raise UsageError("DGL needs at least one edge type, and this graph has none. Add one; it may be empty.")
     source = numpy.graph(source)
     ends = {name: tuple(map(_ids, edges.edge_index)) for name, edges in source._edges.items()}
     if source.typed:
