@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gprep
-from tests.support.spmm import REDUCTIONS, assert_close, by_loop, matrix, normal, torch_gradients
+from tests.support.spmm import DEVICES, REDUCTIONS, as_torch, assert_close, by_loop, matrix, normal, torch_gradients
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse CSR tensor support", "ignore::RuntimeWarning")
 
@@ -142,3 +142,14 @@ def test_offsets_past_32_bits():
     out = gprep.spmm(gprep.CSR(indptr, np.array([rows - 1] * 2, np.int32), (rows, rows)), x)
     assert out[-1].tolist() == [6] * 128
     assert not out[:-1].any()
+
+
+@pytest.mark.parametrize("where", DEVICES)
+def test_real_ogbl_ddi_equals_torch_before_and_after_reorder(real_data, where):
+    dataset = gprep.prepare(real_data / "ogb" / "ogbl_ddi")
+    adj, renumbered, x = dataset[0].csr(), gprep.reorder(dataset)[0], normal(4267, 16, device=where)
+    old_ids = torch.tensor(np.asarray(renumbered.node["orig_id"]))
+    for reduce, theirs in zip(REDUCTIONS, ["sum", "mean", "amin", "amax"], strict=True):
+        expected = torch.sparse.mm(as_torch(adj).double(), x.cpu().double(), theirs)
+        assert_close(gprep.spmm(adj, x, reduce), expected)
+        assert_close(gprep.spmm(renumbered.csr(), x[old_ids], reduce), expected[old_ids])
