@@ -20,6 +20,7 @@ from gprep.bench.timing import Timing, once
 from gprep.kernels.device import resolve_device
 
 NODES, WIDTH = 2_449_029, 100
+SMALL_GATHERS = (1_000, 50_000)
 
 
 def generate(folder: Path, scale: float = 1.0) -> gprep.Dataset:
@@ -59,6 +60,7 @@ def main(path: str | None, device: str, scale: float, rows: int, repeat: int) ->
         options = {"attribute": "feat", "rows": rows, "repeat": repeat}
         report = bench_gather(dataset, device, **options)
         mapped = bench_gather(dataset, device, caches=[0], memory=0, **options)
+        small = {n: bench_gather(dataset, device, caches=["100%"], **options | {"rows": n}) for n in SMALL_GATHERS}
         ours, theirs = time_loading(dataset, target, Path(name), repeat)
 
     results = report["results"] + [r | {"cache": "mapped"} for r in mapped["results"] if r["method"] == "gprep"]
@@ -69,7 +71,13 @@ def main(path: str | None, device: str, scale: float, rows: int, repeat: int) ->
         click.echo(
             f"{r['ids']:8} {method:28} {r['seconds'] * 1e3:9.3f} ms ±{r['spread']:4.0%} {r['gb_per_s']:8.1f} GB/s"
         )
-    click.echo(f"\nLoading: gprep {ours:.3f} s; np.load and a copy to {target} {theirs:.3f} s")
+    click.echo()
+    for count, each in small.items():
+        store, peer = (
+            r["seconds"] * 1e6 for r in each["results"] if r["ids"] == "uniform" and "CPU" not in r["method"]
+        )
+        click.echo(f"{count:,} rows, all on the device: gprep {store:.0f} µs; index_select {peer:.0f} µs")
+    click.echo(f"Loading: gprep {ours:.3f} s; np.load and a copy to {target} {theirs:.3f} s")
 
     speed = {(r["ids"], r.get("cache", r["method"])): r["gb_per_s"] for r in results}
     targets = [("All on the device / index_select", speed["uniform", "100%"] / speed["uniform", "index_select"], 1)]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from gprep.engine.engine import Engine
+from gprep.engine.limits import available_threads
 from gprep.errors import UsageError, unknown
 from gprep.features.budget import Budget, Held, Need, Share
 from gprep.features.index import Rows
@@ -36,8 +37,9 @@ class Builder:
         if threads is not None and threads < 1:
             raise UsageError(f"threads is {threads}; it must be 1 or more.")
         self.device, self._budget = device, budget
-        # By default it follows torch, which gives a loader's worker one thread.
-        self._threads = torch.get_num_threads if threads is None else lambda: threads
+        self._cores = cores = threads or available_threads()
+        # By default a gather follows torch, which gives a loader's worker one thread.
+        self._threads = lambda: threads or min(cores, torch.get_num_threads())
         self.dataset: Dataset | None = None
         self.groups: dict[Group, Rows] = {}
         self.rank, self.world_size = 0, 1
@@ -63,7 +65,7 @@ class Builder:
         cast = _cast_attributes(self.dataset)
         forms = {key: RowFormat.of(a.encoding, key in cast) for key, a in attributes.items() if not a.encoding.ragged}
         shares = self._budget.share([self._need(key[0], self.groups[key[0]], forms[key]) for key in forms], Held())
-        engine = Engine(min(self._threads(), MAX_THREADS))
+        engine = Engine(min(self._cores, MAX_THREADS))
         widest = max((form.row_bytes for form in forms.values()), default=0)
         size = sum((s.device + s.host) * form.row_bytes for s, form in zip(shares, forms.values(), strict=True))
         staging = Staging(min(self._budget.staging, 4 * size), engine.threads, widest, self.device)

@@ -1,6 +1,7 @@
 """Memory for rows: on a device, or on the host and pinned, so that a GPU can read it."""
 
 import mmap
+import os
 import warnings
 import weakref
 from contextlib import suppress
@@ -14,6 +15,7 @@ from gprep.units import format_size
 CPU = torch.device("cpu")
 # cudaHostRegisterPortable | cudaHostRegisterMapped
 _READABLE_BY_ALL_GPUS = 3
+_never_unmapped: list[mmap.mmap] = []
 
 
 def empty(rows: int, width: int, device: torch.device = CPU) -> torch.Tensor:
@@ -64,10 +66,13 @@ def pin(array: np.ndarray, pages: mmap.mmap, device: torch.device) -> str | None
                 torch.ones(1, device=device)
             return runtime.cudaGetErrorString(status)
     pages.madvise(mmap.MADV_DONTFORK)  # Otherwise Linux copies every pinned page for each loader worker.
-    weakref.finalize(array, _unpin, address, pages).atexit = False
+    weakref.finalize(array, _unpin, address, pages, os.getpid()).atexit = False
     return None
 
 
-def _unpin(address: int, pages: mmap.mmap) -> None:
+def _unpin(address: int, pages: mmap.mmap, owner: int) -> None:
     """`pages` is passed so that it is unmapped only after this."""
-    torch.cuda.cudart().cudaHostUnregister(address)
+    if owner == os.getpid():
+        torch.cuda.cudart().cudaHostUnregister(address)
+    else:  # A forked child did not inherit the pages, and may have put something else at their address.
+        _never_unmapped.append(pages)

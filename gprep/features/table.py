@@ -90,8 +90,7 @@ class Table:
                 if TIERS[tier] == "mapped":
                     self._mapped[component].put(where.numpy(), rows)
                 else:
-                    target = (self.near, self.far)[tier][component]
-                    target.index_copy_(0, where.to(target.device), rows.to(target.device))
+                    _scatter(rows, where, (self.near, self.far)[tier][component])
 
     def _kernel_input(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None, int]:
         if self._slots is None or self._slots.device == self.device:
@@ -134,6 +133,15 @@ class Table:
     def _slots_of(self, ids: torch.Tensor) -> torch.Tensor:
         rows = ids.long() - self.rows.span.start
         return rows if self._slots is None else self._slots[rows.to(self._slots.device)].to(ids.device)
+
+
+def _scatter(rows: torch.Tensor, where: torch.Tensor, target: torch.Tensor) -> None:
+    """`where` rises. A whole tensor is written in runs, which need no index and no second copy on the device."""
+    first, last = int(where[0]), int(where[-1])
+    if last - first == len(rows) - 1:
+        target[first : last + 1] = rows
+    else:
+        target.index_copy_(0, where.to(target.device), rows.to(target.device))
 
 
 def _as_words(rows: torch.Tensor) -> torch.Tensor:

@@ -36,7 +36,7 @@ def cast(
     "label". `report["cast"]` of the result gives each one's size and error.
     """
     names = (attributes,) if isinstance(attributes, str) else attributes
-    return run_step(dataset, Cast(dtype=dtype, attributes=tuple(sorted(set(names)))), options)
+    return run_step(dataset, Cast(dtype=dtype, attributes=tuple(names)), options)
 
 
 class Cast(Transform, frozen=True, kw_only=True):
@@ -48,6 +48,9 @@ class Cast(Transform, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.dtype not in NARROW:
             raise UsageError(f"Features cannot be cast to {self.dtype!r}. Choose from: {', '.join(NARROW)}.")
+
+    def params(self) -> dict[str, Any]:
+        return {"dtype": self.dtype, "attributes": sorted(set(self.attributes))}
 
     def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
         manifest, chosen = dataset._manifest, self._choose(dataset._manifest)

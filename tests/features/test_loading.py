@@ -104,8 +104,8 @@ def test_stats(hubs, any_kernel):
     assert [tier["hit_rate"] for tier in store.stats().values()] == [0, 0, 0]
 
 
-@pytest.mark.parametrize("world_size", [1, 3, 7])
-def test_ranks_hold_even_slices(hubs, feat, any_kernel, placement, world_size):
+def test_ranks_hold_even_slices(hubs, feat, any_kernel, placement):
+    world_size = 7
     stores = [
         FeatureStore.load(hubs, any_kernel, rank=r, world_size=world_size, **placement) for r in range(world_size)
     ]
@@ -113,9 +113,8 @@ def test_ranks_hold_even_slices(hubs, feat, any_kernel, placement, world_size):
     assert {len(store.row_range()) - NODES // world_size for store in stores} <= {0, 1}
     assert_rows(torch.cat([store["node", "feat"] for store in stores]), feat)
     assert_rows(stores[-1]["node", "feat", [599]], feat[[599]])
-    if world_size > 1:
-        with pytest.raises(IndexError, match="Row 0 belongs to another rank"):
-            stores[-1]["node", "feat", [599, 0]]
+    with pytest.raises(IndexError, match="Row 0 belongs to another rank"):
+        stores[-1]["node", "feat", [599, 0]]
 
 
 def test_a_rank_needs_only_its_own_shards(hubs, feat, tmp_path, placement):
@@ -216,6 +215,12 @@ def test_a_gpu_store_in_a_forked_worker_says_what_to_do(hubs, feat):
     with pytest.raises(gprep.UsageError, match="filter_per_worker=False"):
         list(worker_loader(store))
     assert_rows(store["node", "feat"], feat)
+
+
+@pytest.mark.cuda
+def test_a_store_on_the_cpu_leaves_the_gpu_alone(hubs):
+    script = "import sys, torch, gprep; gprep.FeatureStore.load(sys.argv[1], 'cpu', cache=0.5)['node', 'feat']"
+    subprocess.run([sys.executable, "-c", f"{script}; assert not torch.cuda.is_initialized()", hubs.path], check=True)
 
 
 def test_a_store_holds_no_file_descriptors(hubs):

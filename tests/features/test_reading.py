@@ -41,12 +41,12 @@ def test_every_kind_of_index(hubs, feat, any_kernel, placement):
     assert_rows(store[None, "year"], [2020])
 
 
-@pytest.mark.parametrize("bad", [-1, NODES, 2**31 + 5, 2**32, 2**63 - 1, -(2**63)])
-def test_an_id_out_of_range_is_an_error(hubs, feat, any_kernel, placement, bad):
+def test_an_id_out_of_range_is_an_error(hubs, feat, any_kernel, placement):
     store = FeatureStore.load(hubs, any_kernel, **placement)
-    for index in ([3, bad], torch.tensor([3, bad], device=any_kernel)):
-        with pytest.raises(IndexError, match=f"no row {bad}; there are 600"):
-            store["node", "feat", index]
+    for bad in (-1, NODES, 2**31 + 5, 2**32, 2**63 - 1, -(2**63)):
+        for index in ([3, bad], torch.tensor([3, bad], device=any_kernel)):
+            with pytest.raises(IndexError, match=f"no row {bad}; there are 600"):
+                store["node", "feat", index]
     assert_rows(store["node", "feat", [3]], feat[[3]])
     assert sum(tier["hits"] for tier in store.stats().values()) == 1
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import gprep
+from gprep.engine.engine import Engine
 from gprep.model.narrow import NARROW, narrow
 from tests.support.cli import invoke, invoke_json
 from tests.support.graphs import assert_same_attributes, random_graph, random_graphs
@@ -121,6 +124,24 @@ def test_the_result_is_the_same_in_any_budget_and_on_dask(tmp_path, scheduler):
     dataset = features(tmp_path, np.random.default_rng(0).standard_normal((9000, 100), np.float32))
     resources = {"threads": 1}, {"memory": "384MiB"}, {"scheduler": scheduler}
     assert len({gprep.cast(dataset, "int8", force=True, **each)._manifest.checksum for each in resources}) == 1
+
+
+@pytest.mark.parametrize("kind", NARROW)
+def test_it_keeps_to_its_memory(tmp_path, kind):
+    dataset = features(tmp_path, np.ones((100_000, 128), np.float32))
+    tracemalloc.start()
+    try:
+        gprep.cast(dataset, kind, memory="384MiB", threads=64)
+        assert tracemalloc.get_traced_memory()[1] < Engine(memory="384MiB").budget / 4  # A third of the features.
+    finally:
+        tracemalloc.stop()
+
+
+def test_in_a_recipe(tmp_path):
+    dataset = features(tmp_path, [[0.5, 1]], other=[[0.1, 0.2]])
+    steps = '[[steps]]\nname = "cast"\ndtype = "int8"\nattributes = ["other", "feat", "other"]'
+    (tmp_path / "recipe.toml").write_text(f'[source]\npath = "data"\n{steps}')
+    assert gprep.run(tmp_path / "recipe.toml").path == gprep.cast(dataset, "int8", attributes=["feat", "other"]).path
 
 
 def test_command(tmp_path):
