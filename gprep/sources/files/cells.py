@@ -73,7 +73,7 @@ def kind_of_type(type_: pa.DataType) -> Kind:
         return "number"
     if pa.types.is_dictionary(type_):
         return kind_of_type(type_.value_type)
-    return "text" if pa.types.is_string(type_) or pa.types.is_large_string(type_) else "other"
+    return "text" if type_ in (pa.string(), pa.large_string(), pa.string_view()) else "other"
 
 
 def absent(cells: pa.Array) -> np.ndarray:
@@ -139,7 +139,9 @@ def numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
     """
     if decimal and kind_of_type(cells.type) == "text":
         cells = _parse(cells, decimal)
-    if pa.types.is_nested(cells.type) and hasattr(cells, "value_lengths"):
+    if isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
+        cells.type
+    ):
         return _rows_of_numbers(cells)
     if kind_of_type(cells.type) not in ("integer", "number"):
         raise NotNumericError(0, f"is of type {cells.type}")

@@ -20,7 +20,7 @@ from gprep.sources.files.source import STDIN, printable
 
 Format = Literal["text", "parquet", "npy", "npz", "mtx"]
 
-BANNER = re.compile(r'[\ufeff\s"%]*matrix[ _-]?market(?=\W+(matrix|vector)\W+(coordinate|array))', re.IGNORECASE)
+BANNER = re.compile(r'[\ufeff\s"%]*matrix[ _-]?market(?=\W+(matrix|vector|coordinate|array))', re.IGNORECASE)
 """The start of the line that says a file is Matrix Market."""
 
 _GZIP = b"\x1f\x8b"

@@ -94,17 +94,23 @@ def _width(rows: list[Record]) -> int:
 
 def _choose_delimiter(split: Callable[[str], list[Record]]) -> str:
     """The one that gives integer ids; else leaves no other delimiter inside a cell; else gives the evenest rows."""
-    scores, widths = {}, {}
+    scores, tabbed = {}, split("\t")
     for delimiter in _DELIMITERS:
         rows = split(delimiter)
-        width = widths[delimiter] = _width(rows)
+        width = _width(rows)
         even = [cells for _, cells in rows if len(cells) == width]
-        # Where there are tabs, spaces that would give more cells lie inside of cells.
-        if width > 1 and not (delimiter == SPACES and 1 < widths["\t"] != width):
+        # Where there are tabs, spaces that would give more cells lie inside of cells, unless they part numbers.
+        inside = delimiter == SPACES and 1 < _width(tabbed) != width and (_numeric(tabbed) or not _numeric(rows))
+        if width > 1 and not inside:
             integers = sum(all(map(is_integer, cells[:2])) for cells in even)
             clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
             scores[delimiter] = (2 * integers >= len(even), 2 * clean >= len(even), len(even))
     return max(scores, key=scores.__getitem__, default=",")
+
+
+def _numeric(rows: list[Record]) -> bool:
+    """Whether the later rows, which are neither titles nor a header, have nothing but numbers."""
+    return all(is_number(cell) for _, cells in rows[len(rows) // 2 :] for cell in cells)
 
 
 def _fields(name: str, body: list[Record], head: Head, width: int, delimiter: str, decimal: str | None) -> list[Field]:

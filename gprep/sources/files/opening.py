@@ -20,7 +20,7 @@ _INAPPLICABLE = {
     "parquet": (*_TEXT_OPTIONS, "edges", "edges_in"),
     "npy": (*_TEXT_OPTIONS, "edges"),
     "npz": _TEXT_OPTIONS,
-    "mtx": (*_TEXT_OPTIONS, "edges", "edges_in"),
+    "mtx": (*_TEXT_OPTIONS, "edges", "edges_in", "string_ids"),
 }
 
 
@@ -36,7 +36,7 @@ class EdgeFile:
 
 def open_edges(file: Input, options: Files, engine: Engine) -> EdgeFile:
     for name in _INAPPLICABLE[file.format]:
-        if getattr(options, name) is not None:
+        if getattr(options, name) is not getattr(Files(path=""), name):
             raise UsageError(
                 f"--{name.replace('_', '-')} does not apply to {file.name}, whose format is {file.format}."
             )

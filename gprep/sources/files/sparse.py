@@ -1,6 +1,7 @@
 """SciPy's sparse `.npz`, which SciPy reads whole."""
 
 import math
+import tokenize
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,7 +36,7 @@ def load_sparse(file: Input, engine: Engine) -> Any:
         )
     # SciPy checks little of what it loads, so a damaged file can fail in any of these ways.
     errors = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError, SyntaxError
-    with file.open() as stream, file.reading(*errors):
+    with file.open() as stream, file.reading(*errors, tokenize.TokenError):
         matrix = scipy.sparse.load_npz(stream)
         if matrix.ndim != 2 or matrix.dtype.name not in npy.DTYPES:
             raise DataError(

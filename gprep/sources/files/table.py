@@ -96,6 +96,12 @@ class Batches(Table):
         start = 0
         for columns in self._read(count):
             if length := len(columns[0]):
-                plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
-                yield Rows(plain, range(start, start + length))
+                yield Rows(list(map(_plain, columns)), range(start, start + length))
                 start += length
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """The column in a type that all of Arrow's functions take."""
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary_decode()
+    return column.cast(pa.string()) if column.type == pa.string_view() else column

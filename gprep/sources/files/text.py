@@ -4,7 +4,7 @@ import codecs
 import csv
 from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import closing
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +23,8 @@ from gprep.sources.files.table import R, Rows, Table
 
 # Fixed, so that which parser reads a row does not depend on the budget.
 BLOCK_BYTES = MIN_BLOCK
-# A quote that is still open after this many blocks is taken for a stray one.
-_MAX_JOINED = 4
+# A quote that is still open after this many bytes is taken for a stray one.
+_MAX_CELL_BYTES = 1 << 17
 # A smaller file is read before Numba has loaded.
 KERNEL_FROM_BYTES = 128 << 20
 # In a smaller graph, an id equals the number of edges too often by chance.
@@ -76,11 +76,9 @@ class Text(Table):
         """The lines after the first `skip`, in blocks that do not end within a quoted cell."""
         first = 1
         with self._file.open() as stream:
-            blocks = line_blocks(stream, size)
-            for data in blocks:
+            for data in line_blocks(stream, size):
                 data = data.removeprefix(codecs.BOM_UTF8) if first == 1 else data
-                for _ in range(_MAX_JOINED):
-                    data += next(blocks, b"") if quote_is_open(data) else b""
+                data += _rest_of_row(stream) if quote_is_open(data) else b""
                 lines = range(first, first + _count_lines(data))
                 if first <= skip:
                     data = b"".join(data.splitlines(keepends=True)[skip - first + 1 :])
@@ -128,6 +126,16 @@ class Text(Table):
     def _bad_quotes(self, number: int, error: csv.Error) -> None:
         message = f'a cell is too long or badly quoted ({error}). Within a quoted cell, write a quote as "".'
         self.problems.add("badly quoted rows", [number], message)
+
+
+def _rest_of_row(stream: IO[bytes]) -> bytes:
+    """The lines up to the one that closes an open quote."""
+    rest = bytearray()
+    for line in line_blocks(stream, 1):
+        rest += line
+        if line.count(b'"') % 2 or len(rest) > _MAX_CELL_BYTES:
+            break
+    return bytes(rest)
 
 
 def _count_lines(data: bytes) -> int:
