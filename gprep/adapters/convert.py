@@ -1,6 +1,6 @@
 """One entry to every framework. A framework is imported only when it is asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -9,6 +9,7 @@ from gprep.errors import UsageError, unknown
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
+from gprep.storage.batches import Batches
 from gprep.storage.dataset import Dataset
 
 # Each names a module here, with the functions `graph`, `adjacency` and `values`.
@@ -48,6 +49,10 @@ def convert(value: Any, to: str) -> Any:
         return _module("pyg_stores").feature_store(value)
     if isinstance(value, Mapping):
         return {name: convert(item, to) for name, item in value.items()}
+    if isinstance(value, Batches) or (isinstance(value, Sequence) and value and isinstance(value[0], Graph)):
+        raise UsageError("convert takes one graph or batch. Convert each in turn, or join graphs with gprep.collate.")
+    if hasattr(value, "node_stores"):
+        raise UsageError("convert takes gprep's graphs, not PyG's. Store them with gprep.write first.")
     return _module(to).values(value)
 
 

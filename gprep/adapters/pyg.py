@@ -45,7 +45,8 @@ def graph(source: Graph) -> Any:
             value = values(value)
             if isinstance(value, list) and batch is not None and group is not None:
                 # PyG does not join lists: it keeps one for each graph.
-                value = [value[start:stop] for start, stop in pairwise(batch[group].ptr.tolist())]
+                ptr = (batch._nodes | batch._edges)[group].ptr
+                value = [value[start:stop] for start, stop in pairwise(ptr.tolist())]
             stores[group][keys[group][name]] = _label(value) if name == "label" else value
     for name, nodes in source._nodes.items():
         stores[name]["num_nodes"] = nodes.num_nodes

@@ -7,13 +7,16 @@ import numpy as np
 from gprep.errors import DataError
 from gprep.model.indexing import id_span
 from gprep.model.names import EDGE, EdgeType
+from gprep.model.sparse import Sparse
 from gprep.model.values import as_values
 
 
 def as_edge_index(value: Any, sizes: tuple[int, int], edge_type: EdgeType) -> np.ndarray:
     """`value` as int32 or int64 of shape (2, E), with ids below `sizes` (sources, destinations)."""
     what = "edge_index" if edge_type == EDGE else f"edge_index of {edge_type}"
-    edges = np.asarray(as_values([] if value is None else value, what))
+    edges = as_values([] if value is None else value, what)
+    if isinstance(edges, Sparse):
+        raise DataError(f"{what} is a sparse matrix; expected ids of shape (2, num_edges). Pass its coordinates.")
     if edges.size == 0:
         return np.zeros((2, 0), np.int64)
     if edges.ndim != 2 or len(edges) != 2:

@@ -1,6 +1,5 @@
 """One graph, plain or typed."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, overload
 
@@ -9,6 +8,7 @@ import numpy as np
 from gprep.errors import DataError, UsageError, unknown
 from gprep.model.csr import CSR, compress
 from gprep.model.edge_index import as_edge_index
+from gprep.model.indexing import as_integer
 from gprep.model.names import EDGE, NODE, Attributes, EdgeType, Group, Side, describe
 from gprep.model.sparse import Sparse
 from gprep.model.values import as_row, as_values, check_sparse, mapped
@@ -67,16 +67,16 @@ class Graph:
             if isinstance(edge_index, Mapping):
                 raise DataError("edge_index is keyed by edge type, so num_nodes must be keyed by node type.")
             num_nodes, edge_index = {NODE: num_nodes}, {EDGE: edge_index}
-            node, edge = {NODE: node or {}}, {EDGE: edge or {}}
+            node, edge = {NODE: node}, {EDGE: edge}
         if not isinstance(edge_index, Mapping | None):
             raise DataError("num_nodes is keyed by node type, so edge_index must be keyed by edge type.")
-        edge_index, node, edge = edge_index or {}, node or {}, edge or {}
+        edge_index, node, edge = edge_index or {}, _by_name(node, "node"), _by_name(edge, "edge")
         for given, declared, what in ((node, num_nodes, "node type"), (edge, edge_index, "edge type")):
             if stray := [name for name in given if name not in declared]:
                 raise unknown(what, stray[0], declared)
         self._nodes = {name: _nodes(name, count, node.get(name, {})) for name, count in num_nodes.items()}
         self._edges = {name: _edges(name, ids, edge.get(name, {}), self._nodes) for name, ids in edge_index.items()}
-        self.graph = check_attributes(graph or {}, "graph", None)
+        self.graph = check_attributes(graph, "graph", None)
 
     @classmethod
     def _of(cls, nodes: dict[str, Any], edges: dict[EdgeType, Any], graph: Attributes[Any]) -> Self:
@@ -127,10 +127,15 @@ class Graph:
     @overload
     def __getitem__(self, name: EdgeType) -> Edges: ...
     def __getitem__(self, name: str | EdgeType) -> Nodes | Edges:
+        if not isinstance(name, str | tuple):
+            raise UsageError(f"A graph is indexed by type, not by {name!r}. For a batch's graphs, call unbatch().")
         types: dict[Any, Any] = self._edges if isinstance(name, tuple) else self._nodes
         if name not in types:
             raise unknown("edge type" if isinstance(name, tuple) else "node type", name, types)
         return types[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes or name in self._edges
 
     def __repr__(self) -> str:
         types = f", node_types={self.node_types}" if self.typed else ""
@@ -181,9 +186,9 @@ def _only(types: dict[Any, Any], what: str) -> Any:
 def _nodes(name: str, count: Any, attributes: Mapping[str, Any]) -> Nodes:
     if not isinstance(name, str):
         raise DataError(f"The node type {name!r} is not a string.")
-    if not hasattr(count, "__index__") or count < 0:
+    if (number := as_integer(count)) is None or number < 0:
         raise DataError(f"num_nodes is {count!r}; expected a whole number, 0 or more.")
-    return Nodes(operator.index(count), check_attributes(attributes, name, count))
+    return Nodes(number, check_attributes(attributes, name, number))
 
 
 def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes: dict[str, Nodes]) -> Edges:
@@ -196,10 +201,10 @@ def _edges(name: EdgeType, edge_index: Any, attributes: Mapping[str, Any], nodes
     return Edges(ids, sizes, check_attributes(attributes, describe(name), ids.shape[1]))
 
 
-def check_attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> Attributes[Any]:
+def check_attributes(given: Mapping[str, Any] | None, owner: str, rows: int | None) -> Attributes[Any]:
     """`given` as arrays of `rows` rows each or, if that is None, as the values of one graph."""
     attributes: Attributes[Any] = Attributes()
-    for name, value in given.items():
+    for name, value in _by_name(given, owner).items():
         what = f"The {owner} attribute {name!r}"
         if not isinstance(name, str):
             raise DataError(f"{what} needs a string as its name.")
@@ -208,3 +213,9 @@ def check_attributes(given: Mapping[str, Any], owner: str, rows: int | None) -> 
         if rows is not None and values.shape[:1] != (rows,):
             raise DataError(f"{what} has shape {values.shape}; expected {rows} rows, one for each {owner}.")
     return attributes
+
+
+def _by_name(given: Any, owner: str) -> Mapping[Any, Any]:
+    if not isinstance(given, Mapping | None):
+        raise DataError(f'The {owner} attributes are of type {type(given).__name__}; name each, as {{"feat": values}}.')
+    return given or {}

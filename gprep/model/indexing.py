@@ -1,5 +1,6 @@
 """Row ids, index widths and the arithmetic of offsets."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,14 @@ INT32_LIMIT = 2**31 - 1
 def index_dtype(largest: int) -> np.dtype:
     """The narrower of int32 and int64 that holds `largest`."""
     return np.dtype(np.int32 if largest <= INT32_LIMIT else np.int64)
+
+
+def as_integer(value: Any) -> int | None:
+    """`value` as an int, or None if it is not one integer. Float tensors and arrays have `__index__` too."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        return None
 
 
 def row_ids(index: Any, count: int, what: str = "row") -> np.ndarray:

@@ -35,7 +35,7 @@ def as_values(value: Any, what: str) -> Values:
         return _from_entries(value.indices.numpy().T, value.values.numpy(), value.dense_shape.numpy(), "coo")
     if getattr(getattr(value, "dtype", None), "as_numpy_dtype", None) in (object, np.object_):
         return _objects(_decoded(value.to_list() if hasattr(value, "to_list") else np.asarray(value).tolist()))
-    if hasattr(kind, "detach"):
+    if hasattr(kind, "is_sparse_csr"):
         value = _from_torch(value.detach().cpu())
         if isinstance(value, Sparse):
             return value
@@ -144,7 +144,7 @@ def _from_jax(matrix: Any) -> Sparse:
 
 
 def _from_torch(tensor: Any) -> Values:
-    if str(tensor.dtype) == "torch.bfloat16":  # NumPy has no such type, and float32 holds it exactly.
+    if str(tensor.dtype).startswith(("torch.bfloat16", "torch.float8")):  # NumPy lacks these; float32 holds them.
         tensor = tensor.float()
     layout = str(tensor.layout)
     if layout == "torch.strided":

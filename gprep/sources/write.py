@@ -51,6 +51,9 @@ def write(
         graphs = [graphs]
     if not (isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")) or isinstance(graphs, str | Mapping):
         raise UsageError(f"write takes a graph or an iterable of graphs, then a path; got {type(graphs).__name__}.")
+    for name, given in (("splits", splits), ("roles", roles)):
+        if not isinstance(given, Mapping | None):
+            raise UsageError(f"{name} is of type {type(given).__name__}; expected a mapping by name.")
     if stray := [role for role in (roles or {}).values() if role not in ROLES]:
         raise unknown("role", stray[0], ROLES)
     source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits or {}, roles=roles or {})

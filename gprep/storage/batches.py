@@ -1,6 +1,5 @@
 """One rank's batches for one epoch."""
 
-import operator
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from gprep.errors import OutOfRangeError, UsageError, unknown
 from gprep.model.batch import Batch
-from gprep.model.indexing import offsets_of, spans
+from gprep.model.indexing import as_integer, offsets_of, spans
 from gprep.model.names import Group, describe
 from gprep.model.padding import Padding
 from gprep.storage.collection import Collection
@@ -36,7 +35,7 @@ class Batches:
         return len(self._offsets) - 1
 
     def __getitem__(self, step: int) -> Batch:
-        if not hasattr(step, "__index__"):
+        if as_integer(step) is None:
             raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to ds.batches.")
         if not -len(self) <= step < len(self):
             raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
@@ -114,7 +113,7 @@ def _given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    if not hasattr(value, "__index__") or value < least or (most is not None and value > most):
+    if (number := as_integer(value)) is None or number < least or (most is not None and number > most):
         span = f"{least} or more" if most is None else f"from {least} to {most}"
         raise UsageError(f"{name} is {value!r}; it must be a whole number, {span}.")
-    return operator.index(value)
+    return number

@@ -83,6 +83,14 @@ def test_stored_things_convert(tmp_path):
         gprep.convert(many, "torch")
 
 
+def test_many_graphs_and_pygs_graphs_are_refused_with_the_way_out(tmp_path):
+    for many in ([Graph(1)], gprep.write([Graph(1)] * 2, tmp_path / "out").batches(1)):
+        with pytest.raises(UsageError, match="Convert each in turn"):
+            gprep.convert(many, "torch")
+    with pytest.raises(UsageError, match="not PyG's"):
+        gprep.convert(gprep.convert(Graph(1), "pyg"), "torch")
+
+
 def test_an_unknown_framework_gets_a_suggestion():
     with pytest.raises(UsageError, match=r"Unknown framework 'pytorch'. Did you mean torch"):
         gprep.convert(Graph(1), "pytorch")

@@ -9,8 +9,9 @@ from torch_geometric.nn import SAGEConv
 
 import gprep
 from gprep import Graph, UsageError
+from tests.support.archives import write_entry
 from tests.support.graphs import collections, random_graph, random_graphs
-from tests.support.pyg_reference import assert_same_pyg
+from tests.support.pyg_reference import assert_same_pyg, ogb_pyg_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
@@ -79,3 +80,11 @@ def test_a_piece_of_one_graph_is_refused(tmp_path):
     dataset = gprep.shard(gprep.write(random_graph(num_nodes=6, num_edges=12), tmp_path / "out"), count=2)
     with pytest.raises(UsageError, match=r"Use ds\[0\]"):
         gprep.convert(dataset.shards[0], "pyg")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:ogb")
+@pytest.mark.parametrize("name", ["ogbg-molbace", "ogbg-moltox21", "ogbg-mollipo", "ogbg-ppa"])
+def test_each_kind_of_task_gets_the_dtypes_of_ogbs_loader(tmp_path, name):
+    folder = write_entry(name, tmp_path)
+    reference, dataset = ogb_pyg_dataset(folder, name, tmp_path), gprep.import_(folder, name=name)
+    assert_same_pyg(gprep.convert(dataset.batch(slice(None)), "pyg"), Batch.from_data_list(list(reference)))

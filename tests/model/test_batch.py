@@ -102,3 +102,8 @@ def test_what_is_no_graph_is_named():
         collate([Graph(1), (Graph(1), 0)])
     with pytest.raises(UsageError, match="no graphs"):
         collate([])
+
+
+def test_indexing_a_batch_by_number_points_to_unbatch():
+    with pytest.raises(UsageError, match=r"call unbatch\(\)"):
+        collate([Graph(1)])[0]

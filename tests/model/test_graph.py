@@ -43,6 +43,7 @@ def test_whole_ids_of_any_dtype_are_taken(dtype):
         ([["a"], ["b"]], "edge_index has shape|must be integers"),
         ([[0, 1], [1]], "rows of different lengths"),
         ([[0, 1], [1, 3]], r"edge 1: node 3 does not exist; the graph has 3 nodes \(ids 0 to 2\)"),
+        (scipy.sparse.eye_array(2, dtype=int), "is a sparse matrix.*Pass its coordinates"),
         ([[-1], [1]], "node -1 does not exist"),
     ],
 )
@@ -57,6 +58,9 @@ def test_a_bad_edge_index_is_refused_with_the_fix(edge_index, message):
         ({"num_nodes": -1}, "num_nodes is -1"),
         ({"num_nodes": 2.5}, "num_nodes is 2.5"),
         ({"node": {"feat": [1, 2]}}, r"node attribute 'feat' has shape \(2,\); expected 3 rows"),
+        ({"num_nodes": torch.tensor(2.0)}, "num_nodes is tensor"),
+        ({"node": np.ones((3, 2))}, "node attributes are of type ndarray; name each"),
+        ({"num_nodes": {"paper": 3}, "node": {"paper": np.ones(3)}}, "paper attributes are of type ndarray"),
         ({"node": {"feat": 1}}, "expected 3 rows"),
         ({"edge": {"w": [1]}}, r"edge attribute 'w' has shape \(1,\); expected 0 rows"),
         ({"node": {0: [1, 2, 3]}}, "needs a string as its name"),
@@ -92,8 +96,9 @@ def test_arrays_and_tensors_are_shared():
     assert graph.node["tensor"].ctypes.data == tensor.data_ptr()
 
 
-def test_bfloat16_and_foreign_byte_order_keep_their_values():
-    graph = Graph(2, node={"half": torch.tensor([1.5, -2]).bfloat16(), "big": np.array([1, 2], ">i4")})
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn])
+def test_floats_that_numpy_lacks_and_foreign_byte_order_keep_their_values(dtype):
+    graph = Graph(2, node={"half": torch.tensor([1.5, -2]).to(dtype), "big": np.array([1, 2], ">i4")})
     np.testing.assert_array_equal(graph.node["half"], np.array([1.5, -2], np.float32), strict=True)
     np.testing.assert_array_equal(graph.node["big"], np.array([1, 2], np.int32), strict=True)
 
@@ -102,6 +107,7 @@ def test_a_typed_graph_is_read_by_type():
     graph = Graph({"author": 1, "paper": 3}, {WRITES: [[0], [2]]}, node={"paper": {"year": [1, 2, 3]}})
     assert (graph.typed, graph.num_nodes, graph.num_edges) == (True, 4, 1)
     assert graph["paper"].node["year"].tolist() == [1, 2, 3]
+    assert ("paper" in graph, WRITES in graph, "venue" in graph) == (True, True, False)
     assert graph[WRITES].csr().shape == (3, 1)
     with pytest.raises(UsageError, match="2 node types"):
         _ = graph.node

@@ -176,3 +176,8 @@ def test_splits_hold_graphs_of_a_collection_and_nodes_of_a_single_graph(tmp_path
 def test_a_bad_split_is_named(tmp_path, graphs, split, message):
     with pytest.raises(gprep.GprepError, match=message):
         gprep.write(graphs, tmp_path / "out", splits={"train": split})
+
+
+def test_splits_need_names(tmp_path):
+    with pytest.raises(UsageError, match="splits is of type list; expected a mapping"):
+        gprep.write([Graph(1)] * 2, tmp_path / "out", splits=[0])

@@ -19,4 +19,7 @@ def test_every_batch_equals_pygs(real_data, tmp_path, name):
     for step, batch in enumerate(batches):
         expected = Batch.from_data_list([reference.get(i) for i in order[32 * step : 32 * step + 32].tolist()])
         assert_same_pyg(gprep.convert(batch, "pyg"), expected)
-    assert_same_pyg(gprep.convert(dataset[61], "pyg"), reference[61])
+    written = gprep.write(reference[:100], tmp_path / "written")
+    for index in (0, 61):  # In freesolv, graph 61 is one node.
+        assert_same_pyg(gprep.convert(dataset[index], "pyg"), reference[index])
+        assert_same_pyg(gprep.convert(written[index], "pyg"), reference[index])
