@@ -40,7 +40,8 @@ def write(job: Job) -> None:
 
 def _names(job: Job, fields: list[Field]) -> list[str]:
     """A vector "feat" gives feat_0, feat_1 and so on. One value keeps the plain name, whatever its shape."""
-    taken, names = {field.name for field in fields if field.width == 1}, []
+    taken = {field.name for field in fields if field.width == 1}
+    names: list[str] = []
     for field in fields:
         numbered = (job.claim(f"{field.name}_{i}", taken, f"value {i} of {field.title}") for i in range(field.width))
         names += numbered if field.width > 1 else [field.name]

@@ -6,20 +6,19 @@ from typing import Any
 
 from gprep.adapters.export.arrays import save, save_field, stem_of, values_of
 from gprep.adapters.export.job import Job
-from gprep.adapters.export.seeds import tasks, type_entry
+from gprep.adapters.export.seeds import tasks, type_entry, type_name
 from gprep.adapters.export.sheets import Field
-from gprep.errors import DataError
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType
 
 
 def write(job: Job) -> None:
     manifest = job.dataset._manifest
-    for name in chain(manifest.nodes, *job.dataset.edge_types):
-        if ":" in name:
-            raise DataError(f"The type {name!r} has a colon, with which GraphBolt joins types. Choose another format.")
-    if not manifest.edges:
-        raise DataError(f"{job.dataset.name} has no edge type, and GraphBolt needs one. Choose another format.")
+    for name in dict.fromkeys(chain(manifest.nodes, *job.dataset.edge_types)):
+        if type_name(name) != name:
+            job.warnings.append(f"Wrote the type {name!r} as {type_name(name)!r}: GraphBolt splits types at colons.")
+    if not job.dataset.num_edges:
+        job.warnings.append(f"{job.dataset.name} has no edges, and GraphBolt fails to load such a graph.")
     metadata = {
         "dataset_name": job.dataset.name,
         "graph": {
@@ -44,8 +43,10 @@ def _edges(job: Job, name: EdgeType) -> dict[str, Any]:
 def _features(job: Job) -> list[dict[str, Any]]:
     features = []
     for group, sheet in job.sheets.items():
-        objection = _objection if group is not None else lambda field: "GraphBolt has no attributes of whole graphs"
-        for field in job.held(sheet._replace(keys=[]), objection):
+        if group is None:
+            job.held(sheet, lambda field: "GraphBolt has no attributes of whole graphs")
+            continue
+        for field in job.held(sheet, _objection):
             # GraphBolt's features have two axes or more.
             wide = field._replace(encoding=field.encoding._replace(shape=field.encoding.shape or (1,)))
             entry = {"domain": "node" if isinstance(group, str) else "edge", **type_entry(job, group)}

@@ -32,9 +32,9 @@ class Job:
     def leave_out(self, title: str, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(title)
 
-    def held(self, sheet: Sheet, objection: Callable[[Field], str | None]) -> list[Field]:
-        """The sheet's keys and the fields to which the format has no `objection`, under distinct names."""
-        fields, taken = list(sheet.keys), {field.name for field in sheet.keys}
+    def held(self, sheet: Sheet, objection: Callable[[Field], str | None], keys: Sequence[Field] = ()) -> list[Field]:
+        """`keys`, and the sheet's fields to which the format has no `objection`, under distinct names."""
+        fields, taken = list(keys), {field.name for field in keys}
         for field in sheet.fields:
             if reason := objection(field):
                 self.leave_out(field.title, reason)

@@ -24,7 +24,7 @@ def write(job: Job) -> None:
     for edges in job.dataset._manifest.edges:
         _write_adjacency(job, edges)
     for sheet in job.sheets.values():
-        for field in job.held(sheet._replace(keys=[]), _objection):
+        for field in job.held(sheet, _objection):
             _write_field(job, stem_of(sheet, field), sheet, field)
     for split in job.dataset._manifest.splits:
         sheet = split_sheet(job.dataset, split)
@@ -41,6 +41,7 @@ def _write_adjacency(job: Job, edges: EdgeSet) -> None:
     sheet, reader, count = job.sheets[edges.type], job.dataset._edge_reader(edges), edges.count
     dtype = index_dtype(max(count, *reader.sizes.values()))
     src, dst = ((dtype, count, values_of(job, count, end)) for end in sheet.keys)
+    members: dict[str, Member]
     if edges.order is None:
         layout, members = "coo", {"row": src, "col": dst}
     else:

@@ -10,9 +10,9 @@ from gprep.adapters.export.arrays import save, save_field, values_of
 from gprep.adapters.export.job import Job
 from gprep.adapters.export.sheets import split_sheet
 from gprep.model.indexing import spans
-from gprep.model.names import EDGE, NODE, Group
+from gprep.model.names import EDGE, NODE, EdgeType
 from gprep.storage.manifest import Split
-from gprep.storage.paths import split_path
+from gprep.storage.paths import slug, split_path
 from gprep.storage.reader import take_rising
 
 _SETS = {"train": "train_set", "valid": "validation_set", "val": "validation_set", "test": "test_set"}
@@ -22,11 +22,15 @@ Entry = dict[str, Any]
 Fields = dict[str | None, Split]
 
 
-def type_entry(job: Job, group: Group) -> Entry:
+def type_entry(job: Job, group: str | EdgeType) -> Entry:
     """A node or edge type as the metadata names it. That of a plain graph names none."""
     if (job.dataset.node_types, job.dataset.edge_types) == ([NODE], [EDGE]):
         return {}
-    return {"type": ":".join(group) if isinstance(group, tuple) else group}
+    return {"type": ":".join(map(type_name, group if isinstance(group, tuple) else [group]))}
+
+
+def type_name(name: str) -> str:
+    return slug(name) if ":" in name else name
 
 
 def tasks(job: Job) -> list[Entry]:
@@ -100,6 +104,6 @@ def _have_shape(fields: Fields, names: list[str], row: tuple[int, ...]) -> bool:
     return len(shapes) == 1 and (shape := shapes.pop()) is not None and shape[1:] == row
 
 
-def _set(job: Job, group: Group, paths: dict[str, str]) -> Entry:
+def _set(job: Job, group: str | EdgeType, paths: dict[str, str]) -> Entry:
     data = [{"name": name, "format": "numpy", "path": path} for name, path in paths.items()]
     return type_entry(job, group) | {"data": data}

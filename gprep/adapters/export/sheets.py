@@ -5,6 +5,7 @@ The graphs of a collection become one graph without edges between them, so ids c
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ class Field(NamedTuple):
         return self.read(start, stop).arrays["values"]
 
 
-class Sheet(NamedTuple):
+@dataclass(frozen=True)
+class Sheet:
     """`stem` is a file name without suffix. `keys` say which row is which: "id", or "src" and "dst"."""
 
     stem: str

@@ -16,7 +16,7 @@ def tables(job: Job, objection: Callable[[Field], str | None]) -> Iterator[tuple
         return objection(field) if field.width else "its rows have no values"
 
     for sheet in (*job.sheets.values(), *(split_sheet(job.dataset, split) for split in job.dataset._manifest.splits)):
-        if fields := job.held(sheet, refuse):
+        if fields := job.held(sheet, refuse, sheet.keys):
             yield sheet, fields
 
 

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO, Any, Literal, cast
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -65,7 +65,7 @@ class Input:
     @contextmanager
     def reading(self, *others: type[Exception]) -> Iterator[None]:
         """Name this file in the errors of the libraries that read it."""
-        broken: tuple[type[Exception], ...] = (*_BROKEN, *others)
+        broken: tuple[Any, ...] = (*_BROKEN, *others)
         try:
             yield
         except (DataError, MemoryError):

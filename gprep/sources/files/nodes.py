@@ -30,6 +30,10 @@ class _Profile(NamedTuple):
     largest: int
     gaps: int
 
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding("dense", self.dtype.name, self.shape)
+
     def join(self, other: "_Profile | str") -> "_Profile | str":
         if isinstance(other, str):
             return other
@@ -100,10 +104,7 @@ class NodeTable:
                 f"{table.name}: empty cells are NaN in feat ({total:,} in all), first in {table.title(gaps[0])}."
             )
         for position, name in own.items():
-            profile = numeric.get(position)
-            columns.begin(
-                name, Encoding("dense", profile.dtype.name, profile.shape) if profile else Encoding("string", "object")
-            )
+            columns.begin(name, numeric[position].encoding if position in numeric else Encoding("string", "object"))
 
         def convert(rows: Rows) -> dict[str, Packed]:
             values = {
