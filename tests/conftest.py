@@ -14,6 +14,7 @@ if not HAS_GPU:
 settings.register_profile(
     "quick", max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("long", settings.get_profile("quick"), max_examples=1000, derandomize=False)
 settings.load_profile("quick")
 
 

@@ -37,7 +37,7 @@ def info(dataset: "Dataset") -> None:
     types = [(nodes["type"], nodes["count"], "") for nodes in facts["nodes"]]
     types += [(edges["type"], edges["count"], _order(edges["order"])) for edges in facts["edges"]]
     columns = ("Shape", "Stored as", "Size")
-    tables = [
+    tables: list[tuple[str, tuple[str, ...], list[Any]]] = [
         (dataset.name, ("", ""), overview),
         ("", ("Type", "Count", "Layout"), types),
         ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),

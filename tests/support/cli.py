@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -39,3 +40,9 @@ def shell(script, code=0, **options):
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def unprivileged(script):
+    """A script for `shell` that must respect file permissions, which root does not."""
+    drop = "setpriv --bounding-set=-dac_override --inh-caps=-dac_override " if os.geteuid() == 0 else ""
+    return f"{drop}bash -o pipefail -c {shlex.quote(script)}"

@@ -85,7 +85,7 @@ def parse_floats(text: np.ndarray, width: int, out: np.ndarray) -> int:
             power = -np.int64(decimals)
             if text[at] | 32 == _E:
                 sign = text[at + U(1)]
-                at += U(1) + U(sign == _MINUS or sign == _PLUS)
+                at += U(1) + U((sign == _MINUS) | (sign == _PLUS))
                 exponent, exponent_length = _eight_digits(text, at)
                 if exponent_length == 0:
                     return -1

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
@@ -126,7 +126,7 @@ class CsvTable:
                 raise DataError(f"{self.name}, line 1: the file {what_instead(start, 'compressed with gzip')}")
             try:
                 yield igzip.IGzipFile(fileobj=file)  # type: ignore[misc]
-            except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+            except (EOFError, igzip.BadGzipFile, igzip_lib.IsalError) as error:
                 problem = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
                 raise DataError(f"{self.name}, line {self._readable_lines() + 1}: the file is {problem}.") from error
 
@@ -136,7 +136,7 @@ class CsvTable:
             try:
                 while text := stream.read1(1 << 12):
                     lines += text.count(b"\n")
-            except (EOFError, igzip.BadGzipFile, isal_zlib.error):
+            except (EOFError, igzip.BadGzipFile, igzip_lib.IsalError):
                 pass
         return lines
 

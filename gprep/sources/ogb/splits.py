@@ -51,7 +51,7 @@ class SplitReader:
         files = sorted(self._tree.under(folder), key=lambda file: _rank(file.rpartition("/")[2].partition(".")[0]))
         if "split_dict.pt" in files:
             file = f"{folder}/split_dict.pt"
-            for name, value in _mapping(self._load(file), file).items():
+            for name, value in sorted(_mapping(self._load(file), file).items(), key=lambda item: _rank(item[0])):
                 yield from self._from_pickle(scheme, name, value, file)
             return
         for file in files:

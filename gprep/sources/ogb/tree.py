@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from gprep.errors import DataError
+from gprep.sources.ogb.zip_member import ZipMember, seek_data
 from gprep.storage.space import require_space
 from gprep.units import format_size
 
@@ -68,9 +69,13 @@ class ZipTree(Tree):
 
     def __init__(self, path: Path, outer: Tree | None = None, label: str = "") -> None:
         try:
-            with zipfile.ZipFile(path) as archive:
+            with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+                for info in archive.infolist():
+                    seek_data(file, info, f"{label or path}: {info.filename}")
                 infos = [info for info in archive.infolist() if not info.is_dir()]
-        except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error, OverflowError) as error:
+        except DataError:
+            raise
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, IndexError, struct.error, OverflowError) as error:
             with path.open("rb") as file:
                 raise DataError(
                     f"{label or path} {what_instead(file.read(200), f'a zip archive ({error})')}"
@@ -90,8 +95,6 @@ class ZipTree(Tree):
                 raise self.too_large(self._prefix + name)
 
     def open(self, name: str) -> IO[bytes]:
-        from gprep.sources.ogb.zip_member import ZipMember
-
         self._unread.discard(name)
         return io.BufferedReader(ZipMember(self.path, self._infos[name], self._prefix + name))
 

@@ -4,14 +4,26 @@ import io
 import struct
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from gprep.errors import DataError
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _READ_BYTES = 1 << 18
+
+
+def seek_data(archive: IO[bytes], info: zipfile.ZipInfo, name: str) -> None:
+    """Go to a member's data, past its own header. The archive's index has no checksum, so the two are compared."""
+    archive.seek(max(info.header_offset, 0))
+    signature, name_length, extra_length = _LOCAL_HEADER.unpack(archive.read(30).ljust(30))
+    own_name = archive.read(name_length).decode("utf-8" if info.flag_bits & 0x800 else "cp437", "replace")
+    # A wrong length in the index makes the entries that follow look like part of this one.
+    hides_others = b"PK\x01\x02" in info.extra + info.comment
+    if signature != b"PK\x03\x04" or own_name != info.orig_filename or hides_others:
+        raise DataError(f"{name} is damaged in the archive: its header does not match the archive's index.")
+    archive.seek(extra_length, io.SEEK_CUR)
 
 
 class ZipMember(io.RawIOBase):
@@ -25,12 +37,7 @@ class ZipMember(io.RawIOBase):
         self._ready = memoryview(b"")
         if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise DataError(f"{name} is encrypted, or compressed by another method than deflate. Unpack the archive.")
-        self._file.seek(max(info.header_offset, 0))
-        signature, name_length, extra_length = _LOCAL_HEADER.unpack(self._file.read(30).ljust(30))
-        stored_name = self._file.read(name_length).decode("utf-8" if info.flag_bits & 0x800 else "cp437", "replace")
-        if signature != b"PK\x03\x04" or stored_name != info.orig_filename:
-            raise self._damaged("its header does not match the archive's index")
-        self._file.seek(extra_length, io.SEEK_CUR)
+        seek_data(self._file, info, name)
 
     def readable(self) -> bool:
         return True
@@ -57,7 +64,7 @@ class ZipMember(io.RawIOBase):
             self._unread -= len(data)
         try:
             inflated = self._inflater.decompress(data, 4 * _READ_BYTES) if self._inflater else data
-        except isal_zlib.error as error:
+        except igzip_lib.IsalError as error:
             raise self._damaged(f"it does not inflate ({error})") from error
         if not inflated and (not data or (self._inflater and self._inflater.eof)):
             raise self._damaged("it ends early")

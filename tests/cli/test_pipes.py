@@ -1,0 +1,107 @@
+"""The main job as a shell runs it, and the choice of dataset."""
+
+import json
+import os
+import pty
+import shutil
+
+import pytest
+
+import gprep
+from tests.support import archives
+from tests.support.cli import invoke, invoke_json, shell
+from tests.support.datasets import file_bytes
+from tests.support.server import serve
+
+STEPS = "gprep validate | gprep dedup | gprep csr | gprep shard | gprep load --json"
+
+
+def test_the_main_job(tmp_path):
+    archives.write_entry("ogbn-products", tmp_path)
+    with serve(tmp_path / "mirror") as server:
+        result = json.loads(shell(f"gprep fetch ogbn-products --mirror {server.url} | {STEPS}").stdout)
+        assert file_bytes(result["path"]) == file_bytes(gprep.prepare("ogbn-products", mirror=server.url))
+
+
+def test_the_main_job_on_real_molecules(real_data, tmp_path):
+    shutil.copytree(real_data / "ogb/ogbg_molhiv", tmp_path / "hiv", copy_function=shutil.copyfile)
+    with serve(archives.zip_tree(tmp_path / "hiv", tmp_path / "mirror/hiv.zip").parent) as server:
+        result = json.loads(shell(f"gprep fetch ogbg-molhiv --mirror {server.url} | {STEPS}").stdout)
+    assert (result["num_graphs"], result["num_nodes"], result["num_edges"]) == (41_127, 1_049_163, 2_259_376)
+
+
+def test_line_by_line():
+    output = shell("gprep fetch demo; gprep dedup; gprep bench-spmm --dim 4 --reduce sum --json").stdout
+    assert json.loads(output.splitlines()[-1])["num_edges"] == 100_000
+
+
+@pytest.mark.parametrize("flag", ["", "--json"])
+def test_a_failure_fails_the_rest_of_the_pipe_and_touches_nothing(flag, root):
+    invoke("fetch", "demo")
+    before = list((root / "demo").iterdir())
+    result = shell(f"gprep fetch ogbn-arxiv {flag} | gprep dedup {flag} | gprep csr; echo ${{PIPESTATUS[@]}}")
+    assert result.stdout == "1 1 1\n"
+    assert "the command before this one" in result.stderr
+    assert "has no last result" in shell("gprep dedup", code=2).stderr
+    assert list((root / "demo").iterdir()) == before
+
+
+def test_only_a_pipe_is_read(tmp_path):
+    other = gprep.prepare("demo").path
+    last = invoke("fetch", "demo").stdout.strip()
+    (tmp_path / "file").write_text(f"{other}\n")
+
+    def chosen(script, **options):
+        return json.loads(shell(script, cwd=tmp_path, **options).stdout)["path"]
+
+    controller, terminal = pty.openpty()
+    assert chosen("gprep info --json", stdin=terminal) == last
+    os.close(controller), os.close(terminal)
+    for redirect in ("</dev/null", "<file", "<&-"):
+        assert chosen(f"gprep info --json {redirect}") == last
+    assert chosen("gprep info --json - <file") == chosen("cat file | gprep info --json") == str(other)
+    assert chosen(f"gprep info --json {other} | gprep info --json") == str(other)
+    assert (
+        chosen("cat file | gprep info --json demo") == chosen("cat file | GPREP_DATASET=demo gprep info --json") == last
+    )
+    assert "add </dev/null" in shell("true | gprep info", code=1).stderr
+
+
+def test_a_name_means_the_dataset_as_fetched():
+    fetched = invoke("fetch", "demo").stdout
+    assert "(the last result)" in invoke("dedup").stderr
+    assert invoke("validate", "demo").stdout == fetched
+    assert "Fetch or import it first" in invoke("csr", "ogbn-arxiv", code=1).stderr
+
+
+def test_each_slurm_job_has_its_own_last_result(monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    invoke("fetch", "demo")
+    monkeypatch.setenv("SLURM_JOB_ID", "2")
+    invoke("dedup", code=2)
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    assert invoke_json("dedup")["removed"] == 1000
+
+
+def test_bad_usage_clears_the_last_result():
+    invoke("fetch", "demo")
+    invoke("dedup", "--no-such-flag", code=2)
+    assert "has no last result" in invoke("csr", code=2).stderr
+
+
+def test_quiet_says_nothing_and_odd_paths_survive_a_pipe(tmp_path):
+    odd = tmp_path / "a [b] é{"
+    result = shell(f"export GPREP_ROOT='{odd}'; gprep fetch demo -q | gprep dedup -q")
+    assert result.stderr == ""
+    assert gprep.open(result.stdout.rstrip("\n")).path.parent == odd / "demo"
+
+
+def test_help_and_a_repeated_step_import_nothing_heavy():
+    gprep.dedup(gprep.fetch("demo"))
+    for command, more in (("--help", ["numpy"]), ("dedup demo", []), ("fetch demo", [])):
+        imported = {
+            line.split("|")[-1].strip()
+            for line in shell(f"python -X importtime -m gprep {command}").stderr.splitlines()
+        }
+        assert "click" in imported
+        assert not imported & {"torch", "numba", "pyarrow", "scipy", "ogb", "requests", *more}

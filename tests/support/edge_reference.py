@@ -1,0 +1,37 @@
+"""What dedup and csr mean, in plain Python, one edge at a time."""
+
+import numpy as np
+
+RULES = {"first": lambda v: v[0], "last": lambda v: v[-1], "sum": sum, "mean": np.mean, "min": min, "max": max}
+
+
+def rows_of(values):
+    values = values.load() if hasattr(values, "load") else values
+    return np.asarray(values).tolist()
+
+
+def edges_of(view):
+    """One type's edges as dictionaries, in their stored order."""
+    columns = dict(zip(("src", "dst"), view.edge_index.tolist(), strict=True))
+    columns |= {name: rows_of(values) for name, values in view.edge.items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def in_csr_order(edges, rows="dst", keys=()):
+    return sorted(edges, key=lambda edge: [edge[name] for name in (rows, "src", "dst", *keys)])
+
+
+def deduplicated(edges, num_nodes, keys=(), reduce=None, undirected=False, self_loops="keep", fill=None):
+    groups = {}
+    for edge in edges:
+        if self_loops != "drop" or edge["src"] != edge["dst"]:
+            groups.setdefault((edge["src"], edge["dst"], *(edge[key] for key in keys)), []).append(edge)
+    for (src, dst, *key), group in list(groups.items()) if undirected else ():
+        groups.setdefault((dst, src, *key), [edge | {"src": dst, "dst": src} for edge in group])
+    merged = [
+        {name: RULES[(reduce or {}).get(name, "first")]([edge[name] for edge in group]) for name in group[0]}
+        for group in groups.values()
+    ]
+    looped = {edge["src"] for edge in merged if edge["src"] == edge["dst"]}
+    loops = [{"src": node, "dst": node} | (fill or {}) for node in range(num_nodes) if node not in looped]
+    return in_csr_order(merged + loops * (self_loops == "add"), keys=keys)

@@ -1,0 +1,73 @@
+"""The manual says what the product does."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import gprep
+from gprep.cli import main
+from tests.support.cli import invoke, shell
+from tests.support.interface import COMMANDS, REPOSITORY, commands_page
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.stem)
+
+
+def test_the_page_of_commands_is_current():
+    assert COMMANDS.read_text() == commands_page(), "Run python -m tests.support.interface"
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_help_has_an_example(name):
+    assert re.search(rf"Example: .*gprep {name}\b", invoke(name, "--help").stdout)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_bytes().decode(errors="replace")
+        assert not heading or heading in [
+            h.lower().replace(" ", "-") for h in re.findall("^#+ (.*)", text, re.MULTILINE)
+        ]
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+    assert "gprep" in names
+
+
+@pages_with("sh")
+def test_shell_examples_parse_and_those_on_demo_run(page, tmp_path):
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        for words in re.findall(r"(?:^|[|;&] )gprep ([^|;&#<>]*)", line):
+            name, *args = shlex.split(words)
+            assert main.commands[name].make_context(name, args).args == []
+        if "gprep" in line and " demo" in line and "cuda" not in line:
+            shell(line[line.index("gprep ") :], cwd=tmp_path)
+
+
+@pages_with("toml")
+def test_recipes_run(page, tmp_path):
+    for block in blocks(page, "toml"):
+        (tmp_path / "recipe.toml").write_text(block)
+        assert gprep.run(tmp_path / "recipe.toml").shards
+
+
+def test_the_readmes_output_is_real(root):
+    (session,) = blocks(REPOSITORY / "README.md", "console")
+    command, *expected = session.splitlines()
+    output = shell(f"{{ {command.removeprefix('$ ')}; }} 2>&1").stdout
+    assert output.replace(str(root), str(Path("/data/dataset"))).splitlines() == expected
