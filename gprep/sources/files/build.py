@@ -9,7 +9,7 @@ from gprep.model.names import EDGE, NODE
 from gprep.progress import log
 from gprep.sources.files import attached, edges, ids, roles
 from gprep.sources.files.inputs import Input
-from gprep.sources.files.lookalikes import lookalikes
+from gprep.sources.files.lookalikes import lookalikes, placeholders
 from gprep.sources.files.nodes import NodeTable, id_column
 from gprep.sources.files.opening import open_edges, open_nodes
 from gprep.sources.files.placing import NodeColumns, Placement
@@ -72,6 +72,7 @@ class _Import:
         draft.warnings[:0] = self.table.warnings + (self.nodes.table.warnings if self.nodes else [])
         if self.strings and placement.orig_id is not None:
             draft.warnings += lookalikes(placement.orig_id, (self.nodes or self).table.name, "nodes")
+            draft.warnings += [] if self.nodes else placeholders(placement.orig_id, self.table.name)
         return Manifest(num_graphs=1, nodes={NODE: nodes}, edges=(edge_set,), splits=self._splits(placement))
 
     def _stated_count(self) -> tuple[int | None, str]:

@@ -139,7 +139,8 @@ class _Top:
 
     def _fits(self, cells: list[str]) -> bool:
         """Whether a row has the table's width. A spreadsheet pads a title to that width, but with empty cells."""
-        filled = sum(map(bool, cells)) >= min(2, self._width)
+        # pandas gives its index no name, so a table of one value for each node has a single name in its header.
+        filled = sum(map(bool, cells)) >= min(2, self._width) or (self._hints.of_nodes and not cells[0])
         return filled and len(cells) >= self._used and not any(cells[self._width :])
 
     def _is_data(self, cells: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Names that differ as text, but that a person would take for one."""
+"""Names that differ as text but that a person would take for one, or for none."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -6,6 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gprep.sources.files.problems import quoted
+
+_BLANK = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"}
+
+
+def placeholders(names: np.ndarray, file: str) -> list[str]:
+    """A warning, if a name is one that programs write for a missing value."""
+    found = " and ".join(map(quoted, sorted(_BLANK.intersection(names))))
+    return [f"{file}: took {found} for a node's id. If that marks a missing id, remove those rows."] if found else []
 
 
 def lookalikes(names: Sequence[str] | np.ndarray, file: str, what: str) -> list[str]:

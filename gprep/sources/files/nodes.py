@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.progress import log
 from gprep.sources.files import cells, roles
 from gprep.sources.files.ids import Index, read_ids
 from gprep.sources.files.lookalikes import lookalikes
@@ -69,6 +70,7 @@ class NodeTable:
         held = {self._label, self._split, *self._masks} - {None}
         self._held: dict[int, list[pa.Array]] = {position: [] for position in held}  # type: ignore[misc]
         self._profiles: dict[int, _Profile | str] = {}
+        log.info("%s: nodes by %s", table.name, table.title(self._id))
         self._survey(strings)
 
     def write(self, columns: NodeColumns, draft: Draft) -> None:

@@ -7,8 +7,9 @@ from gprep.errors import DataError, UsageError
 from gprep.sources.files.problems import quoted
 from gprep.sources.files.table import Table
 
-SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u"}
+SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u", "follower", "sender"}
 DST = {"dst", "dest", "destination", "target", "tgt", "to", "tail", "node2", "id2", "v"}
+DST |= {"followee", "receiver", "recipient"}
 NODE_ID = {"id", "node", "nodeid", "vertex"}
 LABEL = {"label", "labels", "y", "class"}
 TOTALS = {"total", "totals", "grandtotal", "sum"}

@@ -44,6 +44,9 @@ class Text(Table):
             self._layout = self._find_layout(file, lines, hints)
         super().__init__(file.name, "line", self._layout.fields)
         self.warnings = self._layout.warnings
+        if self._layout.first and not hints.of_nodes:
+            number = self._layout.first[0]
+            self.problems.advice[number] = f" If the line is a title or a header, pass --skip-rows {number}."
 
     def map(self, task: Callable[[Rows], R], engine: Engine, text: Collection[int] = ()) -> Iterator[R]:
         types = [

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gprep
-from gprep import DataError, GprepWarning, Graph
+from gprep import GprepWarning, Graph
 from tests.support.archives import write_entry
 from tests.support.datasets import edge_list, stored
 from tests.support.files import lists
@@ -178,10 +178,9 @@ def test_no_name_hides_another_or_leaves_the_folder(tmp_path):
     assert len(list((gprep.export(dataset, "npz") / "nodes").iterdir())) == len(node)
 
 
-def test_graphbolt_refuses_a_type_that_it_would_split(tmp_path):
-    dataset = stored(tmp_path, [Graph({"a": 1}, {("a", "rdf:type", "a"): [[0], [0]]})])
-    with pytest.raises(DataError, match="'rdf:type' has a colon"):
-        gprep.export(dataset, "graphbolt")
+def test_an_export_that_graphbolt_cannot_load_says_so(tmp_path):
+    with pytest.warns(GprepWarning, match="has no edges, and GraphBolt fails"):
+        gprep.export(stored(tmp_path, [Graph(3, [[], []])]), "graphbolt")
 
 
 @pytest.mark.parametrize("name", ["ogbn-mag", "ogbl-biokg", "ogbl-collab", "ogbg-code2"])

@@ -101,6 +101,11 @@ def test_links_given_by_their_ends_become_pairs(tmp_path, src, dst):
     assert any(f"split 'time/valid/{dst}_neg'" in str(warning.message) for warning in caught)
 
 
-def test_a_graph_without_edges_or_attributes_loads(tmp_path):
-    loaded = load(gprep.write(gprep.Graph(num_nodes=3, edge_index=[[], []]), tmp_path / "graph"))
-    assert (loaded.graph.total_num_nodes, loaded.graph.total_num_edges, loaded.tasks) == (3, 0, [])
+def test_a_type_with_a_colon_and_one_without_edges_load(tmp_path):
+    graph = gprep.Graph({"a": 2}, {("a", "rdf:type", "a"): [[0], [1]], ("a", "likes", "a"): [[], []]})
+    with pytest.warns(gprep.GprepWarning, match="Wrote the type 'rdf:type' as 'rdf_type"):
+        loaded = load(gprep.write(graph, tmp_path / "graph"))
+    assert {name.split(":")[1][:8]: count for name, count in loaded.graph.num_edges.items()} == {
+        "likes": 0,
+        "rdf_type": 1,
+    }

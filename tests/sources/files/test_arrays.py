@@ -87,7 +87,7 @@ def test_members_are_attached_by_their_names_and_never_by_length(npz):
 def test_the_edges_of_an_npz_are_found_or_asked_for(npz):
     dataset = gprep.import_(npz(src=PAIRS[:, 0], dst=PAIRS[:, 1].astype(np.int8), num_nodes=9))
     assert (dataset.num_nodes, pairs(dataset[0])) == (9, EDGES)
-    with pytest.raises(DataError, match="has the arrays a, x. Name the one with the edges with --edges"):
+    with pytest.raises(DataError, match=r"has the arrays a, x. Name the one with the edges with --edges"):
         gprep.import_(path := npz(a=PAIRS, x=FEAT))
     assert pairs(gprep.import_(path, edges="a")[0]) == EDGES
 

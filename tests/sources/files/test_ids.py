@@ -46,12 +46,13 @@ def test_large_integers_keep_every_digit(read):
     assert named_pairs(read(table(edges), relabel=True)) == edges
     assert named_pairs(read(f"{2**53 + 1}.0,1.0\n", relabel=True)) == [(2**53 + 1, 1)]
     assert named_pairs(read(f"src,dst\n{2**64 + 1},{2**64}\n")) == [(str(2**64 + 1), str(2**64))]
-    with pytest.raises(DataError, match="too large to count nodes up to. Pass --relabel"):
+    with pytest.raises(DataError, match=r"too large to count nodes up to. Pass --relabel"):
         read(f"{2**60},1\n")
 
 
 def test_string_ids_are_numbered_in_sorted_order(read):
-    graph = read("src,dst\nNA,null\n図,NA\n007,7\n図,a\na,a\n")
+    with pytest.warns(GprepWarning, match="took 'NA' and 'null' for a node's id"):
+        graph = read("src,dst\nNA,null\n図,NA\n007,7\n図,a\na,a\n")
     assert lists(graph.node) == {"orig_id": ["007", "7", "NA", "a", "null", "図"]}
     assert pairs(graph) == [(2, 4), (5, 2), (0, 1), (5, 3), (3, 3)]
 

@@ -86,6 +86,7 @@ def test_a_title_is_skipped_and_mentioned(read, title, body):
         ("id,a,b\n0,5,6\n1,6,7\n", "not clear which are the ends"),
         ("2B,410,AER,2965,KZN\n2B,410,ASF,2966,KZN\n", "not clear which are the ends"),
         ("friend,score\nann,0.5\nbob,1.5\n", "not clear which are the ends"),
+        ("Edges 2024\n0 1\n1 2\n", "line 1: 'Edges' .*If the line is a title or a header, pass --skip-rows 1"),
         ("src,dst,w,w\n0,1,2,3\n", "two columns named 'w'"),
     ],
 )

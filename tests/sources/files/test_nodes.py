@@ -78,6 +78,10 @@ def test_integers_that_float32_would_round_keep_their_own_column(join):
     assert lists(graph.node) == {"feat": [[1], [2]], "stamp": [2**60 + 1, 3]}
 
 
+def test_the_index_of_a_pandas_table_gives_the_ids(join):
+    assert lists(join("0,1\n", pd.DataFrame({"label": [5, 6]}, index=[1, 0]).to_csv())[0].node) == {"label": [6, 5]}
+
+
 def test_parquet_lists_are_vectors(file, tmp_path):
     frame = pd.DataFrame({"id": [1, 0], "feat": [np.float32([1, 2]), np.float32([3, 4])], "label": [0.5, None]})
     frame.to_parquet(tmp_path / "nodes.parquet")
