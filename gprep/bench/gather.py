@@ -112,10 +112,12 @@ def _degrees(dataset: Dataset, group: Group, count: int) -> np.ndarray | None:
 
 
 def _batches(count: int, weights: np.ndarray | None, rows: int) -> dict[str, list[torch.Tensor]]:
-    """Ids with repeats. Skewed ones are drawn in proportion to degree, as a neighbour sampler reaches nodes."""
+    """Uniform ids repeat only if they must. Skewed ones are drawn in proportion to degree, as samplers reach nodes."""
     rng = np.random.default_rng(0)
-    chances = {"uniform": None} | ({} if weights is None else {"skewed": weights / weights.sum()})
-    return {kind: list(torch.from_numpy(rng.choice(count, (_BATCHES, rows), p=p))) for kind, p in chances.items()}
+    drawn = {"uniform": np.stack([rng.choice(count, rows, replace=rows > count) for _ in range(_BATCHES)])}
+    if weights is not None:
+        drawn["skewed"] = rng.choice(count, (_BATCHES, rows), p=weights / weights.sum())
+    return {kind: list(torch.from_numpy(ids)) for kind, ids in drawn.items()}
 
 
 def _gather_from(store: FeatureStore, group: Group, name: str) -> Callable[[torch.Tensor], torch.Tensor]:
