@@ -49,3 +49,13 @@ def ogb():
     for module in ("nodeproppred", "linkproppred", "graphproppred", "io.read_graph_raw"):
         import_ogb(f"ogb.{module}")
     return import_ogb("ogb")
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a Dask cluster of two processes, which stays on loopback."""
+    from distributed import LocalCluster
+
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", **quiet) as cluster:
+        yield cluster.scheduler_address
