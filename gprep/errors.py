@@ -32,6 +32,8 @@ class Problem(NamedTuple):
 class InvalidError(DamagedError):
     """A dataset failed `validate`. `problems` has each kind of fault that was found."""
 
+    problems: list[Problem]
+
     def __init__(self, dataset: str, problems: list[Problem]) -> None:
         super().__init__(dataset, problems)
         self.problems = problems

@@ -26,7 +26,7 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
     `dry_run`, would go) and the bytes that this frees; a file that is still linked elsewhere frees none.
     """
     home, tally = Root(root), _Tally(dry_run)
-    for folder in sorted([*home.path.glob(f".*{SUFFIX}"), *home.path.glob(f"*/.*{SUFFIX}")]):
+    for folder in sorted(path for above in ("", "*/", "exports/*/") for path in home.path.glob(f"{above}.*{SUFFIX}")):
         with _if_unused(folder / LOCK) as unused:
             if unused and not folder.is_symlink() and tally.add(folder):
                 discard(folder)

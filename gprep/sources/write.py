@@ -57,6 +57,8 @@ def write(
     if stray := [role for role in (roles or {}).values() if role not in ROLES]:
         raise unknown("role", stray[0], ROLES)
     source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits or {}, roles=roles or {})
+    if shard_size == "auto" and isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph):
+        shard_size = None
     sharding = _ShardingOfCollections() if shard_size == "auto" else Sharding(size=shard_size)
     return produce(source, [] if shard_size is None else [sharding], {**resources, "out": path})
 

@@ -44,6 +44,8 @@ class Schemes(Named[str, Splits]):
 class Dataset:
     """A sequence of graphs; one big graph is a dataset of length 1. It pickles as its path."""
 
+    path: Path
+
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         self._manifest = read_manifest(self.path)

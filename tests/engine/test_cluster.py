@@ -20,9 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:The copies of")
 def client():
     loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": loopback}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster:
-        with distributed.Client(cluster, set_as_default=False) as client:
-            yield client
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
 
 
 @pytest.mark.parametrize("name", ["ogbl-collab", "ogbn-mag", "ogbg-molhiv"])

@@ -133,7 +133,7 @@ def test_a_step_does_not_give_damage_a_fresh_digest(samples, tmp_path):
     folder = copy_of(samples[2], tmp_path)
     change_array(next(folder.rglob("nodes/*/feat.values.npy")), 0, 1234)
     with pytest.raises(gprep.DamagedError, match="was altered"):
-        gprep.shard(folder, count=3)
+        gprep.shard(folder, count=1)
 
 
 def places(value):

@@ -83,9 +83,10 @@ def test_a_full_disk(command, source, tmp_path, monkeypatch):
     expected = file_bytes(invoke(*args).stdout.strip())
     for room in {0, len(writes) // 2, len(writes) - 1}:
         writes.clear()
+        root = tmp_path / f"room-{room}"
         with monkeypatch.context() as patch:
             patch.setattr(ArrayWriter, "append", lambda writer, rows, room=room: counted(writer, rows, room))
-            assert "No space left" in invoke(*args, "--root", root := tmp_path / f"room-{room}", code=1).stderr
+            assert "No space left" in invoke(*args, "--root", root, code=1).stderr
         assert not results(root)
         assert_recovers(args, root, expected)
 

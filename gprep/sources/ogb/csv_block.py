@@ -70,4 +70,4 @@ def _first_bad_line(text: bytes, width: int, blank_is_row: bool) -> BadLine:
     shown = repr(line if len(line) <= 60 else f"{line[:57]}...")
     if (cells := line.count(",") + 1) != width:
         return BadLine(first, f"{shown} has {cells} values; expected {width}, separated by commas.")
-    return BadLine(first, f"{shown} holds something that is not a number.")
+    return BadLine(first, f"{shown} holds something that is not a number; expected numbers separated by commas.")

@@ -67,6 +67,7 @@ class Ingest:
         jobs: dict[Any, Callable[[], Any]] = {name: partial(self._write_ends, name) for name in layout.edges}
         jobs |= {key: partial(self._write_attribute, *key, table) for key, table in tables.items()}
         done = dict(zip(jobs, self._engine.side_by_side([*jobs.values(), *others]), strict=False))
+        self._draft.warnings.sort()  # They came in whatever order the threads finished.
 
         def columns(group: Group) -> dict[str, Column]:
             return {name: done[owner, name] for owner, name in tables if owner == group}
@@ -144,12 +145,19 @@ class Ingest:
             return self._write_blocks(group, name, table, table.values(rows.count, floats=True))
 
     def _write_blocks(self, group: Group, name: str, table: Table, blocks: Iterator[np.ndarray]) -> Column:
-        rows, seen = self._rows[group], 0
+        rows, seen, last_is_empty = self._rows[group], 0, True
         writer: ColumnWriter | None = None
         for block in blocks:
             rows.check(table, seen := seen + len(block))
             packed = pack(np.repeat(block, rows.copies, axis=0) if rows.copies > 1 else block)
             writer = writer or self._draft.column(group, name, packed.encoding)
             writer.append(packed)
+            last_is_empty = last_is_empty and _ends_in_nan(block)
         rows.check(table, seen, finished=True)
+        if seen and last_is_empty and table.name.endswith(".csv.gz"):
+            self._draft.warnings.append(f"The last column of {table.name} has no values. Do its lines end in a comma?")
         return (writer or self._draft.column(group, name, Encoding("string_list", "object"))).close()
+
+
+def _ends_in_nan(block: np.ndarray) -> bool:
+    return block.dtype.kind == "f" and block.ndim == 2 and block.shape[1] > 1 and bool(np.isnan(block[:, -1]).all())

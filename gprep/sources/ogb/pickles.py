@@ -19,8 +19,9 @@ def load_pickle(path: Path, name: str) -> Any:
     allowed: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefdUO"}]
     # NumPy 2 moved these, and a file names them as the NumPy that wrote it did.
     allowed += [(f, f"numpy.{core}.multiarray.{n}") for n, f in rebuilders.items() for core in ("core", "_core")]
+    permission = torch.serialization.safe_globals(allowed)
     try:
-        with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
+        with permission, warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=True)
     except MemoryError:
         raise

@@ -20,6 +20,7 @@ from gprep.storage.draft import Draft
 from gprep.storage.edges import EdgeReader
 from gprep.storage.manifest import EdgeSet, Order
 from gprep.storage.reader import read_offsets, take_rising
+from gprep.storage.space import require_space
 from gprep.storage.writer import ArrayWriter
 
 # Every piece reads from every run, so both grow with the edges to keep those reads long.
@@ -69,6 +70,9 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
 
 def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outcome:
     group, rules = job.edges.type, job.rules or {}
+    # Only the spilled copy is certain: the result may be small.
+    least = job.edges.count * (4 + sum(attribute.row_bytes for attribute in job.attributes.values()))
+    require_space(draft.folder, least * (0 if job.presorted else 1 + job.undirected), f"Sorting {describe(group)}")
     indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
     indices = draft.array(group, "indices", index_dtype(job.edges.sizes[opposite(job.rows)]))
     columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first"))) for n, e in job.encodings.items()}

@@ -88,6 +88,11 @@ def test_edges_as_people_save_them(text, tmp_path):
     assert edge_list(read(tmp_path, plain(text, count=2))[0]) == [(0, 1), (1, 2)]
 
 
+def test_a_comma_at_the_end_of_every_line_is_mentioned(tmp_path):
+    with pytest.warns(gprep.GprepWarning, match="node-feat.csv.gz has no values"):
+        assert read(tmp_path, plain(node_feat="1,2,\n3,4,\n5,6,\n"))[0].node["feat"].shape == (3, 3)
+
+
 def test_an_early_ogbn_proteins_has_its_species(tmp_path):
     dataset = read(tmp_path, plain(edge_feat=[0.5, 0.25], species=[7, 7, 9]), name="ogbn-proteins")
     assert dataset[0].node["species"][:, 0].tolist() == [7, 7, 9]

@@ -1,0 +1,75 @@
+"""Datasets that a release wrote. They are never rewritten: every later version must read these very files."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import gprep
+from tests.support.graphs import assert_same_graphs
+
+V1 = Path(__file__).parent / "v1"
+WRITES = ("author", "writes", "paper")
+FEAT = np.array([[0, 127], [-63.5, 31.5], [0, 0]], np.float32)
+
+
+def sparse(rows):
+    return scipy.sparse.csr_array(np.array(rows, np.float32))
+
+
+PLAIN = gprep.Graph(3, [[2, 0, 0], [0, 1, 1]], {"feat": FEAT}, {"year": [1999, 2010, 2012]})
+TYPED = gprep.Graph({"author": 2, "paper": 3}, {WRITES: [[1, 0], [2, 0]]}, {"paper": {"feat": FEAT}})
+MEMBERS = [
+    gprep.Graph(2, [[0], [1]], {"feat": FEAT[:2]}, graph={"label": [1]}),
+    gprep.Graph(1, [], {"feat": FEAT[2:]}, graph={"label": [0]}),
+    gprep.Graph(3, [[2, 1], [0, 0]], {"feat": FEAT}, graph={"label": [1]}),
+]
+RAGGED = [
+    gprep.Graph(2, node={"bag": sparse([[0, 2, 0], [0, 0, 0]]), "name": ["é", ""]}, graph={"words": ["a", "b"]}),
+    gprep.Graph(1, node={"bag": sparse([[1, 0, 3]]), "name": ["007"]}, graph={"words": ["c"]}),
+]
+CAST = gprep.Graph(3, node={"float16": FEAT, "bfloat16": FEAT, "int8": FEAT})
+EXPECTED = {"plain": [PLAIN], "typed": [TYPED], "sharded": [PLAIN], "collection": MEMBERS, "sparse": RAGGED}
+
+
+@pytest.mark.parametrize("kind", EXPECTED)
+def test_graphs(kind):
+    assert_same_graphs(gprep.open(V1 / kind), EXPECTED[kind])
+
+
+@pytest.mark.parametrize("folder", sorted(V1.iterdir()), ids=lambda folder: folder.name)
+def test_every_dataset_is_valid_and_can_be_worked_on(folder):
+    dataset = gprep.validate(folder)
+    assert gprep.validate(gprep.shard(gprep.csr(dataset, rows="src"), count=2)).num_edges == dataset.num_edges
+
+
+def test_shards_and_splits():
+    assert gprep.open(V1 / "plain").splits["train"].tolist() == [0, 2]
+    assert [list(shard.graphs) for shard in gprep.open(V1 / "collection").shards] == [[0, 1], [2]]
+    assert [shard.edge_index.tolist() for shard in gprep.open(V1 / "sharded").shards] == [
+        [[2, 0, 0], [0, 1, 1]],
+        [[], []],
+    ]
+
+
+def test_cast_features():
+    dataset = gprep.open(V1 / "cast")
+    store = gprep.FeatureStore.load(dataset, device="cpu")
+    for name in CAST.node:
+        np.testing.assert_array_equal(dataset[0].node[name], FEAT)
+        np.testing.assert_array_equal(store["node", name], FEAT)
+
+
+def test_an_ogb_dataset_with_typed_link_splits():
+    dataset = gprep.open(V1 / "ogb")
+    assert dataset[0][WRITES].edge_index.tolist() == [[1, 0], [2, 0]]
+    assert {field: list(values) for field, values in dataset.splits["train"].items()} == {
+        "head": [1],
+        "head_type": ["author"],
+        "relation": [0],
+        "tail": [2],
+        "tail_type": ["paper"],
+    }
+    assert dataset.files["mapping/README.md"].read_text() == "Ids.\n"
+    assert dataset.evaluator().name == "ogbl-biokg"
