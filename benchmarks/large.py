@@ -81,6 +81,7 @@ def main(edges: int, nodes: int, graphs: int, hub: bool, width: int, memory: str
     if all_steps:
         steps = ["import", "validate", "dedup --keep-ids", "csr --rows src", *["cast"] * bool(width), "shard"]
         steps += ["validate", "export --format parquet"]
+    failed = []
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         with ProcessPoolExecutor(1, get_context("spawn")) as apart:
@@ -93,10 +94,12 @@ def main(edges: int, nodes: int, graphs: int, hub: bool, width: int, memory: str
                 f"{step:24} {usage} {format_size(disk):>10} of disk {result.get('num_edges', 0):15,} edges", flush=True
             )
             if usage.peak > parse_size(memory):
-                sys.exit(f"{step} passed the budget.")
+                failed.append(step)
             if (made := Path(result["path"])) != path:
                 shutil.rmtree(path)
                 path = made
+    if failed:
+        sys.exit(f"Over the budget: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

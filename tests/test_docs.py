@@ -8,6 +8,7 @@ import pytest
 
 import gprep
 from gprep.cli import main
+from tests.support import archives
 from tests.support.cli import invoke, shell
 from tests.support.interface import COMMANDS, REPOSITORY, commands_page
 
@@ -40,12 +41,19 @@ def test_links_lead_somewhere(page):
         ]
 
 
+@pytest.mark.filterwarnings("ignore:The copies of")
 @pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GPREP_MIRROR", str(tmp_path / "mirror"))
+    for name in set(re.findall(r'"(ogb[nlg]-\w+)"', page.read_text())):
+        archives.write_entry(name, tmp_path)
+    Path("follows.csv").write_text("user,friend\nu1,u2\n")
+    Path("users.csv").write_text("id,age\nu1,31\nu2,45\n")
     names = {}
     for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), names)
+        if "dgl." not in block and "NeighborLoader(" not in block:  # .ci/interop has the environments for these.
+            exec(compile(block, page.name, "exec"), names)
     assert "gprep" in names
 
 
