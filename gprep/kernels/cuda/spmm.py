@@ -9,8 +9,11 @@ from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
 from gprep.kernels.cuda.spmm_plan import Plan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 
+# One warp reads this many float32 features in one load.
 MAX_FEATURES = 128
+# Small programs, since each waits for its longest segment.
 WARPS = 2
+# The rows of x that a thread has in flight.
 UNROLL = 8
 LOADS_PER_THREAD = 1
 

@@ -10,8 +10,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+# Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 12
 VOTERS = 16
+# Rows for each program.
 ROWS = 32
 
 
