@@ -40,7 +40,9 @@ class InvalidError(DamagedError):
 
     def __str__(self) -> str:
         lines = (f"  {kind}: {count:,}. First: {first}" for kind, count, first in self.problems)
-        return "\n".join([f"{self.args[0]} is not valid.", *lines])
+        return "\n".join(
+            [f"{self.args[0]} is not valid.", *lines, "Rebuild it: run each step that made it with --force."]
+        )
 
 
 class DownloadError(GprepError):

@@ -1,4 +1,4 @@
-"""Sizes in bytes, as people write them."""
+"""Sizes and counts, as people write them."""
 
 import re
 
@@ -23,3 +23,7 @@ def format_size(size: float) -> str:
             return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
         size /= 1024
     return f"{size:.1f} TiB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ import click
 from gprep import __version__
 from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
+from gprep.cli.command import Group
 from gprep.cli.export import export
 from gprep.cli.fetch import fetch
 from gprep.cli.importing import import_
@@ -14,14 +15,6 @@ from gprep.cli.steps import csr, dedup, reorder, shard
 from gprep.cli.store import bench_gather, load
 from gprep.cli.validate import validate
 
-
-class _InOrder(click.Group):
-    """Lists commands in the order in which a job uses them."""
-
-    def list_commands(self, context: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 _COMMANDS = [
     *(fetch, import_, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
     *(load, export, info, list_, clean, bench_spmm, bench_gather),
@@ -29,7 +22,7 @@ _COMMANDS = [
 
 
 @click.group(
-    cls=_InOrder, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=Group, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="gprep")
 def main() -> None:

@@ -20,15 +20,9 @@ class Command(click.Command):
         try:
             return super().make_context(info_name, list(args), *parent, **extra)
         except click.UsageError:
-            from gprep.storage.root import Root
-
-            lenient: dict[str, Any] = {
-                "resilient_parsing": True,
-                "ignore_unknown_options": True,
-                "allow_extra_args": True,
-            }
-            root = super().make_context(info_name, args, *parent, **extra | lenient).params.get("root")
-            Root(root if isinstance(root, str) else None).set_last(None)
+            extra |= dict.fromkeys(("resilient_parsing", "ignore_unknown_options", "allow_extra_args"), True)
+            root = super().make_context(info_name, args, *parent, **extra).params.get("root")
+            forget_last(root if isinstance(root, str) else None)
             raise
 
     def invoke(self, context: click.Context) -> None:
@@ -36,7 +30,10 @@ class Command(click.Command):
         from gprep.storage.root import Root
 
         params = context.params
-        root = Root(given_root := params.pop("root"))
+        try:
+            root = Root(given_root := params.pop("root"))
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
         context.obj = output.Settings(root, json=params.pop("json"), quiet=params.pop("quiet"))
         if run := {name: params.pop(name) for name in _RUN_OPTIONS if name in params}:
             params["run"] = run | {"root": given_root}
@@ -44,7 +41,7 @@ class Command(click.Command):
             with output.listening():
                 if "dataset" in params:
                     params["dataset"] = choose.open_dataset(params["dataset"], root)
-                if "force" in run:
+                if "force" in run and not params.get("dry_run"):
                     root.set_last(None)  # Now, because a job that is killed cannot do it later.
                 super().invoke(context)
         except (GprepError, OSError, MemoryError, KeyboardInterrupt) as error:
@@ -52,6 +49,27 @@ class Command(click.Command):
             with contextlib.suppress(OSError):
                 output.failure(_explain(error), getattr(error, "problems", ()))
             context.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1 + isinstance(error, UsageError))
+
+
+class Group(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        """In the order in which a job uses them."""
+        return list(self.commands)
+
+    def resolve_command(self, context: click.Context, args: list[str]) -> Any:
+        try:
+            return super().resolve_command(context, args)
+        except click.UsageError:
+            forget_last(None)
+            raise
+
+
+def forget_last(root: str | None) -> None:
+    """After bad usage, the next command must not go on with an older result."""
+    from gprep.storage.root import Root
+
+    with contextlib.suppress(UsageError):
+        Root(root).set_last(None)
 
 
 def command(name: str | None = None) -> Callable[[Any], click.Command]:

@@ -46,7 +46,6 @@ universal_options = together(
         "--root",
         type=click.Path(readable=False),
         metavar="DIR",
-        envvar="GPREP_ROOT",
         help="Folder of results and downloads.  [default: $GPREP_ROOT or ./dataset]",
     ),
     click.option("--json", is_flag=True, help="Print one JSON object on stdout."),

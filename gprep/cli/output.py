@@ -15,6 +15,7 @@ import click
 
 from gprep import progress
 from gprep.errors import GprepError, GprepWarning, Problem
+from gprep.units import counted
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -49,10 +50,6 @@ def show(dataset: "Dataset", **figures: Any) -> None:
 
 def say_counts(name: str, counts: dict[str, int]) -> None:
     say(f"{name}: " + ", ".join(counted(counts[f"num_{noun}s"], noun) for noun in ("graph", "node", "edge")))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def print_json(dataset: "Dataset | None", **figures: Any) -> None:

@@ -9,6 +9,7 @@ from gprep.cli import output
 from gprep.cli.command import command
 from gprep.cli.options import assignments, dataset_argument, step_options, together
 from gprep.errors import UsageError
+from gprep.units import counted
 
 if TYPE_CHECKING:
     from gprep.storage.dataset import Dataset
@@ -60,7 +61,7 @@ def chosen_keys(key: tuple[str, ...], no_key: bool) -> tuple[str, ...] | None:
 
 def show_dedup(dataset: "Dataset", **figures: Any) -> None:
     removed, added = dataset.report["removed"], dataset.report["added"]
-    output.say(f"Removed {removed:,} edges" + (f" and added {added:,}" if added else ""))
+    output.say(f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else ""))
     output.show(dataset, removed=removed, added=added, **figures)
 
 
@@ -124,5 +125,5 @@ def shard(dataset: "Dataset", size: str | None, count: int | None, run: dict[str
     Example: gprep fetch demo | gprep shard --count 4
     """
     result = gprep.shard(dataset, size=size, count=count, **run)
-    output.say(f"Cut into {output.counted(result.report['num_shards'], 'shard')}")
+    output.say(f"Cut into {counted(result.report['num_shards'], 'shard')}")
     output.show(result, num_shards=result.report["num_shards"])

@@ -12,6 +12,7 @@ from gprep.cli.command import command
 from gprep.cli.importing import file_options
 from gprep.cli.options import resource_options
 from gprep.errors import UsageError
+from gprep.units import counted
 
 _FACTS = {
     "duplicates": "duplicate edge",
@@ -56,7 +57,7 @@ def validate(target: str | None, name: str | None, files: dict[str, Any], run: d
 
 
 def _facts(report: dict[str, Any]) -> dict[str, int]:
-    output.say("Valid: " + ", ".join(output.counted(report[key], noun) for key, noun in _FACTS.items()))
+    output.say("Valid: " + ", ".join(counted(report[key], noun) for key, noun in _FACTS.items()))
     return {key: report[key] for key in _FACTS}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar
 
@@ -46,8 +47,8 @@ class Engine:
     def __init__(
         self, threads: int | None = None, memory: int | str | None = None, scheduler: str | None = None
     ) -> None:
-        if threads is not None and threads < 1:
-            raise UsageError(f"threads is {threads}; it must be 1 or more.")
+        if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+            raise UsageError(f"threads is {threads!r}; it must be a whole number, 1 or more.")
         self.memory = max(available_memory() // 2, MIN_MEMORY) if memory is None else parse_size(memory)
         if self.memory < MIN_MEMORY:
             raise UsageError(

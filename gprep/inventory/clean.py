@@ -21,8 +21,8 @@ from gprep.storage.workspace import LOCK, SUFFIX, discard, workspace
 def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: bool = False) -> dict[Path, int]:
     """Remove intermediate results and what killed jobs left, and with `downloads` the archives too.
 
-    A result is intermediate if a whole, later one in the root was made from it, and neither a name nor the last
-    result points to it. What a job is using, or gprep did not write, stays. Returns each path that went (or with
+    A step's result is intermediate if a whole, later one in the root was made from it, and it is no job's last
+    result. What a job is using, or gprep did not write, stays. Returns each path that went (or with
     `dry_run`, would go) and the bytes that this frees; a file that is still linked elsewhere frees none.
     """
     home, tally = Root(root), _Tally(dry_run)
@@ -58,7 +58,8 @@ class _Tally:
 def _intermediate(root: Root) -> list[Path]:
     checksums, used = {}, set[str]()
     for dataset in local_datasets(root):
-        checksums[dataset.path] = dataset._manifest.checksum
+        if len(dataset._manifest.steps) > 1:
+            checksums[dataset.path] = dataset._manifest.checksum
         with suppress(DataError):
             check_sizes(dataset)
             used.update(dataset._manifest.made_from)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
-from gprep.errors import UsageError
+from gprep.errors import DataError, UsageError
 from gprep.sources import catalogue
 from gprep.sources.fetch import CONNECTIONS, fetch_source
-from gprep.sources.files.source import STDIN
+from gprep.sources.files.source import STDIN, Files
 from gprep.sources.importing import ImportOptions, source_for, split_options
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
@@ -69,12 +70,22 @@ def starting_point(
     # A folder with a dataset's name may be no more than the one in which the root keeps its results.
     holds_data = path.is_file() or (path / "raw").is_dir() or (path / MANIFEST).exists()
     known = text == catalogue.DEMO or catalogue.find(text)
-    is_path = holds_data or text == STDIN or (not known and (path.exists() or bool({"/", "."} & set(text))))
+    named = None if holds_data or sha256 or mirror else _imported(text, options)
+    looks_like_path = path.exists() or bool({"/", "."} & set(text))
+    is_path = holds_data or text == STDIN or (looks_like_path and not known and named is None)
     if sha256 and is_path:
         raise UsageError(f"--sha256 pins the archive of a catalogue dataset, but {text} is a path.")
     if is_path and not (path / MANIFEST).exists():
         return source_for(source, name, files)
     if flag := "name" if name else next(iter(files), None):
         raise UsageError(f"--{flag.replace('_', '-')} is for importing files, but {text} is a dataset.")
-    stored = path if is_path else None if known else Root(options.get("root")).fetched(text)
-    return Dataset(stored) if stored else fetch_source(text, options, mirror, sha256, connections)
+    if is_path:
+        return Dataset(path)
+    return fetch_source(text, options, mirror, sha256, connections) if named is None else named
+
+
+def _imported(name: str, options: Options) -> Dataset | None:
+    with suppress(DataError):
+        if (path := Root(options.get("root")).fetched(name)) and Dataset(path)._manifest.steps[0].name == Files.name:
+            return Dataset(path)
+    return None

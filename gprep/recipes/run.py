@@ -1,4 +1,4 @@
-"""Recipes: a source and its steps in a TOML file. docs/recipes.md describes them."""
+"""Recipes: a source and its steps in a TOML file. docs/pipelines.md describes them."""
 
 import os
 import tomllib
@@ -15,10 +15,10 @@ from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder
+from gprep.steps.run import run_steps
 from gprep.steps.shard import Sharding
 from gprep.steps.validate import Validate
 from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.pipeline import produce
 from gprep.storage.stage import Options, Transform
 
 STEPS = {step.name: step for step in (Validate, Dedup, Reorder, Csr, Cast, Sharding)}
@@ -53,7 +53,10 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
     """
     path = Path(recipe)
     try:
-        content = _checked(tomllib.loads(path.read_text("utf-8-sig")), _Recipe, "the top level")
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
+        if isinstance(tables.get("steps"), dict):
+            raise UsageError("each step needs the heading [[steps]], with two pairs of brackets.")
+        content = _checked(tables, _Recipe, "the top level")
         source = _source(_checked(content.source, _Source, "[source]"), path.parent)
         steps = [_step(number, fields) for number, fields in enumerate(content.steps, 1)]
         own = _checked(content.options, _Options, "[options]")
@@ -65,7 +68,9 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
     settings = own | {key: value for key, value in options.items() if value is not None}
     files, source = split_options(source | ({"mirror": mirror} if mirror else {}))
     start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
-    return start if isinstance(start, Dataset) and not steps else produce(start, steps, settings)
+    if isinstance(start, Dataset) and not steps:
+        raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
+    return run_steps(start, steps, settings)
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Unpack
 from urllib.parse import unquote, urlsplit
 
+from msgspec import structs
+
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, DownloadError, UsageError
+from gprep.errors import DataError, DownloadError, GprepError, UsageError
 from gprep.progress import log
 from gprep.sources import catalogue, download
 from gprep.sources.catalogue import DEMO, Entry
@@ -39,7 +41,7 @@ def fetch(
     `mirror` (or $GPREP_MIRROR) is a URL or a folder that holds archives by their file names. `sha256` pins the
     archive. "demo" is generated and needs no network.
     """
-    return produce(fetch_source(name, options, mirror, sha256, connections), [], options)
+    return produce(fetch_source(os.fspath(name), options, mirror, sha256, connections), [], options)
 
 
 class Fetch(Source, frozen=True, kw_only=True):
@@ -52,7 +54,8 @@ class Fetch(Source, frozen=True, kw_only=True):
     sha256: str | None
     connections: int
     edition: str
-    """Tells apart the contents that the name has had."""
+    """Tells apart the contents that the name has had: a download's SHA-256, or a stamp of the user's files."""
+    downloaded: bool = False
 
     @property
     def remote(self) -> bool:
@@ -67,10 +70,17 @@ class Fetch(Source, frozen=True, kw_only=True):
     def params(self) -> dict[str, Any]:
         return {"edition": self.edition}
 
+    def obtain(self) -> Source:
+        if self.downloaded or not self.remote:
+            return self
+        digest = download.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
+        return structs.replace(self, edition=digest, downloaded=True)
+
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         if self.remote:
-            digest = download.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
-            draft.report["sha256"] = digest
+            if download.recorded_sha256(self.path) != self.edition:
+                raise GprepError(f"{self.path} was changed or removed by another job. Run the command again.")
+            draft.report["sha256"] = self.edition
         elif self.sha256:
             draft.report["sha256"] = digest = download.file_sha256(self.path)
             if digest != self.sha256:
@@ -115,7 +125,7 @@ def fetch_source(
         origin, edition = str(path), f"{stamp(path)} {sha256 or ''}".strip()
     else:
         path, origin = root.downloads / entry.archive, f"{place.rstrip('/')}/{entry.archive}" if place else entry.url
-        edition = (None if options.get("force") else _earlier_edition(entry, root, sha256)) or sha256 or "download"
+        edition = sha256 or download.recorded_sha256(path) or _earlier_edition(entry, root)
     return Fetch(entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition)
 
 
@@ -149,12 +159,11 @@ def _at_hand(entry: Entry, root: Root, mirror: Path | None, archive_only: bool) 
     return found[0].resolve() if found else None
 
 
-def _earlier_edition(entry: Entry, root: Root, sha256: str | None) -> str | None:
-    """A name stands for one dataset whichever server it came from, so what was fetched before is used again."""
-    with suppress(DataError):
-        if fetched := root.fetched(entry.name):
-            step = read_manifest(fetched).steps[0]
-            if step.name == Fetch.name and sha256 in (None, step.report.get("sha256")):
-                log.info("%s was fetched before, from %s", entry.name, step.report["origin"])
+def _earlier_edition(entry: Entry, root: Root) -> str:
+    """That of the name's newest result. It can be used again with no archive, whichever server it came from."""
+    for folder in sorted(root.results(entry.name), key=os.path.getmtime, reverse=True):
+        with suppress(DataError):
+            step = read_manifest(folder).steps[0]
+            if step.name == Fetch.name:
                 return step.params["edition"]
-    return None
+    return ""

@@ -17,6 +17,7 @@ from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.draft import Draft
 from gprep.storage.manifest import EdgeSet, Manifest
 from gprep.storage.stage import Options, Transform
+from gprep.units import counted
 
 RULES = ("first", "last", "sum", "mean", "min", "max")
 SELF_LOOPS = ("keep", "drop", "add")
@@ -55,6 +56,10 @@ class Dedup(Transform, frozen=True, kw_only=True):
     @classmethod
     def of(cls, keys: Any, reduce: Any, undirected: bool, self_loops: str, fill: Any, keep_ids: bool) -> Self:
         """From the looser types that callers of the library may pass."""
+        if not isinstance(reduce, Mapping | None):
+            raise UsageError(f"reduce is {reduce!r}; give a rule for each attribute, as in {{'weight': 'sum'}}.")
+        if not isinstance(fill, Mapping | None) or any(np.size(value) != 1 for value in (fill or {}).values()):
+            raise UsageError(f"fill is {fill!r}; give one value for each attribute, as in {{'weight': 1}}.")
         return cls(
             keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
             reduce=dict(reduce or {}),
@@ -85,7 +90,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
         draft.report.update(removed=dataset.num_edges + added - sum(e.count for e in edges), added=added)
         for name, count in sum((disagreed for _, _, disagreed in results), Counter[str]()).items():
             draft.warnings.append(
-                f"The copies of {count:,} edges disagreed in {name!r}, and the first value was kept. "
+                f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
                 f"Pass --key {name} to keep them apart, or --reduce {name}=RULE to choose."
             )
         return structs.replace(manifest, edges=edges, shards=())

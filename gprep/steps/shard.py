@@ -1,5 +1,6 @@
 """Cut a dataset into shards."""
 
+from numbers import Integral
 from typing import ClassVar, Unpack
 
 from gprep.engine.engine import Engine
@@ -33,8 +34,8 @@ class Sharding(Transform, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.size is not None and self.count is not None:
             raise UsageError("Give a shard size or a shard count, not both.")
-        if self.count is not None and not 1 <= self.count <= MAX_SHARDS:
-            raise UsageError(f"The shard count is {self.count}; it must be from 1 to {MAX_SHARDS:,}.")
+        if self.count is not None and not (isinstance(self.count, Integral) and 1 <= self.count <= MAX_SHARDS):
+            raise UsageError(f"The shard count is {self.count!r}; it must be a whole number from 1 to {MAX_SHARDS:,}.")
         if self._bytes < 1:
             raise UsageError("The shard size must be 1 byte or more.")
 
@@ -49,7 +50,7 @@ class Sharding(Transform, frozen=True, kw_only=True):
         from gprep.steps.sharding import Cutter
 
         cutter = Cutter(dataset, draft, engine)
-        count = min(self.count or max(1, -(-cutter.total_bytes() // self._bytes)), cutter.most_shards)
+        count = min(int(self.count or 0) or max(1, -(-cutter.total_bytes() // self._bytes)), cutter.most_shards)
         if count > MAX_SHARDS:
             raise UsageError(f"That size makes {count:,} shards, and the limit is {MAX_SHARDS:,}. Give a larger one.")
         if self.count and count < self.count:

@@ -22,7 +22,7 @@ def validate(dataset: Dataset | PathLike, *, root: PathLike | None = None, **res
     `report` gains "duplicates", "self_loops", "isolated_nodes" and "nan_labels", which are not faults.
     """
     checked = Dataset(open_input(dataset, root))
-    with scratch_folder(Root(root).state) as scratch, engine_for(resources) as engine:
+    with scratch_folder(Root(root).state) as scratch, engine_for(resources, Resources) as engine:
         engine.scratch = scratch
         checked.report.update(_examine(checked, engine))
     return checked

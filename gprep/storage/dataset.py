@@ -24,7 +24,7 @@ from gprep.storage.attribute import Attribute
 from gprep.storage.batches import Batches, check_room, plan_padding, whole_number
 from gprep.storage.collection import Collection
 from gprep.storage.edges import EdgeReader
-from gprep.storage.folder import Folder
+from gprep.storage.folder import Folder, stamp_of
 from gprep.storage.manifest import Array, Column, EdgeSet
 from gprep.storage.manifest_io import MANIFEST, read_manifest
 from gprep.storage.reader import ArrayReader
@@ -48,8 +48,8 @@ class Dataset:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
+        self._folder = Folder(self.path, stamp_of(self.path))
         self._manifest = read_manifest(self.path)
-        self._folder = Folder(self.path)
         # A shared lock tells `gprep clean` that a job is using the dataset. Not every file system has locks.
         with suppress(OSError):
             descriptor = os.open(self.path / MANIFEST, os.O_RDONLY)

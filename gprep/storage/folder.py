@@ -1,18 +1,21 @@
 """Checked access to the files of one dataset."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
-from os import fstat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from gprep.errors import DamagedError
+from gprep.errors import DamagedError, DataError
 from gprep.storage.manifest import File
+from gprep.storage.manifest_io import MANIFEST, read_manifest
 from gprep.storage.mapping import map_file
+
+Stamp = tuple[int, int]
 
 # The kernel allows a process about 65,000 mappings.
 MAX_MAPPED = 4096
@@ -20,14 +23,18 @@ _DIGEST_BLOCK = 1 << 20
 
 
 class Folder:
-    """Opens files only if they have the size and header that the manifest gives. Pickles as its path."""
+    """Opens files only if they have the size and header that the manifest gives. Pickles as its path.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Given the manifest's `stamp`, it also refuses the files of another dataset that has since taken the folder.
+    """
+
+    def __init__(self, path: Path, stamp: Stamp | None = None) -> None:
+        self.path, self._stamp = path, stamp
+        self._replacement: tuple[Stamp | None, set[File]] = None, set()
         self._mapped: dict[str, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Folder, (self.path,)
+        return Folder, (self.path, self._stamp)
 
     @contextmanager
     def open(self, file: File, header: bytes = b"") -> Iterator[FileIO]:
@@ -39,7 +46,8 @@ class Folder:
             problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
             raise DamagedError(f"{path} {problem}.") from error
         with stream:
-            if (size := fstat(stream.fileno()).st_size) != file.bytes:
+            self._check_not_replaced(file)
+            if (size := os.fstat(stream.fileno()).st_size) != file.bytes:
                 change = "truncated" if size < file.bytes else "altered"
                 raise DamagedError(f"{path} was {change}: it has {size:,} bytes; expected {file.bytes:,}.")
             if stream.read(len(header)) != header:
@@ -71,3 +79,20 @@ class Folder:
             raise DamagedError(
                 f"{self.path / file.path} was altered: its digest is {digest.hexdigest()}; expected {file.digest}."
             )
+
+    def _check_not_replaced(self, file: File) -> None:
+        if self._stamp is None or (stamp := stamp_of(self.path)) in (self._stamp, None):
+            return
+        if stamp != self._replacement[0]:
+            self._replacement = stamp, set(read_manifest(self.path).all_files())
+        if file not in self._replacement[1]:  # A rebuild gives the same files, and so disturbs nobody.
+            raise DataError(f"{self.path} was replaced by another dataset while it was open. Open it again.")
+
+
+def stamp_of(folder: Path) -> Stamp | None:
+    """Changes when the folder gets another manifest."""
+    try:
+        status = os.stat(f"{folder}/{MANIFEST}")  # noqa: PTH116 - Every read comes this way, and Path is slow.
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

@@ -1,5 +1,6 @@
 """Running stages one after another, and publishing the last one's result or reusing an earlier run's."""
 
+import os
 import shutil
 import uuid
 import warnings
@@ -10,7 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from gprep.engine.engine import Engine, Resources
-from gprep.errors import DamagedError, DataError, GprepWarning, UsageError, unknown
+from gprep.errors import DamagedError, DataError, GprepError, GprepWarning, UsageError, unknown
 from gprep.progress import log
 from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.draft import Draft
@@ -27,9 +28,17 @@ def open_input(dataset: Dataset | PathLike, root: PathLike | None = None) -> Dat
     return dataset if isinstance(dataset, Dataset) else Dataset(Root(root).locate(dataset))
 
 
-def engine_for(options: Resources) -> Engine:
-    if stray := options.keys() - Options.__annotations__.keys():
-        raise unknown("option", stray.pop(), Options.__annotations__)
+def output_folder(out: PathLike) -> Path:
+    """Publishing replaces the folder, which would leave a shell that is inside it nowhere."""
+    folder = Path(out).expanduser().resolve()
+    if Path.cwd().is_relative_to(folder):
+        raise UsageError(f"The output {os.fspath(out)!r} is the current folder, or is above it. Name a new folder.")
+    return folder
+
+
+def engine_for(options: Resources, kind: type = Options) -> Engine:
+    if stray := options.keys() - kind.__annotations__.keys():
+        raise unknown("option", stray.pop(), kind.__annotations__)
     return Engine(options.get("threads"), options.get("memory"), options.get("scheduler"))
 
 
@@ -39,6 +48,8 @@ def produce(start: Dataset | Source, transforms: Sequence[Transform], options: O
     dataset = None if pipeline.force else pipeline.finished(pipeline.target, -1)
     if dataset is not None:
         log.info("Reusing %s", dataset.path)
+    elif isinstance(start, Source) and pipeline.needs_source() and (obtained := start.obtain()) is not start:
+        return produce(obtained, transforms, options)
     else:
         dataset = pipeline.build()
     if isinstance(start, Source) and start.named and not transforms:
@@ -54,16 +65,19 @@ class _Pipeline:
         self.engine = engine_for(options)
         self.root, self.force = Root(options.get("root")), options.get("force", False)
         self.input = start if isinstance(start, Dataset) else None
+        self.repeatable = True
         if isinstance(start, Dataset):
             self.name, self.stages, key = start.name, list[Stage](transforms), start._manifest.checksum
         else:
             self.name, self.stages = start.dataset_name(), [start, *transforms]
-            key = digest_of([self.name, start.identity() or uuid.uuid4().hex])
+            identity = start.identity()
+            self.repeatable = identity is not None
+            key = digest_of([self.name, uuid.uuid4().hex if identity is None else identity])
         self.keys = [key := digest_of([key, stage.name, stage.version, stage.params()]) for stage in self.stages]
         self.trusted: set[File] = set()
         out = options.get("out")
         self.elsewhere = out is not None
-        self.target = self._in_root(-1) if out is None else Path(out).resolve()
+        self.target = self._in_root(-1) if out is None else output_folder(out)
 
     def finished(self, folder: Path, stage: int) -> Dataset | None:
         """The dataset in `folder`, if it is the result of that stage and has all its files."""
@@ -74,6 +88,11 @@ class _Pipeline:
                 return dataset
         return None
 
+    def needs_source(self) -> bool:
+        """Whether no published result can be started from. Bad usage is found first, as a download may follow."""
+        self._check_target()
+        return self.force or all(self.finished(self._in_root(i), i) is None for i in range(len(self.stages) - 1))
+
     def build(self) -> Dataset:
         self._check_target()
         with workspace(self.target) as work, self.engine:
@@ -82,13 +101,23 @@ class _Pipeline:
                 return dataset
             done, dataset = (0, self.input) if self.force else self._resume(work)
             for stage in range(done, len(self.stages)):
-                previous, dataset = dataset, self._run(stage, dataset, work)
+                try:
+                    previous, dataset = dataset, self._run(stage, dataset, work)
+                except UsageError:
+                    self._keep(dataset, stage - 1, work)
+                    raise
                 if previous is not None and previous.path.parent == work:
                     remove(previous.path)
             assert dataset is not None
             self._check_target()
             publish(dataset.path, self.target)
         return Dataset(self.target)
+
+    def _keep(self, dataset: Dataset | None, stage: int, work: Path) -> None:
+        """Publish what is finished, so that a run with a corrected argument can start from it."""
+        if dataset is not None and dataset.path.parent == work and self.repeatable:
+            with suppress(GprepError), workspace(self._in_root(stage)):
+                publish(dataset.path, self._in_root(stage))
 
     def _in_root(self, stage: int) -> Path:
         return self.root.result(self.name, self.stages[stage].name, self.keys[stage])
@@ -113,6 +142,7 @@ class _Pipeline:
             published = self.finished(self._in_root(stage), stage) if stage + 1 < len(self.stages) else None
             if published is not None:
                 log.info("Starting from %s", published.path)
+                self.input = published
                 return stage + 1, published
         return 0, self.input
 
@@ -150,7 +180,8 @@ class _Pipeline:
         for problem in damaged_files(dataset, self.engine, doubtful):
             raise DamagedError(problem)
         self.trusted.update(set(manifest.all_files()) - kept)
-        link = dataset.path.parent == work or (not self.elsewhere and dataset.path.is_relative_to(self.root.path))
+        in_root = dataset.path.is_relative_to(self.root.path) or dataset.path.parent == self.target.parent
+        link = dataset.path.parent == work or (in_root and not self.elsewhere)
         for file in kept:
             _take_over(dataset.path / file.path, draft.folder / file.path, link)
         return manifest

@@ -5,7 +5,8 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from gprep.errors import DataError
+from gprep.errors import DataError, UsageError
+from gprep.storage.manifest_io import MANIFEST, read_manifest
 from gprep.storage.paths import slug
 
 _FETCHED = "fetched"
@@ -15,20 +16,29 @@ class Root:
     """Results are `<name>/<step>-<key>/`; what else gprep keeps is in `downloads/` and `.gprep/`."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("GPREP_ROOT") or "dataset").resolve()
+        given = Path(path or os.environ.get("GPREP_ROOT") or "dataset")
+        try:
+            self.path = given.expanduser().resolve()
+        except (OSError, RuntimeError) as error:  # The current folder is gone, or symbolic links make a loop.
+            raise UsageError(f"The root {given} cannot be found: {error}.") from error
         self.downloads = self.path / "downloads"
         self.state = self.path / ".gprep"
 
     def result(self, name: str, step: str, key: str) -> Path:
-        return self.path / slug(name) / f"{step}-{key[:12]}"
+        return (self.path / slug(name)).resolve() / f"{step}-{key[:12]}"
 
-    def results(self) -> list[Path]:
-        """Every folder that has the name of a result."""
-        return sorted(path for path in self.path.glob(f"*/[a-z]*-{'[0-9a-f]' * 12}") if path.is_dir())
+    def results(self, name: str | None = None) -> list[Path]:
+        """Every folder that has the name of a result, of one dataset or of any."""
+        found = self.path.glob(f"{'*' if name is None else slug(name)}/[a-z]*-{'[0-9a-f]' * 12}")
+        return sorted({path.parent.resolve() / path.name for path in found if path.is_dir()})
 
     def fetched(self, name: str) -> Path | None:
         """The dataset that `name` stands for: as it was last fetched or imported, before any step."""
-        return self._read(f"{_FETCHED}-{slug(name)}")
+        path = self._read(f"{_FETCHED}-{slug(name)}")
+        with suppress(DataError):  # A folder given as --out may since have been given to another dataset.
+            if path and ((manifest := read_manifest(path)).name, len(manifest.steps)) != (name, 1):
+                return None
+        return path
 
     def set_fetched(self, name: str, dataset: Path) -> None:
         self._write(f"{_FETCHED}-{slug(name)}", dataset)
@@ -47,13 +57,14 @@ class Root:
     def locate(self, dataset: str | os.PathLike[str]) -> Path:
         """The folder that a path or a name means. A name wins unless a dataset lies at that very path."""
         text, path = os.fspath(dataset), Path(dataset)
-        if "/" in text or (path / "manifest.json").exists():
+        if (path / MANIFEST).exists():
             return path
-        if fetched := self.fetched(text):
+        if not ("/" in text and path.exists()) and (fetched := self.fetched(text)):
             return fetched
-        if path.exists():
+        if "/" in text or path.exists():
             return path
-        raise DataError(f"There is no dataset {text!r} in {self.path}. Fetch or import it first, or give a path.")
+        hint = " Its other results need their path, which `gprep list` shows." * bool(self.results(text))
+        raise DataError(f"There is no dataset {text!r} in {self.path}. Fetch or import it first, or give a path.{hint}")
 
     @property
     def _last_name(self) -> str:

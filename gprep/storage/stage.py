@@ -43,6 +43,10 @@ class Source(Stage, frozen=True, kw_only=True):
         """Something JSON can hold that changes when the input does, or None if a result is never to be reused."""
         raise NotImplementedError
 
+    def obtain(self) -> "Source":
+        """Get what has to come from elsewhere. If that settles the `identity`, return the source that has it."""
+        return self
+
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         raise NotImplementedError
 

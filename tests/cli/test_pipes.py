@@ -83,9 +83,17 @@ def test_each_slurm_job_has_its_own_last_result(monkeypatch):
     assert invoke_json("dedup")["removed"] == 1000
 
 
-def test_bad_usage_clears_the_last_result():
+def test_a_root_that_cannot_be_found(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    assert "cannot be found" in invoke("fetch", "demo", "--root", tmp_path / "loop", code=2).stderr
+
+
+@pytest.mark.parametrize("mistake", ["dedup --no-such-flag", "dedpu"])
+def test_bad_usage_clears_the_last_result_and_a_dry_run_does_not(mistake):
     invoke("fetch", "demo")
-    invoke("dedup", "--no-such-flag", code=2)
+    invoke("fetch", "demo", "--dry-run")
+    invoke("info")
+    invoke(*mistake.split(), code=2)
     assert "has no last result" in invoke("csr", code=2).stderr
 
 

@@ -85,3 +85,11 @@ def test_archives_go_only_when_asked(tmp_path, root):
         assert root / "downloads/arxiv.zip" in gprep.clean(downloads=True)
         assert not list((root / "downloads").iterdir())
         assert gprep.fetch("ogbn-arxiv", mirror=server.url).path == dataset.path
+
+
+def test_an_import_stays_though_its_name_has_moved_on():
+    first = invoke("import", "-", stdin="0 1\n").stdout.strip()
+    invoke("dedup", first)
+    invoke("import", "-", stdin="1 2\n")
+    gc.collect()
+    assert gprep.clean() == {}

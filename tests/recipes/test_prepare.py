@@ -45,3 +45,18 @@ def test_an_interrupted_run_continues_from_its_last_finished_stage(monkeypatch, 
         resumed = gprep.prepare("demo", count=3)
     assert "Continuing after csr" in caplog.text
     assert file_bytes(resumed) == file_bytes(gprep.prepare("demo", count=3, root=tmp_path / "other"))
+
+
+def test_a_wrong_argument_loses_no_finished_stage(caplog):
+    with pytest.raises(gprep.UsageError, match="edge attribute 'year'"):
+        gprep.prepare("demo", keys=["year"])
+    with caplog.at_level(logging.INFO, "gprep"):
+        assert gprep.prepare("demo").num_edges == 100_000
+    assert "Starting from" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["v1.2", "my/graph"])
+def test_any_name_that_import_takes_can_be_used(name, tmp_path):
+    (tmp_path / "edges.txt").write_text("0 1\n")
+    gprep.import_(tmp_path / "edges.txt", name=name)
+    assert gprep.prepare(name).num_edges == gprep.dedup(name).num_edges == 1

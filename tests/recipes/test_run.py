@@ -77,3 +77,13 @@ def test_paths_are_relative_to_the_recipe_and_flags_win(tmp_path):
     assert invoke("run", recipe).stdout == f"{tmp_path}/here\n"
     assert invoke("run", recipe, "--out", tmp_path / "there").stdout == f"{tmp_path}/there\n"
     assert gprep.open(tmp_path / "there").name == "mine"
+
+
+def test_a_step_after_shard_keeps_the_shards(tmp_path):
+    (recipe := tmp_path / "r.toml").write_text(DEMO + '[[steps]]\nname = "shard"\ncount = 3\n[[steps]]\nname = "dedup"')
+    assert file_bytes(gprep.run(recipe)) == file_bytes(gprep.prepare("demo", count=3))
+
+
+def test_a_recipes_root_goes_before_the_environments(tmp_path):
+    (recipe := tmp_path / "recipe.toml").write_text(DEMO + '[options]\nroot = "own"')
+    assert invoke("run", recipe).stdout.startswith(f"{tmp_path}/own/demo/")

@@ -109,7 +109,7 @@ def test_a_real_binary_layout_equals_ogb(real_data, ogb):
 @pytest.mark.parametrize(("name", "key"), [("ogbl-collab", "year"), ("ogbl-wikikg2", "reltype")])
 def test_parallel_edges_that_are_separate_facts_survive(name, key, tmp_path):
     files = archives.plain("0,1\n0,1\n0,1\n", node_feat=[1.5] * 3)
-    files |= {f"raw/edge_{key}.csv.gz": [7, 8, 7], "raw/edge_weight.csv.gz": [1, 1, 1]}
+    files |= {f"raw/edge_{key}.csv.gz": [7, 8, 7], "raw/edge_weight.csv.gz": [1, 1, 1], "split/time/train.csv.gz": [0]}
     dataset = gprep.import_(archives.write_tree(tmp_path / "raw files", files), name=name)
     copies = dataset.num_edges // 3
     assert np.asarray(gprep.dedup(dataset)[0].edge[key]).ravel().tolist() == [7, 8] * copies

@@ -152,3 +152,25 @@ def test_neither_the_catalogue_nor_an_evaluator_starts_ogbs_version_check(archiv
         "print(dataset.evaluator().eval({'y_true': labels, 'y_pred': labels}))\n"
     )
     assert shell("python -", stdin=None, input=script).stdout == "{'acc': 1.0}\n"
+
+
+def test_results_follow_the_archive_when_it_changes(archive, server, tmp_path):
+    def digests(**options):
+        return {step(NAME, mirror=server.url, **options).report["sha256"] for step in (gprep.prepare, gprep.fetch)}
+
+    (old,) = digests()
+    shutil.rmtree(tmp_path / "unpacked")
+    archives.write_entry(NAME, tmp_path, seed=1)
+    new = hashlib.sha256(archive.read_bytes()).hexdigest()
+    gprep.clean(downloads=True)
+    assert digests() == {old}
+    assert gprep.fetch(NAME, mirror=server.url, force=True).report["sha256"] == new
+    assert digests() == digests(sha256=new) == digests(out=tmp_path / "out") == {new}
+    assert digests(sha256=old) == {old}
+    with pytest.raises(gprep.DownloadError, match=old):
+        gprep.fetch(NAME, mirror=server.url, sha256=old, out=tmp_path / "out")
+
+
+def test_prepare_uses_what_was_imported_under_the_name(archive):
+    imported = gprep.import_(archive, name=NAME)
+    assert gprep.prepare(NAME).report["sha256"] == imported.report["sha256"]

@@ -39,7 +39,7 @@ def test_a_key_keeps_parallel_edges_apart(collab):
 def test_a_rule_applies_to_its_attribute_alone_and_reuse_repeats_the_warning(collab):
     for _ in range(2):
         result = invoke("dedup", collab.path, "--reduce", "weight=sum")
-        assert "The copies of 1 edges disagreed in 'year'" in result.stderr
+        assert "The copies of 1 edge disagreed in 'year'" in result.stderr
         assert edge_list(gprep.open(result.stdout.strip())[0], "weight", "year") == [(0, 1, 3, 2010)]
     assert "Reusing" in result.stderr
 

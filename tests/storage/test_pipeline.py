@@ -1,5 +1,6 @@
 """Reuse, publishing, and where results go."""
 
+import gc
 import os
 import shutil
 
@@ -71,3 +72,51 @@ def test_writing_through_a_mapping_reaches_neither_the_file_nor_a_later_step():
 def test_an_unknown_option_is_named():
     with pytest.raises(gprep.UsageError, match="Did you mean threads"):
         gprep.fetch("demo", thread=2)
+
+
+def test_a_name_never_means_what_took_its_folder(tmp_path):
+    gprep.fetch("demo", out=tmp_path / "out")
+    gprep.prepare("demo", out=tmp_path / "out")
+    with pytest.raises(gprep.DataError, match="no dataset 'demo'"):
+        gprep.dedup("demo")
+
+
+def test_an_open_dataset_never_reads_its_successor(tmp_path):
+    def write(label):
+        return gprep.write(gprep.Graph(1, node={"label": [label]}), tmp_path / "out")
+
+    first = write(1)
+    write(1)
+    assert first[0].node["label"][:].tolist() == [1]
+    write(2)
+    with pytest.raises(gprep.DataError, match="was replaced"):
+        first[0].node["label"][:]
+
+
+@pytest.mark.parametrize("out", ["", ".", ".."])
+def test_the_current_folder_is_never_replaced(out, tmp_path, monkeypatch):
+    (tmp_path / "a/b").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "a/b")
+    with pytest.raises(gprep.UsageError, match="current folder"):
+        gprep.fetch("demo", out=out)
+
+
+def test_a_datasets_folder_may_be_a_link_to_another_disk(root, tmp_path):
+    root.mkdir(), (tmp_path / "disk").mkdir()
+    (root / "demo").symlink_to(tmp_path / "disk")
+    middle, feat = gprep.dedup(gprep.fetch("demo")).path, "nodes/node/feat.values.npy"
+    assert (gprep.csr(middle).path / feat).samefile(middle / feat)
+    gc.collect()
+    assert list(gprep.clean()) == [middle]
+
+
+@pytest.mark.parametrize(
+    "options", [{"count": 2.5}, {"count": "2"}, {"threads": "2"}, {"reduce": "sum"}, {"fill": {"w": [0, 1]}}], ids=str
+)
+def test_an_argument_of_the_wrong_type_is_named(options):
+    with pytest.raises(gprep.UsageError, match=next(iter(options))):
+        gprep.prepare("demo", **options)
+
+
+def test_numpys_integers_are_counts():
+    assert len(gprep.prepare("demo", count=np.int64(2), threads=np.int64(1)).shards) == 2

@@ -14,7 +14,7 @@ from gprep.storage.dataset import Dataset, PathLike
 from gprep.storage.integrity import damaged_files
 from gprep.storage.manifest_io import digest_of
 from gprep.storage.paths import slug
-from gprep.storage.pipeline import engine_for, open_input
+from gprep.storage.pipeline import engine_for, open_input, output_folder
 from gprep.storage.root import Root
 from gprep.storage.stage import Options
 from gprep.storage.workspace import publish, remove, workspace
@@ -35,7 +35,7 @@ def export(dataset: Dataset | PathLike, format: Format, **options: Unpack[Option
     engine, source = engine_for(options), open_input(dataset, options.get("root"))
     key, out = digest_of([source._manifest.checksum, format, _VERSION]), options.get("out")
     target = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
-    target = target if out is None else Path(out).resolve()
+    target = target if out is None else output_folder(out)
     if source.path.is_relative_to(target) or target.is_relative_to(source.path):
         raise UsageError(f"The output {target} overlaps the input. Datasets never change; choose another folder.")
     with workspace(target) as work:

@@ -12,7 +12,7 @@ from gprep.sources.ogb.ingest import Ingest
 from gprep.sources.ogb.layouts import find_layout
 from gprep.sources.ogb.splits import SplitReader
 from gprep.sources.ogb.tables import Layout
-from gprep.sources.ogb.tree import open_tree
+from gprep.sources.ogb.tree import Tree, open_tree
 from gprep.storage.draft import Draft
 from gprep.storage.manifest import Manifest
 
@@ -32,6 +32,11 @@ def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Ma
     for name in (f"mapping/{name}" for name in tree.under("mapping")):
         with tree.open(name) as stream:
             files[name] = draft.put_file(name, stream)
+    if entry and entry.default_split not in {split.scheme for split in splits}:
+        instead = f"; its default is {splits[0].scheme!r}" if splits else ""
+        draft.warnings.append(f"{entry.name} should have split/{entry.default_split}/, but lacks it{instead}.")
+    if ignored := sorted(name for name in tree.unread if _may_be_data(name, tree)):
+        draft.warnings.append(f"OGB's layout has no place for {', '.join(ignored[:10])}, so that was left out.")
     tree.check_unread()
     return structs.replace(manifest, splits=splits, task=task, files=files)
 
@@ -46,3 +51,9 @@ def _compare(layout: Layout, entry: Entry, draft: Draft) -> None:
         for name in expected:
             if not any(name in part.attributes for part in parts):
                 draft.warnings.append(f"{entry.name} should have the {owner} attribute {name!r}, but raw/ lacks it.")
+
+
+def _may_be_data(name: str, tree: Tree) -> bool:
+    """Lists of the types that have labels or splits say no more than the folders do; nor does an unpacked copy."""
+    redundant = "/nodetype-has-" in name or f"{name}.gz" in tree.sizes or name.endswith((".md", ".txt"))
+    return name.startswith(("raw/", "split/")) and not redundant

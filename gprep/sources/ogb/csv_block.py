@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gprep.kernels.cpu.numerals import PADDING, parse_floats, parse_integers
+from gprep.units import counted
 
 
 class BadLine(Exception):
@@ -69,5 +70,5 @@ def _first_bad_line(text: bytes, width: int, blank_is_row: bool) -> BadLine:
     line = lines[first].decode(errors="replace").rstrip("\r")
     shown = repr(line if len(line) <= 60 else f"{line[:57]}...")
     if (cells := line.count(",") + 1) != width:
-        return BadLine(first, f"{shown} has {cells} values; expected {width}, separated by commas.")
+        return BadLine(first, f"{shown} has {counted(cells, 'value')}; expected {width}, separated by commas.")
     return BadLine(first, f"{shown} holds something that is not a number; expected numbers separated by commas.")

@@ -125,7 +125,7 @@ class CsvTable:
             if start and not start.startswith(b"\x1f\x8b"):
                 raise DataError(f"{self.name}, line 1: the file {what_instead(start, 'compressed with gzip')}")
             try:
-                yield igzip.IGzipFile(fileobj=file)  # type: ignore[misc]
+                yield igzip.IGzipFile(fileobj=file)
             except (EOFError, igzip.BadGzipFile, igzip_lib.IsalError) as error:
                 problem = "truncated" if isinstance(error, EOFError) else f"damaged ({error})"
                 raise DataError(f"{self.name}, line {self._readable_lines() + 1}: the file is {problem}.") from error

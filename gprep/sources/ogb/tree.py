@@ -1,6 +1,7 @@
 """The files of an OGB dataset, by their path within it, whether in a folder or in a zip archive."""
 
 import io
+import os
 import shutil
 import struct
 import uuid
@@ -20,10 +21,10 @@ MAX_EXPANSION = 100
 
 
 class Tree:
-    """`sizes` lists the files. `limit` is the most bytes that any of them may inflate to."""
+    """`sizes` lists the files, and `unread` those never opened. None may inflate to more than `limit` bytes."""
 
     def __init__(self, path: Path, sizes: dict[str, int], stored_bytes: int) -> None:
-        self.path, self.sizes = path, sizes
+        self.path, self.sizes, self.unread = path, sizes, set(sizes)
         self.limit = max(ALWAYS_ALLOWED, MAX_EXPANSION * stored_bytes)
 
     def open(self, name: str) -> IO[bytes]:
@@ -58,9 +59,10 @@ class FolderTree(Tree):
         super().__init__(path, files, sum(files.values()))
 
     def open(self, name: str) -> IO[bytes]:
-        return (self.path / name).open("rb")
+        return self.on_disk(name, self.path).open("rb")
 
     def on_disk(self, name: str, scratch: Path) -> Path:
+        self.unread.discard(name)
         return self.path / name
 
 
@@ -87,7 +89,7 @@ class ZipTree(Tree):
         infos = [info for info in infos if not _is_litter(PurePosixPath(info.filename))]
         top = "" if outer else _top([info.filename for info in infos], path)
         self._infos = {info.filename.removeprefix(top): info for info in infos if info.filename.startswith(top)}
-        self._unread, self._prefix = set(self._infos), f"{label}: " if label else ""
+        self._prefix = f"{label}: " if label else ""
         super().__init__(path, {name: info.file_size for name, info in self._infos.items()}, path.stat().st_size)
         self.limit = outer.limit if outer else self.limit
         for name, size in self.sizes.items():
@@ -95,7 +97,7 @@ class ZipTree(Tree):
                 raise self.too_large(self._prefix + name)
 
     def open(self, name: str) -> IO[bytes]:
-        self._unread.discard(name)
+        self.unread.discard(name)
         return io.BufferedReader(ZipMember(self.path, self._infos[name], self._prefix + name))
 
     def on_disk(self, name: str, scratch: Path) -> Path:
@@ -106,7 +108,7 @@ class ZipTree(Tree):
         return copy
 
     def check_unread(self) -> None:
-        for name in sorted(self._unread):
+        for name in sorted(self.unread):
             with self.open(name) as stream:
                 while stream.read(1 << 20):
                     pass
@@ -129,8 +131,13 @@ def dataset_folder(path: Path) -> Path | None:
 
 def dataset_files(folder: Path) -> list[Path]:
     """The files of an OGB folder that gprep reads. OGB's own cache, processed/, is not among them."""
-    files = (file for name in FOLDERS for file in (folder / name).rglob("*"))
-    return sorted(file for file in files if file.is_file() and not _is_litter(file.relative_to(folder)))
+    walks = (entry for name in FOLDERS for entry in os.walk(folder / name, followlinks=True))
+    files = sorted(Path(parent, name) for parent, _, names in walks for name in names)
+    files = [file for file in files if not _is_litter(file.relative_to(folder))]
+    for link in (path for path in (*(folder / name for name in FOLDERS), *files) if path.is_symlink()):
+        if not link.exists():
+            raise DataError(f"{link} is a link to {link.readlink()}, which does not exist.")
+    return files
 
 
 def what_instead(start: bytes, expected: str) -> str:

@@ -29,14 +29,14 @@ def read(tmp_path, files, **options):
         (plain("0,1\n0x1,1\n"), "raw/edge.csv.gz, line 2: '0x1,1' holds something that is not a number"),
         (plain("0,1\n\n\n1,\n", count=2), "raw/edge.csv.gz, line 4: an empty cell"),
         (plain("0,1\n1,2,0\n"), "raw/edge.csv.gz, line 2: '1,2,0' has 3 values; expected 2"),
-        (plain("0,1\n1\n"), "raw/edge.csv.gz, line 2: '1' has 1 values; expected 2"),
+        (plain("0,1\n1\n"), "raw/edge.csv.gz, line 2: '1' has 1 value; expected 2"),
         (plain("src,dst\n1,2\n"), "raw/edge.csv.gz, line 1: 'src,dst' holds something"),
         (plain(count=3), "raw/edge.csv.gz, line 3: it ends after 2 rows, but raw/num-edge-list.csv.gz has 3"),
         (plain(count=1), "raw/edge.csv.gz, line 2: there are more rows than the 1 in"),
         (plain(nodes=-3), "raw/num-node-list.csv.gz, line 1: the count is -3"),
         (plain(nodes=2**40), "raw/num-node-list.csv.gz, line 1: the count is"),
         (plain(nodes=[3, 3]), "raw/num-edge-list.csv.gz, line 2: it ends after 1 rows"),
-        (plain(node_feat="1,2\n3\n5,6\n"), "raw/node-feat.csv.gz, line 2: '3' has 1 values; expected 2"),
+        (plain(node_feat="1,2\n3\n5,6\n"), "raw/node-feat.csv.gz, line 2: '3' has 1 value; expected 2"),
         (plain(node_feat="1,2\n3,4\n"), "raw/node-feat.csv.gz, line 3: it ends after 2 rows"),
         (plain(CUT, count=5000), "the file is truncated"),
         (plain(LFS, count=2), "raw/edge.csv.gz, line 1: the file is a Git LFS pointer"),
@@ -94,7 +94,11 @@ def test_a_comma_at_the_end_of_every_line_is_mentioned(tmp_path):
 
 
 def test_an_early_ogbn_proteins_has_its_species(tmp_path):
-    dataset = read(tmp_path, plain(edge_feat=[0.5, 0.25], species=[7, 7, 9]), name="ogbn-proteins")
+    dataset = read(
+        tmp_path,
+        plain(edge_feat=[0.5, 0.25], species=[7, 7, 9]) | {"split/species/train.csv.gz": [0]},
+        name="ogbn-proteins",
+    )
     assert dataset[0].node["species"][:, 0].tolist() == [7, 7, 9]
     assert edge_list(dataset[0], "feat") == [(0, 1, 0.5), (1, 0, 0.5), (1, 2, 0.25), (2, 1, 0.25)]
 
@@ -129,3 +133,23 @@ def test_a_changed_file_is_read_again(tmp_path):
     assert gprep.import_(folder).path == first.path
     write_tree(folder, plain("2,0\n"))
     assert edge_list(gprep.import_(folder)[0]) == [(2, 0)]
+
+
+def test_linked_folders_are_read_and_a_broken_link_is_named(tmp_path):
+    folder = write_tree(tmp_path / "graph", plain() | {"split/other/train.csv.gz": [0]})
+    (folder / "split/linked").symlink_to(write_tree(tmp_path / "elsewhere", {"train.csv.gz": [2]}))
+    assert gprep.import_(folder).split_schemes["linked"]["train"].tolist() == [2]
+    (folder / "raw/node-feat.csv.gz").symlink_to("gone")
+    with pytest.raises(gprep.DataError, match="is a link to gone"):
+        gprep.import_(folder)
+
+
+@pytest.mark.parametrize("name", ["raw/node-feat.csv", "raw/node-year.csv.gz", "split/train.csv.gz"])
+def test_a_file_that_is_left_out_is_mentioned(name, tmp_path):
+    with pytest.warns(gprep.GprepWarning, match=f"no place for {name},"):
+        read(tmp_path, plain() | {name: "0\n"})
+
+
+def test_a_missing_default_split_is_mentioned(tmp_path):
+    with pytest.warns(gprep.GprepWarning, match="split/target/, but lacks it; its default is 'other'"):
+        read(tmp_path, plain() | {"split/other/train.csv.gz": [0]}, name="ogbl-ddi")
