@@ -112,12 +112,10 @@ def _degrees(dataset: Dataset, group: Group, count: int) -> np.ndarray | None:
 
 
 def _batches(count: int, weights: np.ndarray | None, rows: int) -> dict[str, list[torch.Tensor]]:
-    """Uniform ids repeat only if they must. Skewed ones are drawn in proportion to degree, as samplers reach nodes."""
+    """Ids with repeats. Skewed ones are drawn in proportion to degree, as a neighbour sampler reaches nodes."""
     rng = np.random.default_rng(0)
-    drawn = {"uniform": np.stack([rng.choice(count, rows, replace=rows > count) for _ in range(_BATCHES)])}
-    if weights is not None:
-        drawn["skewed"] = rng.choice(count, (_BATCHES, rows), p=weights / weights.sum())
-    return {kind: list(torch.from_numpy(ids)) for kind, ids in drawn.items()}
+    chances = {"uniform": None} | ({} if weights is None else {"skewed": weights / weights.sum()})
+    return {kind: list(torch.from_numpy(rng.choice(count, (_BATCHES, rows), p=p))) for kind, p in chances.items()}
 
 
 def _gather_from(store: FeatureStore, group: Group, name: str) -> Callable[[torch.Tensor], torch.Tensor]:
