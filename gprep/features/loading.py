@@ -16,30 +16,31 @@ from gprep.storage.reader import ArrayReader
 
 # More threads than this only compete for the page cache's locks.
 MAX_THREADS = 8
-_MIN_BUFFER = 1 << 16
+_MIN_BUFFER = 1 << 17
+_SPARE_BUFFERS = 2
 
 
 class Staging:
     """Pinned buffers that are lent in turn, so that the GPU empties one while the next is being read into."""
 
     def __init__(self, size: int, threads: int, widest_row: int, device: torch.device) -> None:
-        count = 2 * threads
-        # A buffer has two halves: rows as they are read, and those of them that are picked for the device.
-        self.block_bytes = max(size // count // 2, _MIN_BUFFER, widest_row)
+        # A block costs about as much to hand over as a megabyte does to read, so buffers are few and large.
+        count = threads + _SPARE_BUFFERS
+        self.block_bytes = max(size // count, _MIN_BUFFER, 2 * widest_row)
         self._stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
         self._free: SimpleQueue[tuple[torch.Tensor, torch.cuda.Event | None]] = SimpleQueue()
-        for buffer in host_memory(count, 2 * self.block_bytes, device)[0]:
-            self._free.put((buffer.view(2, -1), None))
+        for buffer in host_memory(count, self.block_bytes, device)[0]:
+            self._free.put((buffer, None))
 
     @contextmanager
     def lend(self, rows: int, width: int) -> Iterator[torch.Tensor]:
-        """Bytes of shape (2, rows, width). Copies that start from them may go on after the `with` statement."""
+        """Bytes of shape (rows, width). Copies that start from them may go on after the `with` statement."""
         buffer, copied = self._free.get()
         try:
             if copied:
                 copied.synchronize()
             with torch.cuda.stream(self._stream) if self._stream else nullcontext():
-                yield buffer[:, : rows * width].view(2, rows, width)
+                yield buffer[: rows * width].view(rows, width)
         finally:
             self._free.put((buffer, self._stream.record_event() if self._stream else None))
 
@@ -66,7 +67,7 @@ def fill(
         if slots is None:
             sizes = engine.map(loader.run, spans(on_device, step) + spans(resident, step, on_device), local=True)
         else:
-            blocks = ((low, slots[low:high]) for low, high in spans(len(slots), step))
+            blocks = ((low, slots[low:high]) for low, high in spans(len(slots), step // 2))
             sizes = engine.map(loader.pick, blocks, local=True)
         for size in sizes:
             advance(size)
@@ -86,7 +87,7 @@ class _Loader:
         if target.is_cpu:
             self._read(start, target)
         else:
-            with self._staging.lend(*target.shape) as (rows, _):
+            with self._staging.lend(*target.shape) as rows:
                 self._read(start, rows)
                 target.copy_(rows, non_blocking=True)
         return target.nbytes
@@ -97,7 +98,8 @@ class _Loader:
         on_device, resident = len(self._near), len(self._near) + len(self._far)
         hot, warm = np.flatnonzero(slots < on_device), np.flatnonzero((slots >= on_device) & (slots < resident))
         if len(hot) + len(warm):
-            with self._staging.lend(len(slots), self._reader.row_bytes) as (rows, picked):
+            with self._staging.lend(2 * len(slots), self._reader.row_bytes) as buffer:
+                rows, picked = buffer.chunk(2)
                 self._read(start, rows)
                 if len(hot):
                     _take(rows, hot, picked)

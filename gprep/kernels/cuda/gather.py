@@ -12,8 +12,10 @@ _VECTOR_BYTES = 16
 # The most that one request over PCIe carries. It cannot cross a multiple of this size.
 _LINE_BYTES = 128
 _BLOCK = 512
-# A program that waits on PCIe only takes up room, so a few loop and leave the rest of the GPU to the model.
-_HOST_PROGRAMS = 264
+# This much, on its way from the host, fills the link. More only queues, slows it, and takes room from the model.
+_IN_FLIGHT_BYTES = 224 << 10
+# Host rows come faster in the order of their addresses. From this much on, that pays for sorting the ids.
+_SORT_BYTES = 64 << 20
 
 
 class Gather:
@@ -29,6 +31,7 @@ class Gather:
             tier[part] if part < len(tier) and len(tier[0]) else None for tier in (near, far) for part in (0, 1)
         ]
         self._has_far = len(far[0]) > 0
+        self._far_share = len(far[0]) / max(self._sizes[1], 1)
         self._blank_tallies: list[torch.Tensor] = []
 
     def __call__(
@@ -39,8 +42,10 @@ class Gather:
         Where neither tier has the slot, its row is left as it was. Returns how many rows came from each tier.
         """
         shape = self.tile(out.itemsize)
-        blocks = -(-len(ids) * shape["LANES"] // _BLOCK)
-        grid = (min(blocks, _HOST_PROGRAMS) if self._has_far else blocks,)
+        far_bytes = self._far_share * self._width * self._itemsize  # For each id, judging by the last call's.
+        ids, places = ids.sort() if far_bytes * len(ids) >= _SORT_BYTES else (ids, None)
+        rows_at_once = min(len(ids), math.ceil(_IN_FLIGHT_BYTES / far_bytes)) if far_bytes else len(ids)
+        grid = (-(-rows_at_once * shape["LANES"] // _BLOCK),)
         # A tally that stayed at zero is kept, which saves the usual call a launch.
         try:
             tally = self._blank_tallies.pop()
@@ -48,10 +53,11 @@ class Gather:
             tally = torch.zeros(2, dtype=torch.int64, device=out.device)
         counts = len(ids), first_id, 0 if slots is None else len(slots), *self._sizes
         with torch.cuda.device(out.get_device()):
-            gather_rows[grid](out, ids, slots, *self._tiers, tally, *counts, **shape)
+            gather_rows[grid](out, ids, places, slots, *self._tiers, tally, *counts, **shape)
         from_far, missed = tally.tolist()
         if not (from_far or missed):
             self._blank_tallies.append(tally)
+        self._far_share = from_far / len(ids)
         return len(ids) - from_far - missed, from_far
 
     def tile(self, out_itemsize: int) -> dict[str, int]:
@@ -69,6 +75,7 @@ class Gather:
 def gather_rows(
     out: tl.tensor,
     ids: tl.tensor,
+    places: tl.tensor,  # The row of `out` for each id, or None if they are in order.
     slots: tl.tensor,
     near: tl.tensor,
     near_scales: tl.tensor,
@@ -96,6 +103,8 @@ def gather_rows(
         row, lane = start // LANES + lane // LANES, lane % LANES
         wanted = row < num_ids
         slot = tl.load(ids + row, wanted, other=-1).to(tl.int64) - first_id
+        if places is not None:
+            row = tl.load(places + row, wanted, other=0)
         if slots is not None:
             slot = tl.load(slots + slot, (slot >= 0) & (slot < num_slots), other=-1).to(tl.int64)
         is_near, is_far = (slot >= 0) & (slot < near_stop), (slot >= near_stop) & (slot < far_stop)

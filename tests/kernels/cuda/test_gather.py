@@ -30,18 +30,21 @@ def test_rows_match_index_select_and_misses_are_left_alone(width, dtype, near_ro
     assert hits == ((wanted < near_rows).sum(), ((wanted >= near_rows) & (wanted < 30)).sum())
 
 
-def test_programs_loop_over_host_rows(monkeypatch):
-    monkeypatch.setattr("gprep.kernels.cuda.gather._HOST_PROGRAMS", 2)
-    values, ids = torch.rand(200, 100), torch.arange(100) * 37 % 100 + 70
-    out = torch.empty(100, 100, device=DEVICE)
-    assert Gather(*tiers(values, 100))(ids.to(DEVICE), out) == (30, 70)
-    assert torch.equal(out.cpu(), values[ids])
+def test_large_gathers_from_the_host_sort_and_loop(monkeypatch):
+    monkeypatch.setattr("gprep.kernels.cuda.gather._IN_FLIGHT_BYTES", 8000)
+    monkeypatch.setattr("gprep.kernels.cuda.gather._SORT_BYTES", 8000)
+    values = torch.rand(200, 100)
+    gather, out = Gather(*tiers(values, 100)), torch.empty(100, 100, device=DEVICE)
+    for first in (100, 0, 90):
+        ids = torch.arange(100) * 37 % 100 + first
+        assert gather(ids.to(DEVICE), out) == (100 - first, first)
+        assert torch.equal(out.cpu(), values[ids])
 
 
 def test_it_compiles_for_sm90_with_wide_loads():
     counts = dict.fromkeys(("num_ids", "first_id", "num_slots", "near_stop", "far_stop"), "i32")
     plain = counts | {"out": "*fp32", "ids": "*i64", "tally": "*i64", "near": "*fp32"}
-    plain |= dict.fromkeys(("slots", "near_scales", "far", "far_scales"))
+    plain |= dict.fromkeys(("places", "slots", "near_scales", "far", "far_scales"))
     int8 = {"near": "*i8", "far": "*i8", "near_scales": "*fp32", "far_scales": "*fp32", "out": "*bf16", "ids": "*i32"}
 
     def tile(dtype, near_rows, out_itemsize):
@@ -50,7 +53,7 @@ def test_it_compiles_for_sm90_with_wide_loads():
     on_gpu, tiered, expanding = compile_for_sm90(
         "gprep.kernels.cuda.gather:gather_rows",
         plain | tile(torch.float32, 2, 4),
-        plain | {"slots": "*i32", "far": "*fp32"} | tile(torch.float32, 1, 4),
+        plain | {"places": "*i64", "slots": "*i32", "far": "*fp32"} | tile(torch.float32, 1, 4),
         plain | int8 | tile(torch.int8, 1, 2),
     )
     for ptx in (on_gpu, tiered):
