@@ -86,7 +86,7 @@ def ms(seconds: float | None) -> str:
 
 
 @click.command(help=__doc__)
-@click.argument("source", type=click.Path(exists=True))
+@click.argument("source")
 @click.option("--name", help="The catalogue name of an archive or folder.")
 @click.option("--device", default="auto")
 @click.option("--dim", "dims", multiple=True, default=[16, TARGET_WIDTH, 256], help="Feature width; repeatable.")
