@@ -5,7 +5,7 @@ import shutil
 import uuid
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -20,7 +20,7 @@ from gprep.storage.manifest import File, Manifest, Step
 from gprep.storage.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.storage.root import Root
 from gprep.storage.stage import Options, Source, Stage, Transform
-from gprep.storage.workspace import publish, remove, workspace
+from gprep.storage.workspace import flushing, publish, remove, workspace
 
 
 def open_input(dataset: Dataset | PathLike, root: PathLike | None = None) -> Dataset:
@@ -154,7 +154,8 @@ class _Pipeline:
             for path in (draft.folder, draft.scratch):
                 remove(path)
                 path.mkdir()
-            manifest = self._make(stage, dataset, draft, work)
+            with flushing(draft.folder) if index + 1 == len(self.stages) else nullcontext():
+                manifest = self._make(stage, dataset, draft, work)
             steps = (*(dataset._manifest.steps if dataset is not None else ()), _record(stage, draft))
             inputs = () if self.input is None else (*self.input._manifest.made_from, self.input._manifest.checksum)
             history = {"name": self.name, "key": self.keys[index], "steps": steps, "made_from": inputs}

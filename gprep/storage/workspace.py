@@ -3,8 +3,10 @@
 import os
 import shutil
 import tempfile
+import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from gprep.progress import log
 
 SUFFIX = ".gprep-tmp"
 LOCK = "lock"
+_FLUSH_BYTES = 32 << 20
+_FLUSH_SECONDS = 0.1
 
 
 @contextmanager
@@ -87,6 +91,29 @@ def publish(built: Path, target: Path) -> None:
         target.rename(built.with_name("replaced"))
     built.replace(target)
     _sync(target.parent)
+
+
+@contextmanager
+def flushing(folder: Path) -> Iterator[None]:
+    """Write the large files in `folder` to the disk as they grow, so that `publish` has little left to wait for."""
+    done = threading.Event()
+    with ThreadPoolExecutor(1, "gprep-flush") as pool:
+        flusher = pool.submit(_flush_until, done, folder)
+        try:
+            yield
+        finally:
+            done.set()
+        flusher.result()  # The kernel reports a failed write to the first sync only.
+
+
+def _flush_until(done: threading.Event, folder: Path) -> None:
+    flushed: dict[Path, int] = {}
+    while not done.wait(_FLUSH_SECONDS):
+        with suppress(FileNotFoundError):
+            for path in folder.rglob("*.npy"):
+                if not done.is_set() and (size := path.stat().st_size) - flushed.get(path, 0) >= _FLUSH_BYTES:
+                    flushed[path] = size
+                    _sync(path)
 
 
 def _sync(path: Path) -> None:
