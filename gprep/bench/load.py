@@ -1,25 +1,32 @@
 """Loading a feature store: how fast, what went where, and whether it serves what the files hold."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
 from gprep.bench.timing import once
-from gprep.errors import GprepError
+from gprep.engine.engine import Engine
+from gprep.errors import DamagedError, GprepError
 from gprep.features.store import FeatureStore
 from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
 from gprep.storage.dataset import Dataset
+from gprep.storage.integrity import damaged_files
+from gprep.storage.manifest import File
 
 _CHECKED_BYTES = 4 << 20
 _CHECKED_ROWS = 4096
 
 
 def measure_load(dataset: Dataset, device: str = "auto", **options: Any) -> dict[str, Any]:
-    """Load a store with the `options` of `FeatureStore.load`, check rows from all over it, and report as JSON."""
+    """Load a store with the `options` of `FeatureStore.load`, check its files and some rows, and report as JSON."""
     target = resolve_device(device)
     store, seconds = once(lambda: FeatureStore.load(dataset, target, **options), target)
+    with Engine(options.get("threads")) as engine:
+        for problem in damaged_files(dataset, engine, _files(store, dataset)):
+            raise DamagedError(problem)
     attributes = []
     for group, name in store:
         span, stored = store.row_range(group), dataset._attributes[group][name]
@@ -40,6 +47,19 @@ def check_rows(store: FeatureStore, dataset: Dataset, group: Group, name: str, i
         found = found.cpu().to_dense().numpy()
     if not np.array_equal(found, expected, equal_nan=expected.dtype.kind == "f"):
         raise GprepError(f"The store's rows of the {describe(group)} attribute {name!r} differ from {dataset.path}.")
+
+
+def _files(store: FeatureStore, dataset: Dataset) -> Iterator[File]:
+    """The files that hold the store's rows, and no other rank's."""
+    columns = {group: attributes for group, _, attributes in dataset._manifest.groups()}
+    for group, name in store:
+        span, attribute = store.row_range(group), dataset._attributes[group][name]
+        rows = entries = span.start, span.stop
+        if span and attribute.offsets is not None:
+            entries = attribute.offsets.read(rows[0], rows[0] + 1)[0], attribute.offsets.read(rows[1], rows[1] + 1)[0]
+        for component, array in columns[group][name].arrays.items():
+            start, stop = rows if component == "offsets" else entries
+            yield from (part for part in array.parts if max(part.start, start) < min(part.stop, stop))
 
 
 def _bytes(store: FeatureStore, key: tuple[Group, str] | None) -> dict[str, int]:

@@ -59,7 +59,7 @@ def load(dataset: "Dataset", attributes: tuple[str, ...], run: dict[str, Any], *
         output.table(f"Feature store on {report['device']}", header, rows)
         size = format_size(report["bytes"]["device"] + report["bytes"]["host"])
         speed = f"{report['seconds']:.2f} s ({report['gb_per_s']:.2f} GB/s)"
-        output.say(f"Loaded {size} in {speed}. A sample of each attribute's rows matches the files.")
+        output.say(f"Loaded {size} in {speed}. The files' digests and a sample of the rows are right.")
     else:
         output.say(f"{dataset.name} has no attributes, so its feature store is empty.")
     output.show(dataset, **report)

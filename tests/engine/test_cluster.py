@@ -17,11 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:The copies of")
 
 
 @pytest.fixture(scope="module")
-def client():
-    loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": loopback}
-    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+def client(scheduler):
+    with distributed.Client(scheduler, set_as_default=False) as client:
         yield client
 
 
@@ -57,6 +54,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch):
     assert len(collected) > 20
     assert victim not in client.run(os.getpid, on_error="ignore").values()
     assert file_bytes(result) == expected
+    client.wait_for_workers(2, timeout=60)  # Other tests share the cluster.
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch):

@@ -9,14 +9,14 @@ import pytest
 import torch
 
 import gprep
-from gprep.kernels.cpu import spmm, spmm_grad, spmm_threads
+from gprep.kernels.cpu import spmm, spmm_grad, spmm_parts
 from tests.support.spmm import assert_close, by_loop, matrix, normal, torch_gradients
 
 
 @pytest.fixture
 def large(monkeypatch):
     """A matrix with a hub, treated as one that is worth many parts and prefetching."""
-    for module in (spmm_threads, spmm_grad):
+    for module in (spmm_parts, spmm_grad):
         monkeypatch.setattr(module, "MIN_PART", 100)
     monkeypatch.setattr(spmm, "PREFETCH_ABOVE", 0)
     return matrix([0, 900, *np.random.default_rng(0).integers(0, 9, 300), 0], 70)
@@ -38,9 +38,9 @@ def test_the_bits_do_not_depend_on_the_threads(large, reduce):
 
 def test_parts_are_even_in_entries_and_not_in_rows():
     indptr = np.cumsum([0] + [10_000] * 100 + [100] * 10_000)
-    bounds = spmm_threads.row_parts(indptr, indptr[-1], 100, threads=2)
+    bounds = spmm_parts.row_parts(indptr, indptr[-1], 100, threads=2)
     entries = np.diff(indptr[bounds])
-    assert (bounds[0], bounds[-1], len(entries)) == (0, 10_100, 2 * spmm_threads.PARTS_PER_THREAD)
+    assert (bounds[0], bounds[-1], len(entries)) == (0, 10_100, 2 * spmm_parts.PARTS_PER_THREAD)
     assert entries.max() < 1.25 * entries.min()
 
 

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.jit import jit
-from gprep.kernels.cpu.spmm_threads import run_parts
+from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import offsets_of
 
 # Waking a thread takes about as long as copying this much.

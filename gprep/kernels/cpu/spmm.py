@@ -9,8 +9,9 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from gprep.errors import DataError
+from gprep.kernels.cpu.spmm_parts import row_parts
 from gprep.kernels.cpu.spmm_rows import Variant, kernel_for
-from gprep.kernels.cpu.spmm_threads import row_parts, run_parts
+from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import index_dtype
 
 # How far ahead rows of x are prefetched, as bytes in flight for each thread, and into which cache (see Variant).

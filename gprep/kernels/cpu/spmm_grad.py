@@ -6,7 +6,8 @@ import numpy as np
 
 from gprep.kernels.cpu.jit import jit
 from gprep.kernels.cpu.spmm import require_unchanged
-from gprep.kernels.cpu.spmm_threads import MIN_PART, row_parts, run_parts
+from gprep.kernels.cpu.spmm_parts import MIN_PART, row_parts
+from gprep.kernels.cpu.threads import run_parts
 
 # Threads that write to the same rows keep to whole cache lines of them.
 _FEATURES_PER_LINE = 16
