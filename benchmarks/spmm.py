@@ -2,8 +2,8 @@
 
     python -m benchmarks.spmm SOURCE [--name ogbn-products] [--device cuda] [--dim 100]
 
-SOURCE is an OGB archive or folder, or a gprep dataset. The targets are for products at its full size; on other graphs
-they are only a yardstick. Every result is checked as by `gprep bench-spmm`.
+SOURCE is whatever `gprep prepare` takes. The targets are for products at its full size; on other graphs they are only
+a yardstick. Every result is checked as by `gprep bench-spmm`.
 """
 
 import tempfile

@@ -9,13 +9,12 @@ from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
 from gprep.kernels.cuda.spmm_plan import Plan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 
-# One warp reads this many float32 features in one load.
-MAX_FEATURES = 128
+# Wider rows are shared between programs.
+MAX_FEATURES = 256
 # Small programs, since each waits for its longest segment.
-WARPS = 2
+WARPS = 1
 # The rows of x that a thread has in flight.
 UNROLL = 8
-LOADS_PER_THREAD = 1
 
 
 def multiply(
@@ -66,5 +65,5 @@ def _tile_shape(x: Tensor) -> dict[str, int]:
     width = x.shape[1]
     features = min(1 << (width - 1).bit_length(), MAX_FEATURES)
     per_load = min(16 // x.element_size(), width & -width)
-    segments = max(32 * WARPS * LOADS_PER_THREAD * per_load // features, 1)
+    segments = max(32 * WARPS * per_load // features, 1)
     return {"WIDTH": width, "SEGMENTS": segments, "FEATURES": features, "num_warps": WARPS}

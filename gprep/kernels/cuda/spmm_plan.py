@@ -16,7 +16,7 @@ from gprep.model.indexing import INT32_LIMIT
 
 # Segments are as long as still gives this many, which fill a GPU, within these bounds.
 MIN_SEGMENTS = 1 << 15
-MIN_LENGTH, MAX_LENGTH = 32, 512
+MIN_LENGTH, MAX_LENGTH = 32, 128
 # A program takes segments of like length, so they are sorted; but only this many at a time, to keep their locality.
 SORT_WINDOW = 1 << 13
 # With fewer columns than this, features of a usual width fit in the cache whatever the order of the rows.
