@@ -55,26 +55,27 @@ class NumbaBackend(Backend):
     """Shares the user's arrays. Its kernels notice an index that has been put out of range since the check."""
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
-        from gprep.kernels.cpu import spmm, spmm_grad
+        from gprep.kernels.cpu import spmm, spmm_grad, spmm_plan
 
         super().__init__(structure, device)
         self._forward, self._backward = spmm, spmm_grad
         self.indptr = structure.indptr.cpu()
         self._arrays, self._shape = (self.indptr.numpy(), structure.indices.cpu().numpy()), structure.shape
+        self._plan = spmm_plan.Plan(*self._arrays, self._shape[1])
 
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
-        out, winners = self._forward.multiply(*self._arrays, _array(x), _array(weight), reduce, threads, with_winners)
+        out, winners = self._forward.multiply(self._plan, _array(x), _array(weight), reduce, threads, with_winners)
         return _tensor(out), None if winners is None else _tensor(winners)
 
     def x_grad(self, grad: Tensor, weight: Tensor | None, winners: Tensor | None, threads: int) -> Tensor:
         if winners is not None:
             arguments = _wide_array(grad), _array(weight), _array(winners), threads
             return _tensor(self._backward.winners_grad(self._arrays[1], self._shape[1], *arguments)).to(grad.dtype)
-        transposed = self._transposed
-        weights = None if weight is None else _array(weight.index_select(0, torch.from_numpy(transposed.data)))
-        out, _ = self._forward.multiply(transposed.indptr, transposed.indices, _array(grad), weights, "sum", threads)
+        plan, origins = self._transposed
+        weights = None if weight is None else _array(weight.index_select(0, origins))
+        out, _ = self._forward.multiply(plan, _array(grad), weights, "sum", threads)
         return _tensor(out)
 
     def weight_grad(self, x: Tensor, grad: Tensor, winners: Tensor | None, threads: int) -> Tensor:
@@ -82,14 +83,17 @@ class NumbaBackend(Backend):
         return _tensor(self._backward.weight_grad(*arguments))
 
     @cached_property
-    def _transposed(self) -> Any:
-        """A CSC matrix whose values are the positions that its entries have here."""
+    def _transposed(self) -> tuple[Any, Tensor]:
+        """The transpose's plan, and the position here of each of its entries."""
         from scipy.sparse import csr_matrix
+
+        from gprep.kernels.cpu.spmm_plan import Plan
 
         indptr, indices = self._arrays
         check_structure(Structure(indptr, indices, None, self._shape))  # Again, because SciPy would trust it.
         positions = np.arange(len(indices), dtype=index_dtype(len(indices)))
-        return csr_matrix((positions, indices, indptr), self._shape).tocsc()
+        columns = csr_matrix((positions, indices, indptr), self._shape).tocsc()
+        return Plan(columns.indptr, columns.indices, self._shape[0]), torch.from_numpy(columns.data)
 
 
 class TritonBackend(Backend):
@@ -113,9 +117,8 @@ class TritonBackend(Backend):
     def x_grad(self, grad: Tensor, weight: Tensor | None, winners: Tensor | None, threads: int) -> Tensor:
         plan, origins = self._plan.transposed
         weight = None if weight is None else weight.index_select(0, origins)
-        return self._kernels.multiply(plan, grad, weight, "sum", only=None if winners is None else (winners, origins))[
-            0
-        ]
+        only = None if winners is None else (winners, origins)
+        return self._kernels.multiply(plan, grad, weight, "sum", only=only)[0]
 
     def weight_grad(self, x: Tensor, grad: Tensor, winners: Tensor | None, threads: int) -> Tensor:
         return self._kernels.weight_grad(self._plan, x, grad, winners)

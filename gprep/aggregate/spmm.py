@@ -42,7 +42,7 @@ def spmm(adj: Any, x: Any, reduce: str = "sum", *, weight: Any = None, threads: 
 def _spmm_arrays(adj: Any, x: Any, reduce: str, weight: Any, threads: int) -> np.ndarray:
     from gprep.kernels.cpu.spmm import multiply
 
-    indptr, indices, edge_ids, shape = remembered(adj, _checked_arrays)
+    (_, indices, edge_ids, shape), plan = remembered(adj, _planned)
     if hasattr(x, "toarray"):
         raise UsageError("x is sparse; it must be dense. Convert it with x.toarray().")
     x = np.asarray(x, np.float64 if isinstance(x, list | tuple) else None)
@@ -57,13 +57,13 @@ def _spmm_arrays(adj: Any, x: Any, reduce: str, weight: Any, threads: int) -> np
         weight = weight if edge_ids is None else weight[edge_ids]
 
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
-    out, _ = multiply(
-        indptr, indices, rows.view(np.uint16) if x.dtype.name == "bfloat16" else rows, weight, reduce, threads
-    )
+    out, _ = multiply(plan, rows.view(np.uint16) if x.dtype.name == "bfloat16" else rows, weight, reduce, threads)
     return out.view(x.dtype).reshape(shape[0], *x.shape[1:])
 
 
-def _checked_arrays(adj: Any) -> Any:
+def _planned(adj: Any) -> Any:
+    from gprep.kernels.cpu.spmm_plan import Plan
+
     structure = structure_of(adj).map(lambda ids: ids.cpu().numpy() if is_tensor(ids) else ids)
     check_structure(structure)
-    return structure
+    return structure, Plan(structure.indptr, structure.indices, structure.shape[1])

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from gprep.engine.engine import Engine
-from gprep.kernels.cpu.vote import REACH, vote
+from gprep.kernels.cpu.vote import REACH, WAVES, vote
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import end_type, opposite
 from gprep.progress import track
@@ -15,8 +15,6 @@ from gprep.storage.edges import EdgeReader, outside
 from gprep.storage.reader import read_offsets
 
 ROUNDS = 8
-# Labels change only between waves, so the result is the same for any threads, and still spreads within a round.
-WAVES = 16
 
 
 def communities(counts: dict[str, int], sorted_edges: list[EdgeReader], engine: Engine) -> dict[str, np.ndarray]:

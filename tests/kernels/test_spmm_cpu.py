@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import gprep
-from gprep.kernels.cpu import spmm, spmm_grad, spmm_parts
+from gprep.kernels.cpu import spmm, spmm_grad, spmm_parts, spmm_plan
 from tests.support.spmm import assert_close, by_loop, matrix, normal, torch_gradients
 
 
@@ -34,6 +34,53 @@ def test_the_bits_do_not_depend_on_the_threads(large, reduce):
     for *actual, reference in zip(*results, expected, strict=True):
         assert all(torch.equal(actual[0], other) for other in actual)
         assert_close(actual[0], reference)
+
+
+@pytest.fixture
+def clustered(monkeypatch):
+    """Four hidden communities and some empty rows, treated as large enough to be taken in another order."""
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0)
+    monkeypatch.setattr(spmm_plan, "NEAR", 20)
+    rng = np.random.default_rng(0)
+    community = rng.permutation(200) % 4
+    linked = (community[:, None] == community) & (rng.random((200, 200)) < 0.6)
+    linked[::50] = False
+    return gprep.Graph(200, np.stack(linked.nonzero()[::-1])).csr(), community
+
+
+def test_rows_are_taken_by_community_unless_they_are_already(clustered):
+    adj, community = clustered
+    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200).order(1, threads=2).rows
+    assert sorted(rows) == list(range(200))
+    assert np.count_nonzero(np.diff(community[rows[rows % 50 > 0]])) == 3
+    banded = np.arange(200).repeat(20)
+    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200).order(1, threads=2).rows is None
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_the_order_of_the_rows_changes_no_bit(large, clustered, monkeypatch, reduce):
+    adj, _ = clustered
+    x, weight = normal(200, 100).requires_grad_(), normal(len(adj.indices)).requires_grad_()
+
+    def run():
+        out = gprep.spmm(adj, x, reduce, weight=weight, threads=3)
+        return out, *torch.autograd.grad(out, (x, weight), normal(200, 100, seed=1))
+
+    ordered = run()
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 1 << 40)
+    assert all(map(torch.equal, ordered, run()))
+
+
+@pytest.mark.parametrize("array", ["indptr", "indices"])
+@pytest.mark.parametrize("ordered_first", [False, True])
+def test_an_index_spoilt_before_or_after_ordering_is_an_error(large, clustered, monkeypatch, array, ordered_first):
+    adj = gprep.CSR(clustered[0].indptr.copy(), clustered[0].indices.copy(), (200, 200))
+    x = normal(200, 16).numpy()
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0 if ordered_first else x.nbytes - 1)
+    gprep.spmm(adj, x[:, :8])
+    getattr(adj, array)[77] = 2**31 - 1
+    with pytest.raises(gprep.DataError, match="changed in place"):
+        gprep.spmm(adj, x)
 
 
 def test_parts_are_even_in_entries_and_not_in_rows():

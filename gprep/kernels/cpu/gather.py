@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.prefetch import prefetch
 from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import offsets_of
 
@@ -61,18 +61,6 @@ def _copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), emit
 
 
-@intrinsic
-def _prefetch(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        reading, keep_close, data = word(0), word(3), word(1)
-        builder.call(prefetch, [builder.inttoptr(args[0], cgutils.voidptr_t), reading, keep_close, data])
-
-    return types.void(types.int64), emit
-
-
 @jit
 def _copy_rows(
     ids: np.ndarray, first_id: int, slots: np.ndarray, starts: np.ndarray, addresses: np.ndarray, out: np.ndarray
@@ -95,7 +83,7 @@ def _copy_rows(
         for k in range(count):
             if k + _ROWS_AHEAD < count and sources[k + _ROWS_AHEAD]:
                 for offset in range(0, min(width, _PREFETCH_BYTES), _CACHE_LINE):
-                    _prefetch(sources[k + _ROWS_AHEAD] + offset)
+                    prefetch(sources[k + _ROWS_AHEAD] + offset)
             if sources[k]:
                 _copy(target + (low + k) * width, sources[k], width)
     return hits

@@ -10,21 +10,20 @@ from numba.core.registry import cpu_target
 
 from gprep.errors import DataError
 from gprep.kernels.cpu.spmm_parts import row_parts
+from gprep.kernels.cpu.spmm_plan import Plan
 from gprep.kernels.cpu.spmm_rows import Variant, kernel_for
 from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import index_dtype
 
-# How far ahead rows of x are prefetched, as bytes in flight for each thread, and into which cache (see Variant).
+# How far ahead rows of x are prefetched, as bytes in flight for each thread.
 PREFETCH_BYTES = 8 << 10
-PREFETCH_LOCALITY = 3
 # Features smaller than this stay in the cache, where a prefetch is only one more instruction.
 PREFETCH_ABOVE = 4 << 20
 _CACHE_LINE = 64
 
 
 def multiply(
-    indptr: np.ndarray,
-    indices: np.ndarray,
+    plan: Plan,
     x: np.ndarray,
     weight: np.ndarray | None,
     reduce: str,
@@ -37,9 +36,10 @@ def multiply(
     `x` is, else float32. Where no entry won, the winner is -1. The bits do not depend on `threads`.
     """
     if x.dtype == np.float16 and not _converts_float16():
-        out, winners = multiply(indptr, indices, x.astype(np.float32), weight, reduce, threads, with_winners)
+        out, winners = multiply(plan, x.astype(np.float32), weight, reduce, threads, with_winners)
         with np.errstate(over="ignore"):
             return out.astype(np.float16), winners
+    indptr, indices = plan.indptr, plan.indices
     shape = len(indptr) - 1, x.shape[1]
     out = _aligned_empty(shape, x.dtype)
     winners = _aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
@@ -48,8 +48,9 @@ def multiply(
         tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * _CACHE_LINE)
         ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
         stored = np.uint16 if x.itemsize == 2 else x.dtype
-        kernel, arguments = kernel_for(variant), (indptr, indices, x.view(stored), weight, out.view(stored), winners)
-        bounds = row_parts(indptr, len(indices), x.shape[1], threads)
+        kernel, order = kernel_for(variant), plan.order(x.nbytes, threads)
+        arguments = order.rows, indptr, indices, x.view(stored), weight, out.view(stored), winners
+        bounds = row_parts(order.offsets, len(indices), x.shape[1], threads)
         require_unchanged(run_parts(lambda first, last: kernel(first, last, *arguments, ahead), bounds, threads))
     return out, winners
 
@@ -70,7 +71,7 @@ def _variant(reduce: str, dtype: np.dtype, width: int, with_winners: bool) -> Va
     vectors = math.ceil(width / lanes)
     tiles = math.ceil(vectors / (registers // (1 + with_winners)))
     name = "bfloat16" if dtype == np.uint16 else dtype.name
-    return Variant(reduce, name, lanes, math.ceil(vectors / tiles), PREFETCH_LOCALITY)
+    return Variant(reduce, name, lanes, math.ceil(vectors / tiles))
 
 
 def _converts_float16() -> bool:

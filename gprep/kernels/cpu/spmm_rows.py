@@ -17,46 +17,57 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.prefetch import emit_prefetch, prefetch
 
 _CACHE_LINE = 64
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
 class Variant(NamedTuple):
-    """What a kernel is compiled for. It reduces a tile of `vectors` times `lanes` features at once.
-
-    `locality` is that of `llvm.prefetch`: 3 fetches into every cache level, and 2 leaves out the first.
-    """
+    """What a kernel is compiled for. It reduces a tile of `vectors` times `lanes` features at once."""
 
     reduce: str
     dtype: str
     lanes: int
     vectors: int
-    locality: int
 
 
 @cache
 def kernel_for(variant: Variant) -> Callable[..., bool]:
-    """The kernel that fills the rows [first, last) of `out`. It returns False if it meets a bad index.
+    """The kernel that fills the rows `order[first:last]` of `out`. It returns False if it meets a bad index.
 
-    Half types come as uint16. `weight` and `winners` may be None. `x` has `lanes` features or more. The row of `x`
-    that is needed `ahead` entries later is prefetched, unless that is 0.
+    Half types come as uint16. `order`, `weight` and `winners` may be None. `x` has `lanes` features or more. The row
+    of `x` that is needed `ahead` entries later is prefetched, unless that is 0.
     """
-    reduce, dtype, lanes, vectors, locality = variant
+    reduce, dtype, lanes, vectors = variant
 
     def kernel(
-        first: int, last: int, indptr: Any, indices: Any, x: Any, weight: Any, out: Any, winners: Any, ahead: int
+        first: int,
+        last: int,
+        order: Any,
+        indptr: Any,
+        indices: Any,
+        x: Any,
+        weight: Any,
+        out: Any,
+        winners: Any,
+        ahead: int,
     ) -> bool:
         width = x.shape[1]
         tile = min(width, lanes * vectors)
         tiles = (width + tile - 1) // tile
-        for row in range(first, last):
+        for turn in range(first, last):
+            row = turn if order is None else np.int64(order[turn])
             start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
             if not 0 <= start <= stop <= len(indices):
                 return False
+            reach, following = ahead, stop
+            if order is not None:  # The entries that follow are the next row's, and no more of them are known.
+                reach, following = min(ahead, int(stop - start)), np.int64(indptr[order[min(turn + 1, last - 1)]])
+                _prefetch_rows(order[turn:last], indptr, indices, out)
             for number in range(tiles):
-                place = row, start, stop, min(number * tile, width - tile), tile, ahead
-                if not _tile(reduce, dtype, lanes, vectors, locality, place, indices, x, weight, out, winners):
+                place = row, start, stop, following, min(number * tile, width - tile), tile, reach
+                if not _tile(reduce, dtype, lanes, vectors, place, indices, x, weight, out, winners):
                     return False
         return True
 
@@ -65,19 +76,30 @@ def kernel_for(variant: Variant) -> Callable[..., bool]:
     return jit(kernel)
 
 
+@jit
+def _prefetch_rows(rows: np.ndarray, indptr: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
+    """Ask for what the coming `rows` need, since the processor cannot guess their order."""
+    if len(rows) > 6:
+        prefetch(np.int64(indptr.ctypes.data) + rows[6] * indptr.itemsize)
+        for line in range(3):
+            prefetch(np.int64(indices.ctypes.data) + indptr[rows[3]] * indices.itemsize + line * _CACHE_LINE)
+        for offset in range(0, out.strides[0], _CACHE_LINE):
+            prefetch(np.int64(out.ctypes.data) + rows[0] * out.strides[0] + offset)
+
+
 @intrinsic(prefer_literal=True)
-def _tile(typing, reduce, dtype, lanes, vectors, locality, place, indices, x, weight, out, winners):  # type: ignore[no-untyped-def]
-    constants = reduce, dtype, lanes, vectors, locality
+def _tile(typing, reduce, dtype, lanes, vectors, place, indices, x, weight, out, winners):  # type: ignore[no-untyped-def]
+    constants = reduce, dtype, lanes, vectors
     variant = Variant(*(constant.literal_value for constant in constants))
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         arrays = [
             None if kind == types.none else context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[6:], arguments[6:], strict=True)
+            for kind, value in zip(signature.args[5:], arguments[5:], strict=True)
         ]
-        return _Tile(builder, variant, *arrays).emit(*cgutils.unpack_tuple(builder, arguments[5]))
+        return _Tile(builder, variant, *arrays).emit(*cgutils.unpack_tuple(builder, arguments[4]))
 
-    return types.boolean(*constants, types.UniTuple(types.int64, 6), indices, x, weight, out, winners), generate
+    return types.boolean(*constants, types.UniTuple(types.int64, 7), indices, x, weight, out, winners), generate
 
 
 class _Tile:
@@ -89,8 +111,8 @@ class _Tile:
         self.real = ir.DoubleType() if variant.dtype == "float64" else ir.FloatType()
         self.num_columns, self.width = cgutils.unpack_tuple(builder, x.shape)
 
-    def emit(self, row: Any, start: Any, stop: Any, feature: Any, tile: Any, ahead: Any) -> Any:
-        b, (reduce, _, lanes, vectors, _) = self.b, self.variant
+    def emit(self, row: Any, start: Any, stop: Any, following: Any, feature: Any, tile: Any, ahead: Any) -> Any:
+        b, (reduce, _, lanes, vectors) = self.b, self.variant
         # The last vector overlaps the one before it, so that no width needs a mask or a scalar loop.
         offsets = [*(_I64(vector * lanes) for vector in range(vectors - 1)), b.sub(tile, _I64(lanes))]
         identity = self.real({"min": np.inf, "max": -np.inf}.get(reduce, 0.0))
@@ -106,7 +128,9 @@ class _Tile:
                 b.store(cgutils.false_bit, valid)
                 loop.do_break()
             with b.if_then(b.icmp_signed("!=", ahead, _I64(0))):
-                self.prefetch(b.add(loop.index, ahead), feature, tile)
+                later = b.add(loop.index, ahead)
+                beyond = b.add(following, b.sub(later, stop))
+                self.prefetch(b.select(b.icmp_signed("<", later, stop), later, beyond), feature, tile)
             source = self.address(self.x, column, feature)
             weight = self.splat(b.load(b.gep(self.weight.data, [loop.index]))) if self.weight else None
             entry = self.splat(b.trunc(loop.index, entry_type))
@@ -140,15 +164,12 @@ class _Tile:
 
     def prefetch(self, entry: Any, feature: Any, tile: Any) -> None:
         """Ask for the features that `entry` needs. Its column is not checked, since a prefetch cannot fault."""
-        b, (_, dtype, lanes, vectors, locality) = self.b, self.variant
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = b.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        b, (_, dtype, lanes, vectors) = self.b, self.variant
         per_line = _CACHE_LINE * 8 // int(dtype[-2:])
-        with b.if_then(b.icmp_signed("<", entry, self.indices.nitems), likely=True):
+        with b.if_then(b.icmp_unsigned("<", entry, self.indices.nitems), likely=True):
             source = self.address(self.x, self.column(entry), feature)
             for offset in (*map(_I64, range(0, lanes * (vectors - 1) + 1, per_line)), b.sub(tile, _I64(1))):
-                address = b.bitcast(b.gep(source, [offset]), cgutils.voidptr_t)
-                b.call(function, [address, _I32(0), _I32(locality), _I32(1)])
+                emit_prefetch(b, b.gep(source, [offset]))
 
     def widen(self, stored: Any) -> Any:
         b = self.b

@@ -9,6 +9,8 @@ U = np.uint64
 SAMPLE = 16
 # The sample comes from this many of a row's first columns, so that a hub need not be read whole.
 REACH = 1 << 16
+# Labels change only between waves, so the result is the same for any threads, and still spreads within a round.
+WAVES = 16
 
 
 @jit
