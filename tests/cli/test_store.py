@@ -45,6 +45,15 @@ def test_load_real_data(real_data, name, attributes):
     assert len(invoke_json("load", gprep.shard(dataset, count=3).path)["attributes"]) == attributes
 
 
+def test_load_checks_the_digests_of_its_own_ranks_files(tmp_path):
+    dataset = sharded(hub_graph(), tmp_path)
+    last = dataset.path / dataset._manifest.nodes["node"].attributes["feat"].arrays["values"].parts[-1].path
+    last.chmod(0o644)
+    last.write_bytes(last.read_bytes()[:-4] + b"flip")
+    assert invoke("load", dataset.path, "--rank", 0, "--world-size", 2).stdout == f"{dataset.path}\n"
+    assert last.name in invoke("load", dataset.path, "--rank", 1, "--world-size", 2, code=1).stderr
+
+
 @pytest.mark.parametrize("command", ["load", "bench-gather"])
 def test_wrong_rows_fail_the_check(path, monkeypatch, command):
     gather = Table.gather

@@ -106,7 +106,8 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
 def _extend(indptr: ArrayWriter, rows: np.ndarray, starts: np.ndarray, step: int) -> None:
     """Write where each row starts, up to the last of `rows`. An empty row starts where the next full one does."""
     for low, high in spans(int(rows[-1]) + 1, step, indptr.rows):
-        indptr.append(starts[np.searchsorted(rows, np.arange(low, high))])
+        first, last = np.searchsorted(rows, (low, high - 1))
+        indptr.append(starts[first : last + 1].repeat(np.diff(rows[first:last], prepend=low - 1, append=high - 1)))
 
 
 def _as_sorted(job: Job, start: int, stop: int) -> Sorted:
