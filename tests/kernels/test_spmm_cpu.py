@@ -49,12 +49,12 @@ def clustered(monkeypatch):
 
 
 def test_rows_are_taken_by_community_unless_they_are_already(clustered):
-    adj, community = clustered
-    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200).order(1, threads=2).rows
+    (adj, community), x = clustered, np.ones((200, 100))
+    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200).order(x, threads=2).rows
     assert sorted(rows) == list(range(200))
     assert np.count_nonzero(np.diff(community[rows[rows % 50 > 0]])) == 3
     banded = np.arange(200).repeat(20)
-    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200).order(1, threads=2).rows is None
+    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200).order(x, threads=2).rows is None
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
@@ -75,9 +75,9 @@ def test_the_order_of_the_rows_changes_no_bit(large, clustered, monkeypatch, red
 @pytest.mark.parametrize("ordered_first", [False, True])
 def test_an_index_spoilt_before_or_after_ordering_is_an_error(large, clustered, monkeypatch, array, ordered_first):
     adj = gprep.CSR(clustered[0].indptr.copy(), clustered[0].indices.copy(), (200, 200))
-    x = normal(200, 16).numpy()
+    x = normal(200, 100).numpy()
     monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0 if ordered_first else x.nbytes - 1)
-    gprep.spmm(adj, x[:, :8])
+    gprep.spmm(adj, x[:, :50])
     getattr(adj, array)[77] = 2**31 - 1
     with pytest.raises(gprep.DataError, match="changed in place"):
         gprep.spmm(adj, x)

@@ -48,7 +48,7 @@ def multiply(
         tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * _CACHE_LINE)
         ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
         stored = np.uint16 if x.itemsize == 2 else x.dtype
-        kernel, order = kernel_for(variant), plan.order(x.nbytes, threads)
+        kernel, order = kernel_for(variant), plan.order(x, threads)
         arguments = order.rows, indptr, indices, x.view(stored), weight, out.view(stored), winners
         bounds = row_parts(order.offsets, len(indices), x.shape[1], threads)
         require_unchanged(run_parts(lambda first, last: kernel(first, last, *arguments, ahead), bounds, threads))

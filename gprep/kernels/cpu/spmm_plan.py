@@ -16,6 +16,8 @@ from gprep.model.indexing import index_dtype, offsets_of, spans
 
 # Smaller features are mostly in the cache, whatever the order.
 ORDER_ABOVE = 64 << 20
+# With one cache line to an entry, jumping between rows costs what it saves.
+NARROW_BYTES = 64
 # Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 5
 # A matrix whose usual entry is this close to the diagonal is in a good order as it is.
@@ -36,10 +38,10 @@ class Plan:
         self.indptr, self.indices, self.num_columns = indptr, indices, num_columns
         self._order: Order | None = None
 
-    def order(self, feature_bytes: int, threads: int) -> Order:
-        """Found once, when features first need it."""
+    def order(self, x: np.ndarray, threads: int) -> Order:
+        """Found once, when features `x` first need it."""
         stored = Order(None, self.indptr)
-        if feature_bytes <= ORDER_ABOVE:
+        if x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
             return stored
         if self._order is None:
             self._order = self._by_community(threads) if self._gains_from_order() else stored
