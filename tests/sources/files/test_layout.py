@@ -75,7 +75,7 @@ def test_a_title_is_skipped_and_mentioned(read, title, body):
         ('{"edges": [[0, 1]]}\n', "looks like JSON"),
         ("0,1\n".encode("utf-16"), "not UTF-8"),
         ("0,1\ncafé,2\n".encode("cp1252"), "line 2: the byte 0xe9 is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),
         ("35  1033\n35,7\n35,8\n36,7\n", "line 1: '35  1033' has 1 cell"),
         ("4\n0 1\n1 2\n2 3\n", "line 1: '4' has 1 cell"),
         ("src,dst\n0,1,0,5\n1,2,1,5\n2,0,2,5\n", "line 1: .*header of 2 names, but the rows have 4"),

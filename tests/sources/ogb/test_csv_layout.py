@@ -10,7 +10,7 @@ from tests.support.cli import invoke
 from tests.support.datasets import edge_list, tiny_blocks
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
-CUT = gzip.compress(b"0,1\n" * 5000)[:-20]
+CUT = gzip.compress(b"0,1\n" * 5000, mtime=0)[:-20]
 
 
 def read(tmp_path, files, **options):
