@@ -60,8 +60,7 @@ class NumbaBackend(Backend):
         super().__init__(structure, device)
         self._forward, self._backward = spmm, spmm_grad
         self.indptr = structure.indptr.cpu()
-        self._arrays, self._shape = (self.indptr.numpy(), structure.indices.cpu().numpy()), structure.shape
-        self._plan = spmm_plan.Plan(*self._arrays, self._shape[1])
+        self._plan = spmm_plan.Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1])
 
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
@@ -71,15 +70,15 @@ class NumbaBackend(Backend):
 
     def x_grad(self, grad: Tensor, weight: Tensor | None, winners: Tensor | None, threads: int) -> Tensor:
         if winners is not None:
-            arguments = _wide_array(grad), _array(weight), _array(winners), threads
-            return _tensor(self._backward.winners_grad(self._arrays[1], self._shape[1], *arguments)).to(grad.dtype)
+            arguments = self._plan.indices, self._plan.num_columns, _wide_array(grad), _array(weight), _array(winners)
+            return _tensor(self._backward.winners_grad(*arguments, threads)).to(grad.dtype)
         plan, origins = self._transposed
         weights = None if weight is None else _array(weight.index_select(0, origins))
         out, _ = self._forward.multiply(plan, _array(grad), weights, "sum", threads)
         return _tensor(out)
 
     def weight_grad(self, x: Tensor, grad: Tensor, winners: Tensor | None, threads: int) -> Tensor:
-        arguments = *self._arrays, _wide_array(x), _wide_array(grad), _array(winners), threads
+        arguments = self._plan.indptr, self._plan.indices, _wide_array(x), _wide_array(grad), _array(winners), threads
         return _tensor(self._backward.weight_grad(*arguments))
 
     @cached_property
@@ -89,11 +88,12 @@ class NumbaBackend(Backend):
 
         from gprep.kernels.cpu.spmm_plan import Plan
 
-        indptr, indices = self._arrays
-        check_structure(Structure(indptr, indices, None, self._shape))  # Again, because SciPy would trust it.
+        indptr, indices = self._plan.indptr, self._plan.indices
+        shape = len(indptr) - 1, self._plan.num_columns
+        check_structure(Structure(indptr, indices, None, shape))  # Again, because SciPy would trust it.
         positions = np.arange(len(indices), dtype=index_dtype(len(indices)))
-        columns = csr_matrix((positions, indices, indptr), self._shape).tocsc()
-        return Plan(columns.indptr, columns.indices, self._shape[0]), torch.from_numpy(columns.data)
+        columns = csr_matrix((positions, indices, indptr), shape).tocsc()
+        return Plan(columns.indptr, columns.indices, shape[0]), torch.from_numpy(columns.data)
 
 
 class TritonBackend(Backend):

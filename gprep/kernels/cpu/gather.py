@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.jit import jit
-from gprep.kernels.cpu.prefetch import prefetch
+from gprep.kernels.cpu.prefetch import CACHE_LINE, prefetch
 from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import offsets_of
 
@@ -18,7 +18,6 @@ _THREAD_BYTES = 1 << 20
 # Addresses are found for this many rows before any is copied, so that their cache misses overlap.
 _BATCH = 512
 _ROWS_AHEAD = 8
-_CACHE_LINE = 64
 # Within a longer row, the hardware's own prefetcher takes over.
 _PREFETCH_BYTES = 512
 _NO_SLOTS = np.empty(0, np.int32)
@@ -82,7 +81,7 @@ def _copy_rows(
                 hits[segment] += 1
         for k in range(count):
             if k + _ROWS_AHEAD < count and sources[k + _ROWS_AHEAD]:
-                for offset in range(0, min(width, _PREFETCH_BYTES), _CACHE_LINE):
+                for offset in range(0, min(width, _PREFETCH_BYTES), CACHE_LINE):
                     prefetch(sources[k + _ROWS_AHEAD] + offset)
             if sources[k]:
                 _copy(target + (low + k) * width, sources[k], width)

@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+CACHE_LINE = 64
+
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:
     word = ir.IntType(32)

@@ -9,6 +9,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from gprep.errors import DataError
+from gprep.kernels.cpu.prefetch import CACHE_LINE
 from gprep.kernels.cpu.spmm_parts import row_parts
 from gprep.kernels.cpu.spmm_plan import Plan
 from gprep.kernels.cpu.spmm_rows import Variant, kernel_for
@@ -19,7 +20,6 @@ from gprep.model.indexing import index_dtype
 PREFETCH_BYTES = 8 << 10
 # Features smaller than this stay in the cache, where a prefetch is only one more instruction.
 PREFETCH_ABOVE = 4 << 20
-_CACHE_LINE = 64
 
 
 def multiply(
@@ -45,7 +45,7 @@ def multiply(
     winners = _aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
     if out.size:
         variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
-        tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * _CACHE_LINE)
+        tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * CACHE_LINE)
         ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
         stored = np.uint16 if x.itemsize == 2 else x.dtype
         kernel, order = kernel_for(variant), plan.order(x, threads)
@@ -88,5 +88,5 @@ def _has(feature: str) -> bool:
 def _aligned_empty(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     """Starts on a cache line, for the next layer's sake. NumPy asks for huge pages, which torch does not."""
     size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gprep.kernels.cpu.prefetch import CACHE_LINE
 from gprep.kernels.cpu.spmm_parts import row_parts
 from gprep.kernels.cpu.threads import run_parts
 from gprep.kernels.cpu.vote import SAMPLE, WAVES, vote
@@ -17,7 +18,7 @@ from gprep.model.indexing import index_dtype, offsets_of, spans
 # Smaller features are mostly in the cache, whatever the order.
 ORDER_ABOVE = 64 << 20
 # With one cache line to an entry, jumping between rows costs what it saves.
-NARROW_BYTES = 64
+NARROW_BYTES = CACHE_LINE
 # Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 5
 # A matrix whose usual entry is this close to the diagonal is in a good order as it is.

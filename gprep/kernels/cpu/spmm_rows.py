@@ -17,9 +17,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.jit import jit
-from gprep.kernels.cpu.prefetch import emit_prefetch, prefetch
+from gprep.kernels.cpu.prefetch import CACHE_LINE, emit_prefetch, prefetch
 
-_CACHE_LINE = 64
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 
 
@@ -82,8 +81,8 @@ def _prefetch_rows(rows: np.ndarray, indptr: np.ndarray, indices: np.ndarray, ou
     if len(rows) > 6:
         prefetch(np.int64(indptr.ctypes.data) + rows[6] * indptr.itemsize)
         for line in range(3):
-            prefetch(np.int64(indices.ctypes.data) + indptr[rows[3]] * indices.itemsize + line * _CACHE_LINE)
-        for offset in range(0, out.strides[0], _CACHE_LINE):
+            prefetch(np.int64(indices.ctypes.data) + indptr[rows[3]] * indices.itemsize + line * CACHE_LINE)
+        for offset in range(0, out.strides[0], CACHE_LINE):
             prefetch(np.int64(out.ctypes.data) + rows[0] * out.strides[0] + offset)
 
 
@@ -165,7 +164,7 @@ class _Tile:
     def prefetch(self, entry: Any, feature: Any, tile: Any) -> None:
         """Ask for the features that `entry` needs. Its column is not checked, since a prefetch cannot fault."""
         b, (_, dtype, lanes, vectors) = self.b, self.variant
-        per_line = _CACHE_LINE * 8 // int(dtype[-2:])
+        per_line = CACHE_LINE * 8 // int(dtype[-2:])
         with b.if_then(b.icmp_unsigned("<", entry, self.indices.nitems), likely=True):
             source = self.address(self.x, self.column(entry), feature)
             for offset in (*map(_I64, range(0, lanes * (vectors - 1) + 1, per_line)), b.sub(tile, _I64(1))):
