@@ -14,12 +14,12 @@ import click
 import torch
 
 import gprep
-from gprep.aggregate.spmm import REDUCTIONS
 from gprep.bench.hardware import describe_hardware, summarise_hardware
 from gprep.bench.spmm import Result, compare, random_features, torch_threads
 from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case
 from gprep.bench.timing import once
 from gprep.kernels.device import resolve_device
+from gprep.spmm.product import REDUCTIONS
 
 SPARSE_CALLS = ("csr @ x", "sparse.mm(reduce)")
 BAG = "embedding_bag"

@@ -5,12 +5,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from gprep.dataset.batches import Batches
+from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
-from gprep.storage.batches import Batches
-from gprep.storage.dataset import Dataset
 
 # Each names a module here, with the functions `graph`, `adjacency` and `values`.
 FRAMEWORKS = ("numpy", "scipy", "torch", "jax", "tensorflow", "pyg", "dgl")

@@ -9,11 +9,11 @@ import torch
 from torch_geometric import data as pyg
 
 from gprep.adapters.pyg import pyg_name
+from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.dataset.views import window
 from gprep.features.store import FeatureStore
 from gprep.model.graph import Graph
 from gprep.model.names import EDGE, NODE, EdgeType, Group
-from gprep.storage.dataset import Dataset
-from gprep.storage.views import whole, window
 
 # PyG's samplers learn the node types from the attributes listed, so a type that has none lists its ids.
 _IDS = "n_id"
@@ -104,12 +104,12 @@ class PygGraphStore(pyg.GraphStore):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        self._dataset = dataset
+        self._snapshot = snapshot_of(dataset)
         self._plain = (dataset.node_types, dataset.edge_types) == ([NODE], [EDGE])
         self._stored: dict[EdgeType | None, Any] = {}
         self._put: dict[tuple[EdgeType | None, Any], tuple[Any, Any]] = {}
-        counts = {name: nodes.count for name, nodes in dataset._manifest.nodes.items()}
-        for edges in dataset._manifest.edges:
+        counts = {name: nodes.count for name, nodes in self._snapshot.manifest.nodes.items()}
+        for edges in self._snapshot.manifest.edges:
             layout = {"dst": "csc", "src": "csr"}[edges.order.rows] if edges.order else "coo"
             size = counts[edges.type[0]], counts[edges.type[2]]
             self._stored[self._type(edges.type)] = pyg.EdgeAttr(self._type(edges.type), layout, size=size)
@@ -124,8 +124,7 @@ class PygGraphStore(pyg.GraphStore):
             return self._put[name, layout][1]
         if name not in self._stored:
             return None
-        manifest = self._dataset._manifest
-        edges = window(Graph, self._dataset._folder, manifest, whole(manifest))[name or EDGE]
+        edges = window(Graph, self._snapshot)[name or EDGE]
         if layout.value == "coo":
             first, second = edges.edge_index
         else:

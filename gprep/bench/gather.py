@@ -10,17 +10,17 @@ import torch
 from gprep.bench.hardware import describe_hardware, upload_bandwidth
 from gprep.bench.load import check_rows
 from gprep.bench.timing import measure
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_memory
 from gprep.errors import DataError, unknown
 from gprep.features.budget import Cache, parse_cache
-from gprep.features.index import Rows
-from gprep.features.ranking import degrees
 from gprep.features.store import FeatureStore
+from gprep.format.column import ColumnReader
+from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
+from gprep.ops.degrees import degrees
 from gprep.progress import log
-from gprep.storage.attribute import Attribute
-from gprep.storage.dataset import Dataset
 
 CACHES = ("0%", "20%", "100%")
 # Batches take turns, so that no run finds its rows in a cache that the run before it filled.
@@ -45,15 +45,15 @@ def bench_gather(
 
     GB/s counts the bytes returned, once. `speedup` is over `index_select` on a tensor that is all on the device.
     """
-    target = resolve_device(device)
+    target, snapshot = resolve_device(device), snapshot_of(dataset)
     for cache in caches:
         parse_cache(cache)
     if threads:
         torch.set_num_threads(threads)
-    group, name = _choose(dataset, attribute)
-    stored = dataset._attributes[group][name]
+    group, name = _choose(snapshot, attribute)
+    stored = snapshot.columns[group][name]
     rows = rows or max(1, min(_DEFAULT_ROWS, int(_DEFAULT_BYTES / stored.row_bytes)))
-    weights = _degrees(dataset, group, len(stored))
+    weights = _degrees(snapshot, group)
     batches = _batches(len(stored), weights, rows)
     counts = None if weights is None else {group: weights}
 
@@ -62,7 +62,7 @@ def bench_gather(
         store = FeatureStore.load(dataset, target, cache=cache, memory=memory, counts=counts, attributes=name)
         row = store[group, name, 0]
         for kind, ids in batches.items():
-            check_rows(store, dataset, group, name, ids[0][: _CHECKED_BYTES // row.nbytes + 1].numpy())
+            check_rows(store, snapshot, group, name, ids[0][: _CHECKED_BYTES // row.nbytes + 1].numpy())
             store.stats(reset=True)
             figures = _time(_gather_from(store, group, name), ids, target, target, repeat)
             hits = {tier: figures["hit_rate"] for tier, figures in store.stats().items()}
@@ -85,16 +85,16 @@ def bench_gather(
     return facts | {"hardware": hardware, "results": results}
 
 
-def _choose(dataset: Dataset, name: str | None) -> tuple[Group, str]:
+def _choose(snapshot: Snapshot, name: str | None) -> tuple[Group, str]:
     """The largest dense attribute of that name, or of any; of nodes if there is one."""
     dense = {
         (group, own): attribute
-        for group, named in dataset._attributes.items()
+        for group, named in snapshot.columns.items()
         for own, attribute in named.items()
         if not attribute.encoding.ragged and all(attribute.shape)
     }
     if not dense:
-        raise DataError(f"{dataset.name} has no dense attribute, so there is nothing to gather.")
+        raise DataError(f"{snapshot.name} has no dense attribute, so there is nothing to gather.")
     named = [key for key in dense if name in (None, key[1])]
     if not named:
         raise unknown("dense attribute", name, dict.fromkeys(own for _, own in dense))
@@ -103,11 +103,11 @@ def _choose(dataset: Dataset, name: str | None) -> tuple[Group, str]:
     return key
 
 
-def _degrees(dataset: Dataset, group: Group, count: int) -> np.ndarray | None:
+def _degrees(snapshot: Snapshot, group: Group) -> np.ndarray | None:
     """None unless the group is nodes of a single graph, and they have edges."""
-    if len(dataset) != 1 or not isinstance(group, str):
+    if snapshot.num_graphs != 1 or not isinstance(group, str):
         return None
-    found = degrees(dataset, group, Rows(count, range(count)))
+    found = degrees(snapshot, group)
     return found if found.any() else None
 
 
@@ -122,13 +122,13 @@ def _gather_from(store: FeatureStore, group: Group, name: str) -> Callable[[torc
     return lambda ids: store[group, name, ids]
 
 
-def _peers(stored: Attribute, row: torch.Tensor, device: torch.device) -> dict[str, tuple[Callable, torch.device]]:
+def _peers(stored: ColumnReader, row: torch.Tensor, device: torch.device) -> dict[str, tuple[Callable, torch.device]]:
     """Each peer that has room for the whole attribute, with the device that it wants its ids on."""
     size, peers = len(stored) * row.nbytes, dict[str, tuple[Callable, torch.device]]()
     if size > available_memory() // 3:
         log.info("The attribute is too large to hold as one tensor, so torch is not timed.")
         return peers
-    host = torch.from_numpy(np.asarray(stored[:])).to(row.dtype)
+    host = torch.from_numpy(np.asarray(stored.rows(0, len(stored)))).to(row.dtype)
     if device.type == "cpu" or size < torch.cuda.get_device_properties(device).total_memory // 2:
         table = host.to(device)
         peers["index_select"] = lambda ids: table.index_select(0, ids), device

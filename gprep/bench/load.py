@@ -7,14 +7,15 @@ import numpy as np
 import torch
 
 from gprep.bench.timing import once
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError, GprepError
 from gprep.features.store import FeatureStore
+from gprep.format.integrity import damaged_files
+from gprep.format.manifest import File
+from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
-from gprep.storage.dataset import Dataset
-from gprep.storage.integrity import damaged_files
-from gprep.storage.manifest import File
 
 _CHECKED_BYTES = 4 << 20
 _CHECKED_ROWS = 4096
@@ -22,16 +23,16 @@ _CHECKED_ROWS = 4096
 
 def measure_load(dataset: Dataset, device: str = "auto", **options: Any) -> dict[str, Any]:
     """Load a store with the `options` of `FeatureStore.load`, check its files and some rows, and report as JSON."""
-    target = resolve_device(device)
+    target, snapshot = resolve_device(device), snapshot_of(dataset)
     store, seconds = once(lambda: FeatureStore.load(dataset, target, **options), target)
     with Engine(options.get("threads")) as engine:
-        for problem in damaged_files(dataset, engine, _files(store, dataset)):
+        for problem in damaged_files(snapshot, engine, _files(store, snapshot)):
             raise DamagedError(problem)
     attributes = []
     for group, name in store:
-        span, stored = store.row_range(group), dataset._attributes[group][name]
+        span, stored = store.row_range(group), snapshot.columns[group][name]
         count = min(len(span), _CHECKED_ROWS, int(_CHECKED_BYTES / max(stored.row_bytes, 1)) + 2)
-        check_rows(store, dataset, group, name, np.linspace(span.start, span.stop - 1, count).astype(np.int64))
+        check_rows(store, snapshot, group, name, np.linspace(span.start, span.stop - 1, count).astype(np.int64))
         facts = {"group": group, "name": name, "dtype": str(store._table(group, name)), "rows": [span.start, span.stop]}
         attributes.append(facts | {"bytes": _bytes(store, (group, name))})
     sizes = _bytes(store, None)
@@ -40,20 +41,20 @@ def measure_load(dataset: Dataset, device: str = "auto", **options: Any) -> dict
     return {"device": str(target), "bytes": sizes, **speed, "attributes": attributes}
 
 
-def check_rows(store: FeatureStore, dataset: Dataset, group: Group, name: str, ids: np.ndarray) -> None:
+def check_rows(store: FeatureStore, snapshot: Snapshot, group: Group, name: str, ids: np.ndarray) -> None:
     """Fail unless the store's rows equal, exactly, those that the dataset's own reader gives."""
-    found, expected = store[group, name, ids], np.asarray(dataset._attributes[group][name][ids])
+    found, expected = store[group, name, ids], np.asarray(snapshot.columns[group][name].rows_at(ids))
     if isinstance(found, torch.Tensor):
         found = found.cpu().to_dense().numpy()
     if not np.array_equal(found, expected, equal_nan=expected.dtype.kind == "f"):
-        raise GprepError(f"The store's rows of the {describe(group)} attribute {name!r} differ from {dataset.path}.")
+        raise GprepError(f"The store's rows of the {describe(group)} attribute {name!r} differ from {snapshot.path}.")
 
 
-def _files(store: FeatureStore, dataset: Dataset) -> Iterator[File]:
+def _files(store: FeatureStore, snapshot: Snapshot) -> Iterator[File]:
     """The files that hold the store's rows, and no other rank's."""
-    columns = {group: attributes for group, _, attributes in dataset._manifest.groups()}
+    columns = {group: attributes for group, _, attributes in snapshot.manifest.groups()}
     for group, name in store:
-        span, attribute = store.row_range(group), dataset._attributes[group][name]
+        span, attribute = store.row_range(group), snapshot.columns[group][name]
         rows = entries = span.start, span.stop
         if span and attribute.offsets is not None:
             entries = attribute.offsets.read(rows[0], rows[0] + 1)[0], attribute.offsets.read(rows[1], rows[1] + 1)[0]

@@ -15,12 +15,12 @@ from gprep.bench.spmm_matrix import choose_edges, count_duplicates, feature_widt
 from gprep.bench.spmm_memory import require_free
 from gprep.bench.spmm_reference import TOLERANCE, Reference
 from gprep.bench.timing import Timing, measure, once
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_threads
 from gprep.errors import GprepError
 from gprep.kernels.device import resolve_device
 from gprep.model.csr import CSR
 from gprep.progress import log
-from gprep.storage.dataset import Dataset
 
 # For calls that take this long, the one that is checked is warm-up enough.
 _SLOW_SECONDS = 1.0
@@ -53,12 +53,13 @@ def bench_spmm(
     threads: int | None,
 ) -> dict[str, Any]:
     """The report of `gprep bench-spmm`, with a case for each width and reduction. docs/spmm.md lists its fields."""
-    target, edges = resolve_device(device), choose_edges(dataset, edge_type)
+    snapshot = snapshot_of(dataset)
+    target, edges = resolve_device(device), choose_edges(snapshot, edge_type)
     with torch_threads(threads):
-        adj = matrix_of(dataset, edges)
+        adj = matrix_of(snapshot, edges)
         duplicates = 0 if edges.order and edges.order.distinct and not edges.order.keys else count_duplicates(adj)
         hardware, cases = describe_hardware(target), []
-        for dim in dict.fromkeys(dims or [feature_width(dataset, edges)]):
+        for dim in dict.fromkeys(dims or [feature_width(snapshot, edges)]):
             x = random_features(adj.shape[1], dim, getattr(torch, dtype), target)
             for reduce in dict.fromkeys("sum" if name == "add" else name for name in reductions):
                 log.info("Checking and timing %s at width %d", reduce, dim)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gprep.aggregate.spmm import spmm
 from gprep.errors import GprepError
 from gprep.model.csr import CSR
 from gprep.model.indexing import index_dtype, owners
+from gprep.spmm.product import spmm
 
 Aggregate = Callable[[Tensor], Tensor]
 OURS = "gprep"

@@ -4,22 +4,22 @@ import math
 
 import numpy as np
 
+from gprep.dataset.views import window
 from gprep.errors import DataError, UsageError, unknown
+from gprep.format.manifest import EdgeSet
+from gprep.format.snapshot import Snapshot
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.indexing import index_dtype, spans
 from gprep.progress import log
-from gprep.storage.dataset import Dataset
-from gprep.storage.manifest import EdgeSet
-from gprep.storage.views import whole, window
 
 DEFAULT_WIDTH = 128
 _BLOCK = 1 << 22
 
 
-def choose_edges(dataset: Dataset, name: str | None) -> EdgeSet:
+def choose_edges(snapshot: Snapshot, name: str | None) -> EdgeSet:
     """The type that `name` stands for, as "source/relation/destination" or a relation; else that with most edges."""
-    edges = dataset._manifest.edges
+    edges = snapshot.manifest.edges
     if name is not None:
         names = {"/".join(e.type): e for e in edges}
         edges = tuple(e for full, e in names.items() if name in (full, e.type[1]))
@@ -28,13 +28,13 @@ def choose_edges(dataset: Dataset, name: str | None) -> EdgeSet:
         if len(edges) > 1:
             raise UsageError(f"{name!r} is ambiguous. Choose from: {', '.join('/'.join(e.type) for e in edges)}.")
     if not any(e.count for e in edges):
-        raise DataError(f"{dataset.name} has no {f'{name} ' if name else ''}edges, so there is nothing to time.")
+        raise DataError(f"{snapshot.name} has no {f'{name} ' if name else ''}edges, so there is nothing to time.")
     return max(edges, key=lambda e: e.count)
 
 
-def matrix_of(dataset: Dataset, edges: EdgeSet) -> CSR:
+def matrix_of(snapshot: Snapshot, edges: EdgeSet) -> CSR:
     """Rows are destinations, and each row is sorted. A collection gives one block-diagonal matrix."""
-    stored = window(Graph, dataset._folder, dataset._manifest, whole(dataset._manifest))[edges.type]
+    stored = window(Graph, snapshot)[edges.type]
     if edges.order and edges.order.rows == "dst":
         return stored.csr("dst")
     log.info("Building CSR in memory; `gprep csr` would store it")
@@ -60,7 +60,7 @@ def count_duplicates(adj: CSR) -> int:
     return int(repeats - np.count_nonzero(indices[starts] == indices[starts - 1]))
 
 
-def feature_width(dataset: Dataset, edges: EdgeSet) -> int:
+def feature_width(snapshot: Snapshot, edges: EdgeSet) -> int:
     """That of the source nodes' dense `feat`, if they have one."""
-    feat = dataset._manifest.nodes[edges.type[0]].attributes.get("feat")
+    feat = snapshot.manifest.nodes[edges.type[0]].attributes.get("feat")
     return (math.prod(feat.shape[1:]) if feat and feat.kind == "dense" else 0) or DEFAULT_WIDTH

@@ -10,7 +10,7 @@ from gprep.cli.command import command
 from gprep.cli.options import dataset_argument, step_options
 
 if TYPE_CHECKING:
-    from gprep.storage.dataset import Dataset
+    from gprep.dataset.dataset import Dataset
 
 
 @command()

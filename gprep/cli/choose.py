@@ -6,10 +6,10 @@ import stat
 import sys
 from pathlib import Path
 
+from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, GprepError, UsageError
+from gprep.pipeline.root import Root
 from gprep.progress import log
-from gprep.storage.dataset import Dataset
-from gprep.storage.root import Root
 
 _MAX_LINE = 1 << 24
 

@@ -27,7 +27,7 @@ class Command(click.Command):
 
     def invoke(self, context: click.Context) -> None:
         from gprep.cli import choose, output
-        from gprep.storage.root import Root
+        from gprep.pipeline.root import Root
 
         params = context.params
         try:
@@ -48,7 +48,7 @@ class Command(click.Command):
             root.set_last(None)
             with contextlib.suppress(OSError):
                 output.failure(_explain(error), getattr(error, "problems", ()))
-            context.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1 + isinstance(error, UsageError))
+            context.exit(_status(error))
 
 
 class Group(click.Group):
@@ -66,7 +66,7 @@ class Group(click.Group):
 
 def forget_last(root: str | None) -> None:
     """After bad usage, the next command must not go on with an older result."""
-    from gprep.storage.root import Root
+    from gprep.pipeline.root import Root
 
     with contextlib.suppress(UsageError):
         Root(root).set_last(None)
@@ -79,6 +79,12 @@ def command(name: str | None = None) -> Callable[[Any], click.Command]:
         return universal_options(click.command(name, cls=Command)(function))
 
     return decorate
+
+
+def _status(error: BaseException) -> int:
+    if isinstance(error, KeyboardInterrupt):
+        return _INTERRUPTED
+    return 2 if isinstance(error, UsageError) else 1
 
 
 def _explain(error: BaseException) -> str:

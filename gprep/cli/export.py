@@ -11,7 +11,7 @@ from gprep.cli.command import command
 from gprep.cli.options import dataset_argument, step_options
 
 if TYPE_CHECKING:
-    from gprep.storage.dataset import Dataset
+    from gprep.dataset.dataset import Dataset
 
 
 @command()
@@ -31,7 +31,7 @@ def export(dataset: "Dataset", format: Any, run: dict[str, Any]) -> None:
     \b
     Example: gprep fetch demo | gprep dedup | gprep export --format parquet --out demo-tables
     """
-    from gprep.adapters.export import receipt
+    from gprep.export import receipt
     from gprep.units import format_size
 
     folder = gprep.export(dataset, format, **run)

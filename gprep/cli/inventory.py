@@ -11,7 +11,7 @@ from gprep.cli.options import dataset_argument
 from gprep.units import format_size
 
 if TYPE_CHECKING:
-    from gprep.storage.dataset import Dataset
+    from gprep.dataset.dataset import Dataset
 
 _BAR = 30
 
@@ -31,9 +31,12 @@ def info(dataset: "Dataset") -> None:
         output.print_json(dataset, **facts)
         return
     overview = [("Path", dataset.path), ("Size", format_size(facts["bytes"])), ("Graphs", len(dataset))]
-    overview += [("Shards", facts["num_shards"])] * bool(facts["num_shards"])
-    overview += [("Task", f"{task['level']} {task['type']}, by {task['metric']}") for task in [facts["task"]] if task]
-    overview += [("Files", ", ".join(facts["files"]))] * bool(facts["files"])
+    if facts["num_shards"]:
+        overview.append(("Shards", facts["num_shards"]))
+    if task := facts["task"]:
+        overview.append(("Task", f"{task['level']} {task['type']}, by {task['metric']}"))
+    if facts["files"]:
+        overview.append(("Files", ", ".join(facts["files"])))
     types = [(nodes["type"], nodes["count"], "") for nodes in facts["nodes"]]
     types += [(edges["type"], edges["count"], _order(edges["order"])) for edges in facts["edges"]]
     columns = ("Shape", "Stored as", "Size")
@@ -67,7 +70,7 @@ def list_() -> None:
     if output.settings().json:
         output.print_json(None, **found)
         return
-    known = [(d["name"], d["level"], d["task"], d["metric"], "yes" * d["local"]) for d in found["catalogue"]]
+    known = [(d["name"], d["level"], d["task"], d["metric"], "yes" if d["local"] else "") for d in found["catalogue"]]
     output.table("Catalogue", ("Name", "Level", "Task", "Metric", "Here"), known, result=True)
     local = [
         (d["name"], " ".join(d["steps"]), d["num_nodes"], d["num_edges"], format_size(d["bytes"]), d["path"])
@@ -102,8 +105,12 @@ def clean(dry_run: bool, downloads: bool) -> None:
 def _order(order: dict[str, Any] | None) -> str:
     if order is None:
         return "pairs, unsorted"
-    keys = [f"then by {', '.join(order['keys'])}"] * bool(order["keys"])
-    return ", ".join([f"CSR by {order['rows']}", *keys, *["distinct"] * order["distinct"]])
+    words = [f"CSR by {order['rows']}"]
+    if order["keys"]:
+        words.append(f"then by {', '.join(order['keys'])}")
+    if order["distinct"]:
+        words.append("distinct")
+    return ", ".join(words)
 
 
 def _column(column: dict[str, Any]) -> tuple[str, str, str]:
@@ -113,7 +120,7 @@ def _column(column: dict[str, Any]) -> tuple[str, str, str]:
 
 def _bars(bins: list[dict[str, int]]) -> list[tuple[str, int, str]]:
     most = max(1, *(item["nodes"] for item in bins))
-    labels = [f"{b['min']:,}" + f" to {b['max']:,}" * (b["max"] > b["min"]) for b in bins]
+    labels = [f"{b['min']:,} to {b['max']:,}" if b["max"] > b["min"] else f"{b['min']:,}" for b in bins]
     return [(label, b["nodes"], "#" * -(-_BAR * b["nodes"] // most)) for label, b in zip(labels, bins, strict=True)]
 
 

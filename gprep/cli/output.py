@@ -20,8 +20,8 @@ from gprep.units import counted
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from gprep.storage.dataset import Dataset
-    from gprep.storage.root import Root
+    from gprep.dataset.dataset import Dataset
+    from gprep.pipeline.root import Root
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNWRAPPED = 10_000

@@ -12,7 +12,7 @@ from gprep.errors import UsageError
 from gprep.units import counted
 
 if TYPE_CHECKING:
-    from gprep.storage.dataset import Dataset
+    from gprep.dataset.dataset import Dataset
 
 dedup_options = together(
     click.option(

@@ -9,7 +9,7 @@ from gprep.cli.command import command
 from gprep.cli.options import dataset_argument, device_option, threads_option, together
 
 if TYPE_CHECKING:
-    from gprep.storage.dataset import Dataset
+    from gprep.dataset.dataset import Dataset
 
 _store_resources = together(
     click.option(

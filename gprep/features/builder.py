@@ -12,18 +12,20 @@ from gprep.engine.engine import Engine
 from gprep.engine.limits import available_threads
 from gprep.errors import UsageError, unknown
 from gprep.features.budget import Budget, Held, Need, Share
-from gprep.features.index import Rows
+from gprep.features.index import RowRange
 from gprep.features.loading import MAX_THREADS, Staging, fill
 from gprep.features.mapped import Mapped
 from gprep.features.ragged import Ragged
-from gprep.features.ranking import assign_slots, degrees, given_counts
+from gprep.features.ranking import assign_slots, given_counts
 from gprep.features.row_format import RowFormat
-from gprep.features.table import Table
+from gprep.features.tiers import Tiers
+from gprep.format.column import ColumnReader
+from gprep.format.ranks import rank_rows
+from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import Group
+from gprep.ops.degrees import degrees
 from gprep.progress import track
-from gprep.storage.attribute import Attribute
-from gprep.storage.dataset import Dataset
 
 Key = tuple[Group, str]
 
@@ -40,36 +42,35 @@ class Builder:
         self._cores = cores = threads or available_threads()
         # By default a gather follows torch, which gives a loader's worker one thread.
         self._threads = lambda: threads or min(cores, torch.get_num_threads())
-        self.dataset: Dataset | None = None
-        self.groups: dict[Group, Rows] = {}
+        self.snapshot: Snapshot | None = None
+        self.groups: dict[Group, RowRange] = {}
         self.rank, self.world_size = 0, 1
         self._counts: dict[Group, np.ndarray] = {}
 
-    def attach(self, dataset: Dataset, counts: Any, rank: int, world_size: int) -> None:
+    def attach(self, snapshot: Snapshot, counts: Any, rank: int, world_size: int) -> None:
         if not 0 <= rank < world_size:
             raise UsageError(f"rank is {rank} and world_size {world_size}; expected 0 <= rank < world_size.")
-        self.dataset, self.rank, self.world_size = dataset, rank, world_size
-        for group, total, _ in dataset._manifest.groups():
-            self.groups[group] = Rows(total, range(total * rank // world_size, total * (rank + 1) // world_size))
+        self.snapshot, self.rank, self.world_size = snapshot, rank, world_size
+        for group, total, _ in snapshot.manifest.groups():
+            self.groups[group] = RowRange(total, rank_rows(snapshot, group, rank, world_size))
         if counts is not None and not isinstance(counts, Mapping):
-            if len(dataset.node_types) != 1:
-                raise UsageError(f"counts must be keyed by type, since there are the node types {dataset.node_types}.")
-            counts = {dataset.node_types[0]: counts}
+            if len(snapshot.node_types) != 1:
+                raise UsageError(f"counts must be keyed by type, since there are the node types {snapshot.node_types}.")
+            counts = {snapshot.node_types[0]: counts}
         for group, values in (counts or {}).items():
             if group not in self.groups:
                 raise unknown("group", group, self.groups)
             self._counts[group] = given_counts(values, group, self.groups[group])
 
-    def load(self, attributes: Mapping[Key, Attribute]) -> dict[Key, Table | Ragged]:
-        assert self.dataset is not None
-        cast = _cast_attributes(self.dataset)
-        forms = {key: RowFormat.of(a.encoding, key in cast) for key, a in attributes.items() if not a.encoding.ragged}
+    def load(self, attributes: Mapping[Key, ColumnReader]) -> dict[Key, Tiers | Ragged]:
+        assert self.snapshot is not None
+        forms = {key: RowFormat.of(a.encoding) for key, a in attributes.items() if not a.encoding.ragged}
         shares = self._budget.share([self._need(key[0], self.groups[key[0]], forms[key]) for key in forms], Held())
         engine = Engine(min(self._cores, MAX_THREADS))
         widest = max((form.row_bytes for form in forms.values()), default=0)
         size = sum((s.device + s.host) * form.row_bytes for s, form in zip(shares, forms.values(), strict=True))
         staging = Staging(min(self._budget.staging, 4 * size), engine.threads, widest, self.device)
-        tables: dict[Key, Table | Ragged] = {}
+        tables: dict[Key, Tiers | Ragged] = {}
         ranking = cache(self._ranking)
         with closing(staging), engine, track("Loading", size) as advance:
             for (key, form), share in zip(forms.items(), shares, strict=True):
@@ -77,34 +78,34 @@ class Builder:
                 readers = [attributes[key].arrays[name] for name in attributes[key].encoding.components()]
                 slots = assign_slots(ranking(key[0]), share.device, share.host) if share.slots else None
                 mapped = [Mapped(reader, rows.span) for reader in readers]
-                tables[key] = table = Table(form, rows, share, slots, mapped, self.device, self._threads)
+                tables[key] = table = Tiers(form, rows, share, slots, mapped, self.device, self._threads)
                 fill(table, readers, slots, staging, engine, advance)
         return {key: tables.get(key) or Ragged(a, self.groups[key[0]], self.device) for key, a in attributes.items()}
 
-    def copy(self, values: torch.Tensor, group: Group, rows: Rows, held: Held) -> Table:
+    def copy(self, values: torch.Tensor, group: Group, rows: RowRange, held: Held) -> Tiers:
         """A table with its own copy of `values`, in what the budget has left beside `held`."""
         form = RowFormat(tuple(values.shape[1:]), values.dtype)
         share: Share = self._budget.share([self._need(group, rows, form)], held, mappable=False)[0]
         slots = assign_slots(self._ranking(group), share.device, share.host) if share.slots else None
-        table = Table(form, rows, share, slots, (), self.device, self._threads)
+        table = Tiers(form, rows, share, slots, (), self.device, self._threads)
         table.changed = True
         for start, stop in spans(len(values), _COPY_BYTES // max(form.row_bytes, 1) + 1):
             table.put(torch.arange(start, stop) + rows.span.start, form.encode(values[start:stop], str))
         return table
 
-    def _need(self, group: Group, rows: Rows, form: RowFormat) -> Need:
+    def _need(self, group: Group, rows: RowRange, form: RowFormat) -> Need:
         # In a collection, an epoch reads every graph once, whatever its degrees.
-        by_degree = isinstance(group, str) and group in self.groups and len(self.dataset or ()) == 1
+        by_degree = (
+            isinstance(group, str)
+            and group in self.groups
+            and self.snapshot is not None
+            and self.snapshot.num_graphs == 1
+        )
         ranked = by_degree or group in self._counts
         return Need(len(rows.span), form.row_bytes, ranked, urgent=ranked or not isinstance(group, tuple))
 
     def _ranking(self, group: Group) -> np.ndarray:
         if group in self._counts:
             return self._counts[group]
-        assert self.dataset is not None and isinstance(group, str)
-        return degrees(self.dataset, group, self.groups[group])
-
-
-def _cast_attributes(dataset: Dataset) -> list[Key]:
-    changes = [change for step in dataset._manifest.steps for change in step.report.get("cast", ())]
-    return [(tuple(c["group"]) if isinstance(c["group"], list) else c["group"], c["name"]) for c in changes]
+        assert self.snapshot is not None and isinstance(group, str)
+        return degrees(self.snapshot, group, self.groups[group].span)

@@ -13,7 +13,7 @@ _ID_DTYPES = (torch.int32, torch.int64)
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowRange:
     """A group has `total` rows, of which a store holds `span`. Ids count through all of them, on every rank."""
 
     total: int

@@ -9,10 +9,10 @@ import torch
 
 from gprep.engine.engine import Engine
 from gprep.features.memory import host_memory
-from gprep.features.table import Table
+from gprep.features.tiers import Tiers
+from gprep.format.reader import ArrayReader
 from gprep.model.indexing import spans
 from gprep.progress import Advance
-from gprep.storage.reader import ArrayReader
 
 # More threads than this only compete for the page cache's locks.
 MAX_THREADS = 8
@@ -50,7 +50,7 @@ class Staging:
 
 
 def fill(
-    table: Table,
+    table: Tiers,
     readers: Sequence[ArrayReader],
     slots: np.ndarray | None,
     staging: Staging,

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from gprep.format.manifest import Part
+from gprep.format.reader import ArrayReader
 from gprep.kernels.cpu.gather import Segments
 from gprep.model.indexing import spans
-from gprep.storage.manifest import Part
-from gprep.storage.reader import ArrayReader
 
 # A process may have only so many mappings, so an array in more files than this is read one bank after another.
 BANK = 2048

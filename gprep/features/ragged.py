@@ -4,18 +4,18 @@ from typing import Any
 
 import torch
 
-from gprep.features.index import Rows
-from gprep.features.table import TIERS, Usage
+from gprep.features.index import RowRange
+from gprep.features.tiers import TIERS, Usage
+from gprep.format.column import ColumnReader
 from gprep.model.sparse import Sparse
-from gprep.storage.attribute import Attribute
 
 
 class Ragged:
-    """Reads like a `Table` with every row in the mapped tier. It cannot be changed in place."""
+    """Reads like a `Tiers` with every row in the mapped tier. It cannot be changed in place."""
 
     changed = False
 
-    def __init__(self, attribute: Attribute, rows: Rows, device: torch.device) -> None:
+    def __init__(self, attribute: ColumnReader, rows: RowRange, device: torch.device) -> None:
         self._attribute, self.rows, self.device = attribute, rows, device
         self.shape = (len(rows.span), *attribute.shape[1:])
         self.is_text = attribute.encoding.kind != "sparse"
@@ -31,7 +31,7 @@ class Ragged:
     def gather(self, ids: torch.Tensor, dtype: torch.dtype | None = None) -> Any:
         """A sparse COO tensor on the device or, for text, a NumPy array of objects."""
         self.rows.check(ids)
-        rows = self._attribute[ids.cpu().numpy()]
+        rows = self._attribute.rows_at(ids.cpu().long().numpy())
         self.hits[-1] += len(ids)
         if not isinstance(rows, Sparse):
             return rows

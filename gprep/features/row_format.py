@@ -28,10 +28,9 @@ class RowFormat:
         self.row_bytes = sum(self.widths)
 
     @classmethod
-    def of(cls, encoding: Encoding, was_cast: bool) -> "RowFormat":
-        """`was_cast` tells features that were cut down to float16 from those that always were."""
+    def of(cls, encoding: Encoding) -> "RowFormat":
         stored: Any = encoding.dtype if encoding.kind == "dense" else encoding.kind
-        narrowed = encoding.kind != "dense" or (was_cast and stored == "float16")
+        narrowed = encoding.kind != "dense" or encoding.rounded
         return cls(encoding.shape, getattr(torch, stored), stored if narrowed else None)
 
     def __str__(self) -> str:

@@ -6,18 +6,19 @@ from typing import Any, Self
 
 import torch
 
+from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
 from gprep.features import writing
 from gprep.features.budget import Budget, Cache, Held
 from gprep.features.builder import Builder, Key
-from gprep.features.index import Rows
+from gprep.features.index import RowRange
 from gprep.features.prefetch import Prefetched, Prefetcher
 from gprep.features.ragged import Ragged
-from gprep.features.table import TIERS, Table
+from gprep.features.tiers import TIERS, Tiers
+from gprep.format.snapshot import PathLike
 from gprep.kernels.device import resolve_device
 from gprep.model.names import NODE, Group, describe
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.pipeline import open_input
+from gprep.pipeline.produce import open_input
 
 
 class FeatureStore:
@@ -40,7 +41,7 @@ class FeatureStore:
     ) -> None:
         self.device = resolve_device(device)
         self._builder = Builder(self.device, Budget(self.device, cache, memory), threads)
-        self._tables: dict[Key, Table | Ragged] = {}
+        self._tables: dict[Key, Tiers | Ragged] = {}
         self._prefetcher: Prefetcher | None = None
         self._gpu_process = os.getpid() if self.device.type == "cuda" else None
 
@@ -63,16 +64,16 @@ class FeatureStore:
         `cache` bounds the device tier, as bytes or as a fraction of the data; by default it takes all that fits.
         `memory` bounds host memory, by default to half of the job's. The nodes of highest degree take the fastest
         tiers, unless `counts` (one number for each node, or such arrays by group) says how often rows are read.
-        With `rank` and `world_size`, only an even slice of each group is loaded; see `row_range`.
+        With `rank` and `world_size`, only that rank's slice of each group is loaded; see `row_range`.
         """
         store = cls(device, cache=cache, memory=memory, threads=threads)
-        dataset = open_input(dataset)
-        found = {(group, name): a for group, named in dataset._attributes.items() for name, a in named.items()}
+        snapshot = open_input(dataset)
+        found = {(group, name): a for group, named in snapshot.columns.items() for name, a in named.items()}
         known = [name for _, name in found]
         names = known if attributes is None else [attributes] if isinstance(attributes, str) else attributes
         if stray := [name for name in names if name not in known]:
             raise unknown("attribute", stray[0], dict.fromkeys(known))
-        store._builder.attach(dataset, counts, rank, world_size)
+        store._builder.attach(snapshot, counts, rank, world_size)
         store._tables = store._builder.load({key: found[key] for key in found if key[1] in names})
         return store
 
@@ -100,7 +101,7 @@ class FeatureStore:
             return
         others = {key: table for key, table in self._tables.items() if key != (group, name)}
         values, rows = writing.whole(value, group, name, self._rows(group, others))
-        usage = [[tier.bytes for tier in table.usage()] for table in others.values() if isinstance(table, Table)]
+        usage = [[tier.bytes for tier in table.usage()] for table in others.values() if isinstance(table, Tiers)]
         held = Held(sum(map(sum, usage)), sum(sizes[0] for sizes in usage), sum(sizes[1] for sizes in usage))
         self._tables[group, name] = self._builder.copy(values, group, rows, held)
 
@@ -114,7 +115,7 @@ class FeatureStore:
     def __reduce__(self) -> tuple[Any, ...]:
         """For worker processes: a CPU store that maps the dataset's files, and carries only what was written."""
         written = {key: _read_whole(table) for key, table in self._tables.items() if table.changed}
-        return _restore, (self._builder.dataset, self._builder.rank, self._builder.world_size, list(self), written)
+        return _restore, (self._builder.snapshot, self._builder.rank, self._builder.world_size, list(self), written)
 
     def gather(self, ids: Any, group: Group = NODE, name: str = "feat", *, dtype: torch.dtype | None = None) -> Any:
         """`store[group, name, ids]`, cast to `dtype` on the way. The shape is that of `ids`, then that of a row."""
@@ -153,7 +154,7 @@ class FeatureStore:
         reads = max(1, sum(figures["hits"] for figures in tiers.values()))
         return {tier: figures | {"hit_rate": figures["hits"] / reads} for tier, figures in tiers.items()}
 
-    def _table(self, group: Group, name: str) -> Table | Ragged:
+    def _table(self, group: Group, name: str) -> Tiers | Ragged:
         if self._gpu_process and self._gpu_process != os.getpid():
             raise UsageError(
                 "A store on a GPU cannot be read in a forked worker. Gather in the main process (for PyG's loaders, "
@@ -169,7 +170,7 @@ class FeatureStore:
     def _groups(self) -> list[Group]:
         return list(dict.fromkeys([*self._builder.groups, *(group for group, _ in self)]))
 
-    def _rows(self, group: Group, tables: Mapping[Key, Table | Ragged]) -> Rows | None:
+    def _rows(self, group: Group, tables: Mapping[Key, Tiers | Ragged]) -> RowRange | None:
         """A group that the dataset lacks has as many rows as its other attributes."""
         return self._builder.groups.get(group) or next((t.rows for k, t in tables.items() if k[0] == group), None)
 
@@ -190,7 +191,7 @@ def _parse(key: Any) -> tuple[Group, str, Any]:
     )
 
 
-def _read(table: Table | Ragged, ids: torch.Tensor, dtype: torch.dtype | None) -> Any:
+def _read(table: Tiers | Ragged, ids: torch.Tensor, dtype: torch.dtype | None) -> Any:
     if not isinstance(dtype, torch.dtype | None):
         raise UsageError(f"dtype is {dtype!r}; expected one of torch's, such as torch.bfloat16.")
     if ids.ndim == 1:
@@ -201,7 +202,7 @@ def _read(table: Table | Ragged, ids: torch.Tensor, dtype: torch.dtype | None) -
     return rows.reshape((*ids.shape, *rows.shape[1:])) if ids.ndim else rows[0]
 
 
-def _read_whole(table: Table | Ragged) -> torch.Tensor:
+def _read_whole(table: Tiers | Ragged) -> torch.Tensor:
     """A copy on the CPU, read in blocks, since the device may not have room for it."""
     hits = table.hits
     blocks = [table.gather(ids).cpu() for ids in table.rows.select(None).split(1 << 16)]
@@ -210,7 +211,7 @@ def _read_whole(table: Table | Ragged) -> torch.Tensor:
 
 
 def _restore(
-    dataset: Dataset | None, rank: int, world_size: int, keys: list[Key], written: dict[Key, torch.Tensor]
+    dataset: PathLike | None, rank: int, world_size: int, keys: list[Key], written: dict[Key, torch.Tensor]
 ) -> FeatureStore:
     store = FeatureStore("cpu")
     if dataset is not None:

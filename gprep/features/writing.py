@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from gprep.errors import DataError, UsageError
-from gprep.features.index import Rows
+from gprep.features.index import RowRange
 from gprep.features.ragged import Ragged
-from gprep.features.table import Table
+from gprep.features.tiers import Tiers
 from gprep.model.names import Group, describe
 from gprep.model.values import as_values
 
 
-def whole(value: Any, group: Group, name: str, rows: Rows | None) -> tuple[torch.Tensor, Rows]:
+def whole(value: Any, group: Group, name: str, rows: RowRange | None) -> tuple[torch.Tensor, RowRange]:
     """`value` as a tensor, and its rows. `rows` is None if this is the first attribute of its group."""
     what = f"The {describe(group)} attribute {name!r}"
     values = _as_tensor(value, what)
@@ -24,12 +24,12 @@ def whole(value: Any, group: Group, name: str, rows: Rows | None) -> tuple[torch
             f"{what} has shape {tuple(values.shape)}; expected {len(rows.span):,} rows. "
             "To change only some, give their ids: store[group, name, ids] = rows."
         )
-    return values, rows or Rows(len(values), range(len(values)))
+    return values, rows or RowRange(len(values), range(len(values)))
 
 
-def update(table: Table | Ragged, index: Any, value: Any, what: str) -> None:
+def update(table: Tiers | Ragged, index: Any, value: Any, what: str) -> None:
     """Write `value`, broadcast to the rows at `index`. Of repeated ids the last wins. An error changes nothing."""
-    if not isinstance(table, Table):
+    if not isinstance(table, Tiers):
         raise UsageError(f"The {what} holds {table}, whose rows cannot be changed. Set the whole tensor instead.")
     selected, values = table.rows.select(index), _as_tensor(value, f"The value for the {what}")
     shape, ids = (*selected.shape, *table.form.shape), selected.reshape(-1).cpu()

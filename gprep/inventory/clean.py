@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gprep.errors import DataError
+from gprep.format.integrity import check_sizes, foreign_files
+from gprep.format.manifest_io import MANIFEST
+from gprep.format.snapshot import PathLike
 from gprep.inventory.describe import local_datasets
+from gprep.pipeline.root import Root
+from gprep.pipeline.workspace import LOCK, SUFFIX, discard, workspace
 from gprep.progress import log
 from gprep.sources import download
-from gprep.storage.dataset import PathLike
-from gprep.storage.integrity import check_sizes, foreign_files
-from gprep.storage.manifest_io import MANIFEST
-from gprep.storage.root import Root
-from gprep.storage.workspace import LOCK, SUFFIX, discard, workspace
 
 
 def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: bool = False) -> dict[Path, int]:
@@ -51,18 +51,19 @@ class _Tally:
         self.freed[path], links = 0, self._unlinked if self._dry_run else Counter[tuple[int, int]]()
         for status in (file.lstat() for file in (path, *path.rglob("*")) if not file.is_dir()):
             links[status.st_dev, status.st_ino] += 1
-            self.freed[path] += status.st_size * (links[status.st_dev, status.st_ino] == status.st_nlink)
+            if links[status.st_dev, status.st_ino] == status.st_nlink:
+                self.freed[path] += status.st_size
         return not self._dry_run
 
 
 def _intermediate(root: Root) -> list[Path]:
     checksums, used = {}, set[str]()
-    for dataset in local_datasets(root):
-        if len(dataset._manifest.steps) > 1:
-            checksums[dataset.path] = dataset._manifest.checksum
+    for snapshot in local_datasets(root):
+        if len(snapshot.manifest.steps) > 1:
+            checksums[snapshot.path] = snapshot.manifest.checksum
         with suppress(DataError):
-            check_sizes(dataset)
-            used.update(dataset._manifest.made_from)
+            check_sizes(snapshot)
+            used.update(snapshot.manifest.made_from)
     # A symbolic link to a dataset elsewhere resolves to a path that is not among the results.
     ours, found = set(root.results()) - root.pointed_to(), []
     for path in (path for path, checksum in checksums.items() if checksum in used and path in ours):

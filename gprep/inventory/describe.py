@@ -7,31 +7,34 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import DataError
+from gprep.format.edges import EdgeReader
+from gprep.format.integrity import check_sizes
+from gprep.format.manifest import Column, Manifest, Record
+from gprep.format.snapshot import Snapshot
 from gprep.model.names import describe
+from gprep.ops.degrees import add_degrees
+from gprep.pipeline.root import Root
 from gprep.sources.catalogue import DEMO, catalogue
-from gprep.storage.dataset import Dataset
-from gprep.storage.edges import EdgeReader
-from gprep.storage.integrity import check_sizes
-from gprep.storage.manifest import Column, Manifest
-from gprep.storage.root import Root
 
 
 def describe_dataset(dataset: Dataset) -> dict[str, Any]:
-    check_sizes(dataset)
-    manifest = dataset._manifest
+    snapshot = snapshot_of(dataset)
+    check_sizes(snapshot)
+    manifest = snapshot.manifest
     return {
         "name": manifest.name,
         "bytes": _bytes(manifest),
         "num_shards": len(manifest.shards),
-        "task": msgspec.to_builtins(manifest.task),
+        "task": _fields(manifest.task),
         "nodes": [{"type": name, "count": nodes.count} for name, nodes in manifest.nodes.items()],
         "edges": [
             {
                 "type": describe(edges.type),
                 "count": edges.count,
-                "order": msgspec.to_builtins(edges.order),
-                "in_degrees": _histogram(dataset._edge_reader(edges)),
+                "order": _fields(edges.order),
+                "in_degrees": _histogram(snapshot.edges(edges)),
             }
             for edges in manifest.edges
         ],
@@ -42,29 +45,29 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
         ],
         "splits": [{"name": split.label, **_column(split.column)} for split in manifest.splits],
         "files": list(manifest.files),
-        "steps": msgspec.to_builtins(manifest.steps),
+        "steps": list(map(_fields, manifest.steps)),
     }
 
 
-def local_datasets(root: Root) -> Iterator[Dataset]:
+def local_datasets(root: Root) -> Iterator[Snapshot]:
     """The root's results whose manifest can be read."""
     for path in root.results():
         with suppress(DataError):
-            yield Dataset(path)
+            yield Snapshot(path)
 
 
 def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
     local = [
         {
-            "name": dataset.name,
-            "steps": [step.name for step in dataset._manifest.steps],
-            "num_graphs": len(dataset),
-            "num_nodes": dataset.num_nodes,
-            "num_edges": dataset.num_edges,
-            "bytes": _bytes(dataset._manifest),
-            "path": str(dataset.path),
+            "name": snapshot.name,
+            "steps": [step.name for step in snapshot.manifest.steps],
+            "num_graphs": snapshot.num_graphs,
+            "num_nodes": snapshot.num_nodes,
+            "num_edges": snapshot.num_edges,
+            "bytes": _bytes(snapshot.manifest),
+            "path": str(snapshot.path),
         }
-        for dataset in local_datasets(root)
+        for snapshot in local_datasets(root)
     ]
     names = {dataset["name"] for dataset in local}
     tasks = [(DEMO, "node", "generated", "")]
@@ -73,6 +76,11 @@ def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
         dict(zip(("name", "level", "task", "metric"), task, strict=True), local=task[0] in names) for task in tasks
     ]
     return {"catalogue": known, "local": sorted(local, key=lambda dataset: (dataset["name"], len(dataset["steps"])))}
+
+
+def _fields(record: Record | None) -> dict[str, Any] | None:
+    """Every field, the defaults that a manifest leaves out included."""
+    return None if record is None else msgspec.structs.asdict(record)
 
 
 def _bytes(manifest: Manifest) -> int:
@@ -86,7 +94,7 @@ def _column(column: Column) -> dict[str, Any]:
 def _histogram(edges: EdgeReader) -> list[dict[str, int]]:
     """How many nodes have in-degree 0, 1, 2 to 3, 4 to 7, and so on."""
     degrees = np.zeros(edges.sizes["dst"], np.int64)
-    edges.count_ends("dst", degrees)
+    add_degrees(edges, "dst", degrees)
     bounds = [0, *(1 << bits for bits in range(int(degrees.max(initial=0)).bit_length() + 1))]
     counts, _ = np.histogram(degrees, bounds)
     return [{"min": bounds[i], "max": bounds[i + 1] - 1, "nodes": int(count)} for i, count in enumerate(counts)]

@@ -22,7 +22,9 @@ _WAY_OUT = {
 
 
 def narrow_encoding(kind: Narrow, shape: tuple[int, ...]) -> Encoding:
-    return Encoding("dense", "float16", shape) if kind == "float16" else Encoding(kind, "float32", shape)
+    if kind == "float16":
+        return Encoding("dense", "float16", shape, rounded=True)
+    return Encoding(kind, "float32", shape)
 
 
 def narrow(values: np.ndarray, kind: Narrow, place: Callable[[int], str]) -> Packed:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.model.indexing import expand_ranges, offsets_of, owners
-from gprep.model.sparse import Layout, Sparse
+from gprep.model.sparse import Sparse, SparseLayout
 from gprep.model.values import Values
 
 Kind = Literal["dense", "bfloat16", "int8", "string", "string_list", "sparse"]
@@ -22,7 +22,11 @@ class Encoding(NamedTuple):
     kind: Kind
     dtype: str
     shape: tuple[int, ...] = ()
-    layout: Layout | None = None
+    layout: SparseLayout | None = None
+    categories: tuple[str, ...] = ()
+    """If there are any, the values are positions among these names, and -1 stands for none."""
+    rounded: bool = False
+    """Whether float16 values stand for wider floats, to which a feature store expands them."""
 
     @property
     def ragged(self) -> bool:
@@ -43,6 +47,8 @@ class Encoding(NamedTuple):
         return {"bytes": ("uint8", ())}
 
     def __str__(self) -> str:
+        if self.categories:
+            return f"category ({len(self.categories):,})"
         stored = {"dense": self.dtype, "sparse": f"sparse {self.dtype}"}.get(self.kind, self.kind)
         return f"{stored} {list(self.shape)}" if self.shape else stored
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gprep.model.indexing import expand_ranges, owners, row_ids
 
-Layout = Literal["coo", "csr"]
+SparseLayout = Literal["coo", "csr"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Sparse:
     coords: np.ndarray
     data: np.ndarray
     shape: tuple[int, ...]
-    layout: Layout = "coo"
+    layout: SparseLayout = "coo"
 
     @property
     def dtype(self) -> np.dtype:

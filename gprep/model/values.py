@@ -8,7 +8,7 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.model.names import Attributes
-from gprep.model.sparse import Layout, Sparse
+from gprep.model.sparse import Sparse, SparseLayout
 
 Values = np.ndarray | Sparse
 
@@ -121,7 +121,7 @@ def _decoded(text: Any) -> Any:
     return text.decode() if isinstance(text, bytes) else [_decoded(item) for item in text]
 
 
-def _from_entries(coords: Any, data: np.ndarray, shape: Any, layout: Layout) -> Sparse:
+def _from_entries(coords: Any, data: np.ndarray, shape: Any, layout: SparseLayout) -> Sparse:
     """A copy in row-major order, with the entries at the same place added up."""
     coords = np.array(coords, np.int64)
     order = np.lexsort(coords[::-1])
@@ -136,7 +136,7 @@ def _from_scipy(matrix: Any) -> Sparse:
 
 
 def _from_jax(matrix: Any) -> Sparse:
-    layout: Layout = "csr" if hasattr(matrix, "indptr") else "coo"
+    layout: SparseLayout = "csr" if hasattr(matrix, "indptr") else "coo"
     entries = (matrix.to_bcoo() if layout == "csr" else matrix).update_layout(n_batch=0, n_dense=0)
     coords = np.asarray(entries.indices)
     real = (coords < matrix.shape).all(axis=1)  # JAX pads with entries that are out of bounds.

@@ -3,16 +3,17 @@
 from pathlib import Path
 from typing import Any, Unpack
 
+from gprep.dataset.dataset import snapshot_of
 from gprep.engine.engine import Resources
+from gprep.format.manifest_io import MANIFEST
+from gprep.format.snapshot import PathLike
+from gprep.pipeline.produce import produce
+from gprep.pipeline.root import Root
+from gprep.pipeline.workspace import scratch_folder
 from gprep.sources.files.source import FileOptions
 from gprep.sources.importing import source_for
 from gprep.sources.ogb.tree import dataset_folder
 from gprep.steps.validate import Validate
-from gprep.storage.dataset import PathLike
-from gprep.storage.manifest_io import MANIFEST
-from gprep.storage.pipeline import produce
-from gprep.storage.root import Root
-from gprep.storage.workspace import scratch_folder
 
 
 def check_file(
@@ -23,7 +24,7 @@ def check_file(
     with scratch_folder(Root(root).state) as scratch:
         dataset = produce(source, [Validate()], {"root": scratch, **resources})
     counts = {"num_graphs": len(dataset), "num_nodes": dataset.num_nodes, "num_edges": dataset.num_edges}
-    return counts | dataset._manifest.steps[-1].report
+    return counts | snapshot_of(dataset).manifest.steps[-1].report
 
 
 def is_importable(path: Path) -> bool:

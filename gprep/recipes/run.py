@@ -7,19 +7,20 @@ from typing import Any, TypedDict, Unpack
 
 import msgspec
 
+from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
-from gprep.recipes.prepare import starting_point
+from gprep.format.snapshot import PathLike
+from gprep.pipeline.produce import produce
+from gprep.pipeline.sharding import Sharding
+from gprep.pipeline.stage import Options, Source, Transform
+from gprep.recipes.start import starting_point
 from gprep.sources.files.source import STDIN, FileOptions
 from gprep.sources.importing import split_options
 from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder
-from gprep.steps.run import run_steps
-from gprep.steps.shard import Sharding
 from gprep.steps.validate import Validate
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.stage import Options, Transform
 
 STEPS = {step.name: step for step in (Validate, Dedup, Reorder, Csr, Cast, Sharding)}
 
@@ -68,9 +69,9 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
     settings = own | {key: value for key, value in options.items() if value is not None}
     files, source = split_options(source | ({"mirror": mirror} if mirror else {}))
     start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
-    if isinstance(start, Dataset) and not steps:
+    if not isinstance(start, Source) and not steps:
         raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
-    return run_steps(start, steps, settings)
+    return produce(start, steps, settings)
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from gprep.errors import GprepError, unknown
-from gprep.storage.manifest import Task
+from gprep.format.manifest import Task
 
 DEMO = "demo"
 _LEVELS: tuple[Literal["node", "link", "graph"], ...] = ("node", "link", "graph")
@@ -65,9 +65,9 @@ def lookup(name: str) -> Entry:
 
 def _entry(level: Literal["node", "link", "graph"], facts: dict[str, str]) -> Entry:
     def attributes(owner: str) -> tuple[str, ...]:
-        files = [f"{owner}_feat"] * (facts[f"has_{owner}_attr"] == "True") + facts[f"additional {owner} files"].split(
-            ","
-        )
+        files = facts[f"additional {owner} files"].split(",")
+        if facts[f"has_{owner}_attr"] == "True":
+            files.insert(0, f"{owner}_feat")
         return tuple(file.removeprefix(f"{owner}_") for file in files if file != "None")
 
     def number(field: str) -> int | None:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.pipeline.stage import Source
 from gprep.sources.catalogue import DEMO
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Manifest
-from gprep.storage.stage import Source
 
 NODES, EDGES, DUPLICATES, WIDTH, CLASSES = 10_000, 100_000, 1_000, 16, 8
 _SHARE_INSIDE = 0.8

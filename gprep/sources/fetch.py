@@ -9,21 +9,22 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import structs
 
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
+from gprep.engine.space import free_space
 from gprep.errors import DataError, DownloadError, GprepError, UsageError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.manifest_io import read_manifest
+from gprep.format.snapshot import PathLike
+from gprep.pipeline.produce import produce
+from gprep.pipeline.root import Root
+from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.sources import catalogue, download
 from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
 from gprep.sources.ogb.source import stamp
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Manifest
-from gprep.storage.manifest_io import read_manifest
-from gprep.storage.pipeline import produce
-from gprep.storage.root import Root
-from gprep.storage.space import free_space
-from gprep.storage.stage import Options, Source
 
 CONNECTIONS = 4
 

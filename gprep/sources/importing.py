@@ -4,15 +4,16 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
+from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError, unknown
+from gprep.format.manifest_io import MANIFEST
+from gprep.format.snapshot import PathLike
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.sources import catalogue
 from gprep.sources.files.source import STDIN, FileOptions, Files, printable
 from gprep.sources.ogb.source import OgbFiles
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.manifest_io import MANIFEST
-from gprep.storage.pipeline import produce
-from gprep.storage.stage import Options, Source
 
 
 class ImportOptions(FileOptions, Options, total=False):

@@ -6,23 +6,24 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import DataError, GprepError, UsageError, unknown
+from gprep.format.draft import Draft
+from gprep.format.manifest import EdgeSet, Ids, Manifest, NodeSet, Split
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.graph import Graph
 from gprep.model.indexing import index_dtype, row_ids, spans
 from gprep.model.names import SIDES, EdgeType, Group, end_type
 from gprep.model.packed import Packed
 from gprep.model.stack import Stack, stacks
 from gprep.model.values import as_values
+from gprep.pipeline.produce import produce
+from gprep.pipeline.sharding import Sharding
+from gprep.pipeline.stage import Source
 from gprep.progress import track
 from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg
-from gprep.steps.shard import Sharding
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import EdgeSet, Ids, Manifest, NodeSet, Split
-from gprep.storage.pipeline import produce
-from gprep.storage.stage import Source
-from gprep.storage.writer import ArrayWriter, ColumnWriter
 
 SCHEME = "default"
 
@@ -66,8 +67,8 @@ def write(
 class _ShardingOfCollections(Sharding, frozen=True, kw_only=True):
     """Whether a stream holds more than one graph is known only once it is written."""
 
-    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
-        return dataset._manifest if len(dataset) == 1 else super().apply(dataset, draft, engine)
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        return snapshot.manifest if snapshot.num_graphs == 1 else super().apply(snapshot, draft, engine)
 
 
 class Writing(Source, frozen=True, kw_only=True):

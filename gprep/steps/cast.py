@@ -8,19 +8,20 @@ from typing import Any, ClassVar, NamedTuple, Unpack
 import numpy as np
 from msgspec import structs
 
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError, unknown
+from gprep.format.column import ColumnReader
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column, Manifest
+from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import Group, describe
 from gprep.model.narrow import NARROW, Narrow, narrow, narrow_encoding
 from gprep.model.packed import Packed
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
 from gprep.progress import track
-from gprep.steps.run import run_step
-from gprep.storage.attribute import Attribute
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Column, Manifest
-from gprep.storage.stage import Options, Transform
 
 
 def cast(
@@ -36,7 +37,7 @@ def cast(
     "label". `report["cast"]` of the result gives each one's size and error.
     """
     names = (attributes,) if isinstance(attributes, str) else attributes
-    return run_step(dataset, Cast(dtype=dtype, attributes=tuple(names)), options)
+    return produce(dataset, [Cast(dtype=dtype, attributes=tuple(names))], options)
 
 
 class Cast(Transform, frozen=True, kw_only=True):
@@ -52,16 +53,16 @@ class Cast(Transform, frozen=True, kw_only=True):
     def params(self) -> dict[str, Any]:
         return {"dtype": self.dtype, "attributes": sorted(set(self.attributes))}
 
-    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
-        manifest, chosen = dataset._manifest, self._choose(dataset._manifest)
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        manifest, chosen = snapshot.manifest, self._choose(snapshot.manifest)
         draft.report["cast"] = []
         if not chosen:
-            draft.warnings.append(f"{dataset.name} has no float features left to cast to {self.dtype}.")
+            draft.warnings.append(f"{snapshot.name} has no float features left to cast to {self.dtype}.")
             return manifest
 
         def change(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
             return {
-                name: self._write(dataset, group, name, column, draft, engine) if (group, name) in chosen else column
+                name: self._write(snapshot, group, name, column, draft, engine) if (group, name) in chosen else column
                 for name, column in columns.items()
             }
 
@@ -72,6 +73,7 @@ class Cast(Transform, frozen=True, kw_only=True):
         floats = {key for key, column in columns.items() if _is_float(column)}
         # Rounding could make two keys equal, and the edges' recorded order false.
         keys = {(edges.type, name) for edges in manifest.edges if edges.order for name in edges.order.keys}
+        keys |= {(edges.type, name) for edges in manifest.edges for name in edges.keys}
         for name in self.attributes:
             named = [key for key in columns if key[1] == name]
             if not named:
@@ -84,13 +86,13 @@ class Cast(Transform, frozen=True, kw_only=True):
             (group, name)
             for group, name in floats - keys
             if (name in self.attributes if self.attributes else _is_feature(group, name, columns[group, name]))
-            and columns[group, name].encoding != narrow_encoding(self.dtype, columns[group, name].shape[1:])
+            and self.dtype not in (columns[group, name].kind, columns[group, name].dtype)
         }
 
-    def _write(self, dataset: Dataset, group: Group, name: str, old: Column, draft: Draft, engine: Engine) -> Column:
+    def _write(self, snapshot: Snapshot, group: Group, name: str, old: Column, draft: Draft, engine: Engine) -> Column:
         what = f"{describe(group)} attribute {name!r}"
         writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]))
-        task = partial(_cast_block, dataset._attribute(old), self.dtype, what)
+        task = partial(_cast_block, snapshot.column(old), self.dtype, what)
         # The error is worked out in float64, so that sets the size of a block.
         blocks = spans(old.shape[0], engine.block_rows(8 * math.prod(old.shape[1:])))
         error = _Error()
@@ -124,7 +126,7 @@ class _Error(NamedTuple):
         return {"max_error": self.largest, "relative_error": float(f"{relative:.4g}")}
 
 
-def _cast_block(attribute: Attribute, kind: Narrow, what: str, span: tuple[int, int]) -> tuple[Packed, _Error]:
+def _cast_block(attribute: ColumnReader, kind: Narrow, what: str, span: tuple[int, int]) -> tuple[Packed, _Error]:
     values = np.asarray(attribute.read(*span).unpack())
     rows = narrow(values, kind, lambda row: f"Row {span[0] + row} of the {what}")
     finite = np.isfinite(values)

@@ -7,16 +7,16 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 from msgspec import structs
 
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError, unknown
-from gprep.model.names import ORIGINAL_ID, describe, opposite
+from gprep.format.draft import Draft
+from gprep.format.manifest import EdgeSet, Manifest
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.names import ORIGINAL_ID, describe
 from gprep.model.packed import Encoding, Packed, blank, pack
-from gprep.steps.csr import catalogue_keys
-from gprep.steps.run import run_step
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import EdgeSet, Manifest
-from gprep.storage.stage import Options, Transform
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
 from gprep.units import counted
 
 RULES = ("first", "last", "sum", "mean", "min", "max")
@@ -41,7 +41,7 @@ def dedup(
     reverses that are missing. `self_loops` is "keep", "drop" or "add"; added ones take their attributes from
     `fill`. `keep_ids` stores each edge's position in the input as the attribute "orig_id".
     """
-    return run_step(dataset, Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids), options)
+    return produce(dataset, [Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids)], options)
 
 
 class Dedup(Transform, frozen=True, kw_only=True):
@@ -82,12 +82,12 @@ class Dedup(Transform, frozen=True, kw_only=True):
         # As text, because JSON would make one null of NaN and both infinities.
         return super().params() | {"fill": {name: str(value) for name, value in self.fill.items()}}
 
-    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
-        manifest = dataset._manifest
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        manifest = snapshot.manifest
         self._check(manifest)
-        results = [self._dedup(dataset, edges, draft, engine) for edges in manifest.edges]
+        results = [self._dedup(snapshot, edges, draft, engine) for edges in manifest.edges]
         edges, added = tuple(edges for edges, _, _ in results), sum(added for _, added, _ in results)
-        draft.report.update(removed=dataset.num_edges + added - sum(e.count for e in edges), added=added)
+        draft.report.update(removed=snapshot.num_edges + added - sum(e.count for e in edges), added=added)
         for name, count in sum((disagreed for _, _, disagreed in results), Counter[str]()).items():
             draft.warnings.append(
                 f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
@@ -97,7 +97,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
 
     def _keys(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
         if self.keys is None:
-            return catalogue_keys(manifest, edges)
+            return manifest.dedup_keys(edges)
         return tuple(key for key in self.keys if key in edges.attributes)
 
     def _check(self, manifest: Manifest) -> None:
@@ -117,13 +117,14 @@ class Dedup(Transform, frozen=True, kw_only=True):
                     )
                 if name in keys and column.kind in ("sparse", "string_list"):
                     raise UsageError(f"{name!r} is a {column.kind} attribute, which cannot be a key.")
-                if column.kind != "dense" and self.reduce.get(name, "first") not in ("first", "last"):
-                    raise UsageError(f"{name!r} is a {column.kind} attribute; its rules are first and last.")
+                kind = "category" if column.categories else column.kind
+                if kind != "dense" and self.reduce.get(name, "first") not in ("first", "last"):
+                    raise UsageError(f"{name!r} is a {kind} attribute; its rules are first and last.")
 
     def _dedup(
-        self, dataset: Dataset, edges: EdgeSet, draft: Draft, engine: Engine
+        self, snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine
     ) -> tuple[EdgeSet, int, Counter[str]]:
-        keys, order = self._keys(dataset._manifest, edges), edges.order
+        keys, order = self._keys(snapshot.manifest, edges), edges.order
         # Between two node types, an edge from id 3 to id 3 is no loop.
         loops = self.self_loops if edges.type[0] == edges.type[2] else "keep"
         add_ids = self.keep_ids and ORIGINAL_ID not in edges.attributes
@@ -131,15 +132,12 @@ class Dedup(Transform, frozen=True, kw_only=True):
         if order and order.distinct and order.keys in (keys, ()) and not changes:
             return edges, 0, Counter()
 
-        from gprep.steps.sorting.job import Job
-        from gprep.steps.sorting.sort import largest_graph, write_sorted
+        from gprep.ops.sorting.job import Job
+        from gprep.ops.sorting.sort import write_sorted
 
-        reader, rows = dataset._edge_reader(edges), order.rows if order else "dst"
-        job = Job(
-            reader,
-            dataset._attributes[edges.type],
-            rows,
-            largest_graph(reader, opposite(rows), engine),
+        job = Job.of(
+            snapshot,
+            edges,
             keys=keys,
             rules=self.reduce,
             undirected=self.undirected,
@@ -162,6 +160,10 @@ class Dedup(Transform, frozen=True, kw_only=True):
 def _one_row(name: str, value: float | str, encoding: Encoding) -> Packed:
     if encoding.kind == "string":
         return pack(np.array([str(value)], object))
+    if encoding.categories and str(value) != "-1":
+        if str(value) not in encoding.categories:
+            raise unknown(f"category of {name!r}", str(value), encoding.categories)
+        value = encoding.categories.index(str(value))
     if encoding.kind != "dense":
         if value not in (0, "0", ""):
             raise UsageError(f"{name!r} is a {encoding.kind} attribute, which can be filled only with 0 (nothing).")

@@ -2,14 +2,19 @@
 
 from typing import ClassVar, Unpack
 
+import numpy as np
+
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ops.degrees import degrees
+from gprep.ops.numbering import Renumbering
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
 from gprep.progress import log
-from gprep.steps.run import run_step
-from gprep.storage.dataset import Dataset, PathLike
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Manifest
-from gprep.storage.stage import Options, Transform
 from gprep.units import format_size
 
 METHODS = ("community", "degree")
@@ -23,7 +28,7 @@ def reorder(dataset: Dataset | PathLike, *, by: str = "community", **options: Un
     Attributes, edges and splits follow, and the node attribute "orig_id" keeps the old ids. The edges end up
     sorted, as by `csr`. It needs 40 bytes of memory for each node.
     """
-    return run_step(dataset, Reorder(by=by), options)
+    return produce(dataset, [Reorder(by=by)], options)
 
 
 class Reorder(Transform, frozen=True, kw_only=True):
@@ -34,18 +39,24 @@ class Reorder(Transform, frozen=True, kw_only=True):
         if self.by not in METHODS:
             raise unknown("way to reorder", self.by, METHODS)
 
-    def apply(self, dataset: Dataset, draft: Draft, engine: Engine) -> Manifest:
-        if len(dataset) != 1:
-            raise UsageError(f"{dataset.name} has {len(dataset):,} graphs, and reorder is for one big graph.")
-        for split in dataset._manifest.splits:
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        if snapshot.num_graphs != 1:
+            raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and reorder is for one big graph.")
+        for split in snapshot.manifest.splits:
             if split.ids is None:
                 raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
-        needed = engine.memory - engine.budget + _BYTES_PER_NODE * dataset.num_nodes
-        need = f"Reordering {dataset.num_nodes:,} nodes needs {format_size(needed)} of memory"
+        needed = engine.memory - engine.budget + _BYTES_PER_NODE * snapshot.num_nodes
+        need = f"Reordering {snapshot.num_nodes:,} nodes needs {format_size(needed)} of memory"
         if needed > engine.memory:
             raise UsageError(f"{need}, and the budget is {format_size(engine.memory)}. Raise --memory.")
         log.info("%s or more", need)
 
-        from gprep.steps.renumbering import new_orders, renumber
+        from gprep.ops.communities import communities
+        from gprep.ops.renumbering import renumber
 
-        return renumber(dataset, new_orders(dataset, self.by == "community", draft, engine), draft, engine)
+        labels = communities(snapshot, draft, engine) if self.by == "community" else {}
+        renumberings = {}
+        for name, nodes in snapshot.manifest.nodes.items():
+            keys = [-degrees(snapshot, name), labels.pop(name)] if labels else [-degrees(snapshot, name)]
+            renumberings[name] = Renumbering.of(np.lexsort(keys), nodes.count, name, draft)
+        return renumber(snapshot, renumberings, draft, engine)

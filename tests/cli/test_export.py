@@ -1,4 +1,4 @@
-from gprep.storage.root import Root
+from gprep.pipeline.root import Root
 from tests.support.cli import invoke, invoke_json
 from tests.support.datasets import stored
 

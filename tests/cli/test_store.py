@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import gprep
-from gprep.features.table import Table
+from gprep.features.tiers import Tiers
 from tests.support.cli import invoke, invoke_json, shell
 from tests.support.graphs import random_graph, random_graphs
 from tests.support.stores import DEVICES, NODES, ROW_BYTES, hub_graph, sharded
@@ -47,7 +47,7 @@ def test_load_real_data(real_data, name, attributes):
 
 def test_load_checks_the_digests_of_its_own_ranks_files(tmp_path):
     dataset = sharded(hub_graph(), tmp_path)
-    last = dataset.path / dataset._manifest.nodes["node"].attributes["feat"].arrays["values"].parts[-1].path
+    last = dataset.path / dataset._snapshot.manifest.nodes["node"].attributes["feat"].arrays["values"].parts[-1].path
     last.chmod(0o644)
     last.write_bytes(last.read_bytes()[:-4] + b"flip")
     assert invoke("load", dataset.path, "--rank", 0, "--world-size", 2).stdout == f"{dataset.path}\n"
@@ -56,8 +56,8 @@ def test_load_checks_the_digests_of_its_own_ranks_files(tmp_path):
 
 @pytest.mark.parametrize("command", ["load", "bench-gather"])
 def test_wrong_rows_fail_the_check(path, monkeypatch, command):
-    gather = Table.gather
-    monkeypatch.setattr(Table, "gather", lambda table, ids, dtype: gather(table, ids.flip(0), dtype))
+    gather = Tiers.gather
+    monkeypatch.setattr(Tiers, "gather", lambda table, ids, dtype: gather(table, ids.flip(0), dtype))
     assert "rows of the node attribute 'feat' differ" in invoke(command, path, code=1).stderr
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import gprep
 from gprep import FeatureStore
 from gprep.features import mapped
-from gprep.storage.npy import DTYPES
+from gprep.format.npy import DTYPES
 from tests.support.graphs import collections
 from tests.support.stores import NODES, WIDTH, assert_rows, sharded
 

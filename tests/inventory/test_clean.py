@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import gprep
-from gprep.storage.workspace import workspace
+from gprep.pipeline.workspace import workspace
 from tests.support import archives
 from tests.support.cli import invoke, invoke_json
 from tests.support.server import serve

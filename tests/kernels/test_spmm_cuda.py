@@ -1,4 +1,4 @@
-"""The layout that the GPU kernels work on, and their compilation. tests/aggregate checks their results."""
+"""The layout that the GPU kernels work on, and their compilation. tests/spmm checks their results."""
 
 import numpy as np
 import torch

@@ -135,7 +135,7 @@ def test_a_dry_run_tells_the_size_and_writes_nothing(archive, server, root):
 
 
 def test_too_little_disk_is_reported_before_the_work(archive, monkeypatch):
-    monkeypatch.setattr("gprep.storage.space.free_space", lambda path: 100)
+    monkeypatch.setattr("gprep.engine.space.free_space", lambda path: 100)
     with pytest.raises(gprep.GprepError, match=r"needs at least .* only 100 B is free"):
         gprep.fetch(NAME, mirror=archive.parent)
 

@@ -123,7 +123,7 @@ def test_bad_options(tmp_path, options, message):
 def test_the_result_is_the_same_in_any_budget_and_on_dask(tmp_path, scheduler):
     dataset = features(tmp_path, np.random.default_rng(0).standard_normal((9000, 100), np.float32))
     resources = {"threads": 1}, {"memory": "384MiB"}, {"scheduler": scheduler}
-    assert len({gprep.cast(dataset, "int8", force=True, **each)._manifest.checksum for each in resources}) == 1
+    assert len({gprep.cast(dataset, "int8", force=True, **each)._snapshot.manifest.checksum for each in resources}) == 1
 
 
 @pytest.mark.parametrize("kind", NARROW)

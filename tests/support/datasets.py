@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 import gprep
-from gprep.storage.manifest_io import read_manifest, write_manifest
+from gprep.format.manifest_io import read_manifest, write_manifest
 
 
 def stored(folder, graphs=None, **fields):
@@ -54,6 +54,6 @@ def tiny_blocks(size=64):
     """Make steps take the paths that they take on huge data: many blocks, runs and levels of buckets."""
     with (
         mock.patch("gprep.engine.engine.MAX_BLOCK", size),
-        mock.patch("gprep.steps.sorting.buckets.MAX_BUCKET_BITS", 2),
+        mock.patch("gprep.ops.sorting.buckets.MAX_BUCKET_BITS", 2),
     ):
         yield

@@ -8,10 +8,18 @@ import click
 
 import gprep
 from gprep.cli import main
+from gprep.dataset.attribute import Attribute
+from gprep.dataset.batches import Batches
+from gprep.dataset.views import CollectionShard, Shard, StoredEdges, StoredNodes
+from gprep.errors import Problem
+from gprep.features.prefetch import Prefetched
+from gprep.format.column import ColumnReader
 
 REPOSITORY = Path(__file__).parents[2]
 PUBLIC = REPOSITORY / "tests/compatibility/public.txt"
 COMMANDS = REPOSITORY / "docs/commands.md"
+RETURNED = [Attribute, Batches, CollectionShard, Prefetched, Problem, Shard, StoredEdges, StoredNodes]
+"""Types that public calls return, though users never name them."""
 PROTOCOLS = {
     "__init__",
     "__len__",
@@ -28,6 +36,8 @@ def public_lines():
     """One line for each name, member, argument and flag."""
     for name in gprep.__all__:
         yield from _lines(name, getattr(gprep, name))
+    for kind in RETURNED:
+        yield from (line for line in _lines(kind.__name__, kind) if ".__init__" not in line)
     for name, command in main.commands.items():
         yield f"gprep {name}"
         for param in command.params:
@@ -41,7 +51,8 @@ def public_lines():
 def _lines(name, value):
     yield name
     if inspect.isclass(value):
-        own = {key for base in value.__mro__ if base.__module__.startswith("gprep") for key in _members(base)}
+        bases = [base for base in value.__mro__ if base.__module__.startswith("gprep") and base is not ColumnReader]
+        own = {key for base in bases for key in _members(base)}
         for key in sorted(key for key in own if not key.startswith("_") or key in PROTOCOLS):
             yield from _lines(f"{name}.{key}", getattr(value, key, None))
     elif inspect.isfunction(value) or inspect.ismethod(value):

@@ -6,6 +6,7 @@ Each line of stdin is `(arguments, signal, moment)`. Each line of stdout is `(st
 import ast
 import itertools
 import os
+import signal
 import sys
 import tempfile
 
@@ -24,6 +25,7 @@ def child(args, signal_number, moment, errors, tally):
             if next(uses) == moment:
                 os.kill(os.getpid(), signal_number)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's background job inherits it as ignored.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(errors, 2)
     sys.addaudithook(watch)

@@ -4,16 +4,16 @@ When each entry misses the cache, memory is the limit for any kernel. The order 
 neither the numbering nor any sum. So a large graph is taken community by community.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gprep.errors import DataError
 from gprep.kernels.cpu.prefetch import CACHE_LINE
-from gprep.kernels.cpu.spmm_parts import row_parts
-from gprep.kernels.cpu.threads import run_parts
-from gprep.kernels.cpu.vote import SAMPLE, WAVES, vote
-from gprep.model.indexing import index_dtype, offsets_of, spans
+from gprep.kernels.cpu.spmm_parts import MIN_PART, PARTS_PER_THREAD
+from gprep.kernels.cpu.vote import SAMPLE, WAVES, wave
+from gprep.model.indexing import index_dtype, offsets_of
+from gprep.model.structure import Structure, check_structure
 
 # Smaller features are mostly in the cache, whatever the order.
 ORDER_ABOVE = 64 << 20
@@ -56,21 +56,19 @@ class Plan:
         entries = np.linspace(0, len(indices) - 1, 1024).astype(indptr.dtype)
         if np.median(np.abs(np.searchsorted(indptr, entries, side="right") - 1 - indices[entries])) < NEAR:
             return False
-        # `vote` trusts its indices. Any that have changed since the check are left for the product to report.
-        rising = indptr[0] == 0 and indptr[-1] == len(indices) and (indptr[1:] >= indptr[:-1]).all()
-        return bool(rising and 0 <= indices.min() <= indices.max() < num_rows)
+        try:
+            check_structure(Structure(indptr, indices, None, (num_rows, num_rows)))
+        except DataError:  # `wave` would trust the indices that have changed since. The product reports them.
+            return False
+        return True
 
     def _by_community(self, threads: int) -> Order:
         labels = np.arange(self.num_columns, dtype=index_dtype(self.num_columns))
-        for turn in range(ROUNDS):
-            for start, stop in spans(len(labels), -(-len(labels) // WAVES)):
-                indptr, new = self.indptr[start : stop + 1], labels[start:stop].copy()
-                bounds = row_parts(indptr - indptr[0], int(indptr[-1] - indptr[0]), SAMPLE, threads)
-                run_parts(partial(self._vote, indptr, labels, turn, new), bounds, threads)
-                labels[start:stop] = new
+        step = len(self.indices) // (WAVES * threads * PARTS_PER_THREAD) + MIN_PART // SAMPLE
+        for turn in range(ROUNDS * WAVES):
+            wave(turn, labels, labels, self._offsets, lambda start, stop: self.indices[start:stop], step, threads)
         rows = np.argsort(labels, kind="stable")
         return Order(rows, offsets_of(np.diff(self.indptr)[rows]))
 
-    def _vote(self, indptr: np.ndarray, labels: np.ndarray, turn: int, new: np.ndarray, first: int, last: int) -> bool:
-        vote(indptr[first : last + 1], self.indices[indptr[first] :], labels, turn, new[first:last])
-        return True
+    def _offsets(self, start: int, stop: int) -> np.ndarray:
+        return self.indptr[start : stop + 1]

@@ -1,8 +1,11 @@
-"""One step of label propagation: each row takes the commonest label among its columns."""
+"""Label propagation: each row takes the commonest label among its columns, wave after wave."""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.threads import run_parts
 
 U = np.uint64
 # A sample of this many neighbours names a community as well as all of them do, and bounds the cost of a hub.
@@ -11,6 +14,38 @@ SAMPLE = 16
 REACH = 1 << 16
 # Labels change only between waves, so the result is the same for any threads, and still spreads within a round.
 WAVES = 16
+
+
+Reader = Callable[[int, int], np.ndarray]
+
+
+def wave(
+    turn: int, own: np.ndarray, theirs: np.ndarray, offsets: Reader, columns: Reader, step: int, threads: int
+) -> None:
+    """Give one of the WAVES ranges of rows new labels in `own`, from their columns' labels in `theirs`.
+
+    `offsets(start, stop)` bounds the entries of those rows, and `columns(start, stop)` gives those entries, which must
+    be in range. A thread asks for about `step` at a time.
+    """
+    start, stop = (len(own) * part // WAVES for part in (turn % WAVES, turn % WAVES + 1))
+    indptr, new = offsets(start, stop), own[start:stop].copy()
+
+    def part(first: int, last: int) -> bool:
+        entries = columns(indptr[first], min(indptr[last], int(indptr[last - 1]) + REACH))
+        vote(indptr[first : last + 1], entries, theirs, turn // WAVES, new[first:last])
+        return True
+
+    run_parts(part, list(_cuts(indptr, step)), threads)
+    own[start:stop] = new
+
+
+def _cuts(indptr: np.ndarray, step: int) -> Iterator[int]:
+    """Rows between which lie at most `step` entries, apart from those of the last row."""
+    row = 0
+    while row < len(indptr) - 1:
+        yield row
+        row = int(np.searchsorted(indptr, int(indptr[row]) + step, side="right"))
+    yield len(indptr) - 1
 
 
 @jit

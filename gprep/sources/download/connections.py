@@ -9,7 +9,7 @@ from io import FileIO
 
 from gprep.sources.download import retry
 from gprep.sources.download.client import Client, Reply
-from gprep.sources.download.partial import Partial, Span
+from gprep.sources.download.partial import ByteRange, Partial
 from gprep.sources.download.retry import Backoff, Changed, Transient
 
 
@@ -27,7 +27,7 @@ class Connections:
         self._spans = partial.spans
         self._first = first
         self._version = partial.version or first.version
-        self._waiting: queue.PriorityQueue[Span] = queue.PriorityQueue()
+        self._waiting: queue.PriorityQueue[ByteRange] = queue.PriorityQueue()
         self._last_write = 0.0
         self._not_before = 0.0
 
@@ -41,7 +41,7 @@ class Connections:
         if not self._spans:
             self._first.close()
 
-    def _run(self, file: FileIO, span: Span, reply: Reply | None) -> None:
+    def _run(self, file: FileIO, span: ByteRange, reply: Reply | None) -> None:
         try:
             with file, Client(self._url) as client, suppress(queue.Empty):
                 self._work(client, file, span, reply)
@@ -51,7 +51,7 @@ class Connections:
             self.error = self.error or error
             self.stopped.set()
 
-    def _work(self, client: Client, file: FileIO, span: Span, reply: Reply | None) -> None:
+    def _work(self, client: Client, file: FileIO, span: ByteRange, reply: Reply | None) -> None:
         backoff = Backoff(self.stopped.wait)
         last_failure = time.monotonic()
         while reply or not self.stopped.wait(self._not_before - time.monotonic()):
@@ -74,11 +74,11 @@ class Connections:
                 self._put_back(span)
             span, reply = self._waiting.get_nowait(), None
 
-    def _put_back(self, span: Span) -> None:
+    def _put_back(self, span: ByteRange) -> None:
         if span.start < span.stop:
             self._waiting.put(span)
 
-    def _fill(self, file: FileIO, span: Span, reply: Reply) -> None:
+    def _fill(self, file: FileIO, span: ByteRange, reply: Reply) -> None:
         if not reply.version.continues(self._version):
             raise Changed("the file changed on the server")
         if reply.start != span.start:

@@ -35,7 +35,7 @@ class Version(msgspec.Struct, frozen=True):
         return same and self.size == held.size
 
 
-class Span(msgspec.Struct, order=True, array_like=True):
+class ByteRange(msgspec.Struct, order=True, array_like=True):
     """Bytes that are missing. Whoever fills them moves `start` after each write."""
 
     start: int
@@ -45,7 +45,7 @@ class Span(msgspec.Struct, order=True, array_like=True):
 class _Progress(msgspec.Struct):
     source: str
     version: Version
-    missing: list[Span]
+    missing: list[ByteRange]
 
 
 class Partial:
@@ -55,7 +55,7 @@ class Partial:
         self.target = target
         self.path = ledger.beside(target, ledger.PART)
         self.version: Version | None = None
-        self.spans: list[Span] = []
+        self.spans: list[ByteRange] = []
         self._source = source
         self._saved = b""
         with suppress(OSError, ValueError, msgspec.DecodeError):
@@ -76,7 +76,7 @@ class Partial:
         # A new file rather than a truncated one, since a connection of the last attempt may yet write to the old.
         ledger.remove_unfinished(self.target)
         self.version, self._saved = version, b""
-        self.spans = [Span(0, self.end)]
+        self.spans = [ByteRange(0, self.end)]
         self.check_room()
         with self.path.open("xb") as file:
             file.truncate(version.size or 0)
@@ -104,18 +104,18 @@ class Partial:
             self._saved = note
 
 
-def gaps(spans: list[Span]) -> list[Span]:
+def gaps(spans: list[ByteRange]) -> list[ByteRange]:
     """Copies of ordered `spans`, with neighbours joined and the empty left out."""
-    joined: list[Span] = []
+    joined: list[ByteRange] = []
     for start, stop in [(span.start, span.stop) for span in spans]:
         if joined and joined[-1].stop == start:
             joined[-1].stop = stop
         elif start < stop:
-            joined.append(Span(start, stop))
+            joined.append(ByteRange(start, stop))
     return joined
 
 
-def divide(spans: list[Span], connections: int) -> list[Span]:
+def divide(spans: list[ByteRange], connections: int) -> list[ByteRange]:
     """The same bytes in equal pieces, a whole number of rounds of them, so that all connections end together."""
     missing = gaps(spans)
     total = sum(gap.stop - gap.start for gap in missing)
@@ -124,4 +124,4 @@ def divide(spans: list[Span], connections: int) -> list[Span]:
         return missing
     rounds = -(-total // (connections * LARGEST_PIECE))
     piece = -(-total // (connections * rounds))
-    return [Span(at, min(at + piece, gap.stop)) for gap in missing for at in range(gap.start, gap.stop, piece)]
+    return [ByteRange(at, min(at + piece, gap.stop)) for gap in missing for at in range(gap.start, gap.stop, piece)]

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from gprep.errors import DataError, unknown
+from gprep.readers.npy_stream import NpyStream
 from gprep.sources.files import roles
 from gprep.sources.files.cells import kind_of_type
 from gprep.sources.files.inputs import Input
 from gprep.sources.files.table import Batches, Field
-from gprep.sources.npy_stream import NpyStream
 
 _EDGE_ARRAYS = {"edges", "edgeindex", "edgelist"}
 # What zipfile raises for a member that is encrypted, packed in a way it lacks, or oddly named.

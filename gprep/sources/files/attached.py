@@ -9,6 +9,7 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
+from gprep.format.draft import Draft
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.values import as_values
 from gprep.sources.files import roles, sparse
@@ -18,7 +19,6 @@ from gprep.sources.files.inputs import Input
 from gprep.sources.files.opening import EdgeFile
 from gprep.sources.files.placing import Placement
 from gprep.sources.files.source import Files
-from gprep.storage.draft import Draft
 
 DEFAULT_SCHEME = "default"
 _FEAT = dict.fromkeys(("x", "feat", "feats", "features"), "feat")

@@ -4,6 +4,8 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Array, Column, EdgeSet, Ids, Manifest, NodeSet, Split
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, NODE
 from gprep.progress import log
@@ -14,8 +16,6 @@ from gprep.sources.files.nodes import NodeTable, id_column
 from gprep.sources.files.opening import open_edges, open_nodes
 from gprep.sources.files.placing import NodeColumns, Placement
 from gprep.sources.files.source import Files
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Array, Column, EdgeSet, Ids, Manifest, NodeSet, Split
 
 _SPLIT_ORDER = {"train": 0, "valid": 1, "test": 2}
 

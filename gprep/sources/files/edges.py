@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.manifest import Array, Column
+from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import EDGE, SIDES
 from gprep.model.packed import pack
@@ -16,9 +19,6 @@ from gprep.sources.files.cells import NotNumericError, check_fits_float
 from gprep.sources.files.ids import Numbering, read_ids
 from gprep.sources.files.problems import quoted
 from gprep.sources.files.table import Rows, Table
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Array, Column
-from gprep.storage.writer import ColumnWriter
 
 Change = Callable[[np.ndarray], np.ndarray]
 

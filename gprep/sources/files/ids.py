@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gprep.errors import DataError
+from gprep.format.manifest import MAX_COUNT
 from gprep.model.indexing import id_span
 from gprep.sources.files import cells
 from gprep.sources.files.problems import quoted
 from gprep.sources.files.table import Rows, Table
-from gprep.storage.manifest import MAX_COUNT
 
 # A table with a slot for every integer in the ids' range may take this many slots per id.
 _MAX_SLOTS = 4

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
+from gprep.format.draft import Draft
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.progress import log
 from gprep.sources.files import cells, roles
@@ -18,7 +19,6 @@ from gprep.sources.files.placing import NO_LABEL, NodeColumns
 from gprep.sources.files.problems import quoted
 from gprep.sources.files.source import Files
 from gprep.sources.files.table import Rows, Table
-from gprep.storage.draft import Draft
 
 _FLOAT32_EXACT = 2**24
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
+from gprep.format.manifest import MAX_COUNT
 from gprep.sources.files import arrays, sparse
 from gprep.sources.files.header import Hints
 from gprep.sources.files.inputs import Input
@@ -11,7 +12,6 @@ from gprep.sources.files.market import Market
 from gprep.sources.files.source import Files
 from gprep.sources.files.table import Table
 from gprep.sources.files.text import Text
-from gprep.storage.manifest import MAX_COUNT
 
 _TEXT_OPTIONS = ("delimiter", "header", "skip_rows")
 # Ignoring an option that does not apply would let the user believe that it had been followed.

@@ -7,13 +7,13 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
+from gprep.format.column import ColumnReader
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column
 from gprep.model.indexing import spans
 from gprep.model.names import NODE
 from gprep.model.packed import Encoding, Packed, blank, concat
 from gprep.sources.files.ids import Numbering
-from gprep.storage.attribute import Attribute
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Column
 
 NO_LABEL = -1
 
@@ -68,7 +68,7 @@ class NodeColumns:
             columns[name] = writer.close()
         return columns
 
-    def _gather(self, source: Attribute, rows: np.ndarray, filler: Packed) -> Iterator[Packed]:
+    def _gather(self, source: ColumnReader, rows: np.ndarray, filler: Packed) -> Iterator[Packed]:
         """`source[rows]`, with one scan of the source for each part that fits in memory."""
         # Moving ragged rows takes an index for every byte.
         row_bytes = source.row_bytes * (16 if source.encoding.ragged else 1) + 32

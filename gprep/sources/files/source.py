@@ -9,9 +9,9 @@ from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import MAX_COUNT, Manifest
-from gprep.storage.stage import Source
+from gprep.format.draft import Draft
+from gprep.format.manifest import MAX_COUNT, Manifest
+from gprep.pipeline.stage import Source
 
 STDIN = "-"
 _DELIMITERS = {"comma": ",", "semicolon": ";", "space": " ", "tab": "\t", "\\t": "\t"}

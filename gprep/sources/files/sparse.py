@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
+from gprep.format import npy
 from gprep.model.indexing import spans
 from gprep.sources.files.arrays import ArrayFile, field_of
 from gprep.sources.files.inputs import Input
 from gprep.sources.files.table import Batches
-from gprep.storage import npy
 
 SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
 # Two indices and a value, and room for SciPy's conversions.

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gprep import progress
 from gprep.engine.engine import MIN_BLOCK, Engine
-from gprep.sources.blocks import line_blocks
+from gprep.readers.blocks import line_blocks
 from gprep.sources.files.cells import BLANKS
 from gprep.sources.files.clean import count_byte, integer_columns, quote_is_open, typed_columns
 from gprep.sources.files.header import Hints

@@ -6,15 +6,15 @@ from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
 from gprep.sources.catalogue import Entry
 from gprep.sources.download import file_sha256
 from gprep.sources.ogb.ingest import Ingest
 from gprep.sources.ogb.layouts import find_layout
 from gprep.sources.ogb.splits import SplitReader
-from gprep.sources.ogb.tables import Layout
+from gprep.sources.ogb.tables import OgbLayout
 from gprep.sources.ogb.tree import Tree, open_tree
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Manifest
 
 
 def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Manifest:
@@ -41,7 +41,7 @@ def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Ma
     return structs.replace(manifest, splits=splits, task=task, files=files)
 
 
-def _compare(layout: Layout, entry: Entry, draft: Draft) -> None:
+def _compare(layout: OgbLayout, entry: Entry, draft: Draft) -> None:
     if entry.add_inverse_edges and any(".npz" in part.counts.name for part in layout.edges.values()):
         raise DataError(f"{entry.name} comes as CSV files, but this is the npz layout. Import it under another name.")
     for owner, parts, expected in (

@@ -16,7 +16,7 @@ from gprep.errors import DataError
 from gprep.kernels.cpu.numerals import PADDING
 from gprep.model.names import Side
 from gprep.progress import track
-from gprep.sources.blocks import MAX_LINE_BYTES, line_blocks
+from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
 from gprep.sources.ogb.csv_block import BadLine, parse_block
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
 from gprep.sources.ogb.tree import Tree, what_instead

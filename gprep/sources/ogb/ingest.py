@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from gprep.engine.engine import Engine
+from gprep.engine.space import require_space
 from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.edges import find_owners, outside
+from gprep.format.manifest import MAX_COUNT, Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.format.reader import read_offsets
+from gprep.format.writer import ColumnWriter
 from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type
 from gprep.model.packed import Encoding, pack
-from gprep.sources.ogb.tables import Layout, NotIntegers, Part, Table
-from gprep.storage.draft import Draft
-from gprep.storage.edges import find_owners, outside
-from gprep.storage.manifest import MAX_COUNT, Array, Column, EdgeSet, Manifest, NodeSet
-from gprep.storage.reader import read_offsets
-from gprep.storage.space import require_space
-from gprep.storage.writer import ColumnWriter
+from gprep.sources.ogb.tables import NotIntegers, OgbLayout, Part, RawFile
 
 MAX_NODES = 2**32
 
@@ -32,7 +32,7 @@ class _Rows:
     source: str
     copies: int = 1
 
-    def check(self, table: Table, seen: int, finished: bool = False) -> None:
+    def check(self, table: RawFile, seen: int, finished: bool = False) -> None:
         if seen > self.count:
             raise DataError(f"{table.place(self.count)}: there are more rows than the {self.count:,} in {self.source}.")
         if finished and seen < self.count:
@@ -42,7 +42,7 @@ class _Rows:
 class Ingest:
     """With `inverse`, each edge is followed by its reverse, as OGB's reader has it."""
 
-    def __init__(self, layout: Layout, inverse: bool, draft: Draft, engine: Engine) -> None:
+    def __init__(self, layout: OgbLayout, inverse: bool, draft: Draft, engine: Engine) -> None:
         self._layout, self._draft, self._engine = layout, draft, engine
         self._parts: dict[Group, Part] = {**layout.nodes, **layout.edges}  # type: ignore[dict-item]
         self._ptr: dict[Group, Array] = {}
@@ -55,7 +55,7 @@ class Ingest:
     def run(self, *others: Callable[[], Any]) -> Manifest:
         """Write every array, with the jobs in `others` done alongside."""
         layout = self._layout
-        attributes: dict[Group, dict[str, Table]] = {group: part.attributes for group, part in self._parts.items()}
+        attributes: dict[Group, dict[str, RawFile]] = {group: part.attributes for group, part in self._parts.items()}
         tables = {
             (g, name): table
             for g, found in (attributes | {None: layout.graph}).items()
@@ -84,7 +84,7 @@ class Ingest:
     def _stored(self, group: Group) -> int:
         return self._rows[group].count * self._rows[group].copies
 
-    def _write_ptr(self, group: Group, table: Table, copies: int) -> None:
+    def _write_ptr(self, group: Group, table: RawFile, copies: int) -> None:
         writer, total = self._draft.array(group, "ptr", np.int64), 0
         limit = MAX_NODES if isinstance(group, str) else MAX_COUNT // 2
         writer.append(np.zeros(1))
@@ -119,7 +119,7 @@ class Ingest:
         rows.check(table, writers["dst"].rows // rows.copies, finished=True)
         return {side: writer.close() for side, writer in writers.items()}
 
-    def _check_ids(self, name: EdgeType, table: Table, ends: dict[Any, np.ndarray], start: int, stop: int) -> None:
+    def _check_ids(self, name: EdgeType, table: RawFile, ends: dict[Any, np.ndarray], start: int, stop: int) -> None:
         copies, graphs, problems = self._rows[name].copies, None, []
         if self._stored(None) > 1 and stop > start:
             ptr = self._draft.reader(self._ptr[name])
@@ -137,14 +137,14 @@ class Ingest:
             row, problem = min(problems)
             raise DataError(f"{table.place(start + int(row))}: {problem}")
 
-    def _write_attribute(self, group: Group, name: str, table: Table) -> Column:
+    def _write_attribute(self, group: Group, name: str, table: RawFile) -> Column:
         rows = self._rows[group]
         try:
             return self._write_blocks(group, name, table, table.values(rows.count, floats=False))
         except NotIntegers:
             return self._write_blocks(group, name, table, table.values(rows.count, floats=True))
 
-    def _write_blocks(self, group: Group, name: str, table: Table, blocks: Iterator[np.ndarray]) -> Column:
+    def _write_blocks(self, group: Group, name: str, table: RawFile, blocks: Iterator[np.ndarray]) -> Column:
         rows, seen, last_is_empty = self._rows[group], 0, True
         writer: ColumnWriter | None = None
         for block in blocks:

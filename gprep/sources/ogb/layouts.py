@@ -13,13 +13,13 @@ from gprep.errors import DataError
 from gprep.model.names import EDGE, NODE, EdgeType
 from gprep.sources.ogb.csv_table import CsvTable, TokenTable
 from gprep.sources.ogb.npz_table import npz_tables
-from gprep.sources.ogb.tables import Layout, Part, Table
+from gprep.sources.ogb.tables import OgbLayout, Part, RawFile
 from gprep.sources.ogb.tree import Tree
 
 _JOINT = "___"
 
 
-def find_layout(tree: Tree, engine: Engine, scratch: Path, token_labels: bool) -> Layout:
+def find_layout(tree: Tree, engine: Engine, scratch: Path, token_labels: bool) -> OgbLayout:
     if "raw/data.npz" in tree.sizes or "raw/num_nodes_dict.npz" in tree.sizes:
         layout = (_plain_npz if "raw/data.npz" in tree.sizes else _typed_npz)(tree, engine, scratch)
     else:
@@ -41,16 +41,16 @@ def find_layout(tree: Tree, engine: Engine, scratch: Path, token_labels: bool) -
     return layout
 
 
-def _plain_csv(tree: Tree, engine: Engine) -> Layout:
+def _plain_csv(tree: Tree, engine: Engine) -> OgbLayout:
     nodes = Part(CsvTable(tree, "raw/num-node-list.csv.gz", engine), _csv_attributes(tree, "raw", "node", engine))
     if "raw/species.csv.gz" in tree.sizes:  # An early ogbn-proteins.
         nodes.attributes["species"] = CsvTable(tree, "raw/species.csv.gz", engine)
     if "raw/node-label.csv.gz" in tree.sizes:
         nodes.attributes["label"] = CsvTable(tree, "raw/node-label.csv.gz", engine, np.float64)
-    return Layout({NODE: nodes}, {EDGE: _csv_edges(tree, "raw", engine)}, {})
+    return OgbLayout({NODE: nodes}, {EDGE: _csv_edges(tree, "raw", engine)}, {})
 
 
-def _typed_csv(tree: Tree, engine: Engine) -> Layout:
+def _typed_csv(tree: Tree, engine: Engine) -> OgbLayout:
     counts = partial(CsvTable, tree, "raw/num-node-dict.csv.gz", engine)
     nodes = {}
     for column, name in sorted(enumerate(next(counts().rows_of_text(), [])), key=lambda item: item[1]):
@@ -59,7 +59,9 @@ def _typed_csv(tree: Tree, engine: Engine) -> Layout:
             nodes[name].attributes["label"] = CsvTable(tree, labels, engine, np.float64)
     listing = CsvTable(tree, "raw/triplet-type-list.csv.gz", engine)
     types = sorted(_edge_type(cells, listing.name) for cells in listing.rows_of_text() if cells)
-    return Layout(nodes, {name: _csv_edges(tree, f"raw/relations/{_JOINT.join(name)}", engine) for name in types}, {})
+    return OgbLayout(
+        nodes, {name: _csv_edges(tree, f"raw/relations/{_JOINT.join(name)}", engine) for name in types}, {}
+    )
 
 
 def _csv_edges(tree: Tree, folder: str, engine: Engine) -> Part:
@@ -67,14 +69,14 @@ def _csv_edges(tree: Tree, folder: str, engine: Engine) -> Part:
     return Part(counts, _csv_attributes(tree, folder, "edge", engine), ends)
 
 
-def _csv_attributes(tree: Tree, folder: str, owner: str, engine: Engine) -> dict[str, Table]:
+def _csv_attributes(tree: Tree, folder: str, owner: str, engine: Engine) -> dict[str, RawFile]:
     matches = filter(
         None, (re.fullmatch(rf"{owner}(?:-(feat)|_([^/]+))\.csv\.gz", name) for name in tree.under(folder))
     )
     return {match[1] or match[2]: CsvTable(tree, f"{folder}/{match[0]}", engine) for match in matches}
 
 
-def _plain_npz(tree: Tree, engine: Engine, scratch: Path) -> Layout:
+def _plain_npz(tree: Tree, engine: Engine, scratch: Path) -> OgbLayout:
     arrays = npz_tables(tree, "raw/data.npz", engine, scratch)
     own = ("num_nodes_list", "num_edges_list", "edge_index")
     node_counts, edge_counts, ends = (_member(arrays, key, "raw/data.npz") for key in own)
@@ -85,10 +87,10 @@ def _plain_npz(tree: Tree, engine: Engine, scratch: Path) -> Layout:
     if "raw/node-label.npz" in tree.sizes:
         labels = npz_tables(tree, "raw/node-label.npz", engine, scratch)
         parts["node"].attributes["label"] = _member(labels, "node_label", "raw/node-label.npz")
-    return Layout({NODE: parts["node"]}, {EDGE: parts["edge"]}, {})
+    return OgbLayout({NODE: parts["node"]}, {EDGE: parts["edge"]}, {})
 
 
-def _typed_npz(tree: Tree, engine: Engine, scratch: Path) -> Layout:
+def _typed_npz(tree: Tree, engine: Engine, scratch: Path) -> OgbLayout:
     own = ("num_nodes_dict", "num_edges_dict", "edge_index_dict")
     node_counts, edge_counts, ends = (npz_tables(tree, f"raw/{name}.npz", engine, scratch) for name in own)
     nodes = {name: Part(node_counts[name]) for name in sorted(node_counts)}
@@ -100,7 +102,7 @@ def _typed_npz(tree: Tree, engine: Engine, scratch: Path) -> Layout:
                 counted = f"raw/{file}.npz has an array for a type, but raw/num_{owner}s_dict.npz"
                 _member(nodes if owner == "node" else edges, key, counted).attributes[name] = table
     typed = {_edge_type(key.split(_JOINT), "raw/num_edges_dict.npz"): part for key, part in edges.items()}
-    return Layout(nodes, {name: typed[name] for name in sorted(typed)}, {})
+    return OgbLayout(nodes, {name: typed[name] for name in sorted(typed)}, {})
 
 
 def _owner_and_name(key: str, where: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.model.names import SIDES, Side
 from gprep.progress import track
-from gprep.sources.npy_stream import NpyStream
+from gprep.readers.npy_stream import NpyStream
 from gprep.sources.ogb.tables import whole_numbers
 from gprep.sources.ogb.tree import Tree, ZipTree
 

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.manifest_io import digest_of
+from gprep.pipeline.stage import Source
 from gprep.sources import catalogue
 from gprep.sources.ogb.tree import dataset_files, dataset_folder
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Manifest
-from gprep.storage.manifest_io import digest_of
-from gprep.storage.stage import Source
 
 
 class OgbFiles(Source, frozen=True, kw_only=True):

@@ -8,15 +8,15 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Ids, Manifest, Split
 from gprep.model.names import NODE
 from gprep.model.packed import Encoding, pack
 from gprep.model.values import as_values
+from gprep.ops.split_ids import wrong_split_ids
 from gprep.sources.ogb.csv_table import CsvTable
 from gprep.sources.ogb.pickles import load_pickle
 from gprep.sources.ogb.tree import Tree
-from gprep.steps.split_ids import wrong_split_ids
-from gprep.storage.draft import Draft
-from gprep.storage.manifest import Ids, Manifest, Split
 
 _NODE_FIELDS = (
     *("edge", "edge_neg", "source_node", "target_node", "target_node_neg"),

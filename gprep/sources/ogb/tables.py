@@ -14,7 +14,7 @@ class NotIntegers(Exception):
     """A table that began with integers holds something else further on, and must be read again as floats."""
 
 
-class Table(Protocol):
+class RawFile(Protocol):
     name: str
 
     def place(self, row: int) -> str:
@@ -36,19 +36,19 @@ class Table(Protocol):
 class Part:
     """A node or edge type: its count in each graph, its attributes and, for edges, their ends."""
 
-    counts: Table
-    attributes: dict[str, Table] = field(default_factory=dict)
-    ends: Table | None = None
+    counts: RawFile
+    attributes: dict[str, RawFile] = field(default_factory=dict)
+    ends: RawFile | None = None
 
 
 @dataclass
-class Layout:
+class OgbLayout:
     nodes: dict[str, Part]
     edges: dict[EdgeType, Part]
-    graph: dict[str, Table]
+    graph: dict[str, RawFile]
 
 
-def whole_numbers(block: np.ndarray, table: Table, first_row: int) -> np.ndarray:
+def whole_numbers(block: np.ndarray, table: RawFile, first_row: int) -> np.ndarray:
     """`block` as int64, if that changes no value."""
     if block.dtype.kind == "i":
         return block.astype(np.int64, copy=False)

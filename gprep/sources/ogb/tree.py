@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from gprep.engine.space import require_space
 from gprep.errors import DataError
 from gprep.sources.ogb.zip_member import ZipMember, seek_data
-from gprep.storage.space import require_space
 from gprep.units import format_size
 
 FOLDERS = ("raw", "split", "mapping")

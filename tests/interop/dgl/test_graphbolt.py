@@ -7,9 +7,9 @@ import torch
 from msgspec import structs
 
 import gprep
-from gprep.storage.manifest import Ids, Task
-from gprep.storage.pipeline import produce
-from gprep.storage.stage import Transform
+from gprep.format.manifest import Ids, Task
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Transform
 from tests.support.graphs import EDGE_TYPES, random_graph, random_graphs
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out:gprep.errors.GprepWarning")
@@ -25,11 +25,11 @@ class LinkTask(Transform, frozen=True, kw_only=True):
     name = "links"
     valid: dict[str, list]
 
-    def apply(self, dataset, draft, engine):
+    def apply(self, snapshot, draft, engine):
         ids = Ids(space="nodes", node_type="node")
         splits = tuple(draft.put_split("time", "valid", name, ids, np.array(rows)) for name, rows in self.valid.items())
         task = Task(name="links", level="link", type="link prediction", metric="mrr", num_classes=2)
-        return structs.replace(dataset._manifest, splits=splits, task=task)
+        return structs.replace(snapshot.manifest, splits=splits, task=task)
 
 
 def with_links(folder, **valid):

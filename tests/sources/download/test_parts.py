@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gprep.sources.download.partial import LARGEST_PIECE, Span, divide
+from gprep.sources.download.partial import LARGEST_PIECE, ByteRange, divide
 from gprep.sources.download.retry import parse_retry_after
 from gprep.sources.download.verify import WrongContent, check_zip
 
@@ -18,14 +18,14 @@ from gprep.sources.download.verify import WrongContent, check_zip
 def test_pieces_cover_exactly_what_is_missing(bounds, connections):
     bounds = sorted(bounds)
     missing = list(zip(bounds[::2], bounds[1::2], strict=False))
-    pieces = divide([Span(*gap) for gap in missing], connections)
+    pieces = divide([ByteRange(*gap) for gap in missing], connections)
     assert sum(piece.stop - piece.start for piece in pieces) == sum(stop - start for start, stop in missing)
     assert all(any(start <= piece.start < piece.stop <= stop for start, stop in missing) for piece in pieces)
     assert all(left.stop <= right.start for left, right in pairwise(pieces))
 
 
 def test_a_large_file_is_cut_into_whole_rounds_of_bounded_pieces():
-    sizes = [piece.stop - piece.start for piece in divide([Span(0, 56 << 30 | 12345)], 4)]
+    sizes = [piece.stop - piece.start for piece in divide([ByteRange(0, 56 << 30 | 12345)], 4)]
     assert len(sizes) % 4 == 0
     assert 0.99 * LARGEST_PIECE < min(sizes) <= max(sizes) <= LARGEST_PIECE
 

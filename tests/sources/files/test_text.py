@@ -148,4 +148,4 @@ def test_a_quoted_line_break_may_lie_between_blocks(read, small_blocks):
 def test_threads_and_memory_do_not_change_the_bytes(file, small_blocks):
     path = file(table((f"n{src * 7 % 9}", f"n{dst}", src / 4) for src, dst in RING[:200]))
     one, other = gprep.import_(path, threads=1, memory="384MiB"), gprep.import_(path, threads=4, force=True)
-    assert list(one._manifest.all_files()) == list(other._manifest.all_files())
+    assert list(one._snapshot.manifest.all_files()) == list(other._snapshot.manifest.all_files())

@@ -1,0 +1,32 @@
+from .adapters.convert import convert as convert
+from .dataset.dataset import Dataset as Dataset
+from .dataset.dataset import open as open
+from .errors import DamagedError as DamagedError
+from .errors import DataError as DataError
+from .errors import DownloadError as DownloadError
+from .errors import GprepError as GprepError
+from .errors import GprepWarning as GprepWarning
+from .errors import InvalidError as InvalidError
+from .errors import UsageError as UsageError
+from .export import export as export
+from .features.store import FeatureStore as FeatureStore
+from .inventory.clean import clean as clean
+from .model.batch import Batch as Batch
+from .model.batch import collate as collate
+from .model.csr import CSR as CSR
+from .model.graph import Graph as Graph
+from .model.sparse import Sparse as Sparse
+from .recipes.prepare import prepare as prepare
+from .recipes.run import run as run
+from .sources.fetch import fetch as fetch
+from .sources.importing import import_ as import_
+from .sources.write import write as write
+from .spmm.product import spmm as spmm
+from .steps.cast import cast as cast
+from .steps.csr import csr as csr
+from .steps.dedup import dedup as dedup
+from .steps.reorder import reorder as reorder
+from .steps.shard import shard as shard
+from .steps.validate import validate as validate
+
+__version__: str

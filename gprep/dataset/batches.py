@@ -1,0 +1,119 @@
+"""One rank's batches for one epoch."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gprep.dataset.collection import Collection
+from gprep.errors import OutOfRangeError, UsageError, unknown
+from gprep.model.batch import Batch
+from gprep.model.indexing import as_integer, offsets_of, spans
+from gprep.model.names import Group, describe
+from gprep.model.padding import Padding
+
+if TYPE_CHECKING:
+    from gprep.dataset.dataset import Dataset
+
+# A small batch costs more in NumPy calls than in copying, so a window of batches is read at once and then sliced.
+WINDOW_BYTES = 4 << 20
+# A window needs an object for each graph, and 700 new objects would start Python's garbage collector.
+WINDOW_GRAPHS = 576
+LOOKAHEAD_GRAPHS = 1 << 13
+
+
+class Batches:
+    """Has a length, can be iterated more than once and indexed by step, and pickles without the data.
+
+    Step `i` holds the graphs `ids[offsets[i]:offsets[i + 1]]`.
+    """
+
+    def __init__(self, dataset: "Dataset", ids: np.ndarray, offsets: np.ndarray, padding: Padding | None) -> None:
+        self._dataset, self._ids, self._offsets, self._padding = dataset, ids, offsets, padding
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, step: int) -> Batch:
+        if as_integer(step) is None:
+            raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to ds.batches.")
+        if not -len(self) <= step < len(self):
+            raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
+        start, stop = self._offsets[step % len(self) :][:2]
+        batch = self._dataset.batch(self._ids[start:stop])
+        return self._padding.apply(batch) if self._padding else batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        for window, offsets in windows(self._dataset._collection, self._ids, self._offsets):
+            for step in range(len(offsets) - 1):
+                batch = window._slice(offsets[step], offsets[step + 1]) if len(offsets) > 2 else window
+                yield self._padding.apply(batch) if self._padding else batch
+
+
+def windows(collection: Collection, ids: np.ndarray, offsets: np.ndarray) -> Iterator[tuple[Batch, list[int]]]:
+    """Consecutive batches joined, with their offsets. A window is one batch, or within about WINDOW_BYTES."""
+    size = int(np.diff(offsets).max(initial=1))
+    for low, high in spans(len(offsets) - 1, max(LOOKAHEAD_GRAPHS // size, 1)):
+        ranges = collection.ranges(ids[offsets[low] : offsets[high]])
+        bounds = offsets[low : high + 1] - offsets[low]
+        cost = sum((stops - starts) * collection.row_bytes(group) for group, (starts, stops) in ranges.items())
+        spent = offsets_of(np.asarray(cost, np.int64))[bounds]
+        first = 0
+        while first < high - low:
+            fitting = int(spent.searchsorted(spent[first] + WINDOW_BYTES, "right")) - 1
+            last = max(min(fitting, first + WINDOW_GRAPHS // size), first + 1)
+            graphs = slice(bounds[first], bounds[last])
+            window = collection.batch({group: (a[graphs], b[graphs]) for group, (a, b) in ranges.items()})
+            yield window, (bounds[first : last + 1] - bounds[first]).tolist()
+            first = last
+
+
+def plan_padding(collection: Collection, pad: Any, size: int, order: np.ndarray) -> Padding:
+    """Shapes that depend on neither the epoch nor the rank. True stands for the largest batch there could be."""
+    # A split that repeats graphs can make a larger batch than the dataset's largest graphs do.
+    choices = [collection.ranges(np.arange(collection.num_graphs)), collection.ranges(order)]
+
+    def most(counts: Iterator[np.ndarray]) -> int:
+        return max(int(np.sort(each)[-size:].sum()) for each in counts)
+
+    rows: dict[Group, int] = {None: size + 1}
+    if pad is True:
+        for group in collection.counts:
+            rows[group] = most(ranges[group][1] - ranges[group][0] for ranges in choices) + isinstance(group, str)
+    else:
+        rows |= _given_rows(pad, list(collection.counts))
+    entries = {
+        (group, name): most(column.entries(*ranges[group]) for ranges in choices)
+        for group, columns in collection.columns.items()
+        for name, column in columns.items()
+        if column.attribute.encoding.kind == "sparse"
+    }
+    return Padding(rows, entries)
+
+
+def check_room(collection: Collection, padding: Padding, ids: np.ndarray, offsets: np.ndarray) -> None:
+    """Fail before the first step, and not in the middle of an epoch, if some batch does not fit."""
+    for group, (starts, stops) in collection.ranges(ids).items():
+        needed = int(np.diff(offsets_of(stops - starts)[offsets]).max(initial=0)) + isinstance(group, str)
+        if needed > padding.rows[group]:
+            raise UsageError(
+                f"pad gives {padding.rows[group]:,} {describe(group)} rows, but a batch of this epoch needs "
+                f"{needed:,}. Raise that number, or pass pad=True for shapes that fit any batch."
+            )
+
+
+def _given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
+    if isinstance(pad, tuple | list) and len(pad) == len(groups) == 2:
+        pad = dict(zip(groups, pad, strict=True))
+    if not isinstance(pad, Mapping):
+        raise UsageError(f"pad is {pad!r}; expected True, (num_nodes, num_edges), or a number for each type.")
+    if stray := [group for group in pad if group not in groups]:
+        raise unknown("type", stray[0], groups)
+    return {group: whole_number(f"pad for {describe(group)}", pad.get(group), 0) for group in groups}
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if (number := as_integer(value)) is None or number < least or (most is not None and number > most):
+        span = f"{least} or more" if most is None else f"from {least} to {most}"
+        raise UsageError(f"{name} is {value!r}; it must be a whole number, {span}.")
+    return number

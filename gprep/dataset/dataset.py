@@ -1,0 +1,194 @@
+"""An immutable folder of graphs."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gprep.dataset.attribute import Attribute
+from gprep.dataset.batches import Batches, check_room, plan_padding, whole_number
+from gprep.dataset.collection import Collection
+from gprep.dataset.views import CollectionShard, Shard, whole, window
+from gprep.errors import OutOfRangeError, UsageError
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.batch import Batch, Collated
+from gprep.model.graph import Graph
+from gprep.model.indexing import row_ids
+from gprep.model.names import EdgeType, Named
+from gprep.model.schedule import deal, shuffled
+from gprep.model.values import as_values
+from gprep.optional import import_ogb
+
+
+class Splits(Named[str, Any]):
+    what = "split"
+
+
+class Schemes(Named[str, Splits]):
+    what = "split scheme"
+
+
+class Dataset:
+    """A sequence of graphs; one big graph is a dataset of length 1. It pickles as its path."""
+
+    path: Path
+
+    def __init__(self, path: PathLike) -> None:
+        self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
+        self.path = self._snapshot.path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self.path,)
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.path)!r}, graphs={len(self)}, nodes={self.num_nodes}, edges={self.num_edges})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __len__(self) -> int:
+        return self._snapshot.num_graphs
+
+    def __iter__(self) -> Iterator[Graph]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Graph:
+        """One graph. A collection's is a copy in memory; a single big graph reads its arrays on demand."""
+        if not hasattr(index, "__index__") or getattr(index, "shape", None):
+            raise UsageError("A dataset takes one integer as its index. For several graphs, use ds.batch(ids).")
+        if not -len(self) <= index < len(self):
+            raise OutOfRangeError(f"There is no graph {index}; the dataset has {len(self):,}.")
+        if len(self) > 1:
+            return self._collection.graph(operator.index(index) % len(self))
+        return window(Shard, self._snapshot)._members()[0]
+
+    def __getitems__(self, ids: Any) -> Sequence[Graph]:
+        """torch's DataLoader asks for a step's graphs this way. `gprep.collate` then has nothing left to do."""
+        return Collated(self.batch(ids))
+
+    def batch(self, ids: Any) -> Batch:
+        """A copy of the graphs that ids, a slice or a mask select, in that order."""
+        return self._collection.batch(self._collection.ranges(self._graph_ids(ids)))
+
+    def batches(
+        self,
+        batch_size: int,
+        split: Any = None,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        start: int = 0,
+        drop_last: bool = False,
+        pad: bool | tuple[int, int] | Mapping[Any, int] = False,
+    ) -> Batches:
+        """One rank's batches for one epoch, over all graphs or a `split`: a name, graph ids or a mask.
+
+        `seed` and `epoch` decide the shuffle, whatever the shards. `start` skips that many steps, to resume.
+        Every rank takes ceil(graphs / (batch_size * world_size)) steps; `drop_last` rounds down, to full batches.
+        `pad` gives every batch the same shapes, and masks: True for shapes that fit any batch, or
+        (num_nodes, num_edges), or a number for each type.
+        """
+        size, ranks = whole_number("batch_size", batch_size, 1), whole_number("world_size", world_size, 1)
+        seed, epoch = whole_number("seed", seed, 0), whole_number("epoch", epoch, 0)
+        order = self._graph_ids(slice(None) if split is None else split)
+        order = shuffled(order, seed, epoch) if shuffle else order.copy()
+        ids, offsets = deal(order, size, whole_number("rank", rank, 0, ranks - 1), ranks, drop_last)
+        offsets = offsets[whole_number("start", start, 0, len(offsets) - 1) :]
+        if not pad:
+            return Batches(self, ids, offsets, None)
+        padding = plan_padding(self._collection, pad, size, order)
+        check_room(self._collection, padding, ids, offsets)
+        return Batches(self, ids, offsets, padding)
+
+    @property
+    def name(self) -> str:
+        return self._snapshot.name
+
+    @property
+    def num_nodes(self) -> int:
+        return self._snapshot.num_nodes
+
+    @property
+    def num_edges(self) -> int:
+        return self._snapshot.num_edges
+
+    @property
+    def node_types(self) -> list[str]:
+        return self._snapshot.node_types
+
+    @property
+    def edge_types(self) -> list[EdgeType]:
+        return self._snapshot.edge_types
+
+    @cached_property
+    def shards(self) -> list[Shard]:
+        """The shards, each a graph over its own rows. A dataset that was never sharded has one."""
+        shards = []
+        for span in self._snapshot.manifest.shards or (whole(self._snapshot.manifest),):
+            shards.append(window(Shard if len(self) == 1 else CollectionShard, self._snapshot, span))
+            shards[-1].graphs = range(*span.graphs)
+        return shards
+
+    @property
+    def splits(self) -> Splits:
+        """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives."""
+        return next(iter(self.split_schemes.values()), Splits())
+
+    @cached_property
+    def split_schemes(self) -> Schemes:
+        """Every scheme's splits, the default first."""
+        schemes = Schemes()
+        for split in self._snapshot.manifest.splits:
+            splits = schemes.setdefault(split.scheme, Splits())
+            values: Any = Attribute(self._snapshot.folder, split.column).load()
+            values = values.tolist() if values.dtype == object else values
+            if split.field is None:
+                splits[split.name] = values
+            else:
+                splits.setdefault(split.name, {})[split.field] = values
+        return schemes
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Files that came with the graphs, such as "mapping/mol.csv.gz". They refer to the original ids."""
+        return {name: self.path / file.path for name, file in self._snapshot.manifest.files.items()}
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """The figures of the steps that made the dataset, such as `removed`. A later step's replace an earlier's."""
+        return {name: value for step in self._snapshot.manifest.steps for name, value in step.report.items()}
+
+    def evaluator(self) -> Any:
+        """OGB's evaluator for this dataset. It imports torch."""
+        task = self._snapshot.manifest.task
+        if task is None:
+            raise UsageError(f"{self.name} is not an OGB dataset, so it has no evaluator.")
+        return import_ogb(f"ogb.{task.level}proppred").Evaluator(task.name)
+
+    @cached_property
+    def _collection(self) -> Collection:
+        return Collection(self._snapshot)
+
+    def _graph_ids(self, ids: Any) -> np.ndarray:
+        if isinstance(ids, str):
+            splits = self._snapshot.manifest.default_split(ids)
+            if any(split.field or (split.ids and split.ids.space != "graphs") for split in splits):
+                raise UsageError(f"The split {ids!r} does not hold graph ids, and a batch is made of whole graphs.")
+            ids = self.splits[ids]
+        return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
+
+
+def open(path: PathLike) -> Dataset:
+    """Open the dataset in the folder `path`. Only its manifest is read."""
+    return Dataset(path)
+
+
+def snapshot_of(dataset: Dataset) -> Snapshot:
+    """What the rest of gprep works on. It is no method, since a `Dataset`'s methods are promises to users."""
+    return dataset._snapshot

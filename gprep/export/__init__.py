@@ -1,0 +1,68 @@
+"""Writing a dataset in another tool's format, a block at a time."""
+
+import warnings
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, Unpack, get_args
+
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.errors import DamagedError, GprepWarning, unknown
+from gprep.export import receipt
+from gprep.export.job import Job
+from gprep.format.integrity import damaged_files
+from gprep.format.manifest_io import digest_of
+from gprep.format.paths import slug
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.pipeline.produce import engine_for, open_input
+from gprep.pipeline.root import Root
+from gprep.pipeline.stage import Options
+from gprep.pipeline.target import Target, check_apart, output_folder
+from gprep.pipeline.workspace import remove
+
+# Each names a module here, with the function `write`.
+Format = Literal["graphbolt", "parquet", "npz", "csv"]
+# Raise it when the same dataset would give other files.
+_VERSION = 1
+
+
+def export(dataset: Dataset | PathLike, format: Format, **options: Unpack[Options]) -> Path:
+    """Write a dataset as "graphbolt", "parquet", "npz" or "csv", and return the folder: `out`, or one in the root.
+
+    Whatever the format cannot hold is left out, and named in a `GprepWarning`.
+    """
+    if format not in get_args(Format):
+        raise unknown("format", format, get_args(Format))
+    engine, source = engine_for(options), open_input(dataset, options.get("root"))
+    key, out = digest_of([source.manifest.checksum, format, _VERSION]), options.get("out")
+    in_root = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
+    folder = in_root if out is None else output_folder(out)
+    check_apart(folder, source.path)
+    find, check = partial(receipt.intact, folder, key), partial(receipt.check_replaceable, folder)
+    target = Target(folder, find, check, options.get("force", False))
+    if target.reuse() is None:
+        target.fill(partial(_build, source, format, key, engine))
+    found = receipt.read(folder)
+    assert found is not None
+    for message in found.warnings:
+        warnings.warn(message, GprepWarning, stacklevel=2)
+    return folder
+
+
+def _build(snapshot: Snapshot, format: Format, key: str, engine: Engine, work: Path) -> Path:
+    folder = work / "draft"
+    remove(folder)
+    folder.mkdir()
+    try:
+        with engine:
+            # The new files carry no digests, so damage that got into them would never be found.
+            for problem in damaged_files(snapshot, engine):
+                raise DamagedError(problem)
+            job = Job(snapshot, format, folder, engine)
+            import_module(f"{__name__}.{format}").write(job)
+        receipt.write(job, key)
+        return folder
+    except BaseException:
+        remove(folder)
+        raise

@@ -1,0 +1,38 @@
+"""What the formats of `.npy` files share."""
+
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from gprep.export.job import Job
+from gprep.export.sheets import Field, Sheet
+from gprep.format import npy
+from gprep.format.paths import slug
+
+
+def write_array(stream: IO[bytes], dtype: Any, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> None:
+    """A `.npy` array, whose values are those of `blocks`, one after another."""
+    stream.write(npy.header(np.dtype(dtype).name, shape))
+    for block in blocks:
+        stream.write(npy.raw(np.ascontiguousarray(block, dtype)))
+
+
+def save(job: Job, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> str:
+    with job.path(name).open("wb") as stream:
+        write_array(stream, dtype, shape, blocks)
+    return name
+
+
+def save_field(job: Job, stem: str, count: int, field: Field) -> str:
+    """Write a dense field, and return its file's name."""
+    shape = (count, *field.encoding.shape)
+    return save(job, f"{stem}.npy", field.encoding.dtype, shape, values_of(job, count, field))
+
+
+def values_of(job: Job, count: int, field: Field) -> Iterator[np.ndarray]:
+    return job.blocks(field.title, count, [field], field.values)
+
+
+def stem_of(sheet: Sheet, field: Field) -> str:
+    return f"{sheet.stem}/{slug(field.name)}"

@@ -1,0 +1,79 @@
+"""A CSV file for each sheet, with a column for each value of a vector."""
+
+import csv
+import io
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gprep.export.job import Job
+from gprep.export.sheets import Field
+from gprep.export.tables import strings, tables
+
+_OBJECTIONS = {
+    "sparse": "CSV cannot hold sparse rows, but --format parquet can",
+    "string_list": "CSV cannot hold lists of text, but --format parquet can",
+}
+# A spreadsheet runs a cell that starts so, even if it is quoted. A signed number is harmless.
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
+
+
+def write(job: Job) -> None:
+    for sheet, fields in tables(job, lambda field: _OBJECTIONS.get(field.encoding.kind)):
+        name = f"{sheet.stem}.csv"
+        header, guarded = _as_text(pa.array(_names(job, fields), pa.large_string()))
+        with job.path(name).open("wb") as stream:
+            stream.write(_line(header.to_pylist()))
+            for text, count in job.blocks(name, sheet.count, fields, partial(_lines, fields)):
+                stream.write(text)
+                guarded += count
+        if guarded:
+            job.warnings.append(
+                f"{name}: put ' before {guarded:,} of its cells, which a spreadsheet would take for formulas. "
+                "--format parquet keeps text as it is."
+            )
+
+
+def _names(job: Job, fields: list[Field]) -> list[str]:
+    """A vector "feat" gives feat_0, feat_1 and so on. One value keeps the plain name, whatever its shape."""
+    taken = {field.name for field in fields if field.width == 1}
+    names: list[str] = []
+    for field in fields:
+        numbered = (job.claim(f"{field.name}_{i}", taken, f"value {i} of {field.title}") for i in range(field.width))
+        names += numbered if field.width > 1 else [field.name]
+    return names
+
+
+def _line(cells: list[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)  # With its default line ending, it quotes both kinds of line break.
+    return text.getvalue().removesuffix("\r\n").encode() + b"\n"
+
+
+def _lines(fields: list[Field], start: int, stop: int) -> tuple[pa.Buffer, int]:
+    """The rows as text, and the number of cells that had to be guarded."""
+    columns, guarded = [], 0
+    for field in fields:
+        if field.encoding.kind == "string":
+            column, count = _as_text(strings(field.read(start, stop)))
+            columns.append(column)
+            guarded += count
+        else:
+            values = field.values(start, stop).reshape(stop - start, -1)
+            columns += map(pa.array, np.ascontiguousarray(values.T, np.float32 if values.dtype == "e" else None))
+    sink = pa.BufferOutputStream()
+    table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
+    return sink.getvalue(), guarded
+
+
+def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:
+    """The cells with an apostrophe before each that looks like a formula, and how many those are."""
+    formulas = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    if not formulas.true_count:
+        return cells, 0
+    return pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells), formulas.true_count

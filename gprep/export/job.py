@@ -1,0 +1,72 @@
+"""What a format's writer is given: the sheets, a folder, and a way to go through rows within the budget."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from gprep.engine.engine import Engine
+from gprep.export.sheets import Field, Sheet, sheets_of
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import spans
+from gprep.progress import track
+
+R = TypeVar("R")
+
+# A value takes about this much as text, or in the widest type that it passes through.
+_VALUE_BYTES = 16
+
+
+class Job:
+    """`left_out` has the titles of what the format cannot hold, by reason."""
+
+    def __init__(self, snapshot: Snapshot, format: str, folder: Path, engine: Engine) -> None:
+        self.snapshot, self.format, self.folder, self.engine = snapshot, format, folder, engine
+        self.sheets = sheets_of(snapshot)
+        self.left_out: dict[str, list[str]] = {}
+        self.warnings: list[str] = []
+
+    def path(self, name: str) -> Path:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / name
+
+    def leave_out(self, title: str, reason: str) -> None:
+        self.left_out.setdefault(reason, []).append(title)
+
+    def held(self, sheet: Sheet, objection: Callable[[Field], str | None], keys: Sequence[Field] = ()) -> list[Field]:
+        """`keys`, and the sheet's fields to which the format has no `objection`, under distinct names."""
+        fields, taken = list(keys), {field.name for field in keys}
+        for field in sheet.fields:
+            if reason := objection(field):
+                self.leave_out(field.title, reason)
+            else:
+                fields.append(field._replace(name=self.claim(field.name, taken, field.title)))
+        return fields
+
+    def claim(self, name: str, taken: set[str], title: str) -> str:
+        """`name`, or a likeness of it if that is among `taken`, to which it is added."""
+        free = name
+        while free in taken:
+            free += "_"
+        if free != name:
+            self.warnings.append(f"Wrote {title} as {free!r}, because {name!r} is taken.")
+        taken.add(free)
+        return free
+
+    def blocks(self, label: str, count: int, fields: Sequence[Field], task: Callable[[int, int], R]) -> Iterator[R]:
+        """`task(start, stop)` for each block of the rows of `fields`, in order, on threads."""
+        row_bytes = _VALUE_BYTES * sum(1 if field.offsets is not None else field.width for field in fields)
+        blocks = (part for span in spans(count, self.engine.block_rows(row_bytes)) for part in self._cut(fields, *span))
+        with track(f"Writing {label}", count, "rows") as advance:
+            for rows, result in self.engine.map(lambda span: (span[1] - span[0], task(*span)), blocks, local=True):
+                yield result
+                advance(rows)
+
+    def _cut(self, fields: Sequence[Field], start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """[start, stop), halved until the text and sparse entries of each part make a block."""
+        ragged = [field.offsets for field in fields if field.offsets is not None]
+        entries = sum(int(offsets.read(stop, stop + 1)[0] - offsets.read(start, start + 1)[0]) for offsets in ragged)
+        if stop - start == 1 or entries * _VALUE_BYTES <= self.engine.block_bytes:
+            yield start, stop
+        else:
+            yield from self._cut(fields, start, (start + stop) // 2)
+            yield from self._cut(fields, (start + stop) // 2, stop)

@@ -1,0 +1,26 @@
+"""What the formats of rows and columns share."""
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from gprep.export.job import Job
+from gprep.export.sheets import Field, Sheet, split_sheet
+from gprep.model.packed import Packed
+
+
+def tables(job: Job, objection: Callable[[Field], str | None]) -> Iterator[tuple[Sheet, list[Field]]]:
+    """Each sheet, splits included, with the columns that the format can hold."""
+
+    def refuse(field: Field) -> str | None:
+        return objection(field) if field.width else "its rows have no values"
+
+    for sheet in (*job.sheets.values(), *(split_sheet(job.snapshot, split) for split in job.snapshot.manifest.splits)):
+        if fields := job.held(sheet, refuse, sheet.keys):
+            yield sheet, fields
+
+
+def strings(rows: Packed) -> pa.Array:
+    """Packed text, shared."""
+    buffers = [None, pa.py_buffer(rows.offsets), pa.py_buffer(rows.arrays["bytes"])]
+    return pa.Array.from_buffers(pa.large_string(), len(rows), buffers)

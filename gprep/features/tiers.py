@@ -1,0 +1,149 @@
+"""One dense attribute, spread over the tiers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from gprep.features import resident
+from gprep.features.budget import Share
+from gprep.features.index import RowRange
+from gprep.features.mapped import Mapped
+from gprep.features.memory import CPU, empty, host_memory, upload_buffer
+from gprep.features.row_format import Parts, RowFormat
+from gprep.kernels.cpu.gather import Segments
+
+TIERS = ("device", "host", "mapped")
+
+
+class Usage(NamedTuple):
+    """What one tier holds of an attribute, and how many rows were read from it."""
+
+    rows: int
+    bytes: int
+    hits: int
+
+
+class Tiers:
+    """Every row lives in exactly one tier, so a write has only one place to change.
+
+    Slots number the rows on the device and then those on the host; any later slot means the dataset's files.
+    `slots` maps rows to slots. Without it, the two are the same.
+    """
+
+    def __init__(
+        self,
+        form: RowFormat,
+        rows: RowRange,
+        share: Share,
+        slots: np.ndarray | None,
+        mapped: Sequence[Mapped],
+        device: torch.device,
+        threads: Callable[[], int],
+    ) -> None:
+        self.form, self.rows, self.share, self.device = form, rows, share, device
+        self.shape = (len(rows.span), *form.shape)
+        self.hits = [0] * len(TIERS)
+        self.changed = self.is_text = False
+        self.near = [empty(share.device, width, device) for width in form.widths]
+        allocated = [host_memory(share.host, width, device) for width in form.widths]
+        self.far = [part for part, _ in allocated]
+        self._pinned = all(pinned for _, pinned in allocated)
+        self._slots = None if slots is None else torch.from_numpy(slots).to(device if share.slots == "device" else CPU)
+        self._mapped, self._threads = mapped, threads
+        self._kernel = None
+        if share.device or (share.host and self._pinned):
+            direct = self.far if self._pinned else [part[:0] for part in self.far]
+            self._kernel = resident.kernel_for(device, form, self.near, direct, threads)
+
+    def __str__(self) -> str:
+        return str(self.form)
+
+    def usage(self) -> list[Usage]:
+        rows = self.share.device, self.share.host, self.shape[0] - self.share.device - self.share.host
+        slots = {self.share.slots: 0 if self._slots is None else self._slots.nbytes}
+        return [
+            Usage(count, count * self.form.row_bytes + slots.get(tier, 0), hits)
+            for tier, count, hits in zip(TIERS, rows, self.hits, strict=True)
+        ]
+
+    def gather(self, ids: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """A copy of the rows at `ids`, which are one-dimensional and contiguous, as (len(ids), *row shape)."""
+        dtype, out, hits = dtype or self.form.dtype, None, [0, 0, 0]
+        if not (len(ids) and self.form.widths[0]):
+            self.rows.check(ids)
+            return torch.empty((len(ids), *self.form.shape), dtype=dtype, device=self.device)
+        if self._kernel:
+            out, hits[0], hits[1] = self._kernel(*self._kernel_input(ids), dtype)
+        if out is None or sum(hits) < len(ids):
+            out = self._add_staged(out, ids, dtype, hits)
+        self.hits = [before + new for before, new in zip(self.hits, hits, strict=True)]
+        return out
+
+    def put(self, ids: torch.Tensor, parts: Parts) -> None:
+        """Change the rows at `ids`, which are on the CPU, in range, distinct and rising."""
+        self.changed = True
+        for tier, places, where in self._locate(ids, range(len(TIERS))):
+            for component, part in enumerate(parts):
+                rows = part if len(places) == len(part) else part[places]
+                if TIERS[tier] == "mapped":
+                    self._mapped[component].put(where.numpy(), rows)
+                else:
+                    _scatter(rows, where, (self.near, self.far)[tier][component])
+
+    def _kernel_input(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None, int]:
+        if self._slots is None or self._slots.device == self.device:
+            return ids.to(self.device), self._slots, self.rows.span.start
+        self.rows.check(ids)
+        return self._slots_of(ids).to(self.device), None, 0
+
+    def _add_staged(
+        self, out: torch.Tensor | None, ids: torch.Tensor, dtype: torch.dtype, hits: list[int]
+    ) -> torch.Tensor:
+        """Add the rows that the device cannot read where they are: the CPU gathers them, and they are copied."""
+        self.rows.check(ids)
+        for tier, places, where in self._locate(ids, (2,) if self._pinned else (1, 2)):
+            wanted, parts = where.cpu().numpy(), [upload_buffer(len(where), w, self.device) for w in self.form.widths]
+            for component, part in enumerate(parts):
+                if TIERS[tier] == "mapped":
+                    self._mapped[component].take(wanted, part, self._threads())
+                else:
+                    Segments([self.far[component].numpy()]).gather(wanted, part.numpy(), self._threads())
+            rows = self.form.decode([part.to(self.device, non_blocking=True) for part in parts], dtype)
+            hits[tier] = len(rows)
+            if len(rows) == len(ids):
+                return rows
+            if out is None:
+                out = rows.new_empty((len(ids), *self.form.shape))
+            _as_words(out).index_copy_(0, places.to(self.device), _as_words(rows))
+        assert out is not None
+        return out
+
+    def _locate(self, ids: torch.Tensor, tiers: Sequence[int]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
+        """Each of `tiers` that has any of `ids`, with their positions among `ids` and their places in that tier."""
+        bounds = 0, self.share.device, self.share.device + self.share.host, self.shape[0]
+        slots = self._slots_of(ids)
+        for tier in tiers:
+            places = ((slots >= bounds[tier]) & (slots < bounds[tier + 1])).nonzero().view(-1)
+            if len(places):
+                where = ids.to(places.device)[places] if TIERS[tier] == "mapped" else slots[places] - bounds[tier]
+                yield tier, places, where.long()
+
+    def _slots_of(self, ids: torch.Tensor) -> torch.Tensor:
+        rows = ids.long() - self.rows.span.start
+        return rows if self._slots is None else self._slots[rows.to(self._slots.device)].to(ids.device)
+
+
+def _scatter(rows: torch.Tensor, where: torch.Tensor, target: torch.Tensor) -> None:
+    """`where` rises. A whole tensor is written in runs, which need no index and no second copy on the device."""
+    first, last = int(where[0]), int(where[-1])
+    if last - first == len(rows) - 1:
+        target[first : last + 1] = rows
+    else:
+        target.index_copy_(0, where.to(target.device), rows.to(target.device))
+
+
+def _as_words(rows: torch.Tensor) -> torch.Tensor:
+    """The same bits as signed integers, since torch cannot scatter its wider unsigned types."""
+    return rows.view(getattr(torch, f"int{8 * rows.itemsize}"))

@@ -1,0 +1,82 @@
+"""A dataset while it is being built."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import xxhash
+
+from gprep.format.column import ColumnReader
+from gprep.format.folder import Folder
+from gprep.format.manifest import Array, Column, File, Ids, Split
+from gprep.format.paths import group_path, slug, split_path
+from gprep.format.reader import ArrayReader
+from gprep.format.writer import ArrayWriter, ColumnWriter
+from gprep.model.names import Group
+from gprep.model.packed import Encoding, pack
+from gprep.model.values import Values
+
+
+class Draft:
+    """The folder that a stage writes its new arrays in.
+
+    `scratch` is an empty folder on the same file system, removed afterwards. `report` and `warnings` are
+    stored with the step, so a reused result repeats them.
+    """
+
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self.folder, self.scratch = folder, scratch
+        self.report: dict[str, Any] = {}
+        self.warnings: list[str] = []
+
+    def aside(self, name: str) -> "Draft":
+        """A draft for arrays that are needed only on the way."""
+        return Draft(self.scratch / name, self.scratch)
+
+    def array(self, group: Group, name: str, dtype: Any) -> ArrayWriter:
+        """A writer for one of a type's own arrays: ptr, src, dst, indptr or indices."""
+        return ArrayWriter(self.folder, f"{group_path(group, name)}.npy", dtype)
+
+    def column(self, group: Group, name: str, encoding: Encoding) -> ColumnWriter:
+        return ColumnWriter(self.folder, group_path(group, name), encoding)
+
+    def split_column(self, scheme: str, name: str, field: str | None, encoding: Encoding) -> ColumnWriter:
+        return ColumnWriter(self.folder, split_path(scheme, name, field), encoding)
+
+    def put_ptr(self, group: Group, offsets: Iterable[int] | np.ndarray) -> Array:
+        """Write where each graph's nodes or edges start and end: `[0, count]` for a single graph."""
+        writer = self.array(group, "ptr", np.int64)
+        writer.append(np.asarray(offsets))
+        return writer.close()
+
+    def put_column(self, group: Group, name: str, values: Values) -> Column:
+        rows = pack(values)
+        writer = self.column(group, name, rows.encoding)
+        writer.append(rows)
+        return writer.close()
+
+    def put_split(self, scheme: str, name: str, field: str | None, ids: Ids | None, values: Values) -> Split:
+        rows = pack(values)
+        writer = self.split_column(scheme, name, field, rows.encoding)
+        writer.append(rows)
+        return Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
+
+    def put_file(self, name: str, stream: IO[bytes]) -> File:
+        """Copy a file that travels with the dataset, under a safe likeness of its relative `name`."""
+        pieces = (".".join(map(slug, piece.split("."))) for piece in name.split("/"))
+        path = "/".join(["files", *(piece if len(piece) < 200 else slug(piece) for piece in pieces)])
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        digest = xxhash.xxh3_128()
+        with (self.folder / path).open("wb") as target:
+            while block := stream.read(1 << 20):
+                digest.update(block)
+                target.write(block)
+            return File(path=path, bytes=target.tell(), digest=digest.hexdigest())
+
+    def reader(self, array: Array) -> ArrayReader:
+        """Read back an array that was written here."""
+        return ArrayReader(Folder(self.folder), array)
+
+    def attribute(self, column: Column) -> ColumnReader:
+        return ColumnReader(Folder(self.folder), column)

@@ -1,0 +1,98 @@
+"""Checked access to the files of one dataset."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from gprep.errors import DamagedError, DataError
+from gprep.format.manifest import File
+from gprep.format.manifest_io import MANIFEST, read_manifest
+from gprep.format.mapping import map_file
+
+Stamp = tuple[int, int]
+
+# The kernel allows a process about 65,000 mappings.
+MAX_MAPPED = 4096
+_DIGEST_BLOCK = 1 << 20
+
+
+class Folder:
+    """Opens files only if they have the size and header that the manifest gives. Pickles as its path.
+
+    Given the manifest's `stamp`, it also refuses the files of another dataset that has since taken the folder.
+    """
+
+    def __init__(self, path: Path, stamp: Stamp | None = None) -> None:
+        self.path, self._stamp = path, stamp
+        self._replacement: tuple[Stamp | None, set[File]] = None, set()
+        self._mapped: dict[str, np.ndarray] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self.path, self._stamp)
+
+    @contextmanager
+    def open(self, file: File, header: bytes = b"") -> Iterator[FileIO]:
+        """The file, positioned after `header`."""
+        path = self.path / file.path
+        try:
+            stream = FileIO(path)
+        except OSError as error:
+            problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
+            raise DamagedError(f"{path} {problem}.") from error
+        with stream:
+            self._check_not_replaced(file)
+            if (size := os.fstat(stream.fileno()).st_size) != file.bytes:
+                change = "truncated" if size < file.bytes else "altered"
+                raise DamagedError(f"{path} was {change}: it has {size:,} bytes; expected {file.bytes:,}.")
+            if stream.read(len(header)) != header:
+                raise DamagedError(f"{path} was altered: its header does not match the manifest.")
+            yield stream
+
+    def map(self, file: File, header: bytes) -> np.ndarray:
+        """The bytes after the header, in a mapping of the caller's own."""
+        with self.open(file, header) as stream:
+            return map_file(stream.fileno(), file.bytes)[len(header) :]
+
+    def shared_map(self, file: File, header: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        """The file's array, read-only, in a mapping that is kept for the next caller."""
+        array = self._mapped.get(file.path)
+        if array is None:
+            if len(self._mapped) >= MAX_MAPPED:
+                self._mapped.clear()
+            array = self._mapped[file.path] = self.map(file, header).view(dtype).reshape(shape)
+            array.flags.writeable = False
+        return array
+
+    def verify(self, file: File, header: bytes = b"") -> None:
+        """Read the whole file and compare its digest."""
+        digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(min(_DIGEST_BLOCK, file.bytes)))
+        with self.open(file, header) as stream:
+            while count := stream.readinto(buffer):
+                digest.update(buffer[:count])
+        if digest.hexdigest() != file.digest:
+            raise DamagedError(
+                f"{self.path / file.path} was altered: its digest is {digest.hexdigest()}; expected {file.digest}."
+            )
+
+    def _check_not_replaced(self, file: File) -> None:
+        if self._stamp is None or (stamp := stamp_of(self.path)) in (self._stamp, None):
+            return
+        if stamp != self._replacement[0]:
+            self._replacement = stamp, set(read_manifest(self.path).all_files())
+        if file not in self._replacement[1]:  # A rebuild gives the same files, and so disturbs nobody.
+            raise DataError(f"{self.path} was replaced by another dataset while it was open. Open it again.")
+
+
+def stamp_of(folder: Path) -> Stamp | None:
+    """Changes when the folder gets another manifest."""
+    try:
+        status = os.stat(f"{folder}/{MANIFEST}")  # noqa: PTH116 - Every read comes this way, and Path is slow.
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

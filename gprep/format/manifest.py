@@ -1,0 +1,232 @@
+"""The records in `manifest.json`. docs/format.md says what each field means."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+from gprep.model.names import EdgeType, Group, Side
+from gprep.model.packed import Encoding, Kind
+from gprep.model.sparse import SparseLayout
+
+FORMAT_VERSION = 2
+MAX_COUNT = 2**48
+
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Shape = Annotated[tuple[Count, ...], Meta(max_length=16)]
+Span = tuple[Count, Count]
+Need = Literal["required", "optional"]
+"""Whether a reader that does not know a feature must refuse the dataset, or may pass the feature over."""
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Defaults are not written and unknown fields are passed over, so a record can gain fields."""
+
+
+class File(Record, frozen=True, kw_only=True):
+    path: str
+    bytes: Count
+    digest: str
+
+
+class Part(File, frozen=True, kw_only=True):
+    """One `.npy` file, with the rows [start, stop) of an array."""
+
+    start: Count
+    stop: Count
+
+
+class Array(Record, frozen=True, kw_only=True):
+    dtype: str
+    shape: Shape
+    parts: tuple[Part, ...]
+
+
+class Column(Record, frozen=True, kw_only=True):
+    """An attribute. `shape` includes the rows; `arrays` has the encoding's components and, if ragged, "offsets"."""
+
+    kind: Kind
+    dtype: str
+    shape: Shape
+    layout: SparseLayout | None = None
+    categories: tuple[str, ...] = ()
+    rounded: bool = False
+    arrays: dict[str, Array]
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.kind, self.dtype, self.shape[1:], self.layout, self.categories, self.rounded)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.bytes for array in self.arrays.values() for part in array.parts)
+
+
+class NodeSet(Record, frozen=True, kw_only=True):
+    count: Count
+    ptr: Array
+    attributes: dict[str, Column] = {}
+
+
+class Order(Record, frozen=True, kw_only=True):
+    """Edges are sorted by graph, row, column and `keys`; if `distinct`, no two agree in all of these."""
+
+    rows: Side
+    keys: tuple[str, ...] = ()
+    distinct: bool = False
+
+
+class EdgeSet(Record, frozen=True, kw_only=True):
+    """`arrays` has "src" and "dst" or, if there is an `order`, "indptr" and "indices". Ids are local to a graph."""
+
+    type: EdgeType
+    count: Count
+    ptr: Array
+    order: Order | None = None
+    keys: tuple[str, ...] = ()
+    """The attributes, such as a time or a relation, that were declared to tell parallel edges apart."""
+    arrays: dict[str, Array]
+    attributes: dict[str, Column] = {}
+
+
+class Ids(Record, frozen=True, kw_only=True):
+    """What a split's numbers refer to. Nodes are of `node_type`, or of the type in each row of `type_field`."""
+
+    space: Literal["nodes", "graphs", "none"]
+    node_type: str | None = None
+    type_field: str | None = None
+
+
+class Split(Record, frozen=True, kw_only=True):
+    """One array of a split: all of it if `field` is None. `ids` is None if nobody knows what it refers to."""
+
+    scheme: str
+    name: str
+    field: str | None = None
+    ids: Ids | None
+    column: Column
+
+    @property
+    def label(self) -> str:
+        return "/".join(filter(None, (self.scheme, self.name, self.field)))
+
+
+class Task(Record, frozen=True, kw_only=True):
+    """What the OGB catalogue says about the dataset."""
+
+    name: str
+    level: Literal["node", "link", "graph"]
+    type: str
+    metric: str
+    num_tasks: int | None = None
+    num_classes: int | None = None
+    dedup_keys: tuple[str, ...] = ()
+
+
+class ShardSpan(Record, frozen=True, kw_only=True):
+    """The graphs, the nodes by type, and the edges in the order of `Manifest.edges`, that one shard holds."""
+
+    graphs: Span
+    nodes: dict[str, Span]
+    edges: tuple[Span, ...]
+
+
+class Step(Record, frozen=True, kw_only=True):
+    name: str
+    version: int
+    params: dict[str, Any]
+    report: dict[str, Any] = {}
+    warnings: tuple[str, ...] = ()
+
+
+class Manifest(Record, frozen=True, kw_only=True):
+    format: Literal["gprep"] = "gprep"
+    version: int = FORMAT_VERSION
+    features: dict[str, Need] = {}
+    """What it holds beyond version 1. It is filled in on writing, from FEATURES."""
+    name: str = ""
+    num_graphs: Count
+    nodes: dict[str, NodeSet]
+    edges: tuple[EdgeSet, ...]
+    graph: dict[str, Column] = {}
+    splits: tuple[Split, ...] = ()
+    """The first one's scheme is the default."""
+    task: Task | None = None
+    files: dict[str, File] = {}
+    shards: tuple[ShardSpan, ...] = ()
+    parts: dict[str, tuple[Count, ...]] = {}
+    """For each node type of one big graph, where each part of a partition starts and ends."""
+    steps: tuple[Step, ...] = ()
+    made_from: tuple[str, ...] = ()
+    key: str = ""
+    checksum: str = ""
+
+    @property
+    def num_parts(self) -> int:
+        return max((len(bounds) - 1 for bounds in self.parts.values()), default=0)
+
+    def dedup_keys(self, edges: EdgeSet) -> tuple[str, ...]:
+        """The attributes that, by the dataset's nature, tell its parallel edges apart."""
+        keys = dict.fromkeys((*edges.keys, *(self.task.dedup_keys if self.task else ())))
+        return tuple(key for key in keys if key in edges.attributes)
+
+    def default_split(self, name: str) -> list[Split]:
+        """The arrays of the default scheme's split of this name."""
+        return [split for split in self.splits if (split.scheme, split.name) == (self.splits[0].scheme, name)]
+
+    def groups(self) -> Iterator[tuple[Group, int, dict[str, Column]]]:
+        """Each node type, each edge type and the graphs, with its number of rows and its attributes."""
+        for name, nodes in self.nodes.items():
+            yield name, nodes.count, nodes.attributes
+        for edges in self.edges:
+            yield edges.type, edges.count, edges.attributes
+        yield None, self.num_graphs, self.graph
+
+    def columns(self) -> Iterator[Column]:
+        """Every attribute, and every array of a split."""
+        for _, _, attributes in self.groups():
+            yield from attributes.values()
+        yield from (split.column for split in self.splits)
+
+    def map_attributes(self, change: Callable[[Group, dict[str, Column]], dict[str, Column]]) -> "Manifest":
+        """This manifest with `change(group, attributes)` in place of each group's attributes."""
+        nodes = {name: structs.replace(n, attributes=change(name, n.attributes)) for name, n in self.nodes.items()}
+        edges = tuple(structs.replace(e, attributes=change(e.type, e.attributes)) for e in self.edges)
+        return structs.replace(self, nodes=nodes, edges=edges, graph=change(None, self.graph))
+
+    def map_arrays(self, change: Callable[[Array], Array]) -> "Manifest":
+        """This manifest with `change(array)` in place of each array."""
+
+        def visit(value: Any) -> Any:
+            if isinstance(value, Array):
+                return change(value)
+            if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Column):
+                return structs.replace(value, **visit(structs.asdict(value)))
+            if isinstance(value, dict):
+                return {name: visit(item) for name, item in value.items()}
+            return tuple(map(visit, value)) if isinstance(value, tuple) else value
+
+        return visit(self)
+
+    def arrays(self) -> Iterator[Array]:
+        for nodes in self.nodes.values():
+            yield nodes.ptr
+        for edges in self.edges:
+            yield edges.ptr
+            yield from edges.arrays.values()
+        for column in self.columns():
+            yield from column.arrays.values()
+
+    def all_files(self) -> Iterator[File]:
+        for array in self.arrays():
+            yield from array.parts
+        yield from self.files.values()
+
+
+FEATURES: dict[str, tuple[Need, Callable[[Manifest], bool]]] = {
+    "categories": ("optional", lambda manifest: any(column.categories for column in manifest.columns())),
+    "keys": ("optional", lambda manifest: any(edges.keys for edges in manifest.edges)),
+    "rounded": ("optional", lambda manifest: any(column.rounded for column in manifest.columns())),
+    "parts": ("optional", lambda manifest: bool(manifest.parts)),
+}
+"""Each feature that this gprep knows: whether a reader needs to know it, and whether a manifest uses it."""

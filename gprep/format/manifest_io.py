@@ -1,0 +1,199 @@
+"""Writing a manifest, and reading one without trusting it."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import xxhash
+from msgspec import structs
+
+from gprep.errors import DamagedError, DataError
+from gprep.format import npy
+from gprep.format.manifest import FEATURES, FORMAT_VERSION, MAX_COUNT, Array, Column, EdgeSet, Manifest
+from gprep.model.names import Group, describe, end_type
+
+MANIFEST = "manifest.json"
+MAX_MANIFEST_BYTES = 256 << 20
+INDEX_DTYPES = ("int32", "int64")
+
+
+class _Header(msgspec.Struct):
+    """What every version of the manifest begins with."""
+
+    format: str
+    version: int
+    features: dict[str, Any] = {}
+
+
+def digest_of(value: Any) -> str:
+    """A digest of anything that JSON can hold, whatever the order of its keys."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value, order="sorted"))
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    features = {name: need for name, (need, is_used) in FEATURES.items() if is_used(manifest)}
+    fields = msgspec.to_builtins(structs.replace(manifest, version=FORMAT_VERSION, features=features))
+    content = {"format": "gprep", "version": FORMAT_VERSION, **fields, "checksum": ""}
+    content["checksum"] = digest_of(content)
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest in `folder`, once its version, its shapes and paths, and its checksum are known to be right."""
+    path = folder / MANIFEST
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise DamagedError(f"{path} is over {MAX_MANIFEST_BYTES >> 20} MiB, the limit for a manifest.")
+        content = msgspec.json.decode(path.read_bytes())
+        _check_readable(folder, msgspec.convert(content, _Header))
+        manifest = msgspec.convert(content, Manifest)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        reason = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
+        raise DataError(f"{folder} is not a gprep dataset: {reason}.") from error
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DamagedError(f"{path} cannot be read: {error}.") from error
+    if problem := next(_problems(manifest), None):
+        raise DamagedError(f"{path} is damaged: {problem}.")
+    if digest_of(content | {"checksum": ""}) != manifest.checksum:
+        raise DamagedError(f"{path} was edited: its checksum does not match. Restore it, or rebuild the dataset.")
+    return _from_version_1(manifest) if manifest.version == 1 else manifest
+
+
+def _from_version_1(manifest: Manifest) -> Manifest:
+    """Only the report of `cast` said which float16 attributes had been rounded."""
+    changes = [change for step in manifest.steps for change in step.report.get("cast", ())]
+    cast = [(tuple(c["group"]) if isinstance(c["group"], list) else c["group"], c["name"]) for c in changes]
+
+    def marked(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+        return {
+            name: structs.replace(column, rounded=column.dtype == "float16" and (group, name) in cast)
+            for name, column in columns.items()
+        }
+
+    return manifest.map_attributes(marked)
+
+
+def _check_readable(folder: Path, header: _Header) -> None:
+    """Before the rest is looked at, which a later gprep may have written in ways that this one takes for damage."""
+    if header.format != "gprep":
+        return
+    if not 1 <= header.version <= FORMAT_VERSION:
+        raise DataError(
+            f"{folder} has format version {header.version}; this gprep reads versions 1 to {FORMAT_VERSION}. "
+            "Upgrade gprep to open it."
+        )
+    for name, need in header.features.items():
+        if need == "required" and name not in FEATURES:
+            raise DataError(f"{folder} needs the feature {name!r}, which this gprep lacks. Upgrade gprep to open it.")
+
+
+def _problems(manifest: Manifest) -> Iterator[str]:
+    """What is wrong within a manifest. Only the first problem is sure to be found: later checks rely on earlier."""
+    for file in manifest.all_files():
+        if file.path.startswith("/") or "\0" in file.path or ".." in file.path.split("/"):
+            yield f"the path {file.path!r} leaves the dataset's folder"
+    for array in manifest.arrays():
+        yield from _array_problems(array)
+    for name, nodes in manifest.nodes.items():
+        yield from _index_problems(f"ptr of {name}", nodes.ptr, manifest.num_graphs + 1)
+    for edges in manifest.edges:
+        yield from _edge_problems(edges, manifest)
+    for group, count, attributes in manifest.groups():
+        for name, column in attributes.items():
+            yield from _column_problems(f"the {describe(group)} attribute {name!r}", column, count)
+    for split in manifest.splits:
+        yield from _column_problems(f"the split {split.label}", split.column, None)
+        if split.ids and split.ids.node_type not in (None, *manifest.nodes):
+            yield f"the split {split.label} refers to an unknown node type"
+    yield from _shard_problems(manifest)
+    yield from _part_problems(manifest)
+
+
+def _array_problems(array: Array) -> Iterator[str]:
+    if not array.parts or not array.shape:
+        yield "an array has no parts or no shape"
+    name = array.parts[0].path
+    if array.dtype not in npy.DTYPES or math.prod(max(size, 1) for size in array.shape) > MAX_COUNT:
+        yield f"{name} has dtype {array.dtype!r} and shape {array.shape}, which the format does not allow"
+    # The parts of an array of offsets share their boundary row.
+    joined = all(a.stop - b.start in (0, 1) and a.start < b.start for a, b in pairwise(array.parts))
+    if not joined or (array.parts[0].start, array.parts[-1].stop) != (0, array.shape[0]):
+        yield f"the parts of {name} do not cover its {array.shape[0]:,} rows"
+    for part in array.parts:
+        if part.start > part.stop or part.bytes != npy.file_bytes(
+            array.dtype, (part.stop - part.start, *array.shape[1:])
+        ):
+            yield f"the size of {part.path} does not follow from its shape"
+
+
+def _index_problems(what: str, array: Array, length: int) -> Iterator[str]:
+    if array.dtype not in INDEX_DTYPES or array.shape != (length,):
+        yield f"{what} is {array.dtype} of shape {array.shape}; expected int32 or int64 of shape ({length},)"
+
+
+def _edge_problems(edges: EdgeSet, manifest: Manifest) -> Iterator[str]:
+    what = describe(edges.type)
+    if not set(edges.type[::2]) <= set(manifest.nodes):
+        yield f"{what} joins an unknown node type"
+    if sum(other.type == edges.type for other in manifest.edges) > 1:
+        yield f"{what} is listed twice"
+    lengths = {"src": edges.count, "dst": edges.count}
+    if edges.order:
+        lengths = {"indptr": manifest.nodes[end_type(edges.type, edges.order.rows)].count + 1, "indices": edges.count}
+        if not set(edges.order.keys) <= set(edges.attributes):
+            yield f"{what} is sorted by an attribute that it lacks"
+    if set(edges.arrays) != set(lengths):
+        yield f"{what} has the arrays {list(edges.arrays)}; expected {list(lengths)}"
+    yield from _index_problems(f"ptr of {what}", edges.ptr, manifest.num_graphs + 1)
+    for name, length in lengths.items():
+        yield from _index_problems(f"{name} of {what}", edges.arrays[name], length)
+
+
+def _column_problems(what: str, column: Column, count: int | None) -> Iterator[str]:
+    if not column.shape or count not in (None, column.shape[0]):
+        yield f"{what} has shape {column.shape}; expected {count} rows"
+    encoding, rows = column.encoding, column.shape[0]
+    components = encoding.components()
+    dtypes = {"dense": npy.DTYPES, "sparse": npy.DTYPES, "bfloat16": ["float32"], "int8": ["float32"]}
+    if column.dtype not in dtypes.get(column.kind, ["object"]) or math.prod(encoding.shape) > MAX_COUNT:
+        yield f"{what} cannot be {column.kind} of dtype {column.dtype!r} and shape {column.shape}"
+    if column.categories and (column.kind != "dense" or not column.dtype.startswith("int")):
+        yield f"{what} has categories, but does not hold integers"
+    if set(column.arrays) != set(components) | ({"offsets"} if encoding.ragged else set()):
+        yield f"{what} has the wrong arrays for a {column.kind} attribute"
+    if encoding.ragged:
+        yield from _index_problems(f"offsets of {what}", column.arrays["offsets"], rows + 1)
+        rows = column.arrays[next(iter(components))].shape[0]
+    for name, (dtype, shape) in components.items():
+        if (column.arrays[name].dtype, column.arrays[name].shape) != (dtype, (rows, *shape)):
+            yield f"{name} of {what} should be {dtype} of shape {(rows, *shape)}"
+
+
+def _shard_problems(manifest: Manifest) -> Iterator[str]:
+    shards = manifest.shards
+    if not shards:
+        return
+    if any(set(s.nodes) != set(manifest.nodes) or len(s.edges) != len(manifest.edges) for s in shards):
+        yield "a shard does not list every type"
+    covers = [([s.nodes[name] for s in shards], nodes.count) for name, nodes in manifest.nodes.items()]
+    covers += [([s.edges[i] for s in shards], edges.count) for i, edges in enumerate(manifest.edges)]
+    if manifest.num_graphs != 1:
+        covers.append(([s.graphs for s in shards], manifest.num_graphs))
+    elif any(s.graphs != (0, 1) for s in shards) or any(edges.order is None for edges in manifest.edges):
+        yield "the shards of a single graph must each name it, and hold sorted edges"
+    for spans, count in covers:
+        starts, stops = zip(*spans, strict=True)
+        if (*starts, count) != (0, *stops) or any(start > stop for start, stop in spans):
+            yield "the shards do not cover every row once"
+
+
+def _part_problems(manifest: Manifest) -> Iterator[str]:
+    if manifest.parts and (manifest.num_graphs != 1 or set(manifest.parts) != set(manifest.nodes)):
+        yield "parts must list every node type of a single graph"
+    for name, bounds in manifest.parts.items():
+        whole = (bounds[:1], bounds[-1:]) == ((0,), (manifest.nodes[name].count,))
+        if not whole or len(bounds) != manifest.num_parts + 1 or any(a > b for a, b in pairwise(bounds)):
+            yield f"the parts of {name} do not cover every node once"

@@ -1,0 +1,48 @@
+"""File mappings that hold no file descriptor and reserve no memory."""
+
+import ctypes
+import mmap
+import os
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+# Without this flag, a private mapping of a file larger than memory fails with ENOMEM.
+_MAP_NORESERVE = 0x4000
+_MAP_FAILED = ctypes.c_void_p(-1).value
+
+# Python's mmap keeps a descriptor for each mapping, and a dataset can have more parts than a process has those.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+
+
+def map_file(descriptor: int, size: int) -> np.ndarray:
+    """A file as bytes, mapped until the last view is gone. Writes to it are private and never reach the file."""
+    flags = mmap.MAP_PRIVATE | _MAP_NORESERVE
+    address = _libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, descriptor, 0)
+    if address == _MAP_FAILED:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    memory = (ctypes.c_uint8 * size).from_address(address)
+    weakref.finalize(memory, _libc.munmap, address, size).atexit = False
+    return np.frombuffer(memoryview(memory), np.uint8)
+
+
+class Joined:
+    """Blocks of rows, copied once into a file in memory. Each `view` maps it privately, and so costs no second copy."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], dtype: np.dtype) -> None:
+        self._descriptor, self._dtype = os.memfd_create("gprep"), dtype
+        weakref.finalize(self, os.close, self._descriptor)
+        with open(self._descriptor, "wb", closefd=False) as file:
+            file.writelines(block.data for block in blocks)
+            self._size = file.tell()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # Another process starts afresh.
+
+    def view(self) -> np.ndarray:
+        return map_file(self._descriptor, self._size).view(self._dtype)

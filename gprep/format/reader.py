@@ -1,0 +1,135 @@
+"""Reading a stored array, however many files it lies in."""
+
+import math
+from bisect import bisect_right
+from typing import Any
+
+import numpy as np
+
+from gprep.errors import DamagedError
+from gprep.format import npy
+from gprep.format.folder import Folder
+from gprep.format.manifest import Array, Part
+
+
+class ArrayReader:
+    """Touches only the parts that hold the rows asked for. Pickles as paths, so tasks can carry it."""
+
+    def __init__(self, folder: Folder, array: Array) -> None:
+        self.folder = folder
+        self.parts = array.parts
+        self.shape = array.shape
+        self.dtype = np.dtype(array.dtype)
+        self.row_bytes = self.dtype.itemsize * math.prod(array.shape[1:])
+        self._starts = [part.start for part in array.parts]
+        self._headers: dict[int, bytes] = {}
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def read(self, start: int = 0, stop: int | None = None, out: np.ndarray | None = None) -> np.ndarray:
+        """Copy the rows [start, stop), into `out` if given. Nothing is mapped, so only the copy is resident."""
+        start, stop = self._checked(start, stop)
+        rows = np.empty((stop - start, *self.shape[1:]), self.dtype) if out is None else out[: stop - start]
+        target = npy.raw(rows)
+        while target:
+            part = self.parts[bisect_right(self._starts, start) - 1]
+            end = min(stop, part.stop)
+            piece, target = target[: (end - start) * self.row_bytes], target[(end - start) * self.row_bytes :]
+            with self.folder.open(part, self._header(part)) as stream:
+                stream.seek((start - part.start) * self.row_bytes, 1)
+                while piece:
+                    if not (count := stream.readinto(piece)):
+                        raise DamagedError(f"{self.folder.path / part.path} was truncated while being read.")
+                    piece = piece[count:]
+            start = end
+        return rows
+
+    def view(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The rows [start, stop) for a user to keep or change: a private mapping if one file holds them."""
+        start, stop = self._checked(start, stop)
+        part = self.parts[bisect_right(self._starts, start) - 1]
+        if stop > part.stop or (stop - start) * self.row_bytes < 1 << 16:
+            return self.read(start, stop)
+        rows = self.folder.map(part, self._header(part)).view(self.dtype).reshape(self._shape(part))
+        return rows[start - part.start : stop - part.start]
+
+    def mapped(self, part: Part) -> np.ndarray:
+        """One part, read-only, in the dataset's shared mapping. Never hand it to a user."""
+        return self.folder.shared_map(part, self._header(part), self.dtype, self._shape(part))
+
+    def take(self, ids: np.ndarray) -> np.ndarray:
+        """Copy the rows at `ids`, which are one-dimensional and in range."""
+        if len(self.parts) == 1 and len(ids):
+            return self.mapped(self.parts[0]).take(ids, axis=0)
+        rows = np.empty((len(ids), *self.shape[1:]), self.dtype)
+        homes = np.searchsorted(self._starts, ids, side="right") - 1
+        order = np.argsort(homes, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1) if len(ids) else ():
+            part = self.parts[homes[places[0]]]
+            rows[places] = self.mapped(part).take(ids[places] - part.start, axis=0)
+        return rows
+
+    def verify(self, part: Part) -> None:
+        self.folder.verify(part, self._header(part))
+
+    def damaged(self, problem: str, row: int = 0) -> DamagedError:
+        """The error for wrong content near `row`."""
+        path = self.folder.path / self.parts[max(bisect_right(self._starts, row) - 1, 0)].path
+        return DamagedError(f"{path} is damaged: {problem}. Run gprep validate for details.")
+
+    def _checked(self, start: Any, stop: Any) -> tuple[int, int]:
+        """Ranges often come from stored offsets, which may be damaged."""
+        start, stop = int(start), len(self) if stop is None else int(stop)
+        if not 0 <= start <= stop <= len(self):
+            raise self.damaged(f"offsets point to rows {start} to {stop} of its {len(self):,}")
+        return start, stop
+
+    def _shape(self, part: Part) -> tuple[int, ...]:
+        return (part.stop - part.start, *self.shape[1:])
+
+    def _header(self, part: Part) -> bytes:
+        if part.start not in self._headers:
+            self._headers[part.start] = npy.header(self.dtype.name, self._shape(part))
+        return self._headers[part.start]
+
+
+def read_offsets(reader: ArrayReader, start: int, stop: int, limit: int) -> np.ndarray:
+    """The int64 offsets that bound the rows [start, stop), checked to rise and to stay within `limit`."""
+    return checked_offsets(reader, reader.read(start, stop + 1).astype(np.int64, copy=False), limit, start)
+
+
+def take_ranges(reader: ArrayReader, rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The int64 starts and stops that an array of offsets gives for `rows`, checked likewise."""
+    starts, stops = (reader.take(ids).astype(np.int64, copy=False) for ids in (rows, rows + 1))
+    check_ranges(reader, starts, stops, limit)
+    return starts, stops
+
+
+def checked_offsets(reader: ArrayReader, offsets: np.ndarray, limit: int, row: int) -> np.ndarray:
+    """`offsets`, which `reader` has from `row` on, if they rise within [0, limit]. Every graph read comes this way."""
+    if offsets.item(0) < 0 or offsets.item(-1) > limit or np.count_nonzero(offsets[1:] < offsets[:-1]):
+        raise bad_offsets(reader, limit, row)
+    return offsets
+
+
+def check_ranges(reader: ArrayReader, starts: np.ndarray, stops: np.ndarray, limit: int) -> None:
+    """The same for rows that are not consecutive."""
+    if len(starts) and (starts.min() < 0 or stops.max() > limit or np.count_nonzero(stops < starts)):
+        raise bad_offsets(reader, limit)
+
+
+def bad_offsets(reader: ArrayReader, limit: int, row: int = 0) -> DamagedError:
+    return reader.damaged(f"its offsets do not rise from 0 to {limit:,}", row)
+
+
+def take_rising(reader: ArrayReader, ids: np.ndarray, step: int) -> np.ndarray:
+    """The rows at `ids`, which never fall, read at most `step` at a time and without mapping anything."""
+    rows = np.empty((len(ids), *reader.shape[1:]), reader.dtype)
+    done = 0
+    while done < len(ids):
+        first = int(ids[done])
+        upto = max(done + 1, int(np.searchsorted(ids, first + step)))
+        rows[done:upto] = reader.read(first, ids[upto - 1] + 1)[ids[done:upto] - first]
+        done = upto
+    return rows

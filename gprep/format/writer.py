@@ -1,0 +1,94 @@
+"""Writing arrays and attributes block by block."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from gprep.errors import DataError
+from gprep.format import npy
+from gprep.format.folder import Folder
+from gprep.format.manifest import Array, Column, Part
+from gprep.format.reader import ArrayReader
+from gprep.model.indexing import spans
+from gprep.model.packed import Encoding, Packed
+
+_RETYPE_BYTES = 8 << 20
+
+
+class ArrayWriter:
+    """Appends rows to one `.npy` file. It holds no descriptor between calls, so any number can be open."""
+
+    def __init__(self, folder: Path, path: str, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
+        self.dtype, self.row_shape = np.dtype(np.dtype(dtype).name), tuple(map(int, row_shape))
+        self._folder, self._path = folder, path
+        self._file = folder / path
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        self._begin()
+
+    def append(self, rows: np.ndarray) -> None:
+        """Add rows, cast to the array's dtype."""
+        if rows.shape[1:] != self.row_shape:
+            raise DataError(f"{self._path} has rows of shape {self.row_shape}, not {rows.shape[1:]}.")
+        data = npy.raw(np.ascontiguousarray(rows, self.dtype))
+        self._digest.update(data)
+        with self._file.open("ab") as stream:
+            stream.write(data)
+        self.rows += len(rows)
+
+    def retype(self, dtype: Any) -> None:
+        """Convert the rows written so far to `dtype`, and go on in that."""
+        written = ArrayReader(Folder(self._folder), self.close())
+        self._file = self._file.with_suffix(".retyped")
+        self.dtype = np.dtype(dtype)
+        self._begin()
+        for start, stop in spans(len(written), _RETYPE_BYTES // max(written.row_bytes, 1) + 1):
+            self.append(written.read(start, stop))
+        self._file = self._file.replace(self._folder / self._path)
+
+    def close(self, start: int = 0) -> Array:
+        """Finish the file. `start` is its first row's place in a larger array, of which it is then one part."""
+        shape = (self.rows, *self.row_shape)
+        with self._file.open("r+b") as stream:
+            stream.write(npy.header(self.dtype.name, shape))
+        size, digest = npy.file_bytes(self.dtype.name, shape), self._digest.hexdigest()
+        part = Part(path=self._path, bytes=size, digest=digest, start=start, stop=start + self.rows)
+        return Array(dtype=self.dtype.name, shape=shape, parts=(part,))
+
+    def _begin(self) -> None:
+        self.rows = 0
+        self._digest = xxhash.xxh3_128()
+        self._file.write_bytes(npy.header(self.dtype.name, (0, *self.row_shape)))
+
+
+class ColumnWriter:
+    """Appends rows to an attribute, whose component arrays are named `<path>.<component>.npy`."""
+
+    def __init__(self, folder: Path, path: str, encoding: Encoding) -> None:
+        self.encoding, self.rows = encoding, 0
+        self._entries = 0
+        self._arrays = {
+            name: ArrayWriter(folder, f"{path}.{name}.npy", dtype, shape)
+            for name, (dtype, shape) in encoding.components().items()
+        }
+        if encoding.ragged:
+            self._arrays["offsets"] = ArrayWriter(folder, f"{path}.offsets.npy", np.int64)
+            self._arrays["offsets"].append(np.zeros(1, np.int64))
+
+    def append(self, rows: Packed) -> None:
+        for name, array in rows.arrays.items():
+            self._arrays[name].append(array)
+        if rows.offsets is not None:
+            self._arrays["offsets"].append(rows.offsets[1:] + self._entries)
+            self._entries += int(rows.offsets[-1])
+        self.rows += len(rows)
+
+    def retype(self, dtype: Any) -> None:
+        """Convert a dense attribute's rows so far to `dtype`, and go on in that."""
+        self._arrays["values"].retype(dtype)
+        self.encoding = self.encoding._replace(dtype=np.dtype(dtype).name)
+
+    def close(self) -> Column:
+        fields: dict[str, Any] = self.encoding._asdict() | {"shape": (self.rows, *map(int, self.encoding.shape))}
+        return Column(**fields, arrays={name: writer.close() for name, writer in self._arrays.items()})

@@ -1,0 +1,1 @@
+"""Algorithms that steps share, for data larger than memory."""

@@ -1,0 +1,73 @@
+"""What is no fault in a dataset, but may surprise its user."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.format.column import ColumnReader
+from gprep.format.edges import EdgeReader
+from gprep.format.manifest import EdgeSet
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import spans
+from gprep.model.names import SIDES, Side, end_type
+
+
+def find_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
+    manifest = snapshot.manifest
+    labels = [attributes["label"] for attributes in snapshot.columns.values() if "label" in attributes]
+    return {
+        "duplicates": sum(_duplicates(snapshot, edges, engine) for edges in manifest.edges),
+        "self_loops": sum(_self_loops(snapshot.edges(edges), engine) for edges in manifest.edges),
+        "isolated_nodes": sum(_isolated(snapshot, name, engine) for name in manifest.nodes),
+        "nan_labels": sum(_nans(label, engine) for label in labels),
+    }
+
+
+def _duplicates(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:
+    """How many edges `dedup` would remove, given the keys that they are sorted by or else the catalogue's."""
+    if not edges.count or (edges.order and edges.order.distinct):
+        return 0
+    from gprep.ops.sorting.job import Job
+    from gprep.ops.sorting.sort import pieces
+
+    job = Job.of(snapshot, edges, rules={})
+    job = replace(job, attributes={key: job.attributes[key] for key in job.keys})
+    return edges.count - sum(len(piece.columns) for piece in pieces(job, engine))
+
+
+def _self_loops(edges: EdgeReader, engine: Engine) -> int:
+    blocks = spans(edges.count if edges.type[0] == edges.type[2] else 0, engine.block_rows(8))
+    return sum(engine.map(partial(_loops_in, edges), blocks))
+
+
+def _loops_in(edges: EdgeReader, span: tuple[int, int]) -> int:
+    return int(np.count_nonzero(np.equal(*edges.read(*span).values())))
+
+
+def _isolated(snapshot: Snapshot, node_type: str, engine: Engine) -> int:
+    """How many nodes are at neither end of any edge. If a byte for each is too much, the edges are read again."""
+    readers = map(snapshot.edges, snapshot.manifest.edges)
+    ends = [(edges, [side for side in SIDES if end_type(edges.type, side) == node_type]) for edges in readers]
+    jobs = [(edges, sides, span) for edges, sides in ends if sides for span in spans(edges.count, engine.block_rows(8))]
+    count, isolated = snapshot.manifest.nodes[node_type].count, 0
+    for start, stop in spans(count, engine.budget // 2):
+        touched = np.zeros(stop - start, bool)
+        list(engine.map(partial(_touch, touched, start, len(touched) == count), jobs, local=True))
+        isolated += len(touched) - int(np.count_nonzero(touched))
+    return isolated
+
+
+def _touch(touched: np.ndarray, first: int, whole: bool, job: tuple[EdgeReader, list[Side], tuple[int, int]]) -> None:
+    edges, sides, span = job
+    ends = edges.read(*span)
+    for ids in (ends[side] for side in sides):
+        touched[ids if whole else ids[(ids >= first) & (ids < first + len(touched))] - first] = True
+
+
+def _nans(labels: ColumnReader, engine: Engine) -> int:
+    if labels.dtype.kind != "f" or labels.encoding.ragged:
+        return 0
+    blocks = spans(len(labels), engine.block_rows(labels.row_bytes))
+    return sum(int(np.count_nonzero(np.isnan(labels.rows(start, stop)))) for start, stop in blocks)

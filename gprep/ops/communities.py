@@ -1,0 +1,47 @@
+"""Communities of one big graph, by label propagation (Raghavan, Albert and Kumara, 2007)."""
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.edges import EdgeReader
+from gprep.format.reader import read_offsets
+from gprep.format.snapshot import Snapshot
+from gprep.kernels.cpu.vote import WAVES, wave
+from gprep.model.indexing import index_dtype, offsets_of
+from gprep.model.names import end_type, opposite
+from gprep.ops.sorting.sort import as_csr
+from gprep.progress import track
+
+ROUNDS = 8
+
+
+def communities(snapshot: Snapshot, draft: Draft, engine: Engine) -> dict[str, np.ndarray]:
+    """A label for each node of each type. Nodes that share one have most of their neighbours in common."""
+    counts = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
+    sorted_edges = [as_csr(snapshot, edges, draft, engine) for edges in snapshot.manifest.edges]
+    starts = offsets_of(list(counts.values()))
+    labels = dict(
+        zip(counts, np.split(np.arange(starts[-1], dtype=index_dtype(starts[-1])), starts[1:-1]), strict=True)
+    )
+    with track("Finding communities", ROUNDS * WAVES, " waves") as advance:
+        for turn in range(ROUNDS * WAVES):
+            for edges in sorted_edges:
+                _wave(edges, labels, turn, engine)
+            advance(1)
+    return labels
+
+
+def _wave(edges: EdgeReader, labels: dict[str, np.ndarray], turn: int, engine: Engine) -> None:
+    assert edges.order
+    own, theirs = (labels[end_type(edges.type, side)] for side in (edges.order.rows, opposite(edges.order.rows)))
+    column = opposite(edges.order.rows)
+    wave(
+        turn,
+        own,
+        theirs,
+        lambda start, stop: read_offsets(edges.arrays["indptr"], start, stop, edges.count),
+        lambda start, stop: edges.read(start, stop, [column])[column],
+        engine.block_rows(8),
+        engine.threads,
+    )

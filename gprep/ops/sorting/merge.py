@@ -1,0 +1,110 @@
+"""Ordering parallel edges by their keys, and merging those that are duplicates."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gprep.kernels.cpu.sort import mark_new, split
+from gprep.model.indexing import index_dtype
+from gprep.model.names import ORIGINAL_ID, opposite
+from gprep.model.packed import Packed
+from gprep.ops.sorting.buckets import Sorted
+from gprep.ops.sorting.duplicates import Groups, count_disagreements, reduce
+from gprep.ops.sorting.job import LOOP, STORED, Job
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Finished edges. `rows[i]` has the columns from `starts[i]` on; its first may be in the piece before."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    columns: np.ndarray
+    attributes: dict[str, Packed]
+    added: int
+    disagreed: Counter[str]
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Sorted edges. `new` marks each that is no duplicate of the one before it.
+
+    If edges are being added, `tags` says where each came from, and `spare` marks the added self-loops of nodes that
+    have one already.
+    """
+
+    attributes: dict[str, Packed]
+    new: np.ndarray
+    tags: np.ndarray | None = None
+    spare: np.ndarray | None = None
+
+
+def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
+    piece = source()
+    edges = _marked(piece, job.tag_bits)
+    if job.keys and not edges.new.all():
+        edges = _told_apart(edges, job.keys)
+
+    keep = np.ones(len(edges.new), bool) if job.rules is None else edges.new
+    if edges.spare is not None:
+        keep = keep & ~edges.spare
+    attributes, disagreed = edges.attributes, Counter[str]()
+    if job.rules is not None and attributes:
+        groups = _groups(edges, keep)
+        for name, values in attributes.items():
+            if name not in (*job.rules, *job.keys, ORIGINAL_ID):
+                disagreed[name] = count_disagreements(values, groups)
+        attributes = {n: reduce(values, groups, job.rules.get(n, "first"), n) for n, values in attributes.items()}
+
+    columns = np.empty(np.count_nonzero(keep), index_dtype(job.num_nodes(opposite(job.rows))))
+    rows, starts = np.zeros((2, 0), np.int64)
+    if len(columns):
+        rows, starts = split(piece.keys, piece.offsets, piece.prefixes, keep, job.row_shift, job.tag_bits, columns)
+    added = 0 if edges.tags is None else int(np.count_nonzero(edges.tags[keep] != STORED))
+    return Piece(rows, starts, columns, attributes, added, disagreed)
+
+
+def order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
+    """A stable order for each set of parallel edges, and `new` with a change of key marked too."""
+    parallel = np.flatnonzero(~new | np.append(~new[1:], False))
+    ranks = [np.cumsum(new[parallel])]
+    for key in keys:
+        values = np.asarray(key.take(parallel).unpack()).reshape(len(parallel), -1)
+        # Ranks make NaN equal to NaN, and text sortable.
+        ranks += [c if c.dtype.kind in "biu" else np.unique(c, return_inverse=True)[1] for c in values.T]
+    moves = np.lexsort(ranks[::-1])
+    order, new = np.arange(len(new)), new.copy()
+    order[parallel] = parallel[moves]
+    for rank in ranks[1:]:
+        new[parallel[1:]] |= rank[moves[1:]] != rank[moves[:-1]]
+    return order, new
+
+
+def _marked(piece: Sorted, tag_bits: int) -> _Edges:
+    """Going by rows and columns alone, so a node that has a self-loop gets no other, whatever the keys say."""
+    new = mark_new(piece.keys, piece.offsets, tag_bits)
+    if not tag_bits:
+        return _Edges(piece.attributes, new)
+    tags = (piece.keys & ((1 << tag_bits) - 1)).astype(np.uint8)
+    return _Edges(piece.attributes, new, tags, spare=(tags == LOOP) & ~new)
+
+
+def _told_apart(edges: _Edges, keys: tuple[str, ...]) -> _Edges:
+    """The edges with parallel ones in the order of their keys."""
+    order, new = order_by_keys(edges.new, [edges.attributes[name] for name in keys])
+    attributes = {name: values.take(order) for name, values in edges.attributes.items()}
+    if edges.tags is None or edges.spare is None:
+        return _Edges(attributes, new)
+    return _Edges(attributes, new, edges.tags[order], edges.spare[order])
+
+
+def _groups(edges: _Edges, keep: np.ndarray) -> Groups:
+    """The edges that each kept one stands for. Stored ones come first, and added ones count only if there are none."""
+    if edges.tags is None:
+        return Groups(np.arange(len(keep)), np.flatnonzero(edges.new))
+    group = np.cumsum(edges.new) - 1
+    like_first = edges.tags == edges.tags[edges.new][group]
+    members = np.flatnonzero(like_first & keep[edges.new][group])
+    return Groups(members, np.flatnonzero(edges.new[members]))

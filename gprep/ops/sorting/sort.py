@@ -1,0 +1,174 @@
+"""A whole sort: from a job to its pieces, and from those to stored CSR arrays."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.engine.space import require_space
+from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.edges import EdgeReader
+from gprep.format.folder import Folder
+from gprep.format.manifest import EdgeSet, Order
+from gprep.format.reader import take_rising
+from gprep.format.snapshot import Snapshot
+from gprep.format.writer import ArrayWriter
+from gprep.model.indexing import index_dtype, spans
+from gprep.model.names import Side, describe, opposite
+from gprep.ops.sorting.buckets import Sorted, sorted_pieces
+from gprep.ops.sorting.duplicates import reduced
+from gprep.ops.sorting.job import Block, Job
+from gprep.ops.sorting.merge import Piece, finish
+from gprep.progress import track
+
+# Every piece reads from every run, so both grow with the edges to keep those reads long.
+_RUNS = 64
+_MAX_CAPACITY = 1 << 26
+# What one edge takes while its piece is sorted and merged: its key, copies of that, and marks.
+_EDGE_BYTES = 48
+# If it has attributes, also the indices that move and group them, and this many copies of their values.
+_MOVING_BYTES = 64
+_ATTRIBUTE_COPIES = 6
+# In a collection, also its graph and that graph's range of nodes, at both ends.
+_GRAPH_BYTES = 48
+# Beside the piece that each thread works on, one waits for its turn and one is being written.
+_IDLE_PIECES = 2
+_SPILLED_KEY_BYTES = 4
+# Filling `indptr` takes three int64 arrays.
+_INDPTR_BYTES = 24
+# Parallel edges are looked through this many at a time.
+_PARALLEL_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Outcome:
+    edges: EdgeSet
+    added: int
+    disagreed: Counter[str]
+
+
+def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
+    """The job's finished edges, in order."""
+    if job.key_bits > 64 or job.row_shift > 63:
+        raise DataError(
+            f"{describe(job.edges.type)} joins too many nodes to sort: a row and a column need {job.key_bits} bits "
+            "together, and the limit is 64."
+        )
+    capacity = _capacity(job, engine)
+    tasks: Iterator[Callable[[], Sorted]]
+    if job.presorted:
+        tasks = (partial(_as_sorted, job, *span) for span in pairwise(_cuts_between_pairs(job.edges, capacity)))
+    else:
+        step = capacity // job.copies
+        blocks: list[Callable[[], Block]] = [partial(job.stored, *span) for span in spans(job.edges.count, step)]
+        if job.loop_values is not None:
+            blocks += [partial(job.loops, *span) for span in spans(job.num_rows, capacity)]
+        tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, capacity, engine)
+    with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
+        for piece in engine.map(partial(finish, job), tasks):
+            advance(len(piece.columns))
+            yield piece
+
+
+def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outcome:
+    group, rules = job.edges.type, job.rules or {}
+    if not job.presorted:  # Only the spilled copy is certain: the result may be small.
+        edge_bytes = _SPILLED_KEY_BYTES + sum(attribute.row_bytes for attribute in job.attributes.values())
+        require_space(draft.folder, job.edges.count * job.copies * edge_bytes, f"Sorting {describe(group)}")
+    indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
+    indices = draft.array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))))
+    columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first"))) for n, e in job.encodings.items()}
+    added, disagreed, step = 0, Counter[str](), engine.block_rows(_INDPTR_BYTES)
+    for piece in pieces(job, engine):
+        if len(piece.rows):
+            _extend(indptr, piece.rows, piece.starts + indices.rows, step)
+        indices.append(piece.columns)
+        for name, values in piece.attributes.items():
+            columns[name].append(values)
+        added += piece.added
+        disagreed += piece.disagreed
+    _extend(indptr, np.array([job.num_rows]), np.array([indices.rows]), step)
+    if indptr.dtype != index_dtype(indices.rows):
+        indptr.retype(index_dtype(indices.rows))
+    arrays = {"indptr": indptr.close(), "indices": indices.close()}
+    ptr, node_ptr = draft.array(group, "ptr", np.int64), job.edges.node_ptr[job.rows]
+    for start, stop in spans(len(node_ptr), step):
+        rows = node_ptr.read(start, stop).clip(max=job.num_rows)  # A single graph may have lost nodes.
+        ptr.append(take_rising(draft.reader(arrays["indptr"]), rows, step))
+    edges = EdgeSet(
+        type=group,
+        count=indices.rows,
+        ptr=ptr.close(),
+        order=Order(rows=job.rows, keys=job.keys, distinct=distinct),
+        keys=job.edges.keys,
+        arrays=arrays,
+        attributes={name: column.close() for name, column in columns.items()},
+    )
+    return Outcome(edges, added, disagreed)
+
+
+def sort_edges(
+    snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine, rows: Side | None = None, **fields: Any
+) -> EdgeSet:
+    """Write `edges` as CSR, without merging any. `fields` are a `Job`'s."""
+    distinct = edges.order is not None and edges.order.distinct
+    return write_sorted(Job.of(snapshot, edges, rows, **fields), draft, engine, distinct).edges
+
+
+def as_csr(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine) -> EdgeReader:
+    """The edges in sorted order: as they are stored if they are, and otherwise in a copy aside, without attributes."""
+    if edges.order:
+        return snapshot.edges(edges)
+    aside = draft.aside("sorted")
+    copy = sort_edges(snapshot, edges, aside, engine, attributes={}, keys=())
+    reader = EdgeReader(Folder(aside.folder), snapshot.manifest, copy)
+    reader.node_ptr = snapshot.edges(edges).node_ptr
+    return reader
+
+
+def _capacity(job: Job, engine: Engine) -> int:
+    """How many edges a piece may have."""
+    carried = sum(attribute.row_bytes for attribute in job.attributes.values())
+    if job.add_ids:
+        carried += np.dtype(np.int64).itemsize
+    edge_bytes: float = _EDGE_BYTES
+    if carried:
+        edge_bytes += _MOVING_BYTES + _ATTRIBUTE_COPIES * carried
+    if job.edges.num_graphs > 1:
+        edge_bytes += _GRAPH_BYTES
+    affordable = int(engine.budget / (engine.threads + _IDLE_PIECES) / edge_bytes)
+    wanted = max(job.most_edges // _RUNS, engine.block_rows(np.dtype(np.uint64).itemsize))
+    return max(job.copies, min(wanted, affordable, _MAX_CAPACITY))
+
+
+def _extend(indptr: ArrayWriter, rows: np.ndarray, starts: np.ndarray, step: int) -> None:
+    """Write where each row starts, up to the last of `rows`. An empty row starts where the next full one does."""
+    for low, high in spans(int(rows[-1]) + 1, step, indptr.rows):
+        first, last = np.searchsorted(rows, (low, high - 1))
+        indptr.append(starts[first : last + 1].repeat(np.diff(rows[first:last], prepend=low - 1, append=high - 1)))
+
+
+def _as_sorted(job: Job, start: int, stop: int) -> Sorted:
+    block = job.stored(start, stop)
+    return Sorted(block.keys, np.array([0, len(block.keys)]), np.zeros(1, np.uint64), block.attributes)
+
+
+def _cuts_between_pairs(edges: EdgeReader, step: int) -> Iterator[int]:
+    """Positions about `step` apart in sorted edges, none of them among parallel edges."""
+    cut = 0
+    while cut < edges.count:
+        yield cut
+        cut += step
+        while cut < edges.count:
+            src, dst = edges.read(cut - 1, min(cut + _PARALLEL_BLOCK, edges.count)).values()
+            parallel = (src[1:] == src[0]) & (dst[1:] == dst[0])
+            cut += int(parallel.sum())
+            if not parallel.all():
+                break
+    yield edges.count

@@ -1,0 +1,1 @@
+"""Running stages: reuse, the root, workspaces and publishing."""

@@ -1,0 +1,60 @@
+"""The stage that cuts shards. It is the pipeline's own, which adds it so that what was sharded stays sharded."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import ClassVar
+
+from gprep.engine.engine import Engine
+from gprep.errors import UsageError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.snapshot import Snapshot
+from gprep.pipeline.stage import Source, Transform
+from gprep.units import parse_size
+
+DEFAULT_SIZE = 256 << 20
+MAX_SHARDS = 20_000
+
+
+class Sharding(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "shard"
+    size: int | str | None = None
+    count: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.count is not None:
+            raise UsageError("Give a shard size or a shard count, not both.")
+        if self.count is not None and not (isinstance(self.count, Integral) and 1 <= self.count <= MAX_SHARDS):
+            raise UsageError(f"The shard count is {self.count!r}; it must be a whole number from 1 to {MAX_SHARDS:,}.")
+        if self._bytes < 1:
+            raise UsageError("The shard size must be 1 byte or more.")
+
+    @property
+    def _bytes(self) -> int:
+        return DEFAULT_SIZE if self.size is None else parse_size(self.size)
+
+    def params(self) -> dict:
+        return {"count": int(self.count)} if self.count else {"size": self._bytes}
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.ops.sharding import Cutter
+
+        cutter = Cutter(snapshot, draft, engine)
+        count = min(int(self.count or 0) or max(1, -(-cutter.total_bytes() // self._bytes)), cutter.most_shards)
+        if count > MAX_SHARDS:
+            raise UsageError(f"That size makes {count:,} shards, and the limit is {MAX_SHARDS:,}. Give a larger one.")
+        if self.count and count < self.count:
+            draft.warnings.append(f"The dataset is too small for {self.count:,} shards; it was cut into {count:,}.")
+        draft.report["num_shards"] = count
+        return cutter.cut(count)
+
+
+def resharded(start: Snapshot | Source, steps: Sequence[Transform]) -> list[Transform]:
+    """`steps` and, if one of them undoes the shards, a last one that cuts them again by the latest rule."""
+    history = start.manifest.steps if isinstance(start, Snapshot) and start.manifest.shards else ()
+    rules = [Sharding(**earlier.params) for earlier in history if earlier.name == Sharding.name]
+    rules += [step for step in steps if isinstance(step, Sharding)]
+    changes = [step for step in steps if step.name != "validate"]
+    if rules and changes and not isinstance(changes[-1], Sharding):
+        return [*steps, rules[-1]]
+    return list(steps)

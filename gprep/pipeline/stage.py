@@ -1,0 +1,76 @@
+"""What a source or a step is to the code that runs it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+
+from gprep.engine.engine import Engine, Resources
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.snapshot import PathLike, Snapshot
+
+
+class Options(Resources, total=False):
+    """Where a result goes, and what may be used to make it. None stands for the default."""
+
+    root: PathLike | None
+    out: PathLike | None
+    force: bool
+
+
+class Stage(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A unit of work whose fields are its parameters. Raise `version` when the same input would give other bytes."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def params(self) -> dict[str, Any]:
+        """What the manifest records. With the input, it decides whether an earlier result can be reused."""
+        return msgspec.to_builtins(self)
+
+
+class Source(Stage, frozen=True, kw_only=True):
+    """The first stage: makes a dataset from something else."""
+
+    named: ClassVar[bool] = True
+    """Whether the root remembers the result under its name."""
+
+    def dataset_name(self) -> str:
+        """The result's name, and so its folder in the root."""
+        raise NotImplementedError
+
+    def identity(self) -> Any:
+        """Something JSON can hold that changes when the input does, or None if a result is never to be reused."""
+        raise NotImplementedError
+
+    def obtain(self) -> "Source":
+        """Get what has to come from elsewhere. If that settles the `identity`, return the source that has it."""
+        return self
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        raise NotImplementedError
+
+
+class Transform(Stage, frozen=True, kw_only=True):
+    """A later stage: makes a dataset from a dataset."""
+
+    def inputs(self) -> list[Any] | None:
+        """What it reads besides its dataset, as `stamps` or checksums. None if a result is never to be reused."""
+        return []
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        """The new manifest. Files that it names and that `draft` lacks are taken over from `snapshot`."""
+        raise NotImplementedError
+
+
+def stamps(paths: Iterable[Path]) -> list[Any] | None:
+    """What changes when one of these files does. None if one is a pipe, or anything else that cannot be told by."""
+    found = []
+    for path in paths:
+        if not path.is_file():
+            return None
+        status = path.stat()
+        found.append([bytes(path.resolve()), status.st_size, status.st_mtime_ns])
+    return found

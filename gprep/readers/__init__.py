@@ -1,0 +1,1 @@
+"""Bytes to typed blocks. Nothing here knows of graphs."""

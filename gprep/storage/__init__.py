@@ -1,1 +1,0 @@
-"""The format on disk: manifests, arrays, datasets, publishing and the root."""
