@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     required=True,
     help="A folder for DGL's OnDiskDataset, of Parquet tables, of SciPy matrices and NumPy arrays, or of CSV tables.",
 )
+@click.option("--original-ids", is_flag=True, help="In Parquet and CSV, name nodes by the ids that were imported.")
 @step_options
-def export(dataset: "Dataset", format: Any, run: dict[str, Any]) -> None:
+def export(dataset: "Dataset", format: Any, original_ids: bool, run: dict[str, Any]) -> None:
     """Write a dataset in another tool's format, and print the folder.
 
     A warning names whatever the format cannot hold.
@@ -34,7 +35,7 @@ def export(dataset: "Dataset", format: Any, run: dict[str, Any]) -> None:
     from gprep.export import receipt
     from gprep.units import format_size
 
-    folder = gprep.export(dataset, format, **run)
+    folder = gprep.export(dataset, format, original_ids=original_ids, **run)
     written = receipt.read(folder)
     assert written is not None
     sizes = [(name, format_size(size)) for name, (size, _) in written.files.items()]

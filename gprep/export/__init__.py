@@ -8,7 +8,7 @@ from typing import Literal, Unpack, get_args
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import DamagedError, GprepWarning, unknown
+from gprep.errors import DamagedError, GprepWarning, UsageError, unknown
 from gprep.export import receipt
 from gprep.export.job import Job
 from gprep.format.integrity import damaged_files
@@ -27,22 +27,28 @@ Format = Literal["graphbolt", "parquet", "npz", "csv"]
 _VERSION = 1
 
 
-def export(dataset: Dataset | PathLike, format: Format, **options: Unpack[Options]) -> Path:
+def export(
+    dataset: Dataset | PathLike, format: Format, *, original_ids: bool = False, **options: Unpack[Options]
+) -> Path:
     """Write a dataset as "graphbolt", "parquet", "npz" or "csv", and return the folder: `out`, or one in the root.
 
+    With `original_ids`, Parquet and CSV name each node by its attribute "orig_id", in edges and splits too.
     Whatever the format cannot hold is left out, and named in a `GprepWarning`.
     """
     if format not in get_args(Format):
         raise unknown("format", format, get_args(Format))
+    if original_ids and format not in ("parquet", "csv"):
+        raise UsageError(f"{format} numbers its nodes from 0, so --original-ids needs --format parquet or csv.")
     engine, source = engine_for(options), open_input(dataset, options.get("root"))
-    key, out = digest_of([source.manifest.checksum, format, _VERSION]), options.get("out")
+    variant = f"{format} with original ids" if original_ids else format
+    key, out = digest_of([source.manifest.checksum, variant, _VERSION]), options.get("out")
     in_root = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
     folder = in_root if out is None else output_folder(out)
     check_apart(folder, source.path)
     find, check = partial(receipt.intact, folder, key), partial(receipt.check_replaceable, folder)
     target = Target(folder, find, check, options.get("force", False))
     if target.reuse() is None:
-        target.fill(partial(_build, source, format, key, engine))
+        target.fill(partial(_build, source, format, original_ids, key, engine))
     found = receipt.read(folder)
     assert found is not None
     for message in found.warnings:
@@ -50,7 +56,7 @@ def export(dataset: Dataset | PathLike, format: Format, **options: Unpack[Option
     return folder
 
 
-def _build(snapshot: Snapshot, format: Format, key: str, engine: Engine, work: Path) -> Path:
+def _build(snapshot: Snapshot, format: Format, original_ids: bool, key: str, engine: Engine, work: Path) -> Path:
     folder = work / "draft"
     remove(folder)
     folder.mkdir()
@@ -59,7 +65,7 @@ def _build(snapshot: Snapshot, format: Format, key: str, engine: Engine, work: P
             # The new files carry no digests, so damage that got into them would never be found.
             for problem in damaged_files(snapshot, engine):
                 raise DamagedError(problem)
-            job = Job(snapshot, format, folder, engine)
+            job = Job(snapshot, format, folder, engine, original_ids)
             import_module(f"{__name__}.{format}").write(job)
         receipt.write(job, key)
         return folder

@@ -25,7 +25,9 @@ def save(job: Job, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterab
 
 
 def save_field(job: Job, stem: str, count: int, field: Field) -> str:
-    """Write a dense field, and return its file's name."""
+    """Write a dense field, and return its file's name. A category's names go in a file beside it."""
+    if field.encoding.categories:
+        np.save(job.path(f"{stem}.categories.npy"), np.array(field.encoding.categories))
     shape = (count, *field.encoding.shape)
     return save(job, f"{stem}.npy", field.encoding.dtype, shape, values_of(job, count, field))
 

@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from gprep.export.job import Job
 from gprep.export.sheets import Field
-from gprep.export.tables import strings, tables
+from gprep.export.tables import names, strings, tables
 
 _OBJECTIONS = {
     "sparse": "CSV cannot hold sparse rows, but --format parquet can",
@@ -41,11 +41,11 @@ def write(job: Job) -> None:
 def _names(job: Job, fields: list[Field]) -> list[str]:
     """A vector "feat" gives feat_0, feat_1 and so on. One value keeps the plain name, whatever its shape."""
     taken = {field.name for field in fields if field.width == 1}
-    names: list[str] = []
+    found: list[str] = []
     for field in fields:
         numbered = (job.claim(f"{field.name}_{i}", taken, f"value {i} of {field.title}") for i in range(field.width))
-        names += numbered if field.width > 1 else [field.name]
-    return names
+        found += numbered if field.width > 1 else [field.name]
+    return found
 
 
 def _line(cells: list[str]) -> bytes:
@@ -58,13 +58,18 @@ def _lines(fields: list[Field], start: int, stop: int) -> tuple[pa.Buffer, int]:
     """The rows as text, and the number of cells that had to be guarded."""
     columns, guarded = [], 0
     for field in fields:
+        texts = []
         if field.encoding.kind == "string":
-            column, count = _as_text(strings(field.read(start, stop)))
-            columns.append(column)
-            guarded += count
+            texts = [strings(field.read(start, stop))]
+        elif categories := field.encoding.categories:
+            codes = field.values(start, stop).reshape(stop - start, -1)
+            texts = [names(column, categories).dictionary_decode() for column in codes.T]
         else:
             values = field.values(start, stop).reshape(stop - start, -1)
             columns += map(pa.array, np.ascontiguousarray(values.T, np.float32 if values.dtype == "e" else None))
+        for column, count in map(_as_text, texts):
+            columns.append(column)
+            guarded += count
     sink = pa.BufferOutputStream()
     table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
     pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))

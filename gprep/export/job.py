@@ -19,9 +19,9 @@ _VALUE_BYTES = 16
 class Job:
     """`left_out` has the titles of what the format cannot hold, by reason."""
 
-    def __init__(self, snapshot: Snapshot, format: str, folder: Path, engine: Engine) -> None:
+    def __init__(self, snapshot: Snapshot, format: str, folder: Path, engine: Engine, original_ids: bool) -> None:
         self.snapshot, self.format, self.folder, self.engine = snapshot, format, folder, engine
-        self.sheets = sheets_of(snapshot)
+        self.sheets, self.original_ids = sheets_of(snapshot), original_ids
         self.left_out: dict[str, list[str]] = {}
         self.warnings: list[str] = []
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from gprep.export.job import Job
 from gprep.export.sheets import Field
-from gprep.export.tables import strings, tables
+from gprep.export.tables import names, strings, tables
 from gprep.model.packed import Packed, blank
 
 
@@ -17,7 +17,7 @@ def write(job: Job) -> None:
     for sheet, fields in tables(job, lambda field: None):
         schema, name = pa.schema(map(_describe, fields)), f"{sheet.stem}.parquet"
         # Ids and floats rarely repeat enough within a block to pay for a dictionary.
-        repeating = [field.name for field in fields if field.encoding.kind == "string"]
+        repeating = [field.name for field in fields if field.encoding.kind == "string" or field.encoding.categories]
         with pq.ParquetWriter(job.path(name), schema, use_dictionary=repeating) as writer:
             for table in job.blocks(name, sheet.count, fields, partial(_table, fields, schema)):
                 writer.write_table(table)
@@ -33,7 +33,7 @@ def _table(fields: list[Field], schema: pa.Schema, start: int, stop: int) -> pa.
 
 
 def _column(rows: Packed) -> pa.Array:
-    kind, _, shape, _ = rows.encoding[:4]
+    kind, shape = rows.encoding.kind, rows.encoding.shape
     if kind == "string":
         return strings(rows)
     if kind == "string_list":
@@ -41,7 +41,8 @@ def _column(rows: Packed) -> pa.Array:
     if kind == "sparse":
         lists = [pa.LargeListArray.from_arrays(rows.offsets, rows.arrays[name]) for name in ("indices", "values")]
         return pa.StructArray.from_arrays(lists, ["indices", "values"])
-    column = pa.array(rows.arrays["values"].reshape(len(rows) * math.prod(shape)))
+    values = rows.arrays["values"].reshape(len(rows) * math.prod(shape))
+    column = names(values, rows.encoding.categories) if rows.encoding.categories else pa.array(values)
     for size in reversed(shape):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column

@@ -80,7 +80,7 @@ def _stem(group: Group) -> str:
 
 def _stored(name: str, title: str, attribute: ColumnReader) -> Field:
     """An attribute as users see it, with quantised floats expanded."""
-    if attribute.encoding.ragged:
+    if attribute.encoding.ragged or attribute.encoding.kind == "dense":
         return Field(name, title, attribute.encoding, attribute.read, attribute.offsets)
     encoding = attribute.encoding._replace(kind="dense")
     return Field(name, title, encoding, lambda start, stop: pack(attribute.read(start, stop).unpack()))

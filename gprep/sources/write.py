@@ -5,27 +5,26 @@ from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
+from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine, Resources
-from gprep.errors import DataError, GprepError, UsageError, unknown
+from gprep.errors import UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import EdgeSet, Ids, Manifest, NodeSet, Split
+from gprep.format.manifest import EdgeSet, Manifest, NodeSet
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.graph import Graph
-from gprep.model.indexing import index_dtype, row_ids, spans
+from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import SIDES, EdgeType, Group, end_type
 from gprep.model.packed import Packed
 from gprep.model.stack import Stack, stacks
-from gprep.model.values import as_values
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Source
 from gprep.progress import track
 from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg
-
-SCHEME = "default"
+from gprep.sources.given_splits import write_splits
 
 
 def write(
@@ -46,7 +45,7 @@ def write(
     A `shard_size` such as "64MiB" also cuts a single graph, which sorts its edges; None cuts nothing.
 
     `splits` maps names to ids or masks: of graphs in a collection, and of nodes in a single graph, where each may
-    be a mapping by node type.
+    be a mapping by node type. It may also hold links, as OGB gives them, or be a dataset's `split_schemes`.
     """
     if isinstance(graphs, Graph) or is_pyg(graphs):
         graphs = [graphs]
@@ -96,8 +95,8 @@ class Writing(Source, frozen=True, kw_only=True):
             for stack in stacks(self._graphs(alone=total == 1), engine.block_bytes):
                 writer.append(stack)
                 advance(len(stack.ptr[None]) - 1)
-        splits = [s for name, ids in self.splits.items() for s in _splits(draft, name, ids, writer.counts)]
-        return writer.close(tuple(splits))
+        manifest = writer.close()
+        return structs.replace(manifest, splits=write_splits(self.splits, manifest, draft, engine))
 
     def _graphs(self, alone: bool) -> Iterator[Graph]:
         for graph in self.graphs:
@@ -136,7 +135,7 @@ class _StackWriter:
                 for start, stop in spans(len(ids), self._block_bytes // ids.itemsize):
                     writer.append(ids[start:stop])
 
-    def close(self, splits: tuple[Split, ...]) -> Manifest:
+    def close(self) -> Manifest:
         columns = {group: {name: w.close() for name, w in writers.items()} for group, writers in self._columns.items()}
         sets: dict[Any, dict[str, Any]] = {
             group: {"count": self.counts[group], "ptr": ptr.close(), "attributes": columns[group]}
@@ -147,7 +146,7 @@ class _StackWriter:
             EdgeSet(type=name, arrays={side: writer.close() for side, writer in ends.items()}, **sets[name])
             for name, ends in self._ends.items()
         )
-        return Manifest(num_graphs=self.counts[None], nodes=nodes, edges=edges, graph=columns[None], splits=splits)
+        return Manifest(num_graphs=self.counts[None], nodes=nodes, edges=edges, graph=columns[None])
 
     def _begin(self, stack: Stack) -> None:
         for group in stack.ptr:
@@ -169,25 +168,3 @@ class _StackWriter:
         if writer.encoding != rows.encoding:
             writer.retype(rows.encoding.dtype)
         writer.append(rows)
-
-
-def _splits(draft: Draft, name: str, given: Any, counts: dict[Group, int]) -> Iterator[Split]:
-    if not isinstance(name, str):
-        raise UsageError(f"The split {name!r} needs a string as its name.")
-    node_types = [group for group in counts if isinstance(group, str)]
-    by_type = isinstance(given, Mapping)
-    if by_type and counts[None] > 1:
-        raise UsageError(f"The split {name!r} is a mapping, but a collection's splits hold graph ids. Pass an array.")
-    if not by_type and counts[None] == 1 and len(node_types) != 1:
-        raise UsageError(f"The split {name!r} does not say which nodes it means. Pass a mapping by node type.")
-    for group, values in given.items() if by_type else [(None if counts[None] > 1 else node_types[0], given)]:
-        if by_type and group not in node_types:
-            raise unknown("node type", group, node_types)
-        try:
-            ids = row_ids(as_values(values, "It"), counts[group], "graph" if group is None else "node")
-        except GprepError as error:
-            raise DataError(f"The split {name!r}: {error}") from error
-        if ids.ndim == 0:
-            raise DataError(f"The split {name!r} is one number; expected an array of ids, or a mask.")
-        space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)
-        yield draft.put_split(SCHEME, name, group if by_type else None, space, ids)

@@ -57,3 +57,14 @@ def tiny_blocks(size=64):
         mock.patch("gprep.ops.sorting.buckets.MAX_BUCKET_BITS", 2),
     ):
         yield
+
+
+def with_categories(dataset, **categories):
+    """The dataset, changed in place so that these attributes are categories."""
+
+    def named(group, columns):
+        return {name: structs.replace(c, categories=categories.get(name, ())) for name, c in columns.items()}
+
+    manifest = read_manifest(dataset.path).map_attributes(named)
+    change_manifest(dataset.path, nodes=manifest.nodes, edges=manifest.edges, graph=manifest.graph)
+    return gprep.open(dataset.path)

@@ -4,25 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Ids, Manifest, Split
-from gprep.model.names import NODE
 from gprep.model.packed import Encoding, pack
-from gprep.model.values import as_values
 from gprep.ops.split_ids import wrong_split_ids
+from gprep.sources.given_splits import as_split_rows, ids_of
 from gprep.sources.ogb.csv_table import CsvTable
 from gprep.sources.ogb.pickles import load_pickle
 from gprep.sources.ogb.tree import Tree
 
-_NODE_FIELDS = (
-    *("edge", "edge_neg", "source_node", "target_node", "target_node_neg"),
-    *("head", "tail", "head_neg", "tail_neg"),
-)
-_OTHER_FIELDS = ("relation", "year", "weight", "head_type", "tail_type")
 _USUAL_ORDER = ("train", "valid", "test")
 
 Placed = tuple[Split, Callable[[int], str]]
@@ -73,29 +65,15 @@ class SplitReader:
         fields: Mapping[Any, Any] = _mapping(value, file) if isinstance(value, Mapping) else {None: value}
         for field, item in fields.items():
             where = f"{file}: {field or name}"
-            values, ids = as_values(item, where), self._ids(field, fields)
-            if not isinstance(values, np.ndarray) or not values.ndim:
-                raise DataError(f"{where} is not an array with rows.")
-            if ids and ids.space != "none":
-                if values.size and values.dtype.kind not in "iu":
-                    raise DataError(f"{where} has dtype {values.dtype}; expected integer ids.")
-                values = values.astype(np.int64, copy=False)
+            ids = self._ids(field, fields)
+            values = as_split_rows(item, ids, where)
             yield self._draft.put_split(scheme, name, field, ids, values), partial("{}, row {}".format, where)
 
     def _load(self, file: str) -> Any:
         return load_pickle(self._tree.on_disk(file, self._draft.scratch), file)
 
     def _ids(self, field: str | None, siblings: Any) -> Ids | None:
-        types = list(self._manifest.nodes)
-        if field is None and self._of_graphs:
-            return Ids(space="graphs")
-        if field in types and types != [NODE]:
-            return Ids(space="nodes", node_type=field)
-        if field in _NODE_FIELDS and (type_field := f"{field.removesuffix('_neg')}_type") in siblings:
-            return Ids(space="nodes", type_field=type_field)
-        if field in (None, *_NODE_FIELDS) and len(types) == 1:
-            return Ids(space="nodes", node_type=types[0])
-        return Ids(space="none") if field in _OTHER_FIELDS else None
+        return ids_of(field, siblings, list(self._manifest.nodes), self._of_graphs)
 
 
 def _rank(name: str) -> int:
