@@ -1,6 +1,5 @@
 from .adapters.convert import convert as convert
 from .dataset.dataset import Dataset as Dataset
-from .dataset.dataset import open as open
 from .errors import DamagedError as DamagedError
 from .errors import DataError as DataError
 from .errors import DownloadError as DownloadError
@@ -16,6 +15,7 @@ from .model.batch import collate as collate
 from .model.csr import CSR as CSR
 from .model.graph import Graph as Graph
 from .model.sparse import Sparse as Sparse
+from .pipeline.opening import open as open
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
 from .sources.fetch import fetch as fetch

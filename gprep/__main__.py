@@ -1,4 +1,16 @@
-from gprep.cli import main
+"""Where the `gprep` command starts."""
+
+import signal
+
+
+def run() -> None:
+    # While modules load there is nothing to tidy up, so Ctrl-C may end the process at once, with no traceback.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    from gprep.cli import main
+
+    main(prog_name="gprep")
+
 
 if __name__ == "__main__":
-    main(prog_name="gprep")
+    run()

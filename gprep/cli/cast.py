@@ -58,4 +58,4 @@ def cast(dataset: "Dataset", dtype: Any, attributes: tuple[str, ...], run: dict[
         output.table(
             f"Cast to {dtype}", ("Of", "Attribute", "Before", "After", "Largest error", "Relative error"), rows
         )
-    output.show(result, cast=changes)
+    output.show(result, "", cast=changes)

@@ -6,29 +6,26 @@ import stat
 import sys
 from pathlib import Path
 
-from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, GprepError, UsageError
 from gprep.pipeline.root import Root
 from gprep.progress import log
 
 _MAX_LINE = 1 << 24
+_MAX_PATH = 4096
 
 
-def open_dataset(argument: str | None, root: Root) -> Dataset:
-    return Dataset(choose(argument, root))
-
-
-def choose(argument: str | None, root: Root) -> Path:
+def choose(argument: str | None, root: Root, or_latest: bool = False) -> Path:
     if argument and argument != "-":
-        path, why = root.locate(argument), "as named"
-    elif argument == "-" or _stdin_is_pipe():
-        path, why = root.locate(_read_stdin()), "from stdin"
-    elif last := root.last():
-        path, why = last, "the last result"
-    else:
-        raise UsageError(f"No dataset was named, and {root.path} has no last result. Give a path or a name.")
-    log.info("Using %s (%s)", path, why)
-    return path
+        return root.locate(argument, or_latest)
+    if argument == "-" or _stdin_is_pipe():
+        text = _read_stdin()
+        if len(text) > _MAX_PATH:
+            raise DataError(f"The path on stdin has {len(text):,} characters; the limit is {_MAX_PATH:,}.")
+        return root.locate(text, or_latest)
+    if last := root.last():
+        log.info("Using %s (the last result)", last)
+        return last
+    raise UsageError(f"No dataset was named, and {root.path} has no last result. Give a path or a name.")
 
 
 def _stdin_is_pipe() -> bool:
@@ -53,6 +50,8 @@ def _read_stdin() -> str:
         return lines[0]
     try:
         path = json.loads(lines[0]).get("path")
+    except RecursionError as error:
+        raise DataError(f"The JSON on stdin is nested past the limit, {sys.getrecursionlimit():,} levels.") from error
     except ValueError as error:
         raise DataError(f"stdin is neither a path nor a line of JSON: {error}.") from error
     if not isinstance(path, str):

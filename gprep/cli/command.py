@@ -1,6 +1,8 @@
 """What happens around every command: shared options, the choice of dataset, and failure."""
 
 import contextlib
+import json
+import signal
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,8 @@ from gprep.errors import GprepError, UsageError
 
 _RUN_OPTIONS = ("out", "force", "threads", "memory", "scheduler")
 _INTERRUPTED = 130
+# These only look, so a bare name may stand for its newest result.
+_DESCRIBING = ("info", "head")
 
 
 class Command(click.Command):
@@ -19,7 +23,8 @@ class Command(click.Command):
     def make_context(self, info_name: str | None, args: list[str], *parent: Any, **extra: Any) -> click.Context:
         try:
             return super().make_context(info_name, list(args), *parent, **extra)
-        except click.UsageError:
+        except click.UsageError as error:
+            _tell_as_json(error, args)
             extra |= dict.fromkeys(("resilient_parsing", "ignore_unknown_options", "allow_extra_args"), True)
             root = super().make_context(info_name, args, *parent, **extra).params.get("root")
             forget_last(root if isinstance(root, str) else None)
@@ -27,23 +32,30 @@ class Command(click.Command):
 
     def invoke(self, context: click.Context) -> None:
         from gprep.cli import choose, output
+        from gprep.dataset.dataset import Dataset
         from gprep.pipeline.root import Root
 
         params = context.params
         try:
             root = Root(given_root := params.pop("root"))
         except UsageError as error:
-            raise click.UsageError(str(error)) from error
+            refusal = click.UsageError(str(error))
+            _tell_as_json(refusal, ["--json"] if params["json"] else [])
+            raise refusal from error
         context.obj = output.Settings(root, json=params.pop("json"), quiet=params.pop("quiet"))
         if run := {name: params.pop(name) for name in _RUN_OPTIONS if name in params}:
             params["run"] = run | {"root": given_root}
         try:
+            if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As `gprep.__main__` leaves it.
+                signal.signal(signal.SIGINT, signal.default_int_handler)
             with output.listening():
                 if "dataset" in params:
-                    params["dataset"] = choose.open_dataset(params["dataset"], root)
+                    params["dataset"] = Dataset(choose.choose(params["dataset"], root, self.name in _DESCRIBING))
                 if "force" in run and not params.get("dry_run"):
                     root.set_last(None)  # Now, because a job that is killed cannot do it later.
                 super().invoke(context)
+        except output.ReaderGone:
+            context.exit(128 + signal.SIGPIPE)
         except (GprepError, OSError, MemoryError, KeyboardInterrupt) as error:
             root.set_last(None)
             with contextlib.suppress(OSError):
@@ -59,7 +71,8 @@ class Group(click.Group):
     def resolve_command(self, context: click.Context, args: list[str]) -> Any:
         try:
             return super().resolve_command(context, args)
-        except click.UsageError:
+        except click.UsageError as error:
+            _tell_as_json(error, args)
             forget_last(None)
             raise
 
@@ -79,6 +92,11 @@ def command(name: str | None = None) -> Callable[[Any], click.Command]:
         return universal_options(click.command(name, cls=Command)(function))
 
     return decorate
+
+
+def _tell_as_json(error: click.UsageError, args: list[str]) -> None:
+    if "--json" in args:
+        click.echo(json.dumps({"error": error.format_message()}))
 
 
 def _status(error: BaseException) -> int:

@@ -1,5 +1,6 @@
 """The result on stdout; progress, summaries, warnings and errors on stderr."""
 
+import io
 import json
 import logging
 import os
@@ -7,9 +8,10 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -18,8 +20,6 @@ from gprep.errors import GprepError, GprepWarning, Problem
 from gprep.units import counted
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from gprep.dataset.dataset import Dataset
     from gprep.pipeline.root import Root
 
@@ -32,15 +32,27 @@ class Settings:
     root: "Root"
     json: bool
     quiet: bool
+    warnings: list[str] = field(default_factory=list)
+    """Those given so far, for the JSON object."""
+
+
+class ReaderGone(Exception):
+    """The other end of stdout has closed it, as `head` does once it has enough. That is no error."""
 
 
 def settings() -> Settings:
     return click.get_current_context().obj
 
 
-def show(dataset: "Dataset", **figures: Any) -> None:
-    """End a command that makes or passes on a dataset: summarise it, and print its path or its JSON."""
-    say_counts(dataset.name, _counts(dataset))
+def show(dataset: "Dataset", done: str | None = None, /, **figures: Any) -> None:
+    """End a command that makes or passes on a dataset: say what was `done`, and print its path or its JSON.
+
+    A command that starts a pipe leaves `done` out, and the dataset's counts are said instead.
+    """
+    if done is None:
+        say_counts(dataset.name, _counts(dataset))
+    elif done:
+        say(done)
     settings().root.set_last(dataset.path)
     if settings().json:
         print_json(dataset, **figures)
@@ -54,6 +66,8 @@ def say_counts(name: str, counts: dict[str, int]) -> None:
 
 def print_json(dataset: "Dataset | None", **figures: Any) -> None:
     facts = {"path": str(dataset.path), **_counts(dataset)} if dataset is not None else {}
+    if settings().warnings:
+        figures["warnings"] = settings().warnings
     # Through text and back, because Python writes NaN and Infinity, which JSON lacks.
     write(json.dumps(json.loads(json.dumps(facts | figures), parse_constant=lambda _: None)))
 
@@ -65,8 +79,9 @@ def write(line: str | bytes) -> None:
     try:
         click.echo(line)
     except OSError as error:
-        # Otherwise Python would try again on exit, and print a traceback of its own.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise ReaderGone from error
         raise GprepError(f"The result could not be printed on stdout: {error.strerror}.") from error
 
 
@@ -90,19 +105,22 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], *
         grid.add_column(_plain(name), justify="right" if figures else "left", overflow="fold")
     for row in cells:
         grid.add_row(*row)
-    console = _console(stderr=not result)
-    with console.capture() as captured:
-        if title:
-            console.print(_plain(title), style="bold", soft_wrap=True)
-        console.print(grid)
-    text = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-    write(text) if result else click.echo(text, err=True)
+    text = _rendered(sys.stdout if result else sys.stderr, grid, None)
+    if title:
+        text = _rendered(sys.stdout if result else sys.stderr, _plain(title), "bold") + text
+    text = "".join(f"{line.rstrip()}\n" for line in text.splitlines())
+    if result:
+        write(text)
+    else:
+        _to_stderr(f"{text}\n")
 
 
 def failure(message: str, problems: Sequence[Problem] = ()) -> None:
     _tell(f"Error: {message}", "red")
     if settings().json and sys.stdout is not None:
-        click.echo(json.dumps({"error": message} | ({"problems": [p._asdict() for p in problems]} if problems else {})))
+        details = {"problems": [problem._asdict() for problem in problems], "warnings": settings().warnings}
+        with suppress(GprepError, ReaderGone):
+            write(json.dumps({"error": message} | {name: items for name, items in details.items() if items}))
 
 
 @contextmanager
@@ -117,11 +135,16 @@ def listening() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Those of other libraries are meant for programmers.
             warnings.simplefilter("always", GprepWarning)
-            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}", "yellow")
+            warnings.showwarning = partial(_warn, settings())
             yield
     finally:
         progress.listen()
         progress.log.removeHandler(handler)
+
+
+def _warn(settings: Settings, message: Warning | str, *where: Any, **more: Any) -> None:
+    settings.warnings.append(str(message))
+    _tell(f"Warning: {message}", "yellow")
 
 
 class _Notes(logging.Handler):
@@ -147,17 +170,32 @@ def _counts(dataset: "Dataset") -> dict[str, int]:
 
 
 def _tell(text: str, style: str | None) -> None:
-    if sys.stderr is not None:
-        _console(stderr=True).print(_plain(text), style=style, soft_wrap=True)
+    _to_stderr(_rendered(sys.stderr, _plain(text), style))
 
 
-def _console(stderr: bool) -> "Console":
+def _to_stderr(text: str) -> None:
+    """A summary that cannot be shown fails nothing."""
+    try:
+        if sys.stderr is not None:
+            click.echo(text, err=True, nl=False, color=True)
+    except OSError:
+        _abandon(sys.stderr)
+
+
+def _abandon(stream: TextIO) -> None:
+    """Otherwise Python would try to write again on exit, and fail in its own way."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _rendered(stream: TextIO | None, content: Any, style: str | None) -> str:
+    """As it should look on `stream`, to which rich itself writes nothing: it would exit if that failed."""
     from rich.console import Console
 
-    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _UNWRAPPED
-    return console
+    terminal, text = Console(file=stream or io.StringIO()).is_terminal, io.StringIO()
+    width = None if terminal else _UNWRAPPED
+    console = Console(file=text, force_terminal=terminal, width=width, markup=False, emoji=False, highlight=False)
+    console.print(content, style=style, soft_wrap=isinstance(content, str))
+    return text.getvalue()
 
 
 def _plain(text: str) -> str:

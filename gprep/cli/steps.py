@@ -61,8 +61,8 @@ def chosen_keys(key: tuple[str, ...], no_key: bool) -> tuple[str, ...] | None:
 
 def show_dedup(dataset: "Dataset", **figures: Any) -> None:
     removed, added = dataset.report["removed"], dataset.report["added"]
-    output.say(f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else ""))
-    output.show(dataset, removed=removed, added=added, **figures)
+    done = f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else "")
+    output.show(dataset, f"{done}, leaving {dataset.num_edges:,}", removed=removed, added=added, **figures)
 
 
 @command()
@@ -92,7 +92,7 @@ def csr(dataset: "Dataset", rows: str, run: dict[str, Any]) -> None:
     \b
     Example: gprep fetch demo | gprep csr
     """
-    output.show(gprep.csr(dataset, rows=rows, **run), rows=rows)
+    output.show(gprep.csr(dataset, rows=rows, **run), f"Stored as CSR, with a row for each {rows} node", rows=rows)
 
 
 @command()
@@ -109,7 +109,7 @@ def reorder(dataset: "Dataset", by: str, run: dict[str, Any]) -> None:
     \b
     Example: gprep fetch demo | gprep dedup | gprep reorder
     """
-    output.show(gprep.reorder(dataset, by=by, **run), by=by)
+    output.show(gprep.reorder(dataset, by=by, **run), f"Renumbered {counted(dataset.num_nodes, 'node')} by {by}", by=by)
 
 
 @command()
@@ -125,5 +125,5 @@ def shard(dataset: "Dataset", size: str | None, count: int | None, run: dict[str
     Example: gprep fetch demo | gprep shard --count 4
     """
     result = gprep.shard(dataset, size=size, count=count, **run)
-    output.say(f"Cut into {counted(result.report['num_shards'], 'shard')}")
-    output.show(result, num_shards=result.report["num_shards"])
+    num_shards = result.report["num_shards"]
+    output.show(result, f"Cut into {counted(num_shards, 'shard')}", num_shards=num_shards)

@@ -13,6 +13,7 @@ from gprep.dataset.batches import Batches, check_room, plan_padding, whole_numbe
 from gprep.dataset.collection import Collection
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
+from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
@@ -39,6 +40,7 @@ class Dataset:
     def __init__(self, path: PathLike) -> None:
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
+        self._split_texts: dict[str, list[Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path,)
@@ -137,22 +139,27 @@ class Dataset:
 
     @property
     def splits(self) -> Splits:
-        """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives."""
-        return next(iter(self.split_schemes.values()), Splits())
+        """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives.
 
-    @cached_property
+        They are the caller's own, to shuffle or change.
+        """
+        splits = self._snapshot.manifest.splits
+        return self._scheme(splits[0].scheme) if splits else Splits()
+
+    @property
     def split_schemes(self) -> Schemes:
         """Every scheme's splits, the default first."""
-        schemes = Schemes()
-        for split in self._snapshot.manifest.splits:
-            splits = schemes.setdefault(split.scheme, Splits())
-            values: Any = Attribute(self._snapshot.folder, split.column).load()
-            values = values.tolist() if values.dtype == object else values
-            if split.field is None:
-                splits[split.name] = values
-            else:
-                splits.setdefault(split.name, {})[split.field] = values
-        return schemes
+        names = dict.fromkeys(split.scheme for split in self._snapshot.manifest.splits)
+        return Schemes({name: self._scheme(name) for name in names})
+
+    def index_of(self, ids: Any, type: str | None = None) -> Any:
+        """The positions of the nodes that have these original ids, in the shape of `ids`.
+
+        Each call reads the type's "orig_id" once, so ask for many ids at a time.
+        """
+        from gprep.ops.lookup import find_nodes
+
+        return find_nodes(self._snapshot, type, ids)
 
     @property
     def files(self) -> dict[str, Path]:
@@ -175,6 +182,26 @@ class Dataset:
     def _collection(self) -> Collection:
         return Collection(self._snapshot)
 
+    def _scheme(self, scheme: str) -> Splits:
+        splits = Splits()
+        for split in self._snapshot.manifest.splits:
+            if split.scheme != scheme:
+                continue
+            if split.field is None:
+                splits[split.name] = self._split_values(split)
+            else:
+                splits.setdefault(split.name, {})[split.field] = self._split_values(split)
+        return splits
+
+    def _split_values(self, split: Split) -> Any:
+        """Numbers are mapped, which costs little. Text is decoded once."""
+        attribute = Attribute(self._snapshot.column(split.column))
+        if attribute.dtype != object:
+            return attribute.load()
+        if split.label not in self._split_texts:
+            self._split_texts[split.label] = attribute.tolist()
+        return list(self._split_texts[split.label])
+
     def _graph_ids(self, ids: Any) -> np.ndarray:
         if isinstance(ids, str):
             splits = self._snapshot.manifest.default_split(ids)
@@ -182,11 +209,6 @@ class Dataset:
                 raise UsageError(f"The split {ids!r} does not hold graph ids, and a batch is made of whole graphs.")
             ids = self.splits[ids]
         return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
-
-
-def open(path: PathLike) -> Dataset:
-    """Open the dataset in the folder `path`. Only its manifest is read."""
-    return Dataset(path)
 
 
 def snapshot_of(dataset: Dataset) -> Snapshot:

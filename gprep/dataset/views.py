@@ -8,7 +8,7 @@ import numpy as np
 from gprep.dataset.attribute import Attribute
 from gprep.errors import UsageError
 from gprep.format.edges import EdgeReader, outside
-from gprep.format.manifest import Column, Manifest, ShardSpan, Span
+from gprep.format.manifest import Manifest, ShardSpan, Span
 from gprep.format.mapping import Joined
 from gprep.format.reader import ArrayReader, read_offsets
 from gprep.format.snapshot import Snapshot
@@ -16,7 +16,7 @@ from gprep.model.batch import Batch, BatchEdges, BatchNodes
 from gprep.model.csr import CSR, compress
 from gprep.model.graph import Graph, check_side
 from gprep.model.indexing import index_dtype, owners, spans
-from gprep.model.names import SIDES, Attributes, Side, end_type, opposite
+from gprep.model.names import SIDES, Attributes, Group, Side, end_type, opposite
 from gprep.model.values import select
 
 _ROWS_BLOCK = 1 << 14
@@ -139,6 +139,11 @@ class Shard(Graph):
 
     graphs: range
 
+    @property
+    def ids(self) -> range:
+        """The range of its nodes, if they are of one type."""
+        return self._only_nodes().ids
+
     def _members(self) -> list[Graph]:
         return [Graph._of(self._nodes, self._edges, select(self.graph, 0))]
 
@@ -151,21 +156,21 @@ class CollectionShard(Batch, Shard):
 
 def window(kind: Any, snapshot: Snapshot, shard: ShardSpan | None = None) -> Any:
     """A Graph, or a subclass, over the rows that `shard` spans, or over all."""
-    folder, manifest = snapshot.folder, snapshot.manifest
+    manifest = snapshot.manifest
     shard = shard or whole(manifest)
 
-    def attributes(columns: dict[str, Column], span: Span) -> Attributes[Attribute]:
-        return Attributes({name: Attribute(folder, column, span) for name, column in columns.items()})
+    def attributes(group: Group, span: Span) -> Attributes[Attribute]:
+        return Attributes({name: Attribute(column, span) for name, column in snapshot.columns[group].items()})
 
     nodes = {}
     for name, n in manifest.nodes.items():
         span = shard.nodes[name]
-        nodes[name] = StoredNodes(snapshot.reader(n.ptr), shard.graphs, span, attributes(n.attributes, span))
+        nodes[name] = StoredNodes(snapshot.reader(n.ptr), shard.graphs, span, attributes(name, span))
     edges = {
-        e.type: StoredEdges(snapshot.edges(e), shard, span, attributes(e.attributes, span))
+        e.type: StoredEdges(snapshot.edges(e), shard, span, attributes(e.type, span))
         for e, span in zip(manifest.edges, shard.edges, strict=True)
     }
-    return kind._of(nodes, edges, attributes(manifest.graph, shard.graphs))
+    return kind._of(nodes, edges, attributes(None, shard.graphs))
 
 
 def whole(manifest: Manifest) -> ShardSpan:

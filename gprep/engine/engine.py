@@ -1,16 +1,18 @@
 """An ordered, bounded map: the one way that steps work in parallel."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar
 
 from gprep.engine.limits import available_memory, available_threads
-from gprep.errors import UsageError
+from gprep.errors import GprepWarning, UsageError
 from gprep.units import format_size, parse_size
 
 if TYPE_CHECKING:
@@ -38,6 +40,18 @@ class Resources(TypedDict, total=False):
     scheduler: str | None
 
 
+@dataclass(frozen=True)
+class Work(Generic[R]):
+    """A call that takes about `nbytes` of memory. If that is more than a block's, it is because of `what`."""
+
+    call: Callable[[], R]
+    nbytes: float
+    what: str
+
+    def __call__(self) -> R:
+        return self.call()
+
+
 class Engine:
     """Threads and a memory budget, with a Dask cluster if `scheduler` is given. Use it in a `with` statement.
 
@@ -63,6 +77,7 @@ class Engine:
         """A folder that a cluster's workers share. Without one, tasks stay on this machine."""
         self._stack = ExitStack()
         self._stopping = False
+        self._warned_of = 0.0
 
     def __enter__(self) -> Self:
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self.threads, "gprep"))
@@ -79,8 +94,9 @@ class Engine:
     def map(self, task: Callable[[T], R], items: Iterable[T], *, local: bool = False) -> Iterator[R]:
         """`task(item)` for each item, in order, with only a few started ahead of the caller.
 
-        Unless `local`, a task may run on a cluster, and more than once. It must then pickle, take paths and not
-        arrays, and give the same result each time.
+        Items that are `Work` start only as far as the budget has room for them together. Unless `local`, a task may
+        run on a cluster, and more than once. It must then pickle, take paths and not arrays, and give the same
+        result each time.
         """
         if self.scheduler and self.scratch and not local:
             return self._cluster.map(task, items, self.scratch)
@@ -107,18 +123,35 @@ class Engine:
             raise CancelledError
 
     def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        pending: deque = deque()
+        pending: deque[tuple[Future[R], float]] = deque()
         try:
             for item in items:
                 self.check_running()
-                pending.append(self._pool.submit(task, item))
+                needed = self._needed_for(item)
+                while pending and needed + sum(nbytes for _, nbytes in pending) > self.budget:
+                    yield pending.popleft()[0].result()
+                pending.append((self._pool.submit(task, item), needed))
                 if len(pending) > self.threads + 1:
-                    yield pending.popleft().result()
+                    yield pending.popleft()[0].result()
             while pending:
-                yield pending.popleft().result()
+                yield pending.popleft()[0].result()
         finally:
             # The caller is about to remove the files that these tasks use.
-            wait([future for future in pending if not future.cancel()])
+            wait([future for future, _ in pending if not future.cancel()])
+
+    def _needed_for(self, item: Any) -> float:
+        """The warning comes before the memory is taken, and is not stored, since it depends on the budget."""
+        if not isinstance(item, Work):
+            return 0
+        if item.nbytes > max(self.budget, 2 * self._warned_of):
+            self._warned_of = item.nbytes
+            warnings.warn(
+                f"{item.what} cannot be taken apart, so this needs about {format_size(int(BASELINE + item.nbytes))} "
+                f"of memory, where the budget is {format_size(self.memory)}. Raise --memory.",
+                GprepWarning,
+                stacklevel=1,
+            )
+        return item.nbytes
 
     @cached_property
     def _cluster(self) -> "Cluster":

@@ -20,7 +20,7 @@ def available_threads() -> int:
 
 def available_memory() -> int:
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for name in ("memory.max", "memory.limit_in_bytes"):
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
         limits += [limit for text in _cgroup_files("memory", name) for limit in _numbers(text)]
     limits += [mib << 20 for mib in _numbers(os.environ.get("SLURM_MEM_PER_NODE", ""))]
     limits += [(mib << 20) * available_threads() for mib in _numbers(os.environ.get("SLURM_MEM_PER_CPU", ""))]

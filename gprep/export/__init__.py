@@ -15,7 +15,8 @@ from gprep.format.integrity import damaged_files
 from gprep.format.manifest_io import digest_of
 from gprep.format.paths import slug
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.pipeline.produce import engine_for, open_input
+from gprep.pipeline.opening import open_input
+from gprep.pipeline.produce import engine_for
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options
 from gprep.pipeline.target import Target, check_apart, output_folder

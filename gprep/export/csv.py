@@ -56,7 +56,8 @@ def _line(cells: list[str]) -> bytes:
 
 def _lines(fields: list[Field], start: int, stop: int) -> tuple[pa.Buffer, int]:
     """The rows as text, and the number of cells that had to be guarded."""
-    columns, guarded = [], 0
+    columns: list[pa.Array] = []
+    guarded = 0
     for field in fields:
         texts = []
         if field.encoding.kind == "string":

@@ -1,10 +1,11 @@
 """What a format's writer is given: the sheets, a folder, and a way to go through rows within the budget."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Work
 from gprep.export.sheets import Field, Sheet, sheets_of
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
@@ -55,18 +56,25 @@ class Job:
     def blocks(self, label: str, count: int, fields: Sequence[Field], task: Callable[[int, int], R]) -> Iterator[R]:
         """`task(start, stop)` for each block of the rows of `fields`, in order, on threads."""
         row_bytes = _VALUE_BYTES * sum(1 if field.offsets is not None else field.width for field in fields)
-        blocks = (part for span in spans(count, self.engine.block_rows(row_bytes)) for part in self._cut(fields, *span))
+        blocks = (
+            block
+            for span in spans(count, self.engine.block_rows(row_bytes))
+            for block in self._cut(fields, task, row_bytes, *span)
+        )
         with track(f"Writing {label}", count, "rows") as advance:
-            for rows, result in self.engine.map(lambda span: (span[1] - span[0], task(*span)), blocks, local=True):
+            for rows, result in self.engine.map(operator.call, blocks, local=True):
                 yield result
                 advance(rows)
 
-    def _cut(self, fields: Sequence[Field], start: int, stop: int) -> Iterator[tuple[int, int]]:
+    def _cut(
+        self, fields: Sequence[Field], task: Callable[[int, int], R], row_bytes: int, start: int, stop: int
+    ) -> Iterator[Work[tuple[int, R]]]:
         """[start, stop), halved until the text and sparse entries of each part make a block."""
         ragged = [field.offsets for field in fields if field.offsets is not None]
         entries = sum(int(offsets.read(stop, stop + 1)[0] - offsets.read(start, start + 1)[0]) for offsets in ragged)
         if stop - start == 1 or entries * _VALUE_BYTES <= self.engine.block_bytes:
-            yield start, stop
+            needed = (stop - start) * row_bytes + entries * _VALUE_BYTES
+            yield Work(lambda: (stop - start, task(start, stop)), needed, "A row of attributes")
         else:
-            yield from self._cut(fields, start, (start + stop) // 2)
-            yield from self._cut(fields, (start + stop) // 2, stop)
+            yield from self._cut(fields, task, row_bytes, start, (start + stop) // 2)
+            yield from self._cut(fields, task, row_bytes, (start + stop) // 2, stop)

@@ -14,11 +14,10 @@ from gprep.model.values import Values
 
 
 class ColumnReader:
-    """The rows [start, stop) of a column, all by default. It counts from the first of them, and pickles as paths."""
+    """It pickles as paths, so tasks can carry it."""
 
-    def __init__(self, folder: Folder, column: Column, span: tuple[int, int] | None = None) -> None:
-        self._start, stop = span or (0, column.shape[0])
-        self.shape = (stop - self._start, *column.shape[1:])
+    def __init__(self, folder: Folder, column: Column) -> None:
+        self.shape = column.shape
         self.dtype = np.dtype(column.dtype)
         self.encoding = column.encoding
         self.row_bytes = column.nbytes / max(column.shape[0], 1)
@@ -34,7 +33,7 @@ class ColumnReader:
         entry_bytes = sum(array.row_bytes for array in self.arrays.values())
         if self.offsets is None:
             return (stop - start) * entry_bytes
-        first, last = (self.offsets.read(self._start + row, self._start + row + 1).item() for row in (start, stop))
+        first, last = (self.offsets.read(row, row + 1).item() for row in (start, stop))
         return (last - first) * entry_bytes + (stop - start) * self.offsets.row_bytes
 
     def read(self, start: int, stop: int) -> Packed:
@@ -43,7 +42,7 @@ class ColumnReader:
             raise OutOfRangeError(f"There are no rows {start} to {stop}; there are {len(self):,}.")
         if start == stop:
             return blank(self.encoding)
-        start, stop, offsets = start + self._start, stop + self._start, None
+        offsets = None
         if self.offsets is not None:
             offsets = read_offsets(self.offsets, start, stop, self.entries)
             start, stop, offsets = offsets[0], offsets[-1], offsets - offsets[0]
@@ -51,7 +50,7 @@ class ColumnReader:
 
     def take(self, ids: np.ndarray) -> Packed:
         """The rows at `ids`, which are one-dimensional and in range."""
-        ids, offsets = ids + self._start if self._start else ids, None
+        offsets = None
         if self.offsets is not None:
             ids, offsets = expand_ranges(*take_ranges(self.offsets, ids, self.entries))
         return Packed(self.encoding, {name: a.take(ids) for name, a in self.arrays.items()}, offsets)

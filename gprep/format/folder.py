@@ -1,5 +1,6 @@
 """Checked access to the files of one dataset."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,6 @@ Stamp = tuple[int, int]
 
 # The kernel allows a process about 65,000 mappings.
 MAX_MAPPED = 4096
-_DIGEST_BLOCK = 1 << 20
 
 
 class Folder:
@@ -71,10 +71,8 @@ class Folder:
 
     def verify(self, file: File, header: bytes = b"") -> None:
         """Read the whole file and compare its digest."""
-        digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(min(_DIGEST_BLOCK, file.bytes)))
         with self.open(file, header) as stream:
-            while count := stream.readinto(buffer):
-                digest.update(buffer[:count])
+            digest = hashlib.file_digest(stream, xxhash.xxh3_128)
         if digest.hexdigest() != file.digest:
             raise DamagedError(
                 f"{self.path / file.path} was altered: its digest is {digest.hexdigest()}; expected {file.digest}."

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,14 @@ class ArrayReader:
         self.shape = array.shape
         self.dtype = np.dtype(array.dtype)
         self.row_bytes = self.dtype.itemsize * math.prod(array.shape[1:])
-        self._starts = [part.start for part in array.parts]
         self._headers: dict[int, bytes] = {}
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [part.start for part in self.parts]
 
     def read(self, start: int = 0, stop: int | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """Copy the rows [start, stop), into `out` if given. Nothing is mapped, so only the copy is resident."""

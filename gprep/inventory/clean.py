@@ -13,7 +13,7 @@ from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
 from gprep.inventory.describe import local_datasets
 from gprep.pipeline.root import Root
-from gprep.pipeline.workspace import LOCK, SUFFIX, discard, workspace
+from gprep.pipeline.workspace import LOCK, SUFFIX, discard, remove_if_empty, workspace
 from gprep.progress import log
 from gprep.sources import download
 
@@ -30,6 +30,10 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
         with _if_unused(folder / LOCK) as unused:
             if unused and not folder.is_symlink() and tally.add(folder):
                 discard(folder)
+        if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+            tally.freed.setdefault(folder, 0)
+            if not dry_run:
+                remove_if_empty(folder)
     for folder in _intermediate(home):
         with _if_unused(folder / MANIFEST) as unused:
             if unused and tally.add(folder):

@@ -1,9 +1,11 @@
 """Adjacency in compressed sparse rows."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+import gprep
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import Side
 
@@ -21,6 +23,11 @@ class CSR:
     shape: tuple[int, int]
     rows: Side = "dst"
     edge_ids: np.ndarray | None = field(default=None, repr=False)
+
+    def __matmul__(self, x: Any) -> Any:
+        """`gprep.spmm(self, x)`: for each row, the sum of its columns' rows of `x`."""
+        # Through the package, which loads it on first use: this layer knows nothing of kernels.
+        return gprep.spmm(self, x)
 
 
 def compress(edge_index: np.ndarray, sizes: tuple[int, int], rows: Side) -> CSR:

@@ -8,6 +8,7 @@ import numpy as np
 from gprep.errors import OutOfRangeError, UsageError
 
 INT32_LIMIT = 2**31 - 1
+_INDEX_BLOCK = 1 << 15
 
 
 def index_dtype(largest: int) -> np.dtype:
@@ -59,6 +60,21 @@ def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np
     lengths = stops - starts
     offsets = offsets_of(lengths)
     return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]), offsets
+
+
+def take_runs(array: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The runs of `array` that begin at `starts`, laid end to end at `offsets`, with no index as large as they are."""
+    taken, first = np.empty(offsets[-1], array.dtype), 0
+    while first < len(starts):
+        last = max(first + 1, int(np.searchsorted(offsets, offsets[first] + _INDEX_BLOCK, side="right")) - 1)
+        target = taken[offsets[first] : offsets[last]]
+        if last == first + 1:
+            target[:] = array[starts[first] : starts[first] + len(target)]
+        else:
+            stops = starts[first:last] + np.diff(offsets[first : last + 1])
+            target[:] = array.take(expand_ranges(starts[first:last], stops)[0])
+        first = last
+    return taken
 
 
 def owners(offsets: np.ndarray, first: int = 0, dtype: Any = np.int64) -> np.ndarray:

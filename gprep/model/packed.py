@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gprep.errors import DataError
-from gprep.model.indexing import expand_ranges, offsets_of, owners
+from gprep.model.indexing import offsets_of, owners, take_runs
 from gprep.model.sparse import Sparse, SparseLayout
 from gprep.model.values import Values
 
@@ -65,10 +65,18 @@ class Packed:
         return len(self.arrays["values"]) if self.offsets is None else len(self.offsets) - 1
 
     def take(self, ids: np.ndarray) -> "Packed":
-        offsets = None
-        if self.offsets is not None:
-            ids, offsets = expand_ranges(self.offsets[ids], self.offsets[ids + 1])
-        return Packed(self.encoding, {name: a.take(ids, axis=0) for name, a in self.arrays.items()}, offsets)
+        if self.offsets is None:
+            return Packed(self.encoding, {name: a.take(ids, axis=0) for name, a in self.arrays.items()})
+        starts = self.offsets[ids]
+        offsets = offsets_of(self.offsets[ids + 1] - starts)
+        return Packed(self.encoding, {name: take_runs(a, starts, offsets) for name, a in self.arrays.items()}, offsets)
+
+    def bytes_before(self, rows: np.ndarray) -> np.ndarray:
+        """What the rows before each of `rows` take."""
+        entry_bytes = sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays.values())
+        if self.offsets is None:
+            return rows * entry_bytes
+        return self.offsets[rows] * entry_bytes + rows * self.offsets.itemsize
 
     def unpack(self) -> Values:
         """The rows as users see them. Dense rows share memory; quantised ones expand to float32."""

@@ -25,7 +25,7 @@ def as_values(value: Any, what: str) -> Values:
     kind = type(value)
     if kind is np.ndarray and value.dtype in _NUMERIC:
         return value
-    if hasattr(kind, "unpack"):  # A stored attribute, which np.asarray would make dense.
+    if hasattr(kind, "load") and hasattr(kind, "categories"):  # A stored attribute, which np.asarray would make dense.
         return value.load()
     if hasattr(kind, "tocoo"):
         return _from_scipy(value)

@@ -1,19 +1,19 @@
 """Choosing where shards end, and copying each array's rows into them."""
 
 import uuid
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import Array, Column, EdgeSet, Manifest, Part, ShardSpan
+from gprep.format.manifest import MAX_COUNT, Array, Column, EdgeSet, Manifest, Part, ShardSpan
 from gprep.format.paths import shard_path
-from gprep.format.reader import ArrayReader
+from gprep.format.reader import ArrayReader, checked_offsets, take_rising
 from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import spans
@@ -21,6 +21,10 @@ from gprep.model.names import Group, end_type
 from gprep.progress import track
 
 Cuts = list[int]
+
+# Offsets that lie within this many rows are read together.
+_NEARBY = 1 << 13
+_PTR_BYTES = 8
 
 
 class Cutter:
@@ -45,8 +49,10 @@ class Cutter:
 
     def total_bytes(self) -> int:
         if self._single:
-            return sum(self._row_bytes_before(name, nodes.count) for name, nodes in self._manifest.nodes.items())
-        return self._graph_bytes_before(self._manifest.num_graphs)
+            return sum(
+                self._row_bytes_before(name, np.array([n.count])).item() for name, n in self._manifest.nodes.items()
+            )
+        return self._graph_bytes_before(np.array([self._manifest.num_graphs])).item()
 
     def cut(self, count: int) -> Manifest:
         manifest = self._manifest
@@ -122,51 +128,71 @@ class Cutter:
         }
 
     def _at(self, offsets: Array, rows: Cuts) -> Cuts:
-        return [int(self._readers[offsets].read(row, row + 1)[0]) for row in rows]
+        return self._offsets_at(offsets, np.array(rows)).tolist()
 
-    def _bytes_before(self, attributes: dict[str, Column], row: int) -> int:
-        total = 0
+    def _offsets_at(self, offsets: Array, rows: np.ndarray) -> np.ndarray:
+        """`rows` never fall. Nor do the offsets there, unless they are damaged."""
+        reader = self._readers[offsets]
+        found = take_rising(reader, rows, _NEARBY).astype(np.int64)
+        return checked_offsets(reader, found, MAX_COUNT, int(rows[0]))
+
+    def _bytes_before(self, attributes: dict[str, Column], rows: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(rows), np.int64)
         for column in attributes.values():
             offsets = column.arrays.get("offsets")
-            entries = self._at(offsets, [row])[0] if offsets else row
-            total += sum(
-                self._readers[a].row_bytes * (row if a is offsets else entries) for a in column.arrays.values()
-            )
+            entries = self._offsets_at(offsets, rows) if offsets else rows
+            for array in column.arrays.values():
+                total += self._readers[array].row_bytes * (rows if array is offsets else entries)
         return total
 
-    def _edge_bytes_before(self, edges: EdgeSet, edge: int, row: int) -> int:
-        own = sum(self._readers[a].row_bytes * (row if name == "indptr" else edge) for name, a in edges.arrays.items())
-        return own + self._bytes_before(edges.attributes, edge)
+    def _edge_bytes_before(self, edges: EdgeSet, positions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        total = self._bytes_before(edges.attributes, positions)
+        for name, array in edges.arrays.items():
+            total += self._readers[array].row_bytes * (rows if name == "indptr" else positions)
+        return total
 
-    def _row_bytes_before(self, node_type: str, row: int) -> int:
-        return self._bytes_before(self._manifest.nodes[node_type].attributes, row) + sum(
-            self._edge_bytes_before(edges, self._at(edges.arrays["indptr"], [row])[0], row)
-            for edges in self._manifest.edges
-            if _row_type(edges) == node_type
-        )
+    def _row_bytes_before(self, node_type: str, rows: np.ndarray) -> np.ndarray:
+        total = self._bytes_before(self._manifest.nodes[node_type].attributes, rows)
+        for edges in self._manifest.edges:
+            if _row_type(edges) == node_type:
+                total += self._edge_bytes_before(edges, self._offsets_at(edges.arrays["indptr"], rows), rows)
+        return total
 
-    def _graph_bytes_before(self, graph: int) -> int:
+    def _graph_bytes_before(self, graphs: np.ndarray) -> np.ndarray:
         manifest = self._manifest
-        rows = {name: self._at(nodes.ptr, [graph])[0] for name, nodes in manifest.nodes.items()}
-        total = self._bytes_before(manifest.graph, graph) + 8 * graph * (len(rows) + len(manifest.edges))
-        total += sum(self._bytes_before(nodes.attributes, rows[name]) for name, nodes in manifest.nodes.items())
-        return total + sum(
-            self._edge_bytes_before(edges, self._at(edges.ptr, [graph])[0], rows[_row_type(edges)])
-            for edges in manifest.edges
-        )
+        rows = {name: self._offsets_at(nodes.ptr, graphs) for name, nodes in manifest.nodes.items()}
+        total = self._bytes_before(manifest.graph, graphs) + _PTR_BYTES * graphs * (len(rows) + len(manifest.edges))
+        for name, nodes in manifest.nodes.items():
+            total += self._bytes_before(nodes.attributes, rows[name])
+        for edges in manifest.edges:
+            total += self._edge_bytes_before(edges, self._offsets_at(edges.ptr, graphs), rows[_row_type(edges)])
+        return total
 
 
 def _row_type(edges: EdgeSet) -> str:
     return end_type(edges.type, edges.order.rows if edges.order else "dst")
 
 
-def _even_cuts(bytes_before: Callable[[int], int], rows: int, count: int) -> Cuts:
+def _even_cuts(bytes_before: Callable[[np.ndarray], np.ndarray], rows: int, count: int) -> Cuts:
     """`count + 1` cuts that share the bytes evenly, and leave no shard empty if there are rows enough."""
-    total, cuts, gap = bytes_before(rows), [0], int(rows >= count)
-    for shard in range(1, count):
-        even = bisect_left(range(rows), total * shard // count, key=bytes_before) if total else rows * shard // count
+    total, cuts, gap = bytes_before(np.array([rows])).item(), [0], int(rows >= count)
+    if total:
+        evens = _first_reaching(bytes_before, rows, np.array([total * shard // count for shard in range(1, count)]))
+    else:
+        evens = [rows * shard // count for shard in range(1, count)]
+    for shard, even in enumerate(evens, 1):
         cuts.append(min(max(even, cuts[-1] + gap), rows - gap * (count - shard)))
     return [*cuts, rows]
+
+
+def _first_reaching(bytes_before: Callable[[np.ndarray], np.ndarray], rows: int, targets: np.ndarray) -> Cuts:
+    """The first row with so many bytes before it, for each target. They are bisected together, to share the reads."""
+    low, high = np.zeros(len(targets), np.int64), np.full(len(targets), rows)
+    while (low < high).any():
+        middle = (low + high) // 2
+        short = bytes_before(middle) < targets
+        low, high = np.where(short, np.minimum(middle + 1, high), low), np.where(short, high, middle)
+    return low.tolist()
 
 
 def _copy_rows(folder: Path, scratch: Path, block_bytes: int, job: tuple[ArrayReader, int, int, str]) -> Part:

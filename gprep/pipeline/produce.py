@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import structs
 
-from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import DamagedError, DataError, GprepError, GprepWarning, UsageError, unknown
 from gprep.format.draft import Draft
@@ -19,19 +19,13 @@ from gprep.format.integrity import check_sizes, damaged_files, foreign_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
 from gprep.format.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.pipeline.opening import open_input
 from gprep.pipeline.root import Root
 from gprep.pipeline.sharding import resharded
 from gprep.pipeline.stage import Options, Source, Stage, Transform
 from gprep.pipeline.target import Target, check_apart, output_folder
 from gprep.pipeline.workspace import flushing, publish, remove, workspace
 from gprep.progress import log
-
-
-def open_input(dataset: PathLike, root: PathLike | None = None) -> Snapshot:
-    """What a dataset, a path or a name stands for."""
-    if isinstance(dataset, Dataset):
-        return snapshot_of(dataset)
-    return dataset if isinstance(dataset, Snapshot) else Snapshot(Root(root).locate(dataset))
 
 
 def engine_for(options: Resources, kind: type = Options) -> Engine:
@@ -48,12 +42,21 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
     if result is None and isinstance(first, Source) and pipeline.needs_source():
         pipeline = _Pipeline(first.obtain(), resharded(first, steps), options)
         result = pipeline.target.reuse()
-    result = result or pipeline.build()
+    try:
+        result = result or pipeline.build()
+    except Exception as error:
+        # A warning often explains the error, as when a column that a later step needs was left out.
+        for message in pipeline.warnings:
+            try:
+                warnings.warn(message, GprepWarning, stacklevel=3)
+            except GprepWarning:  # Warnings have been made errors, and one must not take the place of this.
+                error.add_note(message)
+        raise
+    pipeline.root.set_latest(result.path)
     if isinstance(first, Source) and first.named and not steps:
         pipeline.root.set_fetched(result.name, result.path)
-    for step in result.manifest.steps[-len(pipeline.stages) :]:
-        for message in step.warnings:
-            warnings.warn(message, GprepWarning, stacklevel=3)
+    for message in _warnings_of(result, len(pipeline.stages)):
+        warnings.warn(message, GprepWarning, stacklevel=3)
     return Dataset(result)
 
 
@@ -75,6 +78,8 @@ class _Pipeline:
             key = digest_of([key, stage.name, stage.version, stage.params(), *inputs])
             self.keys.append(key)
         self.trusted: set[File] = set()
+        self.warnings: list[str] = []
+        """Those of the stages so far, for a run that fails."""
         out = options.get("out")
         self.elsewhere = out is not None
         self.folder = self._in_root(-1) if out is None else output_folder(out)
@@ -112,6 +117,8 @@ class _Pipeline:
     def _run_all(self, work: Path) -> Path:
         with self.engine:
             done, snapshot = (0, self.input) if self.force else self._resume(work)
+            if snapshot is not None and done:
+                self.warnings += _warnings_of(snapshot, done)
             for stage in range(done, len(self.stages)):
                 try:
                     previous, snapshot = snapshot, self._run(stage, snapshot, work)
@@ -175,6 +182,7 @@ class _Pipeline:
             remove(folder)
             draft.folder.rename(folder)
         finally:
+            self.warnings += draft.warnings
             remove(draft.folder)
             remove(draft.scratch)
         return Snapshot(folder)
@@ -200,6 +208,11 @@ class _Pipeline:
         for file in kept:
             _take_over(snapshot.path / file.path, draft.folder / file.path, link)
         return manifest
+
+
+def _warnings_of(snapshot: Snapshot, stages: int) -> list[str]:
+    """What the last so many stages that made a dataset warned of."""
+    return [message for step in snapshot.manifest.steps[-stages:] for message in step.warnings]
 
 
 def _record(stage: Stage, draft: Draft) -> Step:

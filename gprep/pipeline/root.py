@@ -1,6 +1,8 @@
 """The folder that holds results, downloads and the pointer to the last result."""
 
 import os
+import re
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +11,23 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.paths import slug
 
+LATEST = "@latest"
 _FETCHED = "fetched"
+# A URL that has passed through `Path` has lost one of its slashes.
+_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
+
+
+def local_path(given: str | os.PathLike[str], what: str) -> Path:
+    if url := _URL.match(os.fspath(given)):
+        raise UsageError(f"{what} is a URL ({url[1]}://...), but it must be a path on this machine or a mounted disk.")
+    return Path(given)
 
 
 class Root:
     """Results are `<name>/<step>-<key>/`; what else gprep keeps is in `downloads/` and `.gprep/`."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        given = Path(path or os.environ.get("GPREP_ROOT") or "dataset")
+        given = local_path(path or os.environ.get("GPREP_ROOT") or "dataset", "The root")
         try:
             self.path = given.expanduser().resolve()
         except (OSError, RuntimeError) as error:  # The current folder is gone, or symbolic links make a loop.
@@ -43,6 +54,17 @@ class Root:
     def set_fetched(self, name: str, dataset: Path) -> None:
         self._write(f"{_FETCHED}-{slug(name)}", dataset)
 
+    def latest(self, name: str) -> Path | None:
+        """The result of this name that was last made or reused."""
+        found = [path for path in (*self.results(name), self.fetched(name)) if path and (path / MANIFEST).exists()]
+        return max(found, key=lambda path: path.stat().st_mtime_ns, default=None)
+
+    def set_latest(self, dataset: Path) -> None:
+        now = time.time_ns()  # The file system's own clock is too coarse to order quick results.
+        with suppress(OSError):
+            if dataset.is_relative_to(self.path):
+                os.utime(dataset, ns=(now, now))
+
     def last(self) -> Path | None:
         return self._read(self._last_name)
 
@@ -54,17 +76,24 @@ class Root:
         pointers = [*self.state.glob(f"{_FETCHED}-*"), *self.state.glob("last*")]
         return {path for pointer in pointers if (path := self._read(pointer.name))}
 
-    def locate(self, dataset: str | os.PathLike[str]) -> Path:
-        """The folder that a path or a name means. A name wins unless a dataset lies at that very path."""
-        text, path = os.fspath(dataset), Path(dataset)
+    def locate(self, dataset: str | os.PathLike[str], or_latest: bool = False) -> Path:
+        """The folder that a path, NAME or NAME@latest means. A name wins unless a dataset lies at that very path.
+
+        With `or_latest`, a name that was never fetched or imported by itself means NAME@latest.
+        """
+        text, path = os.fspath(dataset), local_path(dataset, "The dataset")
         if (path / MANIFEST).exists():
             return path
         if not ("/" in text and path.exists()) and (fetched := self.fetched(text)):
             return fetched
-        if "/" in text or path.exists():
+        name = text.removesuffix(LATEST)
+        latest = None if "/" in text else self.latest(name)
+        if latest and (or_latest or name != text):
+            return latest
+        if "/" in text or (path.exists() and not latest):
             return path
-        hint = " Its other results need their path, which `gprep list` shows." if self.results(text) else ""
-        raise DataError(f"There is no dataset {text!r} in {self.path}. Fetch or import it first, or give a path.{hint}")
+        hint = f" Its newest result is {name}{LATEST}." if latest else ""
+        raise DataError(f"There is no dataset {name!r} in {self.path}. Fetch or import it first, or give a path.{hint}")
 
     @property
     def _last_name(self) -> str:

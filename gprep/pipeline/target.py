@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from gprep.errors import UsageError
 from gprep.format.snapshot import PathLike
+from gprep.pipeline.root import local_path
 from gprep.pipeline.workspace import publish, workspace
 from gprep.progress import log
 
@@ -41,7 +42,7 @@ class Target(Generic[R]):
 
 def output_folder(out: PathLike) -> Path:
     """Publishing replaces the folder, which would leave a shell that is inside it nowhere."""
-    folder = Path(out).expanduser().resolve()
+    folder = local_path(out, "The output").expanduser().resolve()
     if Path.cwd().is_relative_to(folder):
         raise UsageError(f"The output {str(out)!r} is the current folder, or is above it. Name a new folder.")
     return folder

@@ -17,6 +17,10 @@ SUFFIX = ".gprep-tmp"
 LOCK = "lock"
 _FLUSH_BYTES = 32 << 20
 _FLUSH_SECONDS = 0.1
+# Looking at thousands of small files would hold up the step, so each makes the pause this much longer.
+_FILE_SECONDS = 0.001
+# The file system commits its journal once for all the syncs that are waiting.
+_SYNCS_AT_ONCE = 16
 
 
 @contextmanager
@@ -50,6 +54,7 @@ def workspace(target: Path) -> Iterator[Path]:
             discard(folder)
         finally:
             lock.release()
+            remove_if_empty(folder)
     except OSError as error:
         place = error.filename or target
         raise GprepError(f"Cannot make {target}: {error.strerror or error} ({place}).") from error
@@ -66,11 +71,15 @@ def scratch_folder(home: Path) -> Iterator[Path]:
 
 
 def discard(folder: Path) -> None:
-    """Remove a workspace whose lock is held. The lock goes last, since the next job may start once it is gone."""
+    """Empty a workspace whose lock is held. The lock goes last, since the next job may start once it is gone."""
     for path in folder.iterdir():
         if path.name != LOCK:
             remove(path)
     (folder / LOCK).unlink(missing_ok=True)
+
+
+def remove_if_empty(folder: Path) -> None:
+    """Only once the lock is closed: NFS keeps a file that is unlinked while open, under a hidden name."""
     with suppress(OSError):
         folder.rmdir()
 
@@ -84,8 +93,8 @@ def remove(path: Path) -> None:
 
 def publish(built: Path, target: Path) -> None:
     """Make `built`, a file or folder in the workspace, durable, then put it in place of `target`."""
-    for path in (*built.rglob("*"), built):
-        _sync(path)
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE, "gprep-sync") as pool:
+        list(pool.map(_sync, (*built.rglob("*"), built)))
     if target.is_dir() and any(target.iterdir()):
         remove(built.with_name("replaced"))
         target.rename(built.with_name("replaced"))
@@ -108,9 +117,10 @@ def flushing(folder: Path) -> Iterator[None]:
 
 def _flush_until(done: threading.Event, folder: Path) -> None:
     flushed: dict[Path, int] = {}
-    while not done.wait(_FLUSH_SECONDS):
+    files: list[Path] = []
+    while not done.wait(_FLUSH_SECONDS + len(files) * _FILE_SECONDS):
         with suppress(FileNotFoundError):
-            for path in folder.rglob("*.npy"):
+            for path in (files := list(folder.rglob("*.npy"))):
                 if not done.is_set() and (size := path.stat().st_size) - flushed.get(path, 0) >= _FLUSH_BYTES:
                     flushed[path] = size
                     _sync(path)

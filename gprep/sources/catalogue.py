@@ -14,6 +14,8 @@ DEMO = "demo"
 _LEVELS: tuple[Literal["node", "link", "graph"], ...] = ("node", "link", "graph")
 # Edge attributes under which parallel edges are separate facts.
 _KEYS = ("year", "reltype")
+# OGB lists features that the archive does not have.
+_WITHOUT_FEATURES = {("ogbl-vessel", "edge")}
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def lookup(name: str) -> Entry:
 def _entry(level: Literal["node", "link", "graph"], facts: dict[str, str]) -> Entry:
     def attributes(owner: str) -> tuple[str, ...]:
         files = facts[f"additional {owner} files"].split(",")
-        if facts[f"has_{owner}_attr"] == "True":
+        if facts[f"has_{owner}_attr"] == "True" and (facts[""], owner) not in _WITHOUT_FEATURES:
             files.insert(0, f"{owner}_feat")
         return tuple(file.removeprefix(f"{owner}_") for file in files if file != "None")
 

@@ -1,7 +1,6 @@
 """Get a dataset of the OGB catalogue by name."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Unpack
@@ -24,7 +23,10 @@ from gprep.progress import log
 from gprep.sources import catalogue, download
 from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
+from gprep.sources.download.urls import join
+from gprep.sources.download.verify import parse_pin
 from gprep.sources.ogb.source import stamp
+from gprep.sources.zips import is_broken
 
 CONNECTIONS = 4
 
@@ -86,14 +88,15 @@ class Fetch(Source, frozen=True, kw_only=True):
             draft.report["sha256"] = digest = download.file_sha256(self.path)
             if digest != self.sha256:
                 raise DataError(f"{self.path} has the SHA-256 {digest}, but {self.sha256} was asked for.")
-        draft.report["origin"] = self.shown_origin
+        draft.report["origin"] = self.shown_origin if self.remote else ascii(self.path.name)[1:-1]
 
         from gprep.sources.ogb.convert import convert
 
         try:
             return convert(self.path, self.entry, draft, engine)
         except DataError as error:
-            if self.remote and download.discard(self.path):
+            # Damage may show as anything, such as a bad cell, long before the CRC at the end of its member.
+            if self.remote and is_broken(self.path) and download.discard(self.path):
                 raise DataError(f"{error} The download was removed, so the next run gets it afresh.") from error
             raise
 
@@ -115,8 +118,7 @@ def fetch_source(
             raise UsageError("demo is generated, so it has no archive to pin.")
         return Demo()
     entry, root = catalogue.lookup(name), Root(options.get("root"))
-    if sha256 is not None and not re.fullmatch("[0-9a-f]{64}", sha256 := sha256.lower()):
-        raise UsageError(f"{sha256!r} is not a SHA-256; expected 64 hexadecimal digits.")
+    sha256 = parse_pin(sha256)
     if connections < 1:
         raise UsageError(f"connections is {connections}; it must be 1 or more.")
     place = os.fspath(mirror or os.environ.get("GPREP_MIRROR", ""))
@@ -125,7 +127,7 @@ def fetch_source(
     if path:
         origin, edition = str(path), f"{stamp(path)} {sha256 or ''}".strip()
     else:
-        path, origin = root.downloads / entry.archive, f"{place.rstrip('/')}/{entry.archive}" if place else entry.url
+        path, origin = root.downloads / entry.archive, join(place, entry.archive) if place else entry.url
         edition = sha256 or download.recorded_sha256(path) or _earlier_edition(entry, root)
     return Fetch(entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition)
 

@@ -50,7 +50,7 @@ def as_split_rows(given: Any, ids: Ids | None, where: str) -> Values:
 def write_splits(given: Mapping[str, Any], manifest: Manifest, draft: Draft, engine: Engine) -> tuple[Split, ...]:
     """`given` has splits by name, as `Dataset.splits` does, or schemes of such, as `Dataset.split_schemes` does."""
     are_schemes = bool(given) and all(_is_scheme(value, manifest) for value in given.values())
-    splits = []
+    splits: list[Split] = []
     for scheme, named in given.items() if are_schemes else [(SCHEME, given)]:
         for name, split in named.items():
             if not (isinstance(name, str) and isinstance(scheme, str)):

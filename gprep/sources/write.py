@@ -7,11 +7,13 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from msgspec import structs
 
-from gprep.dataset.dataset import Dataset
+from gprep.dataset.attribute import Attribute
+from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.dataset.views import Shard, StoredEdges, window
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import EdgeSet, Manifest, NodeSet
+from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.graph import Graph
@@ -60,7 +62,17 @@ def write(
     if shard_size == "auto" and isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph):
         shard_size = None
     sharding = _ShardingOfCollections() if shard_size == "auto" else Sharding(size=shard_size)
-    return produce(source, [] if shard_size is None else [sharding], {**resources, "out": path})
+    try:
+        return produce(source, [] if shard_size is None else [sharding], {**resources, "out": path})
+    except _FromGraphs as carrier:
+        raise carrier.error from carrier.error.__cause__
+
+
+class _FromGraphs(Exception):
+    """Carries what the user's iterable raised past the code that would take it for a failure to write."""
+
+    def __init__(self, error: OSError) -> None:
+        self.error = error
 
 
 class _ShardingOfCollections(Sharding, frozen=True, kw_only=True):
@@ -95,17 +107,46 @@ class Writing(Source, frozen=True, kw_only=True):
             for stack in stacks(self._graphs(alone=total == 1), engine.block_bytes):
                 writer.append(stack)
                 advance(len(stack.ptr[None]) - 1)
-        manifest = writer.close()
+        manifest = _with_declarations(writer.close(), self.graphs)
         return structs.replace(manifest, splits=write_splits(self.splits, manifest, draft, engine))
 
     def _graphs(self, alone: bool) -> Iterator[Graph]:
-        for graph in self.graphs:
+        for graph in _guarded(self.graphs):
             if not is_pyg(graph):
                 yield graph
             elif hasattr(graph, "to_data_list"):
                 yield from (from_pyg(data, self.roles, False) for data in graph.to_data_list())
             else:
                 yield from_pyg(graph, self.roles, alone)
+
+
+def _guarded(graphs: Any) -> Iterator[Any]:
+    try:
+        yield from graphs
+    except OSError as error:
+        raise _FromGraphs(error) from error
+
+
+def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
+    """A stored graph's arrays do not say which are categories or keys, so that is taken from where they lie."""
+    if isinstance(graphs, Dataset):
+        graphs = [window(Shard, snapshot_of(graphs))]
+    if not (isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph)):
+        return manifest
+    graph = graphs[0]
+    given = {group: attributes for group, _, attributes in graph._groups()}
+
+    def named(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+        stored = {name: values for name, values in given[group].items() if isinstance(values, Attribute)}
+        return columns | {
+            n: structs.replace(columns[n], categories=tuple(a.categories or ())) for n, a in stored.items()
+        }
+
+    def keyed(edges: EdgeSet) -> EdgeSet:
+        stored = graph[edges.type]
+        return structs.replace(edges, keys=stored._reader.keys) if isinstance(stored, StoredEdges) else edges
+
+    return structs.replace(manifest, edges=tuple(map(keyed, manifest.edges))).map_attributes(named)
 
 
 class _StackWriter:

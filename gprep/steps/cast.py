@@ -1,6 +1,7 @@
 """Storing float features in fewer bits."""
 
 import math
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack
@@ -9,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Work
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
@@ -22,6 +23,9 @@ from gprep.model.packed import Packed
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import track
+
+# The values, the rounded ones and their differences, with temporaries, in units of float64.
+_COPIES = 4
 
 
 def cast(
@@ -94,10 +98,14 @@ class Cast(Transform, frozen=True, kw_only=True):
         writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]))
         task = partial(_cast_block, snapshot.column(old), self.dtype, what)
         # The error is worked out in float64, so that sets the size of a block.
-        blocks = spans(old.shape[0], engine.block_rows(8 * math.prod(old.shape[1:])))
+        row_bytes = 8 * math.prod(old.shape[1:])
+        blocks = (
+            Work(partial(task, span), _COPIES * row_bytes * (span[1] - span[0]), f"A row of the {what}")
+            for span in spans(old.shape[0], engine.block_rows(row_bytes))
+        )
         error = _Error()
         with track(f"Casting {name}", old.shape[0], "rows") as advance:
-            for rows, block_error in engine.map(task, blocks):
+            for rows, block_error in engine.map(operator.call, blocks):
                 writer.append(rows)
                 error = error.merge(block_error)
                 advance(len(rows))

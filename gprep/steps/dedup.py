@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 import numpy as np
 from msgspec import structs
@@ -18,6 +18,9 @@ from gprep.model.packed import Encoding, Packed, blank, pack
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.units import counted
+
+if TYPE_CHECKING:
+    from gprep.ops.sorting.sort import Outcome
 
 RULES = ("first", "last", "sum", "mean", "min", "max")
 SELF_LOOPS = ("keep", "drop", "add")
@@ -38,14 +41,16 @@ def dedup(
 
     `keys` defaults to the catalogue's, such as `year` for ogbl-collab; pass `()` for none. Other attributes keep
     their first value unless `reduce` names a rule: first, last, sum, mean, min or max. `undirected` adds the
-    reverses that are missing. `self_loops` is "keep", "drop" or "add"; added ones take their attributes from
-    `fill`. `keep_ids` stores each edge's position in the input as the attribute "orig_id".
+    reverses that are missing; min, max and mean then cover both directions. `self_loops` is "keep", "drop" or
+    "add"; added ones take their attributes from `fill`. `keep_ids` stores each edge's position in the input as the
+    attribute "orig_id".
     """
     return produce(dataset, [Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids)], options)
 
 
 class Dedup(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "dedup"
+    version: ClassVar[int] = 2
     keys: tuple[str, ...] | None = None
     reduce: dict[str, str] = {}
     undirected: bool = False
@@ -85,15 +90,24 @@ class Dedup(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest = snapshot.manifest
         self._check(manifest)
-        results = [self._dedup(snapshot, edges, draft, engine) for edges in manifest.edges]
-        edges, added = tuple(edges for edges, _, _ in results), sum(added for _, added, _ in results)
+        edges, added, disagreed, lopsided = list(manifest.edges), 0, Counter[str](), Counter[str]()
+        for at, old in enumerate(edges):
+            if outcome := self._dedup(snapshot, old, draft, engine):
+                edges[at], added = outcome.edges, added + outcome.added
+                disagreed += outcome.disagreed
+                lopsided += outcome.lopsided
         draft.report.update(removed=snapshot.num_edges + added - sum(e.count for e in edges), added=added)
-        for name, count in sum((disagreed for _, _, disagreed in results), Counter[str]()).items():
+        for name, count in disagreed.items():
             draft.warnings.append(
                 f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
                 f"Pass --key {name} to keep them apart, or --reduce {name}=RULE to choose."
             )
-        return structs.replace(manifest, edges=edges, shards=())
+        for name, count in lopsided.items():
+            draft.warnings.append(
+                f"The two directions of {counted(count // 2, 'edge')} disagree in {name!r}, and each kept its own "
+                f"value. --reduce {name}=min, max or mean gives both the same."
+            )
+        return structs.replace(manifest, edges=tuple(edges), shards=())
 
     def _keys(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
         if self.keys is None:
@@ -121,16 +135,15 @@ class Dedup(Transform, frozen=True, kw_only=True):
                 if kind != "dense" and self.reduce.get(name, "first") not in ("first", "last"):
                     raise UsageError(f"{name!r} is a {kind} attribute; its rules are first and last.")
 
-    def _dedup(
-        self, snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine
-    ) -> tuple[EdgeSet, int, Counter[str]]:
+    def _dedup(self, snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine) -> "Outcome | None":
+        """None if the edges are already as they should be."""
         keys, order = self._keys(snapshot.manifest, edges), edges.order
         # Between two node types, an edge from id 3 to id 3 is no loop.
         loops = self.self_loops if edges.type[0] == edges.type[2] else "keep"
         add_ids = self.keep_ids and ORIGINAL_ID not in edges.attributes
         changes = self.undirected or loops != "keep" or add_ids or self.reduce
         if order and order.distinct and order.keys in (keys, ()) and not changes:
-            return edges, 0, Counter()
+            return None
 
         from gprep.ops.sorting.job import Job
         from gprep.ops.sorting.sort import write_sorted
@@ -145,8 +158,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
             loop_values=self._loop_values(edges, add_ids) if loops == "add" else None,
             add_ids=add_ids,
         )
-        outcome = write_sorted(job, draft, engine, distinct=True)
-        return outcome.edges, outcome.added, outcome.disagreed
+        return write_sorted(job, draft, engine, distinct=True)
 
     def _loop_values(self, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
         fill = {ORIGINAL_ID: -1} | self.fill

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +114,53 @@ def test_help_and_a_repeated_step_import_nothing_heavy():
         }
         assert "click" in imported
         assert not imported & {"torch", "numba", "pyarrow", "scipy", "ogb", "requests", *more}
+
+
+def test_each_stage_says_what_it_did_in_one_line():
+    lines = shell("gprep fetch demo | gprep validate | gprep dedup | gprep csr | gprep shard").stderr.splitlines()
+    assert lines == [
+        "demo: 1 graph, 10,000 nodes, 101,000 edges",
+        "Valid: 1,000 duplicate edges, 57 self-loops, 0 isolated nodes, 0 NaN labels",
+        "Removed 1,000 edges, leaving 100,000",
+        "Stored as CSR, with a row for each dst node",
+        "Cut into 1 shard",
+    ]
+
+
+def test_latest_is_the_result_that_was_last_made_or_reused():
+    prepared = gprep.prepare("demo").path
+    assert invoke_json("info", "demo")["path"] == str(prepared)
+    assert "Its newest result is demo@latest" in invoke("cast", "demo", code=1).stderr
+    cast = gprep.cast("demo@latest").path
+    assert gprep.open("demo@latest").path == cast
+    assert gprep.FeatureStore.load("demo@latest", device="cpu")["node", "feat", [0]].shape == (1, 16)
+    gprep.prepare("demo")
+    assert invoke("validate", "demo@latest").stdout == f"{prepared}\n"
+    assert gprep.prepare("demo@latest", count=2).report["num_shards"] == 2
+    assert "There is no dataset 'other'" in invoke("info", "other@latest", code=1).stderr
+
+
+@pytest.mark.parametrize(
+    "command", ["fetch demo --out", "fetch demo --root", "export demo --format csv --out", "dedup", "prepare", "import"]
+)
+def test_a_url_is_never_a_local_path(command, tmp_path, monkeypatch):
+    gprep.fetch("demo")
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    said = invoke(*command.split(), "s3://key:secret@bucket/x", code=2).stderr
+    assert "is a URL" in said and "secret" not in said
+    with pytest.raises(gprep.UsageError, match="is a URL"):
+        gprep.write(gprep.Graph(1), Path("gs://bucket/x"))
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("mistake", ["dedup --rdeuce w", "dedpu", "shard demo --count 0", "fetch demo --root s3://x"])
+def test_bad_usage_is_json_too(mistake):
+    result = invoke(*mistake.split(), "--json", code=2)
+    assert json.loads(result.stdout)["error"] in result.stderr
+
+
+@pytest.mark.parametrize("line", ['{"path":' + "[" * 200_000, "x" * 200_000], ids=["nested", "long"])
+def test_an_absurd_line_on_stdin_gets_a_short_refusal(line):
+    said = invoke("info", "-", stdin=line, code=1).stderr
+    assert "limit" in said and len(said) < 200

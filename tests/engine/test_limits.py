@@ -23,6 +23,11 @@ def test_a_containers_limits_may_be_set_above_it(cgroups):
     assert (Engine().threads, Engine().memory) == (3, 1 << 29)
 
 
+def test_the_limit_at_which_the_kernel_throttles_counts(cgroups):
+    cgroups("0::/a", {"a/memory.max": "max", "a/memory.high": str(1 << 30)})
+    assert Engine().memory == 1 << 29
+
+
 def test_old_style_cgroups(cgroups):
     quota = {"cpu,cpuacct/a/cpu.cfs_quota_us": "200000", "cpu,cpuacct/a/cpu.cfs_period_us": "100000"}
     cgroups("2:cpu,cpuacct:/a\n1:memory:/a", quota | {"memory/a/memory.limit_in_bytes": str(1 << 30)})

@@ -11,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gprep
-from gprep.format.manifest_io import digest_of
 from tests.support.cli import invoke
-from tests.support.datasets import change_array, stored, writable
+from tests.support.datasets import change_array, edit_manifest, stored, writable
 from tests.support.graphs import random_graphs
 
 FORCE = {"force": True}
@@ -63,14 +62,6 @@ def samples(tmp_path_factory):
 
 def copy_of(path, folder):
     return shutil.copytree(path, Path(tempfile.mkdtemp(dir=folder), "copy"), copy_function=shutil.copyfile)
-
-
-def edit_manifest(folder, change, sign=True):
-    content = json.loads((folder / "manifest.json").read_text())
-    change(content)
-    if sign:
-        content["checksum"] = digest_of(content | {"checksum": ""})
-    (folder / "manifest.json").write_text(json.dumps(content))
 
 
 def errors_of_uses(folder):

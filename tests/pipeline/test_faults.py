@@ -115,10 +115,54 @@ def test_output_on_another_file_system(source):
         assert file_bytes(gprep.dedup(source, root=other)) == expected
 
 
-@pytest.mark.parametrize("redirect", [">&-", ">/dev/full", "| true"])
+@pytest.mark.parametrize("redirect", [">&-", ">/dev/full"])
 def test_a_closed_stdout(redirect, source, root):
     assert "stdout" in shell(f"gprep csr {source} {redirect}", code=1).stderr
     assert_recovers(["csr", source], root, file_bytes(gprep.csr(source, root=root.with_name("other"))))
+
+
+@pytest.mark.parametrize("command", ["list", "list --json", "fetch demo -q"])
+def test_a_reader_that_has_left_is_no_error(command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, *command.split()], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
+
+
+@pytest.mark.parametrize("redirect", ["2>/dev/full", "2>&-"])
+def test_a_summary_that_cannot_be_shown_fails_nothing(redirect):
+    assert shell(f"gprep fetch demo {redirect} | gprep cast {redirect}").stdout == f"{gprep.cast('demo').path}\n"
+
+
+@pytest.mark.parametrize("module", ["click", "numpy"])
+def test_ctrl_c_while_modules_load(module):
+    script = f"""
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, args: (event, *args[:1]) == ("import", {module!r}) and signal.raise_signal(2))
+sys.argv[1:] = ["fetch", "demo"]
+runpy.run_module("gprep", run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
+def test_a_workspace_is_removed_where_an_open_file_cannot_be(root, monkeypatch):
+    """NFS renames a file that is unlinked while open, so its folder cannot go until the file is closed."""
+    rmdir = Path.rmdir
+
+    def like_nfs(folder):
+        if any(os.path.realpath(link).startswith(f"{folder}/") for link in Path("/proc/self/fd").iterdir()):
+            raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY))
+        rmdir(folder)
+
+    monkeypatch.setattr(Path, "rmdir", like_nfs)
+    gprep.prepare("demo")
+    assert not list(root.rglob("*.gprep-tmp"))
+    (old := root / "demo/.dedup-0123456789ab.gprep-tmp").mkdir()
+    assert old in gprep.clean(dry_run=True) and old.exists()
+    assert old in gprep.clean() and not old.exists()
 
 
 def test_jobs_that_make_the_same_result(root, tmp_path):

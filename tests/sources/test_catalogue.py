@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gprep
+from gprep.sources.catalogue import lookup
 from tests.support import archives
 from tests.support.datasets import tiny_blocks
 from tests.support.ogb_reference import assert_same_as_ogb, assert_same_splits
@@ -121,3 +122,8 @@ def test_parallel_edges_that_are_separate_facts_survive(name, key, tmp_path):
 def test_a_mistyped_name_gets_the_nearest(typed, meant):
     with pytest.raises(gprep.UsageError, match=f"Did you mean {meant}"):
         gprep.fetch(typed)
+
+
+def test_vessel_is_not_expected_to_have_edge_features():
+    entry = lookup("ogbl-vessel")
+    assert (entry.node_attributes, entry.edge_attributes) == (("feat",), ())

@@ -174,3 +174,25 @@ def test_results_follow_the_archive_when_it_changes(archive, server, tmp_path):
 def test_prepare_uses_what_was_imported_under_the_name(archive):
     imported = gprep.import_(archive, name=NAME)
     assert gprep.prepare(NAME).report["sha256"] == imported.report["sha256"]
+
+
+def test_an_intact_download_that_does_not_convert_is_kept(archive, server, root):
+    with zipfile.ZipFile(archive, "a") as file:
+        file.writestr("arxiv/split/other/train.pt", b"no pickle")
+    for _ in range(2):
+        server.behave()
+        with pytest.raises(gprep.DataError, match=r"not a whole torch\.save file"):
+            gprep.fetch(NAME, mirror=server.url)
+    assert not server.requests
+    assert (root / "downloads/arxiv.zip").read_bytes() == archive.read_bytes()
+
+
+def test_a_mirrors_query_stays_after_the_name(archive, server):
+    dataset = gprep.fetch(NAME, mirror=f"{server.url}/?sig=abc/d")
+    assert {request.path for request in server.requests} == {"/arxiv.zip?sig=abc/d"}
+    assert "abc/d" not in (dataset.path / "manifest.json").read_text()
+
+
+def test_the_manifest_holds_no_absolute_path(archive, tmp_path):
+    for dataset in (gprep.fetch(NAME, mirror=archive.parent), gprep.import_(archive)):
+        assert str(tmp_path) not in (dataset.path / "manifest.json").read_text()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import gprep
 from gprep import DataError, Graph, UsageError
+from tests.support.archives import write_entry
 from tests.support.graphs import assert_same_graph, assert_same_graphs, collections, random_graph, random_graphs
 
 SMALLEST_BUDGET = {"memory": "384MiB", "threads": 2}
@@ -181,3 +182,46 @@ def test_a_bad_split_is_named(tmp_path, graphs, split, message):
 def test_splits_need_names(tmp_path):
     with pytest.raises(UsageError, match="splits is of type list; expected a mapping"):
         gprep.write([Graph(1)] * 2, tmp_path / "out", splits=[0])
+
+
+def plain_splits(splits):
+    if isinstance(splits, dict):
+        return {name: plain_splits(value) for name, value in splits.items()}
+    return np.asarray(splits).tolist()
+
+
+@pytest.mark.parametrize(
+    "name", ["ogbn-arxiv", "ogbn-mag", "ogbl-collab", "ogbl-biokg", "ogbl-citation2", "ogbg-code2"]
+)
+def test_whatever_a_dataset_hands_out_goes_back_in(name, tmp_path):
+    write_entry(name, tmp_path)
+    dataset = gprep.fetch(name, mirror=tmp_path / "mirror")
+    for attribute in ("splits", "split_schemes"):
+        given = getattr(dataset, attribute)
+        copy = gprep.write(dataset if len(dataset) > 1 else dataset[0], tmp_path / attribute, splits=given)
+        assert_same_graphs(gprep.validate(copy), list(dataset))
+        assert plain_splits(getattr(copy, attribute)) == plain_splits(given)
+    assert [split.ids for split in copy._snapshot.manifest.splits] == [s.ids for s in dataset._snapshot.manifest.splits]
+
+
+def test_schemes_and_links_given_by_hand(tmp_path):
+    graph = gprep.Graph(3, [[0], [1]])
+    schemes = {
+        "0": {"train": [0], "test": [1]},
+        "1": {"valid": {"edge": [[0, 1]], "edge_neg": [[2, 0]], "note": ["a"]}},
+    }
+    assert plain_splits(gprep.write(graph, tmp_path / "a", splits=schemes).split_schemes) == schemes
+    with pytest.raises(gprep.DataError, match="default/valid/edge, row 1: node 3 does not exist"):
+        gprep.write(graph, tmp_path / "b", splits={"valid": {"edge": [[0, 1], [3, 0]]}})
+
+
+@pytest.mark.parametrize("error", [FileNotFoundError(2, "No such file", "mine.sdf"), PermissionError(), KeyError(1)])
+def test_what_the_users_generator_raises_is_raised(error, tmp_path):
+    def graphs():
+        yield gprep.Graph(1)
+        raise error
+
+    with pytest.raises(type(error)) as caught:
+        gprep.write(graphs(), tmp_path / "out")
+    assert caught.value is error
+    assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ from tests.support.datasets import edge_list, file_bytes, stored, tiny_blocks
 from tests.support.edge_reference import RULES, deduplicated, edges_of
 from tests.support.graphs import assert_same_attributes, collections
 
-quiet = pytest.mark.filterwarnings("ignore:The copies of")
+quiet = pytest.mark.filterwarnings("ignore:The copies of", "ignore:The two directions")
 
 
 @pytest.fixture
@@ -48,6 +48,21 @@ def test_undirected_doubles_nothing(tmp_path):
     dataset = stored(tmp_path, num_nodes=2, edge_index=[[0, 1], [1, 0]], edge={"category": [3, 3]})
     result = gprep.dedup(dataset, undirected=True, reduce={"category": "sum"})
     assert edge_list(result[0], "category") == [(1, 0, 3), (0, 1, 3)]
+
+
+@pytest.mark.parametrize(("rule", "expected"), [("min", 1), ("max", 9), ("mean", 5)])
+def test_symmetric_rules_cover_both_directions(rule, expected, tmp_path):
+    dataset = stored(tmp_path, num_nodes=2, edge_index=[[0, 1], [1, 0]], edge={"w": [1, 9]})
+    result = gprep.dedup(dataset, undirected=True, reduce={"w": rule})
+    assert edge_list(result[0], "w") == [(1, 0, expected), (0, 1, expected)]
+
+
+@pytest.mark.parametrize("reduce", [{}, {"w": "sum"}, {"w": "last"}])
+def test_other_rules_warn_if_the_directions_disagree(reduce, tmp_path):
+    dataset = stored(tmp_path, num_nodes=3, edge_index=[[0, 1, 1, 2], [1, 0, 2, 1]], edge={"w": [1, 9, 4, 4]})
+    with pytest.warns(gprep.GprepWarning, match="The two directions of 1 edge disagree in 'w'"):
+        result = gprep.dedup(dataset, undirected=True, reduce=reduce)
+    assert edge_list(result[0], "w") == [(1, 0, 9), (0, 1, 1), (2, 1, 4), (1, 2, 4)]
 
 
 def test_added_loops_are_filled_and_have_no_original_id(collab):

@@ -1,5 +1,6 @@
 """Making, reading and damaging stored datasets."""
 
+import json
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from msgspec import structs
 
 import gprep
-from gprep.format.manifest_io import read_manifest, write_manifest
+from gprep.format.manifest_io import digest_of, read_manifest, write_manifest
 
 
 def stored(folder, graphs=None, **fields):
@@ -47,6 +48,14 @@ def change_manifest(folder, **fields):
     manifest = structs.replace(read_manifest(folder), **fields)
     (folder / "manifest.json").unlink()
     write_manifest(folder, manifest)
+
+
+def edit_manifest(folder, change, sign=True):
+    content = json.loads((folder / "manifest.json").read_text())
+    change(content)
+    if sign:
+        content["checksum"] = digest_of(content | {"checksum": ""})
+    writable(folder / "manifest.json").write_text(json.dumps(content))
 
 
 @contextmanager

@@ -26,12 +26,19 @@ def deduplicated(edges, num_nodes, keys=(), reduce=None, undirected=False, self_
     for edge in edges:
         if self_loops != "drop" or edge["src"] != edge["dst"]:
             groups.setdefault((edge["src"], edge["dst"], *(edge[key] for key in keys)), []).append(edge)
-    for (src, dst, *key), group in list(groups.items()) if undirected else ():
-        groups.setdefault((dst, src, *key), [edge | {"src": dst, "dst": src} for edge in group])
-    merged = [
-        {name: RULES[(reduce or {}).get(name, "first")]([edge[name] for edge in group]) for name in group[0]}
-        for group in groups.values()
-    ]
+    reverses = {
+        (dst, src, *key): [edge | {"src": dst, "dst": src} for edge in group]
+        for (src, dst, *key), group in groups.items()
+        if undirected and src != dst
+    }
+
+    def value(pair, name):
+        rule, own, reverse = (reduce or {}).get(name, "first"), groups.get(pair, []), reverses.get(pair, [])
+        return RULES[rule](
+            [edge[name] for edge in (own + reverse if rule in ("min", "max", "mean") else own or reverse)]
+        )
+
+    merged = [{name: value(pair, name) for name in group[0]} for pair, group in (groups | reverses).items()]
     looped = {edge["src"] for edge in merged if edge["src"] == edge["dst"]}
     loops = [{"src": node, "dst": node} | (fill or {}) for node in range(num_nodes) if node not in looped]
     return in_csr_order(merged + loops * (self_loops == "add"), keys=keys)

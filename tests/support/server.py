@@ -115,6 +115,8 @@ class Handler(BaseHTTPRequestHandler):
             with self.server.lock:
                 self.server.sending -= 1
 
+    do_CONNECT = do_GET  # As a proxy that opens no tunnel.
+
     def answer(self, faults):
         name = unquote(urlsplit(self.path).path).rpartition("/")[2]
         if faults.hang_up:

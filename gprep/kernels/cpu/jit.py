@@ -1,14 +1,32 @@
 """The one way that CPU kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first call, cache on disk, and release the GIL, so that plain threads run it in parallel."""
-    try:
-        return numba.njit(nogil=True, cache=True, **options)(function)
-    except RuntimeError:  # Neither the install folder nor the user's cache folder can be written.
-        return numba.njit(nogil=True, **options)(function)
+    kernel = numba.njit(nogil=True, **options)(function)
+    with suppress(RuntimeError):  # Neither the install folder nor the user's cache folder can be written.
+        kernel._cache = _OptionalCache(function)
+    return kernel
+
+
+class _OptionalCache(FunctionCache):
+    """A cache that is damaged, or on a full disk, costs a compilation and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Its files are pickles, and a damaged pickle can fail in any way at all.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # It reads the index first, which may be damaged and beyond repair.
+            super().save_overload(signature, result)

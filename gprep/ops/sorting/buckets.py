@@ -1,20 +1,20 @@
 """Spilling blocks of edges into buckets on disk, and reading ranges of buckets back in order."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from gprep.engine.engine import Engine
-from gprep.format.column import ColumnReader
+from gprep.engine.engine import Engine, Work
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.folder import Folder
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.kernels.cpu.sort import partition, regroup
-from gprep.model.indexing import offsets_of, spans
+from gprep.model.indexing import offsets_of
 from gprep.model.packed import Packed, concat
 from gprep.ops.sorting.job import Block
 
@@ -22,6 +22,10 @@ from gprep.ops.sorting.job import Block
 MAX_BUCKET_BITS = 12
 # A bucket of this many keys is sorted within the core's own cache.
 BUCKET_EDGES = 1 << 15
+# Pieces are made of whole buckets, so they come out even only if each has a few.
+_BUCKETS_PER_PIECE = 4
+# Reading, joining, moving and merging a piece's attributes each make a copy, and some a temporary one.
+ATTRIBUTE_COPIES = 6
 
 
 @dataclass(frozen=True)
@@ -46,61 +50,89 @@ class _Run:
         return Block(self.keys.read(start, stop).astype(np.uint64, copy=False), attributes)
 
 
+@dataclass(frozen=True)
+class Room:
+    """A block or a piece may take `limit` bytes: `overhead` for each edge, and some copies of its attributes."""
+
+    limit: float
+    overhead: float
+
+    def needed(self, columns: Collection[ColumnReader], start: int, stop: int) -> float:
+        return (stop - start) * self.overhead + ATTRIBUTE_COPIES * sum(c.nbytes(start, stop) for c in columns)
+
+    def spans(self, columns: Collection[ColumnReader], start: int, stop: int) -> Iterator[tuple[int, int]]:
+        return row_blocks(columns, stop, self.limit / ATTRIBUTE_COPIES, self.overhead / ATTRIBUTE_COPIES, start)
+
+    def blocks(
+        self, read: Callable[[int, int], Block], columns: Collection[ColumnReader], start: int, stop: int
+    ) -> list[Work[Block]]:
+        """`read` for each part of [start, stop), whose attributes are `columns`."""
+        spans = self.spans(columns, start, stop)
+        return [Work(partial(read, *span), self.needed(columns, *span), "A row of attributes") for span in spans]
+
+
 def sorted_pieces(
-    blocks: Sequence[Callable[[], Block]],
-    count: int,
-    bits: int,
-    tag_bits: int,
-    capacity: int,
-    engine: Engine,
-    base: int = 0,
-) -> Iterator[Callable[[], Sorted]]:
+    blocks: Sequence[Work[Block]], count: int, bits: int, tag_bits: int, room: Room, engine: Engine, base: int = 0
+) -> Iterator[Work[Sorted]]:
     """Spill `blocks`, whose `count` keys are `base` plus `bits` bits; yield tasks that give them back in order.
 
-    A task has at most `capacity` edges, unless more than that share one row and column.
+    A task keeps to `room`, unless the edges that share one row and column need more.
     """
     assert engine.scratch
-    wanted = max((count // BUCKET_EDGES).bit_length(), (4 * count // capacity).bit_length(), bits - 63)
+    pieces = int(sum(block.nbytes for block in blocks) / room.limit * _BUCKETS_PER_PIECE)
+    wanted = max((count // BUCKET_EDGES).bit_length(), pieces.bit_length(), 1, bits - 63)
     if bits - 32 <= MAX_BUCKET_BITS and count >> max(bits - 32, 0) >= 1024:
         wanted = max(wanted, bits - 32)  # What is left then fits 32 bits, which sort twice as fast.
     bucket_bits = min(wanted, MAX_BUCKET_BITS, bits - tag_bits)
     low = bits - bucket_bits
-    spilled = list(engine.map(partial(_spill, engine.scratch, low, bucket_bits), blocks))
-    if not spilled:
+    runs, bounds, attribute_bytes = [], [], np.zeros((1 << bucket_bits) + 1, np.int64)
+    for run, run_bounds, run_bytes in engine.map(partial(_spill, engine.scratch, low, bucket_bits), blocks):
+        runs.append(run)
+        bounds.append(run_bounds)
+        attribute_bytes += run_bytes
+    if not runs:
         return
-    runs, offsets = [run for run, _ in spilled], np.stack([offsets for _, offsets in spilled])
-    del spilled
+    offsets = np.stack(bounds)
+    del bounds
     totals = offsets.sum(axis=0, dtype=np.int64)
+    loads = totals * room.overhead + attribute_bytes * ATTRIBUTE_COPIES
     prefixes = np.uint64(base) + (np.arange(1 << bucket_bits, dtype=np.uint64) << np.uint64(low))
     first = 0
     while totals[first] < totals[-1]:
-        last = max(first + 1, int(np.searchsorted(totals, totals[first] + capacity, side="right")) - 1)
-        size = int(totals[last] - totals[first])
-        if size > capacity and low > tag_bits:
+        last = max(first + 1, int(np.searchsorted(loads, loads[first] + room.limit, side="right")) - 1)
+        size, load = int(totals[last] - totals[first]), float(loads[last] - loads[first])
+        if load > room.limit and size > 1 and low > tag_bits:
             parts = [
-                partial(run.read, *span)
+                block
                 for run, (start, stop) in zip(runs, offsets[:, first : last + 1].tolist(), strict=True)
-                for span in spans(stop, capacity, start)
+                for block in room.blocks(run.read, run.attributes.values(), start, stop)
             ]
-            yield from sorted_pieces(parts, size, low, tag_bits, capacity, engine, int(prefixes[first]))
+            yield from sorted_pieces(parts, size, low, tag_bits, room, engine, int(prefixes[first]))
         elif size:
-            yield partial(_sort, runs, offsets[:, first : last + 1].astype(np.int64), prefixes[first:last], low)
+            task = partial(_sort, runs, offsets[:, first : last + 1].astype(np.int64), prefixes[first:last], low)
+            yield Work(task, load, what_stays_together(size))
         first = last
 
 
-def _spill(scratch: Path, low: int, bits: int, source: Callable[[], Block]) -> tuple[_Run, np.ndarray]:
+def what_stays_together(count: int) -> str:
+    return f"The {count:,} edges between one pair of nodes" if count > 1 else "A row of attributes"
+
+
+def _spill(scratch: Path, low: int, bits: int, source: Callable[[], Block]) -> tuple[_Run, np.ndarray, np.ndarray]:
+    """The run, and where each bucket starts among its edges and among the bytes of their attributes."""
     block, name = source(), f"run-{uuid.uuid4().hex}"
     keys = np.empty(len(block.keys), np.uint32 if low <= 32 else np.uint64)
     order = np.empty(len(keys) if block.attributes else 0, np.int64)
     offsets = partition(block.keys, low, bits, keys, order)
     writer, folder = ArrayWriter(scratch, f"{name}.npy", keys.dtype), Folder(scratch)
     writer.append(keys)
-    attributes = {}
+    attributes, nbytes = {}, np.zeros(len(offsets), np.int64)
     for number, (attribute, values) in enumerate(block.attributes.items()):
-        column = ColumnWriter(scratch, f"{name}-{number}", values.encoding)
-        column.append(values.take(order))
+        column, moved = ColumnWriter(scratch, f"{name}-{number}", values.encoding), values.take(order)
+        column.append(moved)
+        nbytes += moved.bytes_before(offsets.astype(np.int64))
         attributes[attribute] = ColumnReader(folder, column.close())
-    return _Run(ArrayReader(folder, writer.close()), attributes), offsets
+    return _Run(ArrayReader(folder, writer.close()), attributes), offsets, nbytes
 
 
 def _sort(runs: list[_Run], bounds: np.ndarray, prefixes: np.ndarray, low: int) -> Sorted:

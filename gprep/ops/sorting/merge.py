@@ -9,15 +9,22 @@ import numpy as np
 from gprep.kernels.cpu.sort import mark_new, split
 from gprep.model.indexing import index_dtype
 from gprep.model.names import ORIGINAL_ID, opposite
-from gprep.model.packed import Packed
+from gprep.model.packed import Packed, concat
 from gprep.ops.sorting.buckets import Sorted
-from gprep.ops.sorting.duplicates import Groups, count_disagreements, reduce
-from gprep.ops.sorting.job import LOOP, STORED, Job
+from gprep.ops.sorting.duplicates import Groups, count_disagreements, differing, reduce
+from gprep.ops.sorting.job import LOOP, REVERSE, STORED, Job
+
+# Counting an edge and its reverse together changes what these give, but doubles nothing.
+SYMMETRIC_RULES = ("min", "max", "mean")
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Finished edges. `rows[i]` has the columns from `starts[i]` on; its first may be in the piece before."""
+    """Finished edges. `rows[i]` has the columns from `starts[i]` on; its first may be in the piece before.
+
+    For each attribute, `disagreed` counts the edges whose copies differed, and `lopsided` those that differ from
+    their reverse.
+    """
 
     rows: np.ndarray
     starts: np.ndarray
@@ -25,6 +32,7 @@ class Piece:
     attributes: dict[str, Packed]
     added: int
     disagreed: Counter[str]
+    lopsided: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -50,20 +58,26 @@ def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
     keep = np.ones(len(edges.new), bool) if job.rules is None else edges.new
     if edges.spare is not None:
         keep = keep & ~edges.spare
-    attributes, disagreed = edges.attributes, Counter[str]()
+    attributes, disagreed, lopsided = edges.attributes, Counter[str](), Counter[str]()
     if job.rules is not None and attributes:
-        groups = _groups(edges, keep)
-        for name, values in attributes.items():
-            if name not in (*job.rules, *job.keys, ORIGINAL_ID):
+        attributes, groups = {}, _groups(edges, keep)
+        both_ways = _both_ways(edges, keep) if job.undirected else groups
+        for name, values in edges.attributes.items():
+            rule = job.rules.get(name, "first")
+            attributes[name] = reduce(values, both_ways if rule in SYMMETRIC_RULES else groups, rule, name)
+            if name in (*job.keys, ORIGINAL_ID):
+                continue
+            if name not in job.rules:
                 disagreed[name] = count_disagreements(values, groups)
-        attributes = {n: reduce(values, groups, job.rules.get(n, "first"), n) for n, values in attributes.items()}
+            if job.undirected and rule not in SYMMETRIC_RULES:
+                lopsided[name] = _count_lopsided(edges, name, rule)
 
     columns = np.empty(np.count_nonzero(keep), index_dtype(job.num_nodes(opposite(job.rows))))
     rows, starts = np.zeros((2, 0), np.int64)
     if len(columns):
         rows, starts = split(piece.keys, piece.offsets, piece.prefixes, keep, job.row_shift, job.tag_bits, columns)
     added = 0 if edges.tags is None else int(np.count_nonzero(edges.tags[keep] != STORED))
-    return Piece(rows, starts, columns, attributes, added, disagreed)
+    return Piece(rows, starts, columns, attributes, added, disagreed, lopsided)
 
 
 def order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
@@ -108,3 +122,28 @@ def _groups(edges: _Edges, keep: np.ndarray) -> Groups:
     like_first = edges.tags == edges.tags[edges.new][group]
     members = np.flatnonzero(like_first & keep[edges.new][group])
     return Groups(members, np.flatnonzero(edges.new[members]))
+
+
+def _both_ways(edges: _Edges, keep: np.ndarray) -> Groups:
+    """The same, with the reverses of stored edges counted in."""
+    assert edges.tags is not None
+    members = np.flatnonzero(keep | (edges.tags != LOOP))
+    return Groups(members, np.flatnonzero(edges.new[members]))
+
+
+def _count_lopsided(edges: _Edges, name: str, rule: str) -> int:
+    """How many edges that were stored in both directions get another value than their reverse does."""
+    assert edges.tags is not None
+    group = np.cumsum(edges.new) - 1
+    turns = (edges.tags[:-1] == STORED) & (edges.tags[1:] == REVERSE) & ~edges.new[1:]
+    if not turns.any():
+        return 0
+    in_both = np.zeros(group[-1] + 1, bool)
+    in_both[group[1:][turns]] = True
+    results = []
+    for tag in (STORED, REVERSE):
+        members = np.flatnonzero(in_both[group] & (edges.tags == tag))
+        firsts = np.flatnonzero(np.diff(group[members], prepend=-1))
+        results.append(reduce(edges.attributes[name], Groups(members, firsts), rule, name))
+    ours = np.arange(len(results[0]))
+    return int(differing(concat(results), ours, ours + len(ours)).sum())

@@ -9,17 +9,20 @@ from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
-from gprep.model.indexing import spans
 from gprep.ops.numbering import DROPPED, Renumbering
-from gprep.ops.sorting.buckets import sorted_pieces
+from gprep.ops.sorting.buckets import Room, sorted_pieces
 from gprep.ops.sorting.job import Block
+
+# A piece takes this many blocks with its copies, and each row this much for its key and the indices that move it.
+_BLOCKS = 12
+_ROW_BYTES = 112
 
 
 def move_rows(values: ColumnReader, renumbering: Renumbering, writer: ColumnWriter, engine: Engine) -> Column:
     """Sort the rows by their new ids. A gather would have to map, and so hold, the whole attribute."""
-    count, capacity = len(renumbering.old_ids), 2 * engine.block_rows(values.row_bytes + 32)
-    blocks = [partial(_keyed, values, renumbering, *span) for span in spans(len(values), capacity)]
-    for piece in engine.map(operator.call, sorted_pieces(blocks, count, count.bit_length(), 0, capacity, engine)):
+    count, room = len(renumbering.old_ids), Room(_BLOCKS * engine.block_bytes, _ROW_BYTES)
+    blocks = room.blocks(partial(_keyed, values, renumbering), [values], 0, len(values))
+    for piece in engine.map(operator.call, sorted_pieces(blocks, count, count.bit_length(), 0, room, engine)):
         writer.append(piece.attributes[""])
     return writer.close()
 

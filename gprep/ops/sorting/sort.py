@@ -1,15 +1,14 @@
 """A whole sort: from a job to its pieces, and from those to stored CSR arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Work
 from gprep.engine.space import require_space
 from gprep.errors import DataError
 from gprep.format.draft import Draft
@@ -21,9 +20,9 @@ from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import Side, describe, opposite
-from gprep.ops.sorting.buckets import Sorted, sorted_pieces
+from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, Room, Sorted, sorted_pieces, what_stays_together
 from gprep.ops.sorting.duplicates import reduced
-from gprep.ops.sorting.job import Block, Job
+from gprep.ops.sorting.job import Job
 from gprep.ops.sorting.merge import Piece, finish
 from gprep.progress import track
 
@@ -32,9 +31,8 @@ _RUNS = 64
 _MAX_CAPACITY = 1 << 26
 # What one edge takes while its piece is sorted and merged: its key, copies of that, and marks.
 _EDGE_BYTES = 48
-# If it has attributes, also the indices that move and group them, and this many copies of their values.
+# If it has attributes, also the indices that move and group them.
 _MOVING_BYTES = 64
-_ATTRIBUTE_COPIES = 6
 # In a collection, also its graph and that graph's range of nodes, at both ends.
 _GRAPH_BYTES = 48
 # Beside the piece that each thread works on, one waits for its turn and one is being written.
@@ -51,6 +49,7 @@ class Outcome:
     edges: EdgeSet
     added: int
     disagreed: Counter[str]
+    lopsided: Counter[str]
 
 
 def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
@@ -60,16 +59,25 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
             f"{describe(job.edges.type)} joins too many nodes to sort: a row and a column need {job.key_bits} bits "
             "together, and the limit is 64."
         )
-    capacity = _capacity(job, engine)
-    tasks: Iterator[Callable[[], Sorted]]
+    room, columns = _room(job, engine), job.attributes.values()
+    tasks: Iterator[Work[Sorted]]
     if job.presorted:
-        tasks = (partial(_as_sorted, job, *span) for span in pairwise(_cuts_between_pairs(job.edges, capacity)))
+        tasks = (
+            Work(
+                partial(_as_sorted, job, start, stop),
+                room.needed(columns, start, stop),
+                what_stays_together(stop - start),
+            )
+            for start, stop in _spans_between_pairs(job, room)
+        )
     else:
-        step = capacity // job.copies
-        blocks: list[Callable[[], Block]] = [partial(job.stored, *span) for span in spans(job.edges.count, step)]
+        stored = replace(room, limit=room.limit / job.copies).blocks(job.stored, columns, 0, job.edges.count)
+        blocks = [replace(block, nbytes=block.nbytes * job.copies) for block in stored]
         if job.loop_values is not None:
-            blocks += [partial(job.loops, *span) for span in spans(job.num_rows, capacity)]
-        tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, capacity, engine)
+            loop_bytes = sum(int(values.bytes_before(np.array(1))) for values in job.loop_values.values())
+            loop_room = replace(room, overhead=room.overhead + ATTRIBUTE_COPIES * loop_bytes)
+            blocks += loop_room.blocks(job.loops, (), 0, job.num_rows)
+        tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, room, engine)
     with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
         for piece in engine.map(partial(finish, job), tasks):
             advance(len(piece.columns))
@@ -84,7 +92,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
     indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
     indices = draft.array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))))
     columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first"))) for n, e in job.encodings.items()}
-    added, disagreed, step = 0, Counter[str](), engine.block_rows(_INDPTR_BYTES)
+    added, disagreed, lopsided, step = 0, Counter[str](), Counter[str](), engine.block_rows(_INDPTR_BYTES)
     for piece in pieces(job, engine):
         if len(piece.rows):
             _extend(indptr, piece.rows, piece.starts + indices.rows, step)
@@ -93,6 +101,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
             columns[name].append(values)
         added += piece.added
         disagreed += piece.disagreed
+        lopsided += piece.lopsided
     _extend(indptr, np.array([job.num_rows]), np.array([indices.rows]), step)
     if indptr.dtype != index_dtype(indices.rows):
         indptr.retype(index_dtype(indices.rows))
@@ -110,7 +119,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
         arrays=arrays,
         attributes={name: column.close() for name, column in columns.items()},
     )
-    return Outcome(edges, added, disagreed)
+    return Outcome(edges, added, disagreed, lopsided)
 
 
 def sort_edges(
@@ -132,19 +141,18 @@ def as_csr(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine) -> 
     return reader
 
 
-def _capacity(job: Job, engine: Engine) -> int:
-    """How many edges a piece may have."""
-    carried = sum(attribute.row_bytes for attribute in job.attributes.values())
+def _room(job: Job, engine: Engine) -> Room:
+    overhead = _EDGE_BYTES
+    if job.encodings:
+        overhead += _MOVING_BYTES
     if job.add_ids:
-        carried += np.dtype(np.int64).itemsize
-    edge_bytes: float = _EDGE_BYTES
-    if carried:
-        edge_bytes += _MOVING_BYTES + _ATTRIBUTE_COPIES * carried
+        overhead += ATTRIBUTE_COPIES * np.dtype(np.int64).itemsize
     if job.edges.num_graphs > 1:
-        edge_bytes += _GRAPH_BYTES
-    affordable = int(engine.budget / (engine.threads + _IDLE_PIECES) / edge_bytes)
-    wanted = max(job.most_edges // _RUNS, engine.block_rows(np.dtype(np.uint64).itemsize))
-    return max(job.copies, min(wanted, affordable, _MAX_CAPACITY))
+        overhead += _GRAPH_BYTES
+    mean = overhead + ATTRIBUTE_COPIES * sum(attribute.row_bytes for attribute in job.attributes.values())
+    wanted = max(job.most_edges // _RUNS, engine.block_rows(np.dtype(np.uint64).itemsize), job.copies)
+    affordable = engine.budget / (engine.threads + _IDLE_PIECES)
+    return Room(min(min(wanted, _MAX_CAPACITY) * mean, affordable), overhead)
 
 
 def _extend(indptr: ArrayWriter, rows: np.ndarray, starts: np.ndarray, step: int) -> None:
@@ -159,16 +167,16 @@ def _as_sorted(job: Job, start: int, stop: int) -> Sorted:
     return Sorted(block.keys, np.array([0, len(block.keys)]), np.zeros(1, np.uint64), block.attributes)
 
 
-def _cuts_between_pairs(edges: EdgeReader, step: int) -> Iterator[int]:
-    """Positions about `step` apart in sorted edges, none of them among parallel edges."""
-    cut = 0
-    while cut < edges.count:
-        yield cut
-        cut += step
-        while cut < edges.count:
-            src, dst = edges.read(cut - 1, min(cut + _PARALLEL_BLOCK, edges.count)).values()
+def _spans_between_pairs(job: Job, room: Room) -> Iterator[tuple[int, int]]:
+    """Sorted edges in pieces that keep to `room`, unless that would part parallel edges."""
+    edges, start = job.edges, 0
+    for _, stop in room.spans(job.attributes.values(), 0, edges.count):
+        while start < stop < edges.count:
+            src, dst = edges.read(stop - 1, min(stop + _PARALLEL_BLOCK, edges.count)).values()
             parallel = (src[1:] == src[0]) & (dst[1:] == dst[0])
-            cut += int(parallel.sum())
+            stop += int(parallel.sum())
             if not parallel.all():
                 break
-    yield edges.count
+        if start < stop:
+            yield start, stop
+            start = stop

@@ -4,7 +4,7 @@ import http
 import http.client
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -20,6 +20,8 @@ STALL_TIMEOUT = 20
 
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 525)}
 _PHRASES = {status.value: status.phrase for status in http.HTTPStatus}
+# http.client gives a proxy's answer to CONNECT in no other form.
+_TUNNEL_REFUSED = re.compile(r"Tunnel connection failed: (\d{3})")
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,18})-(\d{1,18})/(?:(\d{1,18})|\*)", re.IGNORECASE)
 
 
@@ -87,11 +89,15 @@ def _check_status(response: requests.Response, start: int) -> None:
         if start == 0:
             raise verify.WrongContent("empty, not a zip archive")
         raise Changed("the file on the server has become shorter")
-    cause = f"the server answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
+    who = "the proxy" if status == http.HTTPStatus.PROXY_AUTHENTICATION_REQUIRED else "the server"
+    raise _status_error(who, status, response.headers)
+
+
+def _status_error(who: str, status: int, headers: Mapping[str, str]) -> NetworkError:
+    cause = f"{who} answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
     if status in _TRANSIENT_STATUSES:
-        headers = response.headers
-        raise Transient(cause, parse_retry_after(headers.get("Retry-After", ""), headers.get("Date", "")))
-    raise NetworkError(cause)
+        return Transient(cause, parse_retry_after(headers.get("Retry-After", ""), headers.get("Date", "")))
+    return NetworkError(cause)
 
 
 def _reply(response: requests.Response) -> Reply:
@@ -133,6 +139,9 @@ def _explain(error: BaseException) -> NetworkError:
         return NetworkError("the URL, a redirect or a proxy variable is not a valid http:// or https:// address")
     if isinstance(error, requests.Timeout):
         return Unreachable("the request timed out with no answer")
+    for link in chain:
+        if refusal := _TUNNEL_REFUSED.match(str(link)):
+            return _status_error("the proxy", int(refusal[1]), {})
     if isinstance(error, requests.exceptions.ProxyError):
         return Unreachable(f"the proxy failed: {reason or 'it did not open a connection to the server'}")
     if isinstance(error, requests.exceptions.SSLError):

@@ -26,12 +26,16 @@ class Version(msgspec.Struct, frozen=True):
 
     @property
     def validator(self) -> str | None:
-        """The value for If-Range, which may not be a weak ETag."""
-        return self.etag if self.etag and not self.etag.startswith("W/") else self.modified
+        """The value for If-Range. RFC 9110, 13.1.5, allows no weak ETag, and a date only if there is no ETag at all."""
+        if self.etag is None:
+            return self.modified
+        return None if self.etag.startswith("W/") else self.etag
 
     def continues(self, held: "Version") -> bool:
         # A reply to If-Range may leave out headers that the client already has.
         same = self.etag == held.etag if self.etag else self.modified in (None, held.modified)
+        if self.validator is None:  # The server was not asked to compare, and a weak ETag may outlast a change.
+            same = same and self.modified == held.modified
         return same and self.size == held.size
 
 

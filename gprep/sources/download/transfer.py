@@ -5,6 +5,7 @@ import time
 from contextlib import closing, suppress
 
 from gprep.progress import log, track
+from gprep.readers.sniff import HEAD_BYTES
 from gprep.sources.download import retry, verify
 from gprep.sources.download.client import Client, Reply
 from gprep.sources.download.connections import Connections
@@ -21,7 +22,7 @@ def remote_size(url: str) -> int | None:
     while True:
         # Not HEAD, which signed URLs refuse and which cannot tell an archive from a login page.
         try:
-            with Client(url) as client, closing(client.open(0, verify.HEAD_BYTES)) as reply:
+            with Client(url) as client, closing(client.open(0, HEAD_BYTES)) as reply:
                 return reply.version.size
         except Transient as error:
             backoff.wait(error, retry.ATTEMPTS_UNREACHED)

@@ -2,19 +2,17 @@
 
 import hashlib
 import re
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
 from gprep.errors import DownloadError, UsageError
 from gprep.progress import track
+from gprep.readers.sniff import HEAD_BYTES, what_instead
+from gprep.sources.zips import BrokenArchive, read_index
 
-HEAD_BYTES = 512
 BLOCK_BYTES = 1 << 20
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
-_DIRECTORY_ENTRY = b"PK\x01\x02"
-_HTML = re.compile(rb"<(!doctype\s+html|html|head|body|title|meta|script|h1)\b", re.IGNORECASE)
 
 
 class WrongContent(DownloadError):
@@ -32,29 +30,16 @@ def read_signature(read: Callable[[int], bytes]) -> bytes:
     head = read(4)
     if head in _ZIP_SIGNATURES:
         return head
-    head += read(HEAD_BYTES - len(head))
-    if _HTML.search(head):
-        raise WrongContent("an HTML page, not a zip archive; a login portal or a proxy may have answered instead")
-    raise WrongContent(f"not a zip archive: it begins with {head[:16]!r}" if head else "empty, not a zip archive")
+    raise WrongContent(what_instead(head + read(HEAD_BYTES - len(head)), "a zip archive"))
 
 
 def check_zip(path: Path) -> None:
-    """Check the signature, the central directory, and that each member's own header agrees with it."""
     with path.open("rb") as file:
         read_signature(file.read)
-        try:
-            with zipfile.ZipFile(file) as archive:
-                for member in archive.infolist():
-                    archive.open(member).close()
-                    # A damaged length makes zipfile take later members for a comment, and list the rest in silence.
-                    if _DIRECTORY_ENTRY in member.comment:
-                        raise zipfile.BadZipFile(f"the directory entry of {member.filename!r} runs into the next")
-        # What zipfile raises depends on the field that is damaged: an offset, a name, a flag or a method.
-        except (zipfile.BadZipFile, OSError, ValueError, OverflowError, RuntimeError) as error:
-            if not zipfile.is_zipfile(file):
-                size = path.stat().st_size
-                raise WrongContent(f"cut short or damaged: its {size:,} bytes end with no zip directory") from None
-            raise WrongContent(f"a damaged zip archive ({str(error).rstrip('.')})") from None
+    try:
+        read_index(path, path.name)
+    except BrokenArchive as error:
+        raise WrongContent(error.problem) from None
 
 
 def check_pin(digest: str, pin: str | None) -> None:
@@ -63,10 +48,7 @@ def check_pin(digest: str, pin: str | None) -> None:
 
 
 def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    block = memoryview(bytearray(BLOCK_BYTES))
     with path.open("rb", buffering=0) as file, track(f"Hashing {path.name}", path.stat().st_size) as advance:
-        while count := file.readinto(block):
-            digest.update(block[:count])
-            advance(count)
+        digest = hashlib.file_digest(file, "sha256")
+        advance(file.tell())
     return digest.hexdigest()

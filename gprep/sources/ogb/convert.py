@@ -24,8 +24,10 @@ def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Ma
     if entry:
         _compare(layout, entry, draft)
     ingest = Ingest(layout, entry is not None and entry.add_inverse_edges, draft, engine)
-    unhashed = path.is_file() and "sha256" not in draft.report
-    manifest = ingest.run(*[lambda: draft.report.update(sha256=file_sha256(path))] * unhashed)
+    if path.is_file() and "sha256" not in draft.report:
+        manifest = ingest.run(lambda: draft.report.update(sha256=file_sha256(path)))
+    else:
+        manifest = ingest.run()
     of_graphs = task.level == "graph" if task else manifest.num_graphs > 1 or bool(manifest.graph)
     splits = SplitReader(tree, manifest, of_graphs, draft, engine).read(entry.default_split if entry else None)
     files = {}

@@ -17,9 +17,10 @@ from gprep.kernels.cpu.numerals import PADDING
 from gprep.model.names import Side
 from gprep.progress import track
 from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
+from gprep.readers.sniff import what_instead
 from gprep.sources.ogb.csv_block import BadLine, parse_block
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
-from gprep.sources.ogb.tree import Tree, what_instead
+from gprep.sources.ogb.tree import Tree
 
 # Text of this size, with the numbers in it, stays in a core's cache.
 _TEXT_BYTES = 2 << 20
@@ -123,7 +124,7 @@ class CsvTable:
         with self._tree.open(self.name) as file:
             start = file.peek(200)  # type: ignore[attr-defined]
             if start and not start.startswith(b"\x1f\x8b"):
-                raise DataError(f"{self.name}, line 1: the file {what_instead(start, 'compressed with gzip')}")
+                raise DataError(f"{self.name}, line 1: the file is {what_instead(start, 'compressed with gzip')}.")
             try:
                 yield igzip.IGzipFile(fileobj=file)
             except (EOFError, igzip.BadGzipFile, igzip_lib.IsalError) as error:

@@ -7,7 +7,7 @@ from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import digest_of
-from gprep.pipeline.stage import Source
+from gprep.pipeline.stage import Source, stamps
 from gprep.sources import catalogue
 from gprep.sources.ogb.tree import dataset_files, dataset_folder
 
@@ -26,7 +26,7 @@ class OgbFiles(Source, frozen=True, kw_only=True):
         return stamp(self.path)
 
     def params(self) -> dict[str, Any]:
-        return {"path": ascii(str(self.path.resolve()))[1:-1]}
+        return {"path": ascii(self.path.resolve().name)[1:-1]}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         from gprep.sources.ogb.convert import convert
@@ -37,4 +37,4 @@ class OgbFiles(Source, frozen=True, kw_only=True):
 def stamp(path: Path) -> str:
     """A digest of the names, sizes and modification times of an archive or of an OGB folder's files."""
     files = dataset_files(dataset_folder(path) or path) if path.is_dir() else [path]
-    return digest_of([[bytes(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns] for file in files])
+    return digest_of(stamps(files))

@@ -8,13 +8,16 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Ids, Manifest, Split
+from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, pack
 from gprep.ops.split_ids import wrong_split_ids
 from gprep.sources.given_splits import as_split_rows, ids_of
 from gprep.sources.ogb.csv_table import CsvTable
-from gprep.sources.ogb.pickles import load_pickle
+from gprep.sources.ogb.pickles import PickledArray, load_pickle
 from gprep.sources.ogb.tree import Tree
 
+# What a short string takes while it is packed.
+_TEXT_BYTES = 64
 _USUAL_ORDER = ("train", "valid", "test")
 
 Placed = tuple[Split, Callable[[int], str]]
@@ -66,14 +69,32 @@ class SplitReader:
         for field, item in fields.items():
             where = f"{file}: {field or name}"
             ids = self._ids(field, fields)
-            values = as_split_rows(item, ids, where)
-            yield self._draft.put_split(scheme, name, field, ids, values), partial("{}, row {}".format, where)
+            writer = None
+            for values in _blocks(item, where, self._engine.block_bytes):
+                rows = pack(as_split_rows(values, ids, where))
+                writer = writer or self._draft.split_column(scheme, name, field, rows.encoding)
+                writer.append(rows)
+            assert writer is not None
+            split = Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
+            yield split, partial("{}, row {}".format, where)
 
     def _load(self, file: str) -> Any:
-        return load_pickle(self._tree.on_disk(file, self._draft.scratch), file)
+        return load_pickle(self._tree.on_disk(file, self._draft.scratch), file, self._draft.scratch, self._engine)
 
     def _ids(self, field: str | None, siblings: Any) -> Ids | None:
         return ids_of(field, siblings, list(self._manifest.nodes), self._of_graphs)
+
+
+def _blocks(item: Any, where: str, block_bytes: int) -> Iterator[Any]:
+    if isinstance(item, list) and item and isinstance(item[0], str):
+        yield from (item[start:stop] for start, stop in spans(len(item), block_bytes // _TEXT_BYTES + 1))
+    elif isinstance(item, PickledArray):
+        try:
+            yield from item.blocks(block_bytes)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+            raise DataError(f"{where} is not an array with rows: {error}.") from error
+    else:
+        yield item
 
 
 def _rank(name: str) -> int:

@@ -3,15 +3,13 @@
 import io
 import os
 import shutil
-import struct
 import uuid
-import zipfile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from gprep.engine.space import require_space
 from gprep.errors import DataError
-from gprep.sources.ogb.zip_member import ZipMember, seek_data
+from gprep.sources.zips import ZipMember, read_index
 from gprep.units import format_size
 
 FOLDERS = ("raw", "split", "mapping")
@@ -70,18 +68,7 @@ class ZipTree(Tree):
     """The dataset in an archive or, given the `outer` tree that holds it under `label`, the arrays of an npz."""
 
     def __init__(self, path: Path, outer: Tree | None = None, label: str = "") -> None:
-        try:
-            with path.open("rb") as file, zipfile.ZipFile(file) as archive:
-                for info in archive.infolist():
-                    seek_data(file, info, f"{label or path}: {info.filename}")
-                infos = [info for info in archive.infolist() if not info.is_dir()]
-        except DataError:
-            raise
-        except (zipfile.BadZipFile, NotImplementedError, ValueError, IndexError, struct.error, OverflowError) as error:
-            with path.open("rb") as file:
-                raise DataError(
-                    f"{label or path} {what_instead(file.read(200), f'a zip archive ({error})')}"
-                ) from error
+        infos = [info for info in read_index(path, label or str(path)) if not info.is_dir()]
         for info in infos:
             parts = PurePosixPath(info.filename.replace("\\", "/")).parts
             if not parts or parts[0] == "/" or ".." in parts:
@@ -138,15 +125,6 @@ def dataset_files(folder: Path) -> list[Path]:
         if not link.exists():
             raise DataError(f"{link} is a link to {link.readlink()}, which does not exist.")
     return files
-
-
-def what_instead(start: bytes, expected: str) -> str:
-    """What a file that begins with `start` is, given that it is not what was `expected`."""
-    if start.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the data. Run `git lfs pull` where it came from."
-    if start.lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        return "is a web page, not the data. Download it again."
-    return f"is not {expected}."
 
 
 def _top(names: list[str], archive: Path) -> str:

@@ -130,6 +130,7 @@ def test_the_next_run_continues(server, url, target, remote, etag):
     fetch(url, target, remote)
     assert min(starts(server)) == MIB
     assert {request.status for request in server.requests} == {206}
+    assert {"If-Range" in request.headers for request in server.requests} == {etag != "weak"}
 
 
 @pytest.mark.parametrize("faults", [{}, {"if_range": False}, {"etag": None}, {"etag": "weak"}], ids=str)
@@ -288,6 +289,15 @@ def test_proxy_variables_are_respected(server, target, remote, closed_port, monk
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with pytest.raises(DownloadError, match="Connection refused"):
         download(behind, target)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxys_refusal_is_shown(scheme, server, target, closed_port, monkeypatch):
+    monkeypatch.setenv(f"{scheme}_proxy", server.url)
+    server.behave(status=407)
+    with pytest.raises(DownloadError, match="the proxy answered HTTP 407 Proxy Authentication Required"):
+        download(f"{scheme}://127.0.0.1:{closed_port}/data.zip", target)
+    assert len(server.requests) == 1
 
 
 def test_a_dead_proxy_is_named_without_its_password(url, target, closed_port, monkeypatch):
