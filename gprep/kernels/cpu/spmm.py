@@ -29,11 +29,13 @@ def multiply(
     reduce: str,
     threads: int,
     with_winners: bool = False,
+    out: np.ndarray | None = None,
 ) -> tuple[np.ndarray, Any]:
     """The (rows, width) result in the dtype of `x`, and, if asked, the entry that each minimum or maximum came from.
 
     All arrays are contiguous. `x` is (columns, width), with uint16 standing for bfloat16. `weight` is float64 if
-    `x` is, else float32. Where no entry won, the winner is -1. The bits do not depend on `threads`.
+    `x` is, else float32. Where no entry won, the winner is -1. The bits do not depend on `threads`. `out` is memory
+    for the result, which may go unused.
     """
     if x.dtype == np.float16 and not _converts_float16():
         out, winners = multiply(plan, x.astype(np.float32), weight, reduce, threads, with_winners)
@@ -41,8 +43,8 @@ def multiply(
             return out.astype(np.float16), winners
     indptr, indices = plan.indptr, plan.indices
     shape = len(indptr) - 1, x.shape[1]
-    out = _aligned_empty(shape, x.dtype)
-    winners = _aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
+    out = aligned_empty(shape, x.dtype) if out is None else out
+    winners = aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
     if out.size:
         variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
         tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * CACHE_LINE)
@@ -85,7 +87,7 @@ def _has(feature: str) -> bool:
     return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 
 
-def _aligned_empty(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+def aligned_empty(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     """Starts on a cache line, for the next layer's sake. NumPy asks for huge pages, which torch does not."""
     size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + CACHE_LINE, np.uint8)

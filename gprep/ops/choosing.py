@@ -1,0 +1,92 @@
+"""Finding the types and attributes that a user's words stand for."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gprep.errors import UsageError, unknown
+from gprep.format.column import ColumnReader
+from gprep.format.manifest import EdgeSet, Manifest
+from gprep.model.names import Group, describe
+
+TypeName = str | tuple[str, ...]
+"""A node type. Or an edge type: its three names, in a tuple or with commas or slashes, or its relation alone."""
+
+
+def type_name(given: str | Sequence[str] | None) -> TypeName | None:
+    """From the looser types that callers of the library may pass."""
+    return given if isinstance(given, str | None) else tuple(given)
+
+
+def choose_edges(manifest: Manifest, name: TypeName | None, likely: Sequence[EdgeSet] = ()) -> EdgeSet:
+    """The edge type of this name. Without a name, the only one that is `likely`, or the only one."""
+    found = list(likely or manifest.edges)
+    if name is not None:
+        found = [e for e in manifest.edges if name in (e.type, e.type[1], ",".join(e.type), "/".join(e.type))]
+        if not found:
+            raise unknown("edge type", name, [",".join(edges.type) for edges in manifest.edges])
+    if not found:
+        raise UsageError(f"{manifest.name} has no edges.")
+    if len(found) > 1:
+        raise UsageError(f"Say which edges with --type: {' or '.join(','.join(edges.type) for edges in found)}.")
+    return found[0]
+
+
+def choose_nodes(manifest: Manifest, name: TypeName | None, likely: Sequence[str] = ()) -> str:
+    """The same for a node type."""
+    if name is not None:
+        if not isinstance(name, str) or name not in manifest.nodes:
+            raise unknown("node type", name, manifest.nodes)
+        return name
+    found = list(likely or manifest.nodes)
+    if len(found) != 1:
+        raise UsageError(f"Say which nodes with --type: {' or '.join(found)}.")
+    return found[0]
+
+
+def find_attribute(manifest: Manifest, name: str) -> dict[Group, str]:
+    """Each group that has the attribute, with its name there.
+
+    The name may start with "node.", "edge.", "graph.", a node type or a relation, as in "paper.year".
+    """
+    groups = list(manifest.groups())
+    found = {group: name for group, _, columns in groups if name in columns}
+    if not found:
+        found = {
+            group: attribute
+            for group, _, columns in groups
+            for attribute in columns
+            if name in (f"{domain(group)}.{attribute}", f"{_short_name(group)}.{attribute}")
+        }
+    if not found:
+        raise unknown("attribute", name, sorted({attribute for _, _, columns in groups for attribute in columns}))
+    return found
+
+
+def domain(group: Group) -> str:
+    if group is None:
+        return "graph"
+    return "node" if isinstance(group, str) else "edge"
+
+
+def title(group: Group, name: str) -> str:
+    return f"{describe(group)} attribute {name!r}"
+
+
+def holds_numbers(column: ColumnReader) -> bool:
+    """Whether arithmetic on it means something, which it does not on text or a category's codes."""
+    return column.dtype != np.dtype(object) and not column.encoding.categories
+
+
+def width_of(column: ColumnReader) -> int:
+    return math.prod(column.shape[1:])
+
+
+def require_one_number(column: ColumnReader, what: str, use: str) -> None:
+    if not holds_numbers(column) or width_of(column) != 1:
+        raise UsageError(f"The {what} holds {column.encoding}, but {use} is one number a row.")
+
+
+def _short_name(group: Group) -> str:
+    return group[1] if isinstance(group, tuple) else describe(group)

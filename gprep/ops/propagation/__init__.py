@@ -1,0 +1,1 @@
+"""Multiplying features by a normalised adjacency matrix, hop after hop."""

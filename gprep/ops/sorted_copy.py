@@ -1,0 +1,37 @@
+"""Edges in another order than the stored one, for the length of a step."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gprep.engine.engine import Engine
+from gprep.format.column import ColumnReader
+from gprep.format.draft import Draft
+from gprep.format.edges import EdgeReader
+from gprep.format.folder import Folder
+from gprep.format.manifest import EdgeSet
+from gprep.format.snapshot import Snapshot
+from gprep.ops.sorting.job import Job
+from gprep.ops.sorting.sort import write_sorted
+
+
+class EdgeTable(NamedTuple):
+    """`merged` counts the stored duplicates that it lacks."""
+
+    edges: EdgeReader
+    attributes: Mapping[str, ColumnReader]
+    merged: int = 0
+
+
+def stored_table(snapshot: Snapshot, edges: EdgeSet) -> EdgeTable:
+    return EdgeTable(snapshot.edges(edges), snapshot.columns[edges.type])
+
+
+def sorted_copy(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine, **fields: Any) -> EdgeTable:
+    """The edges by destination, in the draft's scratch folder. `fields` are a `Job`'s."""
+    aside, job = draft.aside("copy"), Job.of(snapshot, edges, "dst", **fields)
+    outcome = write_sorted(job, aside, engine, distinct=job.rules is not None)
+    copy = outcome.edges
+    reader = EdgeReader(Folder(aside.folder), snapshot.manifest, copy)
+    reader.node_ptr = job.edges.node_ptr
+    attributes = {name: aside.attribute(column) for name, column in copy.attributes.items()}
+    return EdgeTable(reader, attributes, edges.count + outcome.added - copy.count)

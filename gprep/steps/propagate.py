@@ -1,0 +1,163 @@
+"""Precompute the features of SGC and SIGN."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, Literal, Unpack
+
+import numpy as np
+from msgspec import structs
+
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.engine.space import require_space
+from gprep.errors import UsageError, unknown
+from gprep.format.column import ColumnReader
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column, EdgeSet, Manifest
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.kernels.device import resolve_device
+from gprep.model.names import describe
+from gprep.model.narrow import narrow, narrow_encoding
+from gprep.model.packed import Encoding, Packed, pack
+from gprep.ops.choosing import TypeName, choose_edges, holds_numbers, require_one_number, title, type_name, width_of
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
+from gprep.units import counted
+
+NORMS = ("sym", "row")
+VALUE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
+MAX_HOPS = 1000
+
+Precision = Literal["float32", "float16", "bfloat16"]
+
+
+def propagate(
+    dataset: Dataset | PathLike,
+    *,
+    hops: int = 2,
+    norm: str = "sym",
+    self_loops: bool | None = None,
+    attribute: str = "feat",
+    weight: str | None = None,
+    type: str | Sequence[str] | None = None,
+    dtype: Precision = "float32",
+    device: Any = "cpu",
+    **options: Unpack[Options],
+) -> Dataset:
+    """Add the node attributes "feat_hop1" to "feat_hop<hops>", each the one before times the normalised adjacency.
+
+    "sym" is PyG's `gcn_norm`, and "row" the mean over incoming edges. `self_loops` defaults to True for "sym" alone;
+    SIGN has none. `weight` names an edge attribute, and `type` an edge type that joins a node type to itself. Sums are
+    in float32, whatever `dtype` is stored. The features need not fit in memory.
+    """
+    step = Propagate(
+        hops=hops,
+        norm=norm,
+        self_loops=None if self_loops is None else bool(self_loops),
+        attribute=attribute,
+        weight=weight,
+        type=type_name(type),
+        dtype=dtype,
+        device=str(device),
+    )
+    return produce(dataset, [step], options)
+
+
+class Propagate(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "propagate"
+
+    hops: int = 2
+    norm: str = "sym"
+    self_loops: bool | None = None
+    attribute: str = "feat"
+    weight: str | None = None
+    type: TypeName | None = None
+    dtype: Precision = "float32"
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        whole_number("hops", self.hops, 1, MAX_HOPS)
+        if self.norm not in NORMS:
+            raise unknown("norm", self.norm, NORMS)
+        if self.dtype not in VALUE_BYTES:
+            raise unknown("dtype", self.dtype, VALUE_BYTES)
+
+    def params(self) -> dict[str, Any]:
+        # A GPU adds in another order, and so gives other last bits. Which GPU makes no difference.
+        device = "cpu" if self._gpu() is None else "cuda"
+        return structs.asdict(self) | {"hops": int(self.hops), "self_loops": self._adds_loops, "device": device}
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        manifest, edges = snapshot.manifest, self._edges(snapshot)
+        node_type = edges.type[0]
+        features, what = snapshot.columns[node_type][self.attribute], title(node_type, self.attribute)
+        if not holds_numbers(features) or not width_of(features):
+            raise UsageError(f"The {what} holds {features.encoding}; only numbers can be propagated.")
+        require_space(
+            draft.folder, self.hops * len(features) * width_of(features) * VALUE_BYTES[self.dtype], "Propagating"
+        )
+        columns = self._write(snapshot, edges, features, draft, engine)
+        draft.report["propagated"] = list(columns)
+        old = manifest.nodes[node_type]
+        if replaced := [name for name in columns if name in old.attributes]:
+            draft.warnings.append(f"Replaced {', '.join(replaced)}, which the input had already.")
+        nodes = manifest.nodes | {node_type: structs.replace(old, attributes=old.attributes | columns)}
+        return structs.replace(manifest, nodes=nodes, shards=())
+
+    @property
+    def _adds_loops(self) -> bool:
+        return self.norm == "sym" if self.self_loops is None else self.self_loops
+
+    def _gpu(self) -> Any:
+        """None for the CPU, whose path does without torch."""
+        if self.device == "cpu":
+            return None
+        device = resolve_device(self.device)
+        return None if device.type == "cpu" else device
+
+    def _edges(self, snapshot: Snapshot) -> EdgeSet:
+        manifest = snapshot.manifest
+        within = [edges for edges in manifest.edges if edges.type[0] == edges.type[2]]
+        likely = [edges for edges in within if self.attribute in snapshot.columns[edges.type[0]]]
+        # If no type will do, any one gives the error that says why.
+        edges = choose_edges(manifest, self.type, likely or within[:1] or manifest.edges[:1])
+        if edges.type[0] != edges.type[2]:
+            raise UsageError(f"{describe(edges.type)} joins two node types, so features cannot hop along it twice.")
+        if self.weight is not None:
+            require_one_number(snapshot.columns[edges.type][self.weight], title(edges.type, self.weight), "a weight")
+        return edges
+
+    def _write(
+        self, snapshot: Snapshot, edges: EdgeSet, features: ColumnReader, draft: Draft, engine: Engine
+    ) -> dict[str, Column]:
+        from gprep.ops.propagation.hops import Hops
+        from gprep.ops.propagation.matrix import Matrix, find_factors
+        from gprep.ops.sorted_copy import sorted_copy, stored_table
+
+        table = stored_table(snapshot, edges)
+        if edges.order is None or edges.order.rows != "dst":
+            carried = {} if self.weight is None else {self.weight: table.attributes[self.weight]}
+            table = sorted_copy(snapshot, edges, draft, engine, attributes=carried, keys=())
+        matrix = Matrix(table.edges, None if self.weight is None else table.attributes[self.weight])
+        factors = find_factors(matrix, self.norm, self._adds_loops, draft, engine)
+        hops, shape, columns = Hops(features, matrix, factors, self._gpu(), draft, engine), features.shape[1:], {}
+        encoding = (
+            Encoding("dense", "float32", shape) if self.dtype == "float32" else narrow_encoding(self.dtype, shape)
+        )
+        for hop in range(1, self.hops + 1):
+            name = f"{self.attribute}_hop{hop}"
+            writer = draft.column(edges.type[0], name, encoding)
+            hops.write_next(writer, partial(self._encode, name), is_last=hop == self.hops)
+            columns[name] = writer.close()
+        if hops.nonfinite:
+            draft.warnings.append(
+                f"{self.attribute!r} has {counted(hops.nonfinite, 'NaN or infinite value')}, which each hop spreads. "
+                "Run `gprep normalize --fill mean` first."
+            )
+        return columns
+
+    def _encode(self, name: str, rows: np.ndarray, first: int) -> Packed:
+        if self.dtype == "float32":
+            return pack(rows)
+        return narrow(rows, self.dtype, lambda row: f"Row {first + row} of {name!r}")
