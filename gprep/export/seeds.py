@@ -1,5 +1,6 @@
 """Splits as GraphBolt's tasks: one for each scheme, with a set of seeds for training, validation and testing."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -14,6 +15,8 @@ from gprep.format.paths import slug, split_path
 from gprep.format.reader import take_rising
 from gprep.model.indexing import spans
 from gprep.model.names import EDGE, NODE, EdgeType
+from gprep.model.splits import EDGE_TYPE
+from gprep.ops.links.stored import stored_links
 
 _SETS = {"train": "train_set", "valid": "validation_set", "val": "validation_set", "test": "test_set"}
 _ENDS = (("source_node", "target_node"), ("head", "tail"))
@@ -78,30 +81,51 @@ def _labels(job: Job, node_type: str, split: Split) -> Iterator[np.ndarray]:
 
 def _link_sets(job: Job, fields: Fields) -> list[Entry]:
     """Pairs of nodes. If there are negative ones, they come last, and labels of 1 and 0 tell the two apart."""
-    if len(job.snapshot.edge_types) != 1:
+    shapes = [("edge",), *_ENDS]
+    ends = next((names for names in shapes if _have_shape(fields, names, (2,) if len(names) == 1 else ())), None)
+    if ends is None or (edge_type := _edge_type(job, fields[ends[0]])) is None:
         return []
-    if _have_shape(fields, ["edge"], (2,)):
-        names = ["edge", "edge_neg"] if _have_shape(fields, ["edge_neg"], (2,)) else ["edge"]
-    elif not (names := next((list(ends) for ends in _ENDS if _have_shape(fields, list(ends), ())), [])):
-        return []
-    stem = split_path(fields[names[0]].scheme, fields[names[0]].name, None)
-    sheets = [split_sheet(job.snapshot, fields.pop(name)) for name in names]
-    blocks = [values_of(job, sheet.count, sheet.fields[0]) for sheet in sheets]
-    counts = [sheet.count for sheet in sheets] if names[0] == "edge" else [sheets[0].count]
-    pairs = chain(*blocks) if names[0] == "edge" else map(np.column_stack, zip(*blocks, strict=True))
+    groups, negatives = [ends], tuple(f"{name}_neg" for name in ends)
+    # Beside OGB's own `head` and `tail`, a negative replaces one end alone, and is no pair.
+    if _have_shape(fields, negatives, (2,) if len(ends) == 1 else None) and (len(ends) == 1 or EDGE_TYPE in fields):
+        groups.append(negatives)
+    stem = split_path(fields[ends[0]].scheme, fields[ends[0]].name, None)
+    counts = [sum(math.prod(fields[name].column.shape) for name in names) // 2 for names in groups]
+    pairs = chain(*(_pairs(job, [fields.pop(name) for name in names]) for names in groups))
     paths = {"seeds": save(job, f"{stem}.npy", np.int64, (sum(counts), 2), pairs)}
     if len(counts) > 1:
         runs = ((label, span) for label in (1, 0) for span in spans(counts[1 - label], job.engine.block_rows(8)))
         labels = (np.full(stop - start, label) for label, (start, stop) in runs)
         paths["labels"] = save(job, f"{stem}.labels.npy", np.float32, (sum(counts),), labels)
-    return [_set(job, job.snapshot.edge_types[0], paths)]
+    if EDGE_TYPE in fields:  # The set's type says what these did.
+        for name in (EDGE_TYPE, "head_type", "tail_type"):
+            fields.pop(name, None)
+    return [_set(job, edge_type, paths)]
 
 
-def _have_shape(fields: Fields, names: list[str], row: tuple[int, ...]) -> bool:
-    """Whether these fields are there, with ids of one node type, and each as many rows of this shape."""
+def _pairs(job: Job, ends: list[Split]) -> Iterator[np.ndarray]:
+    """From one array of pairs, or from one for each end."""
+    sheets = [split_sheet(job.snapshot, split) for split in ends]
+    for blocks in zip(*(values_of(job, sheet.count, sheet.fields[0]) for sheet in sheets), strict=True):
+        yield np.stack(blocks, axis=-1)
+
+
+def _edge_type(job: Job, split: Split) -> EdgeType | None:
+    """The only edge type that the links of the split's scheme may be of."""
+    scheme = [links for links in stored_links(job.snapshot) if links.scheme == split.scheme]
+    found = [name for name in job.snapshot.edge_types if all(links.is_of(name) for links in scheme)]
+    return found[0] if len(found) == 1 else None
+
+
+def _have_shape(fields: Fields, names: tuple[str, ...], row: tuple[int, ...] | None) -> bool:
+    """Whether these fields are there, each with ids of one node type, and of one shape, with `row` if given."""
     splits = [fields.get(name) for name in names]
-    shapes = {split.column.shape if split and split.ids and split.ids.node_type else None for split in splits}
-    return len(shapes) == 1 and (shape := shapes.pop()) is not None and shape[1:] == row
+    shapes = {split.column.shape if split and _has_one_type(split, fields) else None for split in splits}
+    return len(shapes) == 1 and (shape := shapes.pop()) is not None and row in (None, shape[1:])
+
+
+def _has_one_type(split: Split, fields: Fields) -> bool:
+    return split.ids is not None and split.ids.space == "nodes" and bool(split.ids.node_type or EDGE_TYPE in fields)
 
 
 def _set(job: Job, group: str | EdgeType, paths: dict[str, str]) -> Entry:

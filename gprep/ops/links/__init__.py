@@ -1,0 +1,1 @@
+"""Splitting edges into links to predict, and reading the links of stored splits."""

@@ -1,0 +1,215 @@
+"""Split nodes, graphs or edges for training, validation and testing."""
+
+import math
+from collections.abc import Sequence
+from itertools import count
+from numbers import Real
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+from msgspec import structs
+
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, UsageError, unknown
+from gprep.format.draft import Draft
+from gprep.format.manifest import Ids, Manifest, Split
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.names import describe
+from gprep.model.splits import PARTS
+from gprep.ops.budget import require_memory
+from gprep.ops.choosing import TypeName, choose_edges, choose_nodes, domain, require_one_number, title, type_name
+from gprep.ops.labels import LABEL, labelled
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
+
+TARGETS = ("nodes", "graphs", "edges")
+RATIOS = (0.8, 0.1, 0.1)
+MIN_FOLDS, MAX_FOLDS = 3, 1000
+
+
+def split(
+    dataset: Dataset | PathLike,
+    *,
+    on: str | None = None,
+    ratios: Sequence[float] | None = None,
+    stratify: str | None = None,
+    by: str | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    type: str | Sequence[str] | None = None,
+    undirected: bool = False,
+    negatives: int = 0,
+    **options: Unpack[Options],
+) -> Dataset:
+    """Make "train", "valid" and "test" the default scheme of splits. Other schemes stay.
+
+    `on` is "nodes", "graphs" or "edges"; by default a collection's graphs, or one graph's nodes. `ratios` default to
+    (0.8, 0.1, 0.1). The split is random, within each class of the attribute `stratify` if given, or in the order of the
+    attribute `by`. `folds` makes that many schemes. Unlabelled nodes and graphs are in no split.
+
+    Held-out edges leave the graph, with their duplicates and reverses, and each gets `negatives` pairs that are no
+    edge. `undirected` lists a link once for both directions.
+    """
+    if isinstance(ratios, str) or not all(
+        isinstance(ratio, Real) for ratio in np.ravel(ratios if ratios is not None else [])
+    ):
+        raise UsageError(f"ratios is {ratios!r}; give three numbers, as in (0.8, 0.1, 0.1).")
+    step = Splitting(
+        on=on,
+        ratios=None if ratios is None else tuple(map(float, np.ravel(ratios))),
+        stratify=stratify,
+        by=by,
+        folds=folds,
+        seed=seed,
+        type=type_name(type),
+        undirected=bool(undirected),
+        negatives=negatives,
+    )
+    return produce(dataset, [step], options)
+
+
+class Splitting(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "split"
+
+    on: str | None = None
+    ratios: tuple[float, ...] | None = None
+    stratify: str | None = None
+    by: str | None = None
+    folds: int | None = None
+    seed: int = 0
+    type: TypeName | None = None
+    undirected: bool = False
+    negatives: int = 0
+
+    def __post_init__(self) -> None:
+        if self.on not in (None, *TARGETS):
+            raise unknown("thing to split", self.on, TARGETS)
+        ratios = self._ratios
+        if len(ratios) != len(PARTS) or min(ratios) < 0 or not math.isclose(sum(ratios), 1, abs_tol=1e-6):
+            raise UsageError(
+                f"The ratios are {','.join(f'{ratio:g}' for ratio in ratios)}; give three shares that add up to 1, "
+                "for train, valid and test. A share may be 0."
+            )
+        whole_number("seed", self.seed, 0, 2**63 - 1)
+        whole_number("negatives", self.negatives, 0, 2**20)
+        if self.folds is not None:
+            whole_number("folds", self.folds, MIN_FOLDS, MAX_FOLDS)
+            if self.ratios is not None or self.by is not None:
+                raise UsageError("Folds are random and of equal size, so they take neither --ratios nor --by.")
+        if self.by is not None and self.stratify is not None:
+            raise UsageError("A split by time cannot be stratified too. Give --by or --stratify.")
+        if self.on == "edges" and (self.folds is not None or self.stratify is not None):
+            raise UsageError("Edges are split at random or by time; --folds and --stratify are for nodes and graphs.")
+        if self.on != "edges" and (self.undirected or self.negatives):
+            raise UsageError("--undirected and --negatives are for links. Add --on edges.")
+
+    def params(self) -> dict[str, Any]:
+        folds, ratios = (None, self._ratios) if self.folds is None else (int(self.folds), None)
+        numbers = {"ratios": ratios, "folds": folds, "seed": int(self.seed), "negatives": int(self.negatives)}
+        return structs.asdict(self) | numbers
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        manifest, schemes = snapshot.manifest, self._schemes(snapshot.manifest)
+        on = self.on or ("nodes" if snapshot.num_graphs == 1 else "graphs")
+        draft.report["split"] = {"on": on, "schemes": schemes}
+        if on == "edges":
+            manifest, splits, sizes = self._edges(snapshot, schemes[0], draft, engine)
+        else:
+            group = self._group(snapshot, on)
+            splits = self._members(snapshot, group, schemes, draft, engine)
+            sizes = {split.name: split.column.shape[0] for split in splits[: len(PARTS)]}
+        draft.report["split"] |= sizes
+        for name, ratio in zip(PARTS, self._ratios, strict=True):
+            if ratio and not sizes[name]:
+                reason = f"too few {on}" if self.by is None else f"too few {on}, or too many that share one {self.by!r}"
+                draft.warnings.append(f"The split {name} is empty: there are {reason}.")
+        return structs.replace(manifest, splits=(*splits, *manifest.splits))
+
+    @property
+    def _ratios(self) -> tuple[float, ...]:
+        return RATIOS if self.ratios is None else self.ratios
+
+    def _schemes(self, manifest: Manifest) -> list[str]:
+        """Names that no scheme has yet."""
+        stems = (
+            ["random" if self.by is None else "time"] if self.folds is None else [f"fold{n}" for n in range(self.folds)]
+        )
+        taken = {split.scheme for split in manifest.splits}
+        choices = (stems if number == 1 else [f"{stem}-{number}" for stem in stems] for number in count(1))
+        return next(names for names in choices if taken.isdisjoint(names))
+
+    def _group(self, snapshot: Snapshot, on: str) -> str | None:
+        if on == "nodes":
+            wanted = self.stratify or self.by or LABEL
+            likely = [name for name in snapshot.node_types if wanted in snapshot.columns[name]]
+            return choose_nodes(snapshot.manifest, self.type, likely)
+        if snapshot.num_graphs == 1:
+            raise UsageError(f"{snapshot.name} is one graph. Split its nodes or its edges.")
+        if self.type is not None:
+            raise UsageError(
+                "--type is for nodes and edges, but a collection's graphs are being split. Add --on nodes."
+            )
+        return None
+
+    def _members(
+        self, snapshot: Snapshot, group: str | None, schemes: list[str], draft: Draft, engine: Engine
+    ) -> list[Split]:
+        from gprep.ops import dealing
+
+        columns, noun = snapshot.columns[group], f"{domain(group)}s"
+        total = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
+        classes = None if self.stratify is None else columns[self.stratify]
+        labels = columns.get(LABEL, classes)
+        require_memory(engine, total, f"Splitting {total:,} {noun}")
+        known = np.ones(total, bool) if labels is None else labelled(labels, engine)
+        size = int(np.count_nonzero(known))
+        require_memory(engine, total + dealing.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
+        if total and not size:
+            raise DataError(f"None of the {total:,} {noun} has a label, so there is nothing to split.")
+        ids, draft.report["split"]["unlabelled"] = np.flatnonzero(known), total - size
+        if self.folds is not None:
+            folds = dealing.in_folds(ids, classes, self.folds, self.seed, engine)
+            # Fold n is scheme n's test split, and the fold after it is its valid split.
+            roles = np.full(self.folds, PARTS.index("train"), np.int8)
+            roles[:2] = PARTS.index("test"), PARTS.index("valid")
+            dealt: Any = (np.roll(roles, fold)[folds] for fold in range(self.folds))
+        elif self.by is not None:
+            require_one_number(columns[self.by], title(group, self.by), "a time")
+            dealt = [dealing.by_time(columns[self.by], ids, self._ratios, title(group, self.by), engine)]
+        else:
+            dealt = [dealing.at_random(ids, classes, self._ratios, self.seed, engine)]
+        space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)
+        field = group if len(snapshot.node_types) > 1 else None
+        return [
+            draft.put_split(scheme, name, field, space, ids[parts == number])
+            for scheme, parts in zip(schemes, dealt, strict=True)
+            for number, name in enumerate(PARTS)
+        ]
+
+    def _edges(
+        self, snapshot: Snapshot, scheme: str, draft: Draft, engine: Engine
+    ) -> tuple[Manifest, list[Split], dict[str, int]]:
+        from gprep.ops.links.holdout import hold_out
+        from gprep.ops.links.table import Rule, find_links
+
+        if snapshot.num_graphs != 1:
+            raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and a link split is for one graph.")
+        edges = choose_edges(snapshot.manifest, self.type)
+        one_type = edges.type[0] == edges.type[2]
+        if self.undirected and not one_type:
+            raise UsageError(
+                f"{describe(edges.type)} joins two node types, so it is not undirected. Leave --undirected out: "
+                "the reverses of held-out links leave the graph anyway."
+            )
+        if self.by is not None:
+            require_one_number(snapshot.columns[edges.type][self.by], title(edges.type, self.by), "a time")
+        links = find_links(snapshot, edges, Rule(self.by, self.seed, one_type), self.undirected, draft, engine)
+        draft.report["split"]["duplicates"] = links.table.merged
+        held = hold_out(snapshot, links, scheme, self._ratios, self.negatives, draft, engine)
+        pairs = zip(snapshot.manifest.edges, held.edges, strict=True)
+        draft.report["split"]["removed"] = {
+            describe(old.type): old.count - new.count for old, new in pairs if new is not old
+        }
+        return structs.replace(snapshot.manifest, edges=held.edges, shards=()), held.splits, held.sizes
