@@ -25,8 +25,12 @@ from .spmm.product import spmm as spmm
 from .steps.cast import cast as cast
 from .steps.csr import csr as csr
 from .steps.dedup import dedup as dedup
+from .steps.normalize import normalize as normalize
+from .steps.propagate import propagate as propagate
 from .steps.reorder import reorder as reorder
 from .steps.shard import shard as shard
+from .steps.split import split as split
+from .steps.subgraph import subgraph as subgraph
 from .steps.validate import validate as validate
 
 __version__: str

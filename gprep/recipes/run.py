@@ -19,10 +19,17 @@ from gprep.sources.importing import split_options
 from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
+from gprep.steps.normalize import Normalize
+from gprep.steps.propagate import Propagate
 from gprep.steps.reorder import Reorder
+from gprep.steps.split import Splitting
+from gprep.steps.subgraph import Subgraph
 from gprep.steps.validate import Validate
 
-STEPS = {step.name: step for step in (Validate, Dedup, Reorder, Csr, Cast, Sharding)}
+STEPS = {
+    step.name: step
+    for step in (Validate, Dedup, Splitting, Subgraph, Normalize, Propagate, Reorder, Csr, Cast, Sharding)
+}
 
 
 class _Source(FileOptions, total=False):

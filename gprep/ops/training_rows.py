@@ -1,0 +1,69 @@
+"""Which rows a model may learn from, by the default scheme's training split."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.format.edges import EdgeReader, find_owners
+from gprep.format.manifest import Span, Split
+from gprep.format.reader import ArrayReader
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import row_ids, spans
+from gprep.model.names import SIDES, Group, Side, end_type
+from gprep.model.splits import TRAIN
+from gprep.ops.budget import require_memory
+
+
+def members(snapshot: Snapshot, splits: list[Split], group: str | None) -> list[Split]:
+    """Those of `splits` that list nodes of a type, or graphs if `group` is None, rather than links."""
+    return [
+        split
+        for split in splits
+        if split.ids is not None and split.field in (None, group) and len(split.column.shape) == 1
+        if (split.ids.space, split.ids.node_type) == ("graphs" if group is None else "nodes", group)
+    ]
+
+
+def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
+    """What gives a mask for any range of the group's rows. None if the split holds none of them out.
+
+    A node or edge of a training graph is a training row, and so is an edge with no end outside the training nodes.
+    """
+    manifest = snapshot.manifest
+    if (graphs := _mask(snapshot, None, engine)) is not None:
+        if group is None:
+            return partial(_slice, graphs)
+        rows = manifest.nodes[group] if isinstance(group, str) else next(e for e in manifest.edges if e.type == group)
+        return partial(_in_graphs, graphs, snapshot.reader(rows.ptr), rows.count)
+    if isinstance(group, tuple):
+        masks = {side: mask for side in SIDES if (mask := _mask(snapshot, end_type(group, side), engine)) is not None}
+        edges = snapshot.edges(next(e for e in manifest.edges if e.type == group))
+        return partial(_between, masks, edges) if masks else None
+    nodes = _mask(snapshot, group, engine)
+    return None if nodes is None else partial(_slice, nodes)
+
+
+def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray | None:
+    if not (splits := members(snapshot, snapshot.manifest.default_split(TRAIN), group)):
+        return None
+    count = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
+    require_memory(engine, 2 * count, f"Marking the training split among {count:,} rows")
+    mask, ids = np.zeros(count, bool), snapshot.column(splits[0].column)
+    for span in spans(len(ids), engine.block_rows(8)):
+        mask[row_ids(ids.rows(*span), count)] = True
+    return mask
+
+
+def _slice(mask: np.ndarray, span: Span) -> np.ndarray:
+    return mask[slice(*span)]
+
+
+def _in_graphs(graphs: np.ndarray, ptr: ArrayReader, count: int, span: Span) -> np.ndarray:
+    return graphs[find_owners(ptr, *span, count)]
+
+
+def _between(masks: dict[Side, np.ndarray], edges: EdgeReader, span: Span) -> np.ndarray:
+    ends = edges.read(*span, list(masks))
+    return np.logical_and.reduce([mask[ends[side]] for side, mask in masks.items()])

@@ -1,0 +1,192 @@
+"""Bring features to one scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+from msgspec import structs
+
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, UsageError, unknown
+from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column, Manifest, Span
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.indexing import owners
+from gprep.model.names import Group
+from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.splits import TRAIN
+from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
+from gprep.ops.columns import Moments, find_moments
+from gprep.ops.training_rows import training_rows
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform
+from gprep.progress import track
+from gprep.units import counted
+
+METHODS = ("standard", "l1", "l2")
+MEAN = "mean"
+
+
+def normalize(
+    dataset: Dataset | PathLike,
+    *,
+    attribute: str | Sequence[str] = "feat",
+    method: str = "standard",
+    fill: float | str | None = None,
+    **options: Unpack[Options],
+) -> Dataset:
+    """Give each column mean 0 and deviation 1 over the training split, or scale each row to an "l1" or "l2" norm of 1.
+
+    A column that is constant there becomes zeros. `fill`, a number or "mean", first replaces NaN and infinite values.
+    `report["normalize"]` of the result has each attribute's "mean" and "std", for use at inference.
+    """
+    names = attribute if isinstance(attribute, str) else tuple(attribute)
+    step = Normalize(attribute=names, method=method, fill=float(fill) if isinstance(fill, Real) else fill)
+    return produce(dataset, [step], options)
+
+
+class Normalize(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "normalize"
+
+    attribute: str | tuple[str, ...] = "feat"
+    method: str = "standard"
+    fill: float | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise unknown("method", self.method, METHODS)
+        if not self._names:
+            raise UsageError("Name an attribute to normalize.")
+        if self.fill not in (None, MEAN) and not (isinstance(self.fill, Real) and math.isfinite(self.fill)):
+            raise UsageError(f'fill is {self.fill!r}; give a finite number, or "{MEAN}".')
+
+    def params(self) -> dict[str, Any]:
+        return super().params() | {"attribute": self._names}
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        manifest = snapshot.manifest
+        chosen = [item for name in self._names for item in find_attribute(manifest, name).items()]
+        for group, name in chosen:
+            self._check(manifest, group, name, snapshot.columns[group][name])
+        if self._learns and not manifest.default_split(TRAIN):
+            draft.warnings.append(
+                f"{snapshot.name} has no split named {TRAIN}, so the statistics are those of all rows. "
+                "To keep held-out rows out of them, run `gprep split` first."
+            )
+        # Inference has to repeat the earlier steps too, so the latest report lists them all.
+        earlier = [step.report["normalize"] for step in manifest.steps if step.name == self.name]
+        draft.report["normalize"] = list(earlier[-1]) if earlier else []
+
+        def change(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+            return {
+                name: self._write(snapshot, group, name, draft, engine) if (group, name) in chosen else column
+                for name, column in columns.items()
+            }
+
+        return structs.replace(manifest.map_attributes(change), shards=())
+
+    @property
+    def _names(self) -> list[str]:
+        return [self.attribute] if isinstance(self.attribute, str) else sorted(set(self.attribute))
+
+    @property
+    def _learns(self) -> bool:
+        return self.method == "standard" or self.fill == MEAN
+
+    def _check(self, manifest: Manifest, group: Group, name: str, column: ColumnReader) -> None:
+        what = title(group, name)
+        if not holds_numbers(column):
+            raise UsageError(f"The {what} holds {column.encoding}; only numbers can be normalized.")
+        if column.encoding.kind == "sparse" and self._learns:
+            raise UsageError(
+                f"The {what} is sparse, which a mean would undo. Use --method l1 or l2, and no --fill mean."
+            )
+        for edges in manifest.edges:
+            if edges.type == group and name in (
+                *manifest.dedup_keys(edges),
+                *(edges.order.keys if edges.order else ()),
+            ):
+                raise UsageError(f"The {what} tells parallel edges apart, so it must stay exact.")
+
+    def _write(self, snapshot: Snapshot, group: Group, name: str, draft: Draft, engine: Engine) -> Column:
+        column, what = snapshot.columns[group][name], title(group, name)
+        entry: dict[str, Any] = {"group": group, "name": name, "method": self.method, "fill": self.fill}
+        scaling = _Scaling(column, self.method, self.fill if isinstance(self.fill, Real) else None)
+        if self._learns:
+            moments = self._learn(snapshot, group, name, engine)
+            mean, std = moments.mean, moments.std
+            scaling = replace(scaling, mean=mean, std=std, fill=mean if self.fill == MEAN else self.fill)
+            entry |= {"mean": mean.tolist(), "std": std.tolist()}
+        writer, missing = draft.column(group, name, scaling.encoding), 0
+        # The work is in float64, so that sets the size of a block.
+        overhead = 0 if column.encoding.ragged else 8 * width_of(column)
+        with track(f"Normalizing {name}", len(column), "rows") as advance:
+            for rows, count in engine.map(scaling, row_blocks([column], len(column), engine.block_bytes, overhead)):
+                writer.append(rows)
+                missing += count
+                advance(len(rows))
+        if missing and self.fill is None:
+            draft.warnings.append(f"The {what} keeps {counted(missing, 'NaN')}. Pass --fill {MEAN}, or a number.")
+        draft.report["normalize"].append(entry | {"filled": 0 if self.fill is None else missing})
+        return writer.close()
+
+    def _learn(self, snapshot: Snapshot, group: Group, name: str, engine: Engine) -> Moments:
+        column, what = snapshot.columns[group][name], title(group, name)
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = find_moments(column, training_rows(snapshot, group, engine), engine)
+        if len(column) and width_of(column) and not moments.size.any():
+            raise DataError(f"The {what} has no finite value in the training split, so there are no statistics.")
+        if not np.isfinite(moments.squares).all():
+            raise DataError(f"The {what} has values whose squares are too large for float64.")
+        return moments
+
+
+@dataclass(frozen=True)
+class _Scaling:
+    """Gives a range of rows, normalized, and how many of their values were NaN or infinite."""
+
+    column: ColumnReader
+    method: str
+    fill: Any
+    mean: Any = None
+    std: Any = None
+
+    @property
+    def encoding(self) -> Encoding:
+        old = self.column.encoding
+        dtype = "float64" if old.dtype == "float64" else "float32"
+        return Encoding("sparse" if old.kind == "sparse" else "dense", dtype, old.shape, old.layout)
+
+    def __call__(self, span: Span) -> tuple[Packed, int]:
+        packed, encoding = self.column.read(*span), self.encoding
+        if packed.offsets is None:
+            values = np.array(packed.unpack(), np.float64).reshape(len(packed), width_of(self.column))
+        else:
+            values = packed.arrays["values"].astype(np.float64)
+        finite = np.isfinite(values)
+        if missing := values.size - int(np.count_nonzero(finite)):
+            values = np.where(finite, values, np.nan if self.fill is None else self.fill)
+        if self.method == "standard":
+            values -= self.mean
+            values *= np.divide(1, self.std, out=np.zeros_like(self.std), where=self.std > 0)
+        else:
+            values /= self._norms(np.nan_to_num(values) if missing else values, packed.offsets)
+        values = values.astype(encoding.dtype, copy=False)
+        if packed.offsets is None:
+            return pack(values.reshape(len(packed), *encoding.shape)), missing
+        return Packed(encoding, packed.arrays | {"values": values}, packed.offsets), missing
+
+    def _norms(self, values: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
+        """The norm of each value's row, or 1 in a row of zeros."""
+        sizes = np.abs(values) if self.method == "l1" else np.square(values)
+        if offsets is None:
+            totals = sizes.sum(axis=1, keepdims=True)
+        else:
+            rows = owners(offsets)
+            totals = np.bincount(rows, sizes)[rows]
+        return np.where(totals > 0, totals if self.method == "l1" else np.sqrt(totals), 1)

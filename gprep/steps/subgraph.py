@@ -1,0 +1,178 @@
+"""Keep a part of a graph."""
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+from msgspec import structs
+
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, UsageError
+from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.manifest_io import digest_of
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.indexing import row_ids
+from gprep.model.names import Group
+from gprep.model.values import as_values
+from gprep.ops.budget import require_memory
+from gprep.ops.choosing import choose_nodes, domain, find_attribute
+from gprep.ops.conditions import Test, parse_condition
+from gprep.ops.filtering import filter_edges
+from gprep.ops.node_lists import listed_nodes
+from gprep.ops.numbering import Renumbering
+from gprep.ops.reach import Masks, largest_component, neighbourhood
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Options, Transform, stamps
+
+# A node's mark, its old id and its new one.
+_BYTES_PER_NODE = 20
+# Unpacking a row of text makes a Python object.
+_ROW_BYTES = 64
+
+
+def subgraph(
+    dataset: Dataset | PathLike,
+    *,
+    where: str | None = None,
+    nodes: Any = None,
+    hops: int = 0,
+    type: str | None = None,
+    largest_component: bool = False,
+    **options: Unpack[Options],
+) -> Dataset:
+    """Keep the nodes or edges `where` a condition holds, or some `nodes`, or the `largest_component`.
+
+    A condition is such as "year < 2018 and venue in (KDD, ICML)". `nodes` are positions or a mask, or a text file of
+    original ids, of the node `type`. They bring the nodes whose messages reach them within `hops`. Attributes, edges
+    and splits follow their nodes, and "orig_id" keeps the old ids.
+    """
+    if isinstance(nodes, os.PathLike):
+        nodes = os.fspath(nodes)
+    elif not isinstance(nodes, str | None):
+        ids = np.asarray(as_values(nodes, "nodes"))
+        if ids.size and ids.dtype.kind not in "biu":
+            raise UsageError(f"nodes holds {ids.dtype}; give positions or a mask. `ds.index_of` finds original ids.")
+        nodes = tuple(ids.ravel().tolist())
+    step = Subgraph(where=where, nodes=nodes, hops=hops, type=type, largest_component=bool(largest_component))
+    return produce(dataset, [step], options)
+
+
+class Subgraph(Transform, frozen=True, kw_only=True):
+    name: ClassVar[str] = "subgraph"
+
+    where: str | None = None
+    nodes: str | tuple[int, ...] | None = None
+    hops: int = 0
+    type: str | None = None
+    largest_component: bool = False
+
+    def __post_init__(self) -> None:
+        if [self.where is not None, self.nodes is not None, self.largest_component].count(True) != 1:
+            raise UsageError("Give one of --where, --nodes and --largest-component. For several, chain the step.")
+        whole_number("hops", self.hops, 0)
+        if self.nodes is None and (self.hops or self.type is not None):
+            raise UsageError("--hops and --type go with --nodes. In a condition, write the type as in paper.year.")
+        if self.where is not None:
+            if not isinstance(self.where, str):
+                raise UsageError('where takes a condition as text, such as "year < 2018". Give a mask as nodes.')
+            parse_condition(self.where)
+
+    def params(self) -> dict[str, Any]:
+        nodes = Path(self.nodes).name if isinstance(self.nodes, str) else None
+        if isinstance(self.nodes, tuple):
+            nodes = digest_of(self.nodes)
+        return structs.asdict(self) | {"nodes": nodes, "hops": int(self.hops)}
+
+    def inputs(self) -> list[Any] | None:
+        if not isinstance(self.nodes, str):
+            return []
+        if not Path(self.nodes).exists():
+            raise UsageError(f"There is no file {self.nodes} to read nodes from.")
+        return stamps([Path(self.nodes)])
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        tests = {} if self.where is None else _tests(snapshot, self.where)
+        if any(isinstance(group, tuple) for group in tests):
+            edges = tuple(
+                filter_edges(snapshot, old, tests[old.type], draft, engine) if old.type in tests else old
+                for old in snapshot.manifest.edges
+            )
+            manifest = structs.replace(snapshot.manifest, edges=edges, shards=())
+        else:
+            _check_follows(snapshot, engine)
+            manifest = _induced(snapshot, self._chosen(snapshot, tests, engine), draft, engine)
+        draft.report["removed_nodes"] = snapshot.num_nodes - sum(nodes.count for nodes in manifest.nodes.values())
+        draft.report["removed_edges"] = snapshot.num_edges - sum(edges.count for edges in manifest.edges)
+        if tests and not any(count for group, count, _ in manifest.groups() if group in tests):
+            draft.warnings.append(f"No {domain(next(iter(tests)))} meets the condition {self.where!r}.")
+        return manifest
+
+    def _chosen(self, snapshot: Snapshot, tests: dict[Group, Test], engine: Engine) -> Masks:
+        if self.largest_component:
+            return largest_component(snapshot, engine)
+        masks = {name: np.full(nodes.count, bool(tests)) for name, nodes in snapshot.manifest.nodes.items()}
+        if tests:
+            for name in masks.keys() & tests.keys():
+                texts = [column for column in snapshot.columns[name].values() if column.encoding.ragged]
+                blocks = list(row_blocks(texts, len(masks[name]), engine.block_bytes, _ROW_BYTES))
+                for span, holds in zip(blocks, engine.map(tests[name], blocks), strict=True):
+                    masks[name][slice(*span)] = holds
+            return masks
+        name = choose_nodes(snapshot.manifest, self.type)
+        if isinstance(self.nodes, str) and not self.nodes.endswith(".npy"):
+            masks[name] = listed_nodes(Path(self.nodes), snapshot, name, engine)
+        else:
+            ids = _load(self.nodes) if isinstance(self.nodes, str) else self.nodes
+            masks[name][row_ids(ids, len(masks[name]), name)] = True
+        return neighbourhood(snapshot, masks, self.hops, engine)
+
+
+def _load(path: str) -> np.ndarray:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise DataError(f"{path} is not a .npy file of positions or a mask: {error}") from error
+
+
+def _tests(snapshot: Snapshot, where: str) -> dict[Group, Test]:
+    """The condition, for each type that has all its attributes."""
+    condition = parse_condition(where)
+    found = {name: find_attribute(snapshot.manifest, name) for name in condition.names()}
+    groups = [group for group in snapshot.columns if all(group in owners for owners in found.values())]
+    if not groups:
+        raise UsageError(f"No type has all of {', '.join(found)}. For a condition on each, chain the step.")
+    if groups == [None]:
+        raise UsageError("The condition is on whole graphs. For some of a collection's graphs, use ds[ids].")
+    groups = [group for group in groups if group is not None]
+    if len(set(map(domain, groups))) > 1:
+        name = next(iter(found))
+        raise UsageError(f"Both nodes and edges have {name!r}. Write node.{name} or edge.{name}.")
+
+    def columns(group: Group) -> dict[str, ColumnReader]:
+        return {name: snapshot.columns[group][owners[group]] for name, owners in found.items()}
+
+    return {group: condition.bind(columns(group)) for group in groups}
+
+
+def _check_follows(snapshot: Snapshot, engine: Engine) -> None:
+    if snapshot.num_graphs != 1:
+        raise UsageError(
+            f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and subgraph chooses nodes in one big graph. "
+            "For some of a collection's graphs, use ds[ids]."
+        )
+    for split in snapshot.manifest.splits:
+        if split.ids is None:
+            raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
+    require_memory(engine, _BYTES_PER_NODE * snapshot.num_nodes, f"Choosing among {snapshot.num_nodes:,} nodes")
+
+
+def _induced(snapshot: Snapshot, masks: Masks, draft: Draft, engine: Engine) -> Manifest:
+    from gprep.ops.renumbering import renumber
+
+    renumberings = {name: Renumbering.of(np.flatnonzero(mask), len(mask), name, draft) for name, mask in masks.items()}
+    return renumber(snapshot, renumberings, draft, engine)
