@@ -45,6 +45,19 @@ class InvalidError(DamagedError):
         )
 
 
+class FindingsError(DataError):
+    """A valid dataset has findings that `validate` was told to fail on. `problems` has each, by its key."""
+
+    problems: list[Problem]
+
+    def __init__(self, dataset: str, problems: list[Problem]) -> None:
+        super().__init__(dataset, problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} has {', '.join(problem.first for problem in self.problems)}."
+
+
 class DownloadError(GprepError):
     """An archive could not be had from its server."""
 

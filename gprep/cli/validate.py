@@ -14,12 +14,7 @@ from gprep.cli.options import resource_options
 from gprep.errors import UsageError
 from gprep.units import counted
 
-_FACTS = {
-    "duplicates": "duplicate edge",
-    "self_loops": "self-loop",
-    "isolated_nodes": "isolated node",
-    "nan_labels": "NaN label",
-}
+_ALWAYS_SHOWN = ("duplicates", "self_loops", "isolated_nodes", "nan_labels")
 
 
 @command()
@@ -31,34 +26,49 @@ _FACTS = {
     type=click.Path(readable=False, allow_dash=True),
 )
 @click.option("--name", help="For an OGB folder or archive, its catalogue entry.")
+@click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="FINDING,...",
+    help="Exit 1 if any is found: duplicates, self-loops, isolated-nodes, nan-labels, nonfinite-features, "
+    "constant-columns, overlapping-ids, leaked-edges, false-negatives; leaks for the last three; or all.",
+)
 @file_options
 @resource_options
-def validate(target: str | None, name: str | None, files: dict[str, Any], run: dict[str, Any]) -> None:
+def validate(
+    target: str | None, name: str | None, fail_on: tuple[str, ...], files: dict[str, Any], run: dict[str, Any]
+) -> None:
     """Check a dataset, or a file that `import` reads.
 
-    Lists each kind of problem with its count and first place. Duplicates, self-loops, isolated nodes and NaN labels
-    are counted, and are no failure.
+    Lists each kind of problem with its count and first place. Duplicates, self-loops, isolated nodes, NaN values,
+    constant columns and leaks between splits are counted, and are no failure unless --fail-on names them.
 
     \b
     Example: gprep fetch demo | gprep validate
     """
     from gprep.cli.choose import choose
+    from gprep.ops.checking.findings import chosen_findings, fail_on_findings
     from gprep.recipes.check_file import check_file, is_importable
 
+    gate = chosen_findings(fail_on)
     path = choose(target, output.settings().root)
     if is_importable(path):
         report = check_file(path, name, files, **run)  # type: ignore[arg-type]
+        fail_on_findings(path.name, report, gate)
         _show_file(path.resolve(), report)
         return
     if name or files:
         raise UsageError(f"Options for reading files were given, but {path} is not one that can be imported.")
-    dataset = gprep.validate(path, **run)
+    dataset = gprep.validate(path, fail_on=gate, **run)
     output.show(dataset, **_facts(dataset.report))
 
 
 def _facts(report: dict[str, Any]) -> dict[str, int]:
-    output.say("Valid: " + ", ".join(counted(report[key], noun) for key, noun in _FACTS.items()))
-    return {key: report[key] for key in _FACTS}
+    from gprep.ops.checking.findings import FINDINGS
+
+    shown = (counted(report[key], noun) for key, noun in FINDINGS.items() if report[key] or key in _ALWAYS_SHOWN)
+    output.say("Valid: " + ", ".join(shown))
+    return {key: report[key] for key in FINDINGS}
 
 
 def _show_file(path: Path, report: dict[str, Any]) -> None:

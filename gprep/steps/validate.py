@@ -1,6 +1,7 @@
 """Check a dataset."""
 
-from typing import ClassVar, Unpack
+from collections.abc import Sequence
+from typing import Any, ClassVar, Unpack
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
@@ -9,6 +10,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ops.checking.facts import find_facts
+from gprep.ops.checking.findings import chosen_findings, fail_on_findings
 from gprep.ops.checking.rules import find_problems
 from gprep.pipeline.produce import engine_for, open_input
 from gprep.pipeline.root import Root
@@ -16,16 +18,25 @@ from gprep.pipeline.stage import Transform
 from gprep.pipeline.workspace import scratch_folder
 
 
-def validate(dataset: Dataset | PathLike, *, root: PathLike | None = None, **resources: Unpack[Resources]) -> Dataset:
+def validate(
+    dataset: Dataset | PathLike,
+    *,
+    fail_on: str | Sequence[str] = (),
+    root: PathLike | None = None,
+    **resources: Unpack[Resources],
+) -> Dataset:
     """Read all of a dataset, and return it if its digests, offsets, ids, order and splits are right.
 
     Otherwise raise an InvalidError, whose `problems` has each kind with its count and first place. The result's
-    `report` gains "duplicates", "self_loops", "isolated_nodes" and "nan_labels", which are not faults.
+    `report` gains "duplicates", "self_loops", "isolated_nodes", "nan_labels", "nonfinite_features", "constant_columns",
+    "overlapping_ids", "leaked_edges" and "false_negatives". These are no faults, but any that `fail_on` names raises a
+    DataError; "leaks" names the last three, and "all" every one.
     """
+    gate = chosen_findings(fail_on)
     checked = Dataset(open_input(dataset, root).path)  # Afresh, since the manifest is among what is checked.
     with scratch_folder(Root(root).state) as scratch, engine_for(resources, Resources) as engine:
         engine.scratch = scratch
-        checked.report.update(_examine(snapshot_of(checked), engine))
+        checked.report.update(_examine(snapshot_of(checked), gate, engine))
     return checked
 
 
@@ -33,13 +44,24 @@ class Validate(Transform, frozen=True, kw_only=True):
     """The same as a stage, which stores its facts."""
 
     name: ClassVar[str] = "validate"
+    version: ClassVar[int] = 2
+
+    fail_on: str | tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        chosen_findings(self.fail_on)
+
+    def params(self) -> dict[str, Any]:
+        return {"fail_on": gate} if (gate := chosen_findings(self.fail_on)) else {}
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        draft.report.update(_examine(snapshot, engine))
+        draft.report.update(_examine(snapshot, chosen_findings(self.fail_on), engine))
         return snapshot.manifest
 
 
-def _examine(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
+def _examine(snapshot: Snapshot, gate: tuple[str, ...], engine: Engine) -> dict[str, int]:
     if problems := find_problems(snapshot, engine):
         raise InvalidError(str(snapshot.path), problems)
-    return find_facts(snapshot, engine)
+    facts = find_facts(snapshot, engine)
+    fail_on_findings(snapshot.name, facts, gate)
+    return facts

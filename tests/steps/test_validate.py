@@ -28,6 +28,8 @@ def small(tmp_path):
 
 def test_facts_are_no_failures(small):
     facts = {"duplicates": 1, "self_loops": 1, "isolated_nodes": 1, "nan_labels": 2}
+    facts |= dict.fromkeys(("nonfinite_features", "constant_columns", "overlapping_ids"), 0)
+    facts |= dict.fromkeys(("leaked_edges", "false_negatives"), 0)
     counts = {"path": str(small.path), "num_graphs": 1, "num_nodes": 5, "num_edges": 5}
     assert invoke_json("validate", small.path) == counts | facts
 

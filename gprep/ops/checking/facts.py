@@ -12,6 +12,12 @@ from gprep.format.manifest import EdgeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import SIDES, Side, end_type
+from gprep.ops.checking.leaks import find_leaks
+from gprep.ops.choosing import holds_numbers, title, width_of
+from gprep.ops.columns import constant_columns, find_ranges
+from gprep.ops.labels import LABEL
+from gprep.progress import log
+from gprep.units import counted
 
 
 def find_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
@@ -22,7 +28,27 @@ def find_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
         "self_loops": sum(_self_loops(snapshot.edges(edges), engine) for edges in manifest.edges),
         "isolated_nodes": sum(_isolated(snapshot, name, engine) for name in manifest.nodes),
         "nan_labels": sum(_nans(label, engine) for label in labels),
+        **_feature_facts(snapshot, engine),
+        **find_leaks(snapshot, engine),
     }
+
+
+def _feature_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
+    nonfinite = constant = 0
+    for group, columns in snapshot.columns.items():
+        for name, column in columns.items():
+            is_feature = name == "feat" or width_of(column) > 1
+            if name == LABEL or not holds_numbers(column) or not (is_feature or column.dtype.kind == "f"):
+                continue
+            if (ranges := find_ranges(column, engine)) is None:
+                continue
+            nonfinite += ranges.nonfinite
+            if ranges.nonfinite:
+                log.info("The %s: %s", title(group, name), counted(ranges.nonfinite, "NaN or infinite value"))
+            if is_feature and len(same := constant_columns(column, ranges)):
+                constant += len(same)
+                log.info("The %s: %s, first %d", title(group, name), counted(len(same), "constant column"), same[0])
+    return {"nonfinite_features": nonfinite, "constant_columns": constant}
 
 
 def _duplicates(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:
