@@ -7,17 +7,21 @@ from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
 from gprep.cli.command import Group
 from gprep.cli.export import export
+from gprep.cli.features import normalize, propagate
 from gprep.cli.fetch import fetch
+from gprep.cli.head import head
 from gprep.cli.importing import import_
 from gprep.cli.inventory import clean, info, list_
 from gprep.cli.recipes import prepare, run_recipe
+from gprep.cli.selecting import split, subgraph
 from gprep.cli.steps import csr, dedup, reorder, shard
 from gprep.cli.store import bench_gather, load
 from gprep.cli.validate import validate
 
 _COMMANDS = [
-    *(fetch, import_, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
-    *(load, export, info, list_, clean, bench_spmm, bench_gather),
+    *(fetch, import_, validate, dedup, split, subgraph, normalize, propagate, reorder, csr, cast, shard),
+    *(prepare, run_recipe),
+    *(load, export, info, head, list_, clean, bench_spmm, bench_gather),
 ]
 
 

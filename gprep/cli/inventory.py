@@ -7,7 +7,8 @@ import click
 import gprep
 from gprep.cli import output
 from gprep.cli.command import command
-from gprep.cli.options import dataset_argument
+from gprep.cli.options import dataset_argument, resource_options
+from gprep.cli.stats import find_stats, stats_tables
 from gprep.units import format_size
 
 if TYPE_CHECKING:
@@ -18,15 +19,22 @@ _BAR = 30
 
 @command()
 @dataset_argument
-def info(dataset: "Dataset") -> None:
+@click.option("--stats", is_flag=True, help="Read it all, for components, classes, homophily and feature ranges.")
+@click.option(
+    "--plot", type=click.Path(dir_okay=False), metavar="FILE", help="Draw those in a .png, .svg or .pdf file."
+)
+@resource_options
+def info(dataset: "Dataset", stats: bool, plot: str | None, run: dict[str, Any]) -> None:
     """Describe a dataset: schema, sizes, degrees and history.
 
     \b
-    Example: gprep prepare demo | gprep info
+    Example: gprep prepare demo | gprep info --stats
     """
     from gprep.inventory.describe import describe_dataset
 
     facts = describe_dataset(dataset)
+    if stats or plot is not None:
+        facts["stats"] = find_stats(dataset, plot, run)
     if output.settings().json:
         output.print_json(dataset, **facts)
         return
@@ -46,6 +54,7 @@ def info(dataset: "Dataset") -> None:
         ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),
         ("", ("Split", *columns), [(split["name"], *_column(split)) for split in facts["splits"]]),
         *(("", (f"In-degree ({e['type']})", "Nodes", ""), _bars(e["in_degrees"])) for e in facts["edges"]),
+        *(stats_tables(facts["stats"]) if "stats" in facts else ()),
         (
             "",
             ("Step", "Parameters", "Report"),
@@ -115,6 +124,8 @@ def _order(order: dict[str, Any] | None) -> str:
 
 def _column(column: dict[str, Any]) -> tuple[str, str, str]:
     stored = {"dense": column["dtype"], "sparse": f"sparse {column['dtype']}"}.get(column["kind"], column["kind"])
+    if "num_categories" in column:
+        stored = f"category ({column['num_categories']:,})"
     return " x ".join(f"{size:,}" for size in column["shape"]), stored, format_size(column["bytes"])
 
 

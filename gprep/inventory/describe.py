@@ -13,7 +13,7 @@ from gprep.format.edges import EdgeReader
 from gprep.format.integrity import check_sizes
 from gprep.format.manifest import Column, Manifest, Record
 from gprep.format.snapshot import Snapshot
-from gprep.model.names import describe
+from gprep.model.names import Side, describe
 from gprep.ops.degrees import add_degrees
 from gprep.pipeline.root import Root
 from gprep.sources.catalogue import DEMO, catalogue
@@ -34,7 +34,7 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
                 "type": describe(edges.type),
                 "count": edges.count,
                 "order": _fields(edges.order),
-                "in_degrees": _histogram(snapshot.edges(edges)),
+                "in_degrees": degree_histogram(degrees_at(snapshot.edges(edges), "dst")),
             }
             for edges in manifest.edges
         ],
@@ -88,13 +88,18 @@ def _bytes(manifest: Manifest) -> int:
 
 
 def _column(column: Column) -> dict[str, Any]:
-    return {"kind": column.kind, "dtype": column.dtype, "shape": list(column.shape), "bytes": column.nbytes}
+    facts = {"kind": column.kind, "dtype": column.dtype, "shape": list(column.shape), "bytes": column.nbytes}
+    return facts | ({"num_categories": len(column.categories)} if column.categories else {})
 
 
-def _histogram(edges: EdgeReader) -> list[dict[str, int]]:
-    """How many nodes have in-degree 0, 1, 2 to 3, 4 to 7, and so on."""
-    degrees = np.zeros(edges.sizes["dst"], np.int64)
-    add_degrees(edges, "dst", degrees)
+def degrees_at(edges: EdgeReader, side: Side) -> np.ndarray:
+    degrees = np.zeros(edges.sizes[side], np.int64)
+    add_degrees(edges, side, degrees)
+    return degrees
+
+
+def degree_histogram(degrees: np.ndarray) -> list[dict[str, int]]:
+    """How many nodes have degree 0, 1, 2 to 3, 4 to 7, and so on."""
     bounds = [0, *(1 << bits for bits in range(int(degrees.max(initial=0)).bit_length() + 1))]
     counts, _ = np.histogram(degrees, bounds)
     return [{"min": bounds[i], "max": bounds[i + 1] - 1, "nodes": int(count)} for i, count in enumerate(counts)]
