@@ -59,7 +59,7 @@ def normalize(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
         notes = [counted(entry["std"].count(0), "constant column")] if entry["method"] == "standard" else []
         notes.append(f"{counted(entry['filled'], 'value')} filled")
         output.say(f"Normalized the {title(group, entry['name'])}: {', '.join(notes)}")
-    output.show(result, normalize=entries)
+    output.show(result, "", normalize=entries)
 
 
 @command()
@@ -94,5 +94,5 @@ def propagate(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
     Example: gprep prepare demo | gprep propagate --hops 3
     """
     result = gprep.propagate(dataset, **choices, **run)
-    output.say(f"Added {', '.join(result.report['propagated'])}")
-    output.show(result, propagated=result.report["propagated"])
+    added = result.report["propagated"]
+    output.show(result, f"Added {', '.join(added)}", propagated=added)

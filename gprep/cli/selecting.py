@@ -60,7 +60,7 @@ def split(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
         )
     for name, count in report.get("removed", {}).items():
         output.say(f"Left the graph: {counted(count, 'edge')}" + ("" if name == "edge" else f" of {name}"))
-    output.show(result, split=report)
+    output.show(result, "", split=report)
 
 
 @command()
@@ -86,5 +86,10 @@ def subgraph(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
     """
     result = gprep.subgraph(dataset, **choices, **run)
     nodes, edges = result.report["removed_nodes"], result.report["removed_edges"]
-    output.say(f"Removed {counted(nodes, 'node')} and {counted(edges, 'edge')}")
-    output.show(result, removed_nodes=nodes, removed_edges=edges)
+    done = f"Removed {counted(nodes, 'node')} and {counted(edges, 'edge')}"
+    output.show(
+        result,
+        f"{done}, leaving {result.num_nodes:,} and {result.num_edges:,}",
+        removed_nodes=nodes,
+        removed_edges=edges,
+    )

@@ -19,9 +19,10 @@ def find_stats(dataset: "Dataset", plot: str | None, run: dict[str, Any]) -> dic
     from gprep.inventory.plot import check_plot, draw_stats
     from gprep.inventory.stats import dataset_stats
     from gprep.pipeline.produce import engine_for
+    from gprep.pipeline.root import local_path
 
     if plot is not None:
-        check_plot(Path(plot))
+        check_plot(local_path(plot, "The plot"))
     with engine_for(run) as engine:  # type: ignore[arg-type]
         stats = dataset_stats(snapshot_of(dataset), engine)
     if plot is not None:

@@ -60,7 +60,7 @@ def validate(
     if name or files:
         raise UsageError(f"Options for reading files were given, but {path} is not one that can be imported.")
     dataset = gprep.validate(path, fail_on=gate, **run)
-    output.show(dataset, **_facts(dataset.report))
+    output.show(dataset, "", **_facts(dataset.report))
 
 
 def _facts(report: dict[str, Any]) -> dict[str, int]:

@@ -4,22 +4,24 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.batches import Batches, check_room, plan_padding, whole_number
 from gprep.dataset.collection import Collection
+from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
-from gprep.model.indexing import row_ids
+from gprep.model.indexing import is_one_index, row_ids
 from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import deal, shuffled
+from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 from gprep.optional import import_ogb
 
@@ -57,10 +59,17 @@ class Dataset:
     def __iter__(self) -> Iterator[Graph]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: int) -> Graph:
-        """One graph. A collection's is a copy in memory; a single big graph reads its arrays on demand."""
-        if not hasattr(index, "__index__") or getattr(index, "shape", None):
-            raise UsageError("A dataset takes one integer as its index. For several graphs, use ds.batch(ids).")
+    @overload
+    def __getitem__(self, index: int) -> Graph: ...
+    @overload
+    def __getitem__(self, index: slice | str | Sequence[int] | np.ndarray) -> Subset: ...
+    def __getitem__(self, index: Any) -> Graph | Subset:
+        """One graph, or the subset that ids, a slice, a mask or a split's name select.
+
+        A collection's graph is a copy in memory; a single big graph reads its arrays on demand.
+        """
+        if not is_one_index(index):
+            return Subset(self, self._graph_ids(index).copy())
         if not -len(self) <= index < len(self):
             raise OutOfRangeError(f"There is no graph {index}; the dataset has {len(self):,}.")
         if len(self) > 1:
@@ -191,6 +200,9 @@ class Dataset:
                 splits[split.name] = self._split_values(split)
             else:
                 splits.setdefault(split.name, {})[split.field] = self._split_values(split)
+        for fields in splits.values():
+            if isinstance(fields, dict) and {EDGE_TYPE, "head", "tail"} <= fields.keys():
+                fields |= _pairs(fields)
         return splits
 
     def _split_values(self, split: Split) -> Any:
@@ -209,6 +221,15 @@ class Dataset:
                 raise UsageError(f"The split {ids!r} does not hold graph ids, and a batch is made of whole graphs.")
             ids = self.splits[ids]
         return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
+
+
+def _pairs(fields: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Links between two node types are stored by their ends, each with its type. Users get pairs too, as elsewhere."""
+    return {
+        f"edge{suffix}": np.stack([fields[f"head{suffix}"].reshape(-1), fields[f"tail{suffix}"].reshape(-1)], axis=1)
+        for suffix in ("", "_neg")
+        if {f"head{suffix}", f"tail{suffix}"} <= fields.keys()
+    }
 
 
 def snapshot_of(dataset: Dataset) -> Snapshot:

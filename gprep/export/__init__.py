@@ -10,7 +10,7 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError, GprepWarning, UsageError, unknown
 from gprep.export import receipt
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.format.integrity import damaged_files
 from gprep.format.manifest_io import digest_of
 from gprep.format.paths import slug
@@ -66,7 +66,7 @@ def _build(snapshot: Snapshot, format: Format, original_ids: bool, key: str, eng
             # The new files carry no digests, so damage that got into them would never be found.
             for problem in damaged_files(snapshot, engine):
                 raise DamagedError(problem)
-            job = Job(snapshot, format, folder, engine, original_ids)
+            job = Export(snapshot, format, folder, engine, original_ids)
             import_module(f"{__name__}.{format}").write(job)
         receipt.write(job, key)
         return folder

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.sheets import Field, Sheet
 from gprep.format import npy
 from gprep.format.paths import slug
@@ -18,13 +18,13 @@ def write_array(stream: IO[bytes], dtype: Any, shape: tuple[int, ...], blocks: I
         stream.write(npy.raw(np.ascontiguousarray(block, dtype)))
 
 
-def save(job: Job, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> str:
+def save(job: Export, name: str, dtype: Any, shape: tuple[int, ...], blocks: Iterable[np.ndarray]) -> str:
     with job.path(name).open("wb") as stream:
         write_array(stream, dtype, shape, blocks)
     return name
 
 
-def save_field(job: Job, stem: str, count: int, field: Field) -> str:
+def save_field(job: Export, stem: str, count: int, field: Field) -> str:
     """Write a dense field, and return its file's name. A category's names go in a file beside it."""
     if field.encoding.categories:
         np.save(job.path(f"{stem}.categories.npy"), np.array(field.encoding.categories))
@@ -32,7 +32,7 @@ def save_field(job: Job, stem: str, count: int, field: Field) -> str:
     return save(job, f"{stem}.npy", field.encoding.dtype, shape, values_of(job, count, field))
 
 
-def values_of(job: Job, count: int, field: Field) -> Iterator[np.ndarray]:
+def values_of(job: Export, count: int, field: Field) -> Iterator[np.ndarray]:
     return job.blocks(field.title, count, [field], field.values)
 
 

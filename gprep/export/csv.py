@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.sheets import Field
 from gprep.export.tables import names, strings, tables
 
@@ -22,7 +22,7 @@ _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
 
 
-def write(job: Job) -> None:
+def write(job: Export) -> None:
     for sheet, fields in tables(job, lambda field: _OBJECTIONS.get(field.encoding.kind)):
         name = f"{sheet.stem}.csv"
         header, guarded = _as_text(pa.array(_names(job, fields), pa.large_string()))
@@ -38,7 +38,7 @@ def write(job: Job) -> None:
             )
 
 
-def _names(job: Job, fields: list[Field]) -> list[str]:
+def _names(job: Export, fields: list[Field]) -> list[str]:
     """A vector "feat" gives feat_0, feat_1 and so on. One value keeps the plain name, whatever its shape."""
     taken = {field.name for field in fields if field.width == 1}
     found: list[str] = []

@@ -5,14 +5,14 @@ from itertools import chain
 from typing import Any
 
 from gprep.export.arrays import save, save_field, stem_of, values_of
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.seeds import tasks, type_entry, type_name
 from gprep.export.sheets import Field
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType
 
 
-def write(job: Job) -> None:
+def write(job: Export) -> None:
     manifest = job.snapshot.manifest
     for name in dict.fromkeys(chain(manifest.nodes, *job.snapshot.edge_types)):
         if type_name(name) != name:
@@ -32,7 +32,7 @@ def write(job: Job) -> None:
     job.path("metadata.yaml").write_text(json.dumps(metadata, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
 
-def _edges(job: Job, name: EdgeType) -> dict[str, Any]:
+def _edges(job: Export, name: EdgeType) -> dict[str, Any]:
     sheet = job.sheets[name]
     # GraphBolt adds to each id, in place, the number of nodes of the types before.
     dtype, ends = index_dtype(job.snapshot.num_nodes), (values_of(job, sheet.count, end) for end in sheet.keys)
@@ -40,7 +40,7 @@ def _edges(job: Job, name: EdgeType) -> dict[str, Any]:
     return type_entry(job, name) | {"format": "numpy", "path": path}
 
 
-def _features(job: Job) -> list[dict[str, Any]]:
+def _features(job: Export) -> list[dict[str, Any]]:
     features = []
     for group, sheet in job.sheets.items():
         if group is None:

@@ -17,7 +17,7 @@ R = TypeVar("R")
 _VALUE_BYTES = 16
 
 
-class Job:
+class Export:
     """`left_out` has the titles of what the format cannot hold, by reason."""
 
     def __init__(self, snapshot: Snapshot, format: str, folder: Path, engine: Engine, original_ids: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gprep.export.arrays import save_field, stem_of, values_of, write_array
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.sheets import Field, Sheet, split_sheet
 from gprep.format.manifest import EdgeSet
 from gprep.format.reader import ArrayReader
@@ -20,7 +20,7 @@ Member = tuple[Any, int, Iterable[np.ndarray]]
 """An array's dtype, length and blocks."""
 
 
-def write(job: Job) -> None:
+def write(job: Export) -> None:
     for edges in job.snapshot.manifest.edges:
         _write_adjacency(job, edges)
     for sheet in job.sheets.values():
@@ -36,7 +36,7 @@ def _objection(field: Field) -> str | None:
     return "arrays of numbers cannot hold text, but --format parquet can" if field.encoding.dtype == "object" else None
 
 
-def _write_adjacency(job: Job, edges: EdgeSet) -> None:
+def _write_adjacency(job: Export, edges: EdgeSet) -> None:
     """Entry [i, j] is an edge from i to j, as SciPy's graph routines have it. Entries keep the edges' order."""
     sheet, reader, count = job.sheets[edges.type], job.snapshot.edges(edges), edges.count
     dtype = index_dtype(max(count, *reader.sizes.values()))
@@ -57,7 +57,7 @@ def _write_adjacency(job: Job, edges: EdgeSet) -> None:
     _write_matrix(job, stem, layout, (reader.sizes["src"], reader.sizes["dst"]), members)
 
 
-def _write_field(job: Job, stem: str, sheet: Sheet, field: Field) -> None:
+def _write_field(job: Export, stem: str, sheet: Sheet, field: Field) -> None:
     if field.offsets is None:
         save_field(job, stem, sheet.count, field)
         return
@@ -75,7 +75,7 @@ def _write_field(job: Job, stem: str, sheet: Sheet, field: Field) -> None:
     _write_matrix(job, stem, "csr", (sheet.count, field.width), members)
 
 
-def _write_matrix(job: Job, stem: str, layout: str, shape: tuple[int, int], members: dict[str, Member]) -> None:
+def _write_matrix(job: Export, stem: str, layout: str, shape: tuple[int, int], members: dict[str, Member]) -> None:
     with zipfile.ZipFile(job.path(f"{stem}.npz"), "w") as archive:
         for name, value in {"format": layout.encode(), "shape": shape, "_is_array": True}.items():
             with archive.open(f"{name}.npy", "w") as stream:
@@ -85,7 +85,7 @@ def _write_matrix(job: Job, stem: str, layout: str, shape: tuple[int, int], memb
                 write_array(stream, dtype, (length,), blocks)
 
 
-def _offsets(job: Job, offsets: ArrayReader, dtype: np.dtype) -> Member:
+def _offsets(job: Export, offsets: ArrayReader, dtype: np.dtype) -> Member:
     return dtype, len(offsets), (offsets.read(*span) for span in spans(len(offsets), job.engine.block_rows(8)))
 
 

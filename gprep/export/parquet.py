@@ -7,13 +7,13 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.sheets import Field
 from gprep.export.tables import names, strings, tables
 from gprep.model.packed import Packed, blank
 
 
-def write(job: Job) -> None:
+def write(job: Export) -> None:
     for sheet, fields in tables(job, lambda field: None):
         schema, name = pa.schema(map(_describe, fields)), f"{sheet.stem}.parquet"
         # Ids and floats rarely repeat enough within a block to pay for a dictionary.

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from gprep.errors import UsageError
-from gprep.export.job import Job
+from gprep.export.job import Export
 
 RECEIPT = "export.json"
 
@@ -20,7 +20,7 @@ class Receipt(msgspec.Struct, frozen=True):
     files: dict[str, tuple[int, int]]
 
 
-def write(job: Job, key: str) -> None:
+def write(job: Export, key: str) -> None:
     left_out = [name for names in job.left_out.values() for name in names]
     omissions = [f"Left out {', '.join(names)}: {reason}." for reason, names in job.left_out.items()]
     receipt = Receipt(job.format, key, left_out, omissions + job.warnings, _stamps(job.folder))

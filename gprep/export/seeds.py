@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gprep.export.arrays import save, save_field, values_of
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.sheets import split_sheet
 from gprep.format.manifest import Split
 from gprep.format.paths import slug, split_path
@@ -25,7 +25,7 @@ Entry = dict[str, Any]
 Fields = dict[str | None, Split]
 
 
-def type_entry(job: Job, group: str | EdgeType) -> Entry:
+def type_entry(job: Export, group: str | EdgeType) -> Entry:
     """A node or edge type as the metadata names it. That of a plain graph names none."""
     if (job.snapshot.node_types, job.snapshot.edge_types) == ([NODE], [EDGE]):
         return {}
@@ -36,7 +36,7 @@ def type_name(name: str) -> str:
     return slug(name) if ":" in name else name
 
 
-def tasks(job: Job) -> list[Entry]:
+def tasks(job: Export) -> list[Entry]:
     """Write the seeds, and describe them. An array of a split that gives no seeds is reported as left out."""
     manifest = job.snapshot.manifest
     splits: dict[tuple[str, str], Fields] = {}
@@ -53,7 +53,7 @@ def tasks(job: Job) -> list[Entry]:
     return [task | classes for task in found.values()]
 
 
-def _node_sets(job: Job, fields: Fields) -> list[Entry]:
+def _node_sets(job: Export, fields: Fields) -> list[Entry]:
     """A set for each node type, with its labels if it has any. What is used is taken out of `fields`."""
     sets = []
     for field, split in list(fields.items()):
@@ -71,7 +71,7 @@ def _node_sets(job: Job, fields: Fields) -> list[Entry]:
     return sets
 
 
-def _labels(job: Job, node_type: str, split: Split) -> Iterator[np.ndarray]:
+def _labels(job: Export, node_type: str, split: Split) -> Iterator[np.ndarray]:
     labels = job.snapshot.columns[node_type]["label"].arrays["values"]
     seeds, step = job.snapshot.reader(split.column.arrays["values"]), job.engine.block_rows(labels.row_bytes + 8)
     for span in spans(len(seeds), step):
@@ -79,7 +79,7 @@ def _labels(job: Job, node_type: str, split: Split) -> Iterator[np.ndarray]:
         yield take_rising(labels, ids, step)[places]
 
 
-def _link_sets(job: Job, fields: Fields) -> list[Entry]:
+def _link_sets(job: Export, fields: Fields) -> list[Entry]:
     """Pairs of nodes. If there are negative ones, they come last, and labels of 1 and 0 tell the two apart."""
     shapes = [("edge",), *_ENDS]
     ends = next((names for names in shapes if _have_shape(fields, names, (2,) if len(names) == 1 else ())), None)
@@ -103,14 +103,14 @@ def _link_sets(job: Job, fields: Fields) -> list[Entry]:
     return [_set(job, edge_type, paths)]
 
 
-def _pairs(job: Job, ends: list[Split]) -> Iterator[np.ndarray]:
+def _pairs(job: Export, ends: list[Split]) -> Iterator[np.ndarray]:
     """From one array of pairs, or from one for each end."""
     sheets = [split_sheet(job.snapshot, split) for split in ends]
     for blocks in zip(*(values_of(job, sheet.count, sheet.fields[0]) for sheet in sheets), strict=True):
         yield np.stack(blocks, axis=-1)
 
 
-def _edge_type(job: Job, split: Split) -> EdgeType | None:
+def _edge_type(job: Export, split: Split) -> EdgeType | None:
     """The only edge type that the links of the split's scheme may be of."""
     scheme = [links for links in stored_links(job.snapshot) if links.scheme == split.scheme]
     found = [name for name in job.snapshot.edge_types if all(links.is_of(name) for links in scheme)]
@@ -128,6 +128,6 @@ def _has_one_type(split: Split, fields: Fields) -> bool:
     return split.ids is not None and split.ids.space == "nodes" and bool(split.ids.node_type or EDGE_TYPE in fields)
 
 
-def _set(job: Job, group: str | EdgeType, paths: dict[str, str]) -> Entry:
+def _set(job: Export, group: str | EdgeType, paths: dict[str, str]) -> Entry:
     data = [{"name": name, "format": "numpy", "path": path} for name, path in paths.items()]
     return type_entry(job, group) | {"data": data}

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from gprep.export.job import Job
+from gprep.export.job import Export
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheet
 from gprep.model.packed import Packed
 
 
-def tables(job: Job, objection: Callable[[Field], str | None]) -> Iterator[tuple[Sheet, list[Field]]]:
+def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[Sheet, list[Field]]]:
     """Each sheet, splits included, with the columns that the format can hold."""
 
     def refuse(field: Field) -> str | None:

@@ -1,6 +1,5 @@
 """Reading the stored edges of one type, in either layout."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -94,4 +93,4 @@ def find_owners(offsets: ArrayReader, start: int, stop: int, limit: int, dtype: 
 
 def find_owner(offsets: ArrayReader, position: int) -> int:
     """The last run that starts at or before `position`, by bisection on disk."""
-    return bisect_right(range(len(offsets) - 1), position, key=lambda row: offsets.read(row, row + 1)[0]) - 1
+    return min(offsets.search(position), len(offsets) - 1) - 1

@@ -1,6 +1,7 @@
 """Reading a stored array, however many files it lies in."""
 
 import math
+import os
 from bisect import bisect_right
 from functools import cached_property
 from typing import Any
@@ -73,6 +74,17 @@ class ArrayReader:
             part = self.parts[homes[places[0]]]
             rows[places] = self.mapped(part).take(ids[places] - part.start, axis=0)
         return rows
+
+    def search(self, value: int) -> int:
+        """How many of its values, which rise, are at most `value`. The bisection opens one file for most steps."""
+        at = bisect_right(self.parts, value, lo=1, key=lambda part: self.read(part.start, part.start + 1).item())
+        part, size = self.parts[at - 1], self.row_bytes
+        with self.folder.open(part, header := self._header(part)) as stream:
+
+            def value_at(row: int) -> int:
+                return int.from_bytes(os.pread(stream.fileno(), size, len(header) + row * size), "little", signed=True)
+
+            return part.start + bisect_right(range(part.stop - part.start), value, key=value_at)
 
     def verify(self, part: Part) -> None:
         self.folder.verify(part, self._header(part))

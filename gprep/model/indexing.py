@@ -24,6 +24,11 @@ def as_integer(value: Any) -> int | None:
         return None
 
 
+def is_one_index(index: Any) -> bool:
+    """Whether it is an integer rather than an array, even one that holds a single integer."""
+    return not getattr(index, "shape", None) and as_integer(index) is not None
+
+
 def row_ids(index: Any, count: int, what: str = "row") -> np.ndarray:
     """The int64 ids that an integer, slice, mask or array selects among `count` rows, in the index's shape.
 

@@ -10,7 +10,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.kernels.cpu.vote import WAVES, wave
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import end_type, opposite
-from gprep.ops.sorting.sort import as_csr
+from gprep.ops.sorted_copy import sorted_copy
 from gprep.progress import track
 
 ROUNDS = 8
@@ -19,7 +19,12 @@ ROUNDS = 8
 def communities(snapshot: Snapshot, draft: Draft, engine: Engine) -> dict[str, np.ndarray]:
     """A label for each node of each type. Nodes that share one have most of their neighbours in common."""
     counts = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
-    sorted_edges = [as_csr(snapshot, edges, draft, engine) for edges in snapshot.manifest.edges]
+    sorted_edges = [
+        snapshot.edges(edges)
+        if edges.order
+        else sorted_copy(snapshot, edges, draft, engine, attributes={}, keys=()).edges
+        for edges in snapshot.manifest.edges
+    ]
     starts = offsets_of(list(counts.values()))
     labels = dict(
         zip(counts, np.split(np.arange(starts[-1], dtype=index_dtype(starts[-1])), starts[1:-1]), strict=True)

@@ -1,6 +1,5 @@
 """Dropping edges, while the rest keep their order and layout."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 
@@ -72,7 +71,7 @@ class _Offsets:
     def extend(self, start: int, stop: int, kept: np.ndarray, kept_before: int) -> None:
         """Write the offsets that point into the edges [start, stop), of which `kept` stay."""
         old, done = self._old, self._writer.rows
-        end = bisect_left(range(len(old)), stop, lo=done, key=lambda row: old.read(row, row + 1)[0])
+        end = old.search(stop - 1)
         for low, high in spans(end, self._step, done):
             self._writer.append(
                 np.searchsorted(kept, read_offsets(old, low, high - 1, self._limit) - start) + kept_before

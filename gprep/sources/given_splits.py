@@ -12,15 +12,12 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Ids, Manifest, Split
 from gprep.model.indexing import row_ids
 from gprep.model.names import NODE
+from gprep.model.splits import EDGE_TYPE, LINK_FIELDS
 from gprep.model.values import Values, as_values
 from gprep.ops.split_ids import wrong_split_ids
 
 SCHEME = "default"
-_LINK_FIELDS = (
-    *("edge", "edge_neg", "source_node", "target_node", "target_node_neg"),
-    *("head", "tail", "head_neg", "tail_neg"),
-)
-_OTHER_FIELDS = ("relation", "year", "time", "weight", "head_type", "tail_type", "edge_type")
+_OTHER_FIELDS = ("relation", "year", "time", "weight", "head_type", "tail_type", EDGE_TYPE)
 
 
 def ids_of(field: str | None, siblings: Collection[Any], node_types: Sequence[str], of_graphs: bool) -> Ids | None:
@@ -29,9 +26,9 @@ def ids_of(field: str | None, siblings: Collection[Any], node_types: Sequence[st
         return Ids(space="graphs")
     if field in node_types and list(node_types) != [NODE]:
         return Ids(space="nodes", node_type=field)
-    if field in _LINK_FIELDS and (type_field := f"{field.removesuffix('_neg')}_type") in siblings:
+    if field in LINK_FIELDS and (type_field := f"{field.removesuffix('_neg')}_type") in siblings:
         return Ids(space="nodes", type_field=type_field)
-    if field in (None, *_LINK_FIELDS) and len(node_types) == 1:
+    if field in (None, *LINK_FIELDS) and len(node_types) == 1:
         return Ids(space="nodes", node_type=node_types[0])
     return Ids(space="none") if field in _OTHER_FIELDS else None
 
@@ -71,13 +68,17 @@ def _is_scheme(value: Any, manifest: Manifest) -> bool:
 
 
 def _are_links(split: Any, manifest: Manifest) -> bool:
-    return isinstance(split, Mapping) and any(field in split for field in _LINK_FIELDS if field not in manifest.nodes)
+    return isinstance(split, Mapping) and any(field in split for field in LINK_FIELDS if field not in manifest.nodes)
 
 
 def _links(scheme: str, name: str, fields: Mapping[str, Any], manifest: Manifest, draft: Draft) -> Iterator[Split]:
+    # A dataset derives the pairs of links between two node types from their heads and tails.
+    derived = ("edge", "edge_neg") if "head" in fields and EDGE_TYPE in fields else ()
     for field, given in fields.items():
+        if field in derived:
+            continue
         ids = ids_of(field, fields, list(manifest.nodes), False)
-        if ids is None and field in _LINK_FIELDS:
+        if ids is None and field in LINK_FIELDS:
             raise UsageError(
                 f"{field!r} of the split {name!r} does not say which nodes it means. Among several node types, give "
                 "links as head and tail, with each row's types in head_type and tail_type."

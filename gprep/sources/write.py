@@ -9,6 +9,7 @@ from msgspec import structs
 
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.dataset.subset import Subset
 from gprep.dataset.views import Shard, StoredEdges, window
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import UsageError, unknown
@@ -129,6 +130,8 @@ def _guarded(graphs: Any) -> Iterator[Any]:
 
 def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
     """A stored graph's arrays do not say which are categories or keys, so that is taken from where they lie."""
+    if isinstance(graphs, Subset):
+        graphs = graphs._dataset
     if isinstance(graphs, Dataset):
         graphs = [window(Shard, snapshot_of(graphs))]
     if not (isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph)):

@@ -5,11 +5,12 @@ from typing import ClassVar, Unpack
 import numpy as np
 
 from gprep.dataset.dataset import Dataset
-from gprep.engine.engine import Engine
+from gprep.engine.engine import BASELINE, Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ops.budget import require_memory
 from gprep.ops.degrees import degrees
 from gprep.ops.numbering import Renumbering
 from gprep.pipeline.produce import produce
@@ -45,11 +46,9 @@ class Reorder(Transform, frozen=True, kw_only=True):
         for split in snapshot.manifest.splits:
             if split.ids is None:
                 raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
-        needed = engine.memory - engine.budget + _BYTES_PER_NODE * snapshot.num_nodes
-        need = f"Reordering {snapshot.num_nodes:,} nodes needs {format_size(needed)} of memory"
-        if needed > engine.memory:
-            raise UsageError(f"{need}, and the budget is {format_size(engine.memory)}. Raise --memory.")
-        log.info("%s or more", need)
+        work, needed = f"Reordering {snapshot.num_nodes:,} nodes", _BYTES_PER_NODE * snapshot.num_nodes
+        require_memory(engine, needed, work)
+        log.info("%s needs %s of memory or more", work, format_size(BASELINE + needed))
 
         from gprep.ops.communities import communities
         from gprep.ops.renumbering import renumber

@@ -6,7 +6,7 @@ import pytest
 import gprep
 from gprep import DamagedError, UsageError
 from gprep.engine.engine import Engine
-from gprep.export.job import Job
+from gprep.export.job import Export
 from tests.support.datasets import change_array, stored, tiny_blocks
 
 
@@ -71,6 +71,6 @@ def test_long_texts_make_short_blocks(tmp_path):
     texts = np.array(["x" * 60] * 4 + [""] * 60)
     dataset = stored(tmp_path, num_nodes=64, edge_index=[[0], [1]], node={"text": texts})
     with tiny_blocks(1024), Engine() as engine:
-        job = Job(dataset._snapshot, "csv", tmp_path, engine, False)
+        job = Export(dataset._snapshot, "csv", tmp_path, engine, False)
         blocks = list(job.blocks("nodes", 64, job.sheets["node"].fields, lambda *span: span))
     assert blocks == [(0, 1), (1, 2), (2, 3), (3, 4), (4, 8), (8, 16), (16, 32), (32, 64)]

@@ -10,6 +10,7 @@ import gprep
 from gprep.cli import main
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.batches import Batches
+from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, StoredEdges, StoredNodes
 from gprep.errors import Problem
 from gprep.features.prefetch import Prefetched
@@ -18,7 +19,7 @@ from gprep.format.column import ColumnReader
 REPOSITORY = Path(__file__).parents[2]
 PUBLIC = REPOSITORY / "tests/compatibility/public.txt"
 COMMANDS = REPOSITORY / "docs/commands.md"
-RETURNED = [Attribute, Batches, CollectionShard, Prefetched, Problem, Shard, StoredEdges, StoredNodes]
+RETURNED = [Attribute, Batches, CollectionShard, Prefetched, Problem, Shard, StoredEdges, StoredNodes, Subset]
 """Types that public calls return, though users never name them."""
 PROTOCOLS = {
     "__init__",

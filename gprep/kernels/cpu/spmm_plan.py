@@ -25,7 +25,7 @@ ROUNDS = 5
 NEAR = 1 << 13
 
 
-class Order(NamedTuple):
+class RowOrder(NamedTuple):
     """`rows` is None for the stored order. `offsets` counts the entries before each place."""
 
     rows: np.ndarray | None
@@ -37,11 +37,11 @@ class Plan:
 
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int) -> None:
         self.indptr, self.indices, self.num_columns = indptr, indices, num_columns
-        self._order: Order | None = None
+        self._order: RowOrder | None = None
 
-    def order(self, x: np.ndarray, threads: int) -> Order:
+    def order(self, x: np.ndarray, threads: int) -> RowOrder:
         """Found once, when features `x` first need it."""
-        stored = Order(None, self.indptr)
+        stored = RowOrder(None, self.indptr)
         if x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
             return stored
         if self._order is None:
@@ -62,13 +62,13 @@ class Plan:
             return False
         return True
 
-    def _by_community(self, threads: int) -> Order:
+    def _by_community(self, threads: int) -> RowOrder:
         labels = np.arange(self.num_columns, dtype=index_dtype(self.num_columns))
         step = len(self.indices) // (WAVES * threads * PARTS_PER_THREAD) + MIN_PART // SAMPLE
         for turn in range(ROUNDS * WAVES):
             wave(turn, labels, labels, self._offsets, lambda start, stop: self.indices[start:stop], step, threads)
         rows = np.argsort(labels, kind="stable")
-        return Order(rows, offsets_of(np.diff(self.indptr)[rows]))
+        return RowOrder(rows, offsets_of(np.diff(self.indptr)[rows]))
 
     def _offsets(self, start: int, stop: int) -> np.ndarray:
         return self.indptr[start : stop + 1]

@@ -12,8 +12,6 @@ from gprep.engine.engine import Engine, Work
 from gprep.engine.space import require_space
 from gprep.errors import DataError
 from gprep.format.draft import Draft
-from gprep.format.edges import EdgeReader
-from gprep.format.folder import Folder
 from gprep.format.manifest import EdgeSet, Order
 from gprep.format.reader import take_rising
 from gprep.format.snapshot import Snapshot
@@ -128,17 +126,6 @@ def sort_edges(
     """Write `edges` as CSR, without merging any. `fields` are a `Job`'s."""
     distinct = edges.order is not None and edges.order.distinct
     return write_sorted(Job.of(snapshot, edges, rows, **fields), draft, engine, distinct).edges
-
-
-def as_csr(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine) -> EdgeReader:
-    """The edges in sorted order: as they are stored if they are, and otherwise in a copy aside, without attributes."""
-    if edges.order:
-        return snapshot.edges(edges)
-    aside = draft.aside("sorted")
-    copy = sort_edges(snapshot, edges, aside, engine, attributes={}, keys=())
-    reader = EdgeReader(Folder(aside.folder), snapshot.manifest, copy)
-    reader.node_ptr = snapshot.edges(edges).node_ptr
-    return reader
 
 
 def _room(job: Job, engine: Engine) -> Room:

@@ -20,7 +20,7 @@ LOCK = ".gprep-lock"
 _UNFINISHED = (PROGRESS, NEXT_PROGRESS, PART)
 
 
-class Receipt(msgspec.Struct, frozen=True):
+class Downloaded(msgspec.Struct, frozen=True):
     sha256: str
     size: int
     mtime_ns: int
@@ -33,7 +33,7 @@ def beside(target: Path, suffix: str) -> Path:
 def recorded_sha256(target: Path) -> str | None:
     """The digest of `target` if gprep downloaded it and it has not changed since."""
     with suppress(OSError, ValueError, msgspec.DecodeError):
-        receipt = msgspec.json.decode(beside(target, RECEIPT).read_bytes(), type=Receipt)
+        receipt = msgspec.json.decode(beside(target, RECEIPT).read_bytes(), type=Downloaded)
         status = target.lstat()
         if (status.st_size, status.st_mtime_ns) == (receipt.size, receipt.mtime_ns):
             return receipt.sha256
@@ -75,7 +75,7 @@ def publish(target: Path, sha256: str) -> None:
     target.unlink(missing_ok=True)
     # Only the receipt is synced. If a power cut takes some of the archive, a CRC fails and the receipt lets it go.
     with beside(target, RECEIPT).open("wb") as file:
-        file.write(msgspec.json.encode(Receipt(sha256, status.st_size, status.st_mtime_ns)))
+        file.write(msgspec.json.encode(Downloaded(sha256, status.st_size, status.st_mtime_ns)))
         file.flush()
         os.fsync(file.fileno())
     part.replace(target)

@@ -19,7 +19,7 @@ from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type
 from gprep.model.packed import Encoding, pack
-from gprep.sources.ogb.tables import NotIntegers, OgbLayout, Part, RawFile
+from gprep.sources.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawFile
 
 MAX_NODES = 2**32
 
@@ -44,7 +44,7 @@ class Ingest:
 
     def __init__(self, layout: OgbLayout, inverse: bool, draft: Draft, engine: Engine) -> None:
         self._layout, self._draft, self._engine = layout, draft, engine
-        self._parts: dict[Group, Part] = {**layout.nodes, **layout.edges}  # type: ignore[dict-item]
+        self._parts: dict[Group, OgbPart] = {**layout.nodes, **layout.edges}  # type: ignore[dict-item]
         self._ptr: dict[Group, Array] = {}
         self._rows: dict[Group, _Rows] = {}
         for group, part in self._parts.items():

@@ -13,7 +13,7 @@ from gprep.errors import DataError
 from gprep.model.names import EDGE, NODE, EdgeType
 from gprep.sources.ogb.csv_table import CsvTable, TokenTable
 from gprep.sources.ogb.npz_table import npz_tables
-from gprep.sources.ogb.tables import OgbLayout, Part, RawFile
+from gprep.sources.ogb.tables import OgbLayout, OgbPart, RawFile
 from gprep.sources.ogb.tree import Tree
 
 _JOINT = "___"
@@ -42,7 +42,7 @@ def find_layout(tree: Tree, engine: Engine, scratch: Path, token_labels: bool) -
 
 
 def _plain_csv(tree: Tree, engine: Engine) -> OgbLayout:
-    nodes = Part(CsvTable(tree, "raw/num-node-list.csv.gz", engine), _csv_attributes(tree, "raw", "node", engine))
+    nodes = OgbPart(CsvTable(tree, "raw/num-node-list.csv.gz", engine), _csv_attributes(tree, "raw", "node", engine))
     if "raw/species.csv.gz" in tree.sizes:  # An early ogbn-proteins.
         nodes.attributes["species"] = CsvTable(tree, "raw/species.csv.gz", engine)
     if "raw/node-label.csv.gz" in tree.sizes:
@@ -54,7 +54,7 @@ def _typed_csv(tree: Tree, engine: Engine) -> OgbLayout:
     counts = partial(CsvTable, tree, "raw/num-node-dict.csv.gz", engine)
     nodes = {}
     for column, name in sorted(enumerate(next(counts().rows_of_text(), [])), key=lambda item: item[1]):
-        nodes[name] = Part(counts(column=column), _csv_attributes(tree, f"raw/node-feat/{name}", "node", engine))
+        nodes[name] = OgbPart(counts(column=column), _csv_attributes(tree, f"raw/node-feat/{name}", "node", engine))
         if (labels := f"raw/node-label/{name}/node-label.csv.gz") in tree.sizes:
             nodes[name].attributes["label"] = CsvTable(tree, labels, engine, np.float64)
     listing = CsvTable(tree, "raw/triplet-type-list.csv.gz", engine)
@@ -64,9 +64,9 @@ def _typed_csv(tree: Tree, engine: Engine) -> OgbLayout:
     )
 
 
-def _csv_edges(tree: Tree, folder: str, engine: Engine) -> Part:
+def _csv_edges(tree: Tree, folder: str, engine: Engine) -> OgbPart:
     counts, ends = (CsvTable(tree, f"{folder}/{name}.csv.gz", engine) for name in ("num-edge-list", "edge"))
-    return Part(counts, _csv_attributes(tree, folder, "edge", engine), ends)
+    return OgbPart(counts, _csv_attributes(tree, folder, "edge", engine), ends)
 
 
 def _csv_attributes(tree: Tree, folder: str, owner: str, engine: Engine) -> dict[str, RawFile]:
@@ -80,7 +80,7 @@ def _plain_npz(tree: Tree, engine: Engine, scratch: Path) -> OgbLayout:
     arrays = npz_tables(tree, "raw/data.npz", engine, scratch)
     own = ("num_nodes_list", "num_edges_list", "edge_index")
     node_counts, edge_counts, ends = (_member(arrays, key, "raw/data.npz") for key in own)
-    parts = {"node": Part(node_counts), "edge": Part(edge_counts, ends=ends)}
+    parts = {"node": OgbPart(node_counts), "edge": OgbPart(edge_counts, ends=ends)}
     for key in (key for key in arrays if key not in own):
         owner, name = _owner_and_name(key, "raw/data.npz")
         parts[owner].attributes[name] = arrays[key]
@@ -93,8 +93,8 @@ def _plain_npz(tree: Tree, engine: Engine, scratch: Path) -> OgbLayout:
 def _typed_npz(tree: Tree, engine: Engine, scratch: Path) -> OgbLayout:
     own = ("num_nodes_dict", "num_edges_dict", "edge_index_dict")
     node_counts, edge_counts, ends = (npz_tables(tree, f"raw/{name}.npz", engine, scratch) for name in own)
-    nodes = {name: Part(node_counts[name]) for name in sorted(node_counts)}
-    edges = {key: Part(edge_counts[key], ends=_member(ends, key, "raw/edge_index_dict.npz")) for key in edge_counts}
+    nodes = {name: OgbPart(node_counts[name]) for name in sorted(node_counts)}
+    edges = {key: OgbPart(edge_counts[key], ends=_member(ends, key, "raw/edge_index_dict.npz")) for key in edge_counts}
     for file in (name.removesuffix(".npz") for name in tree.under("raw") if name.endswith(".npz") and "/" not in name):
         if file not in (*own, "graph-label"):
             owner, name = _owner_and_name(file.removesuffix("_dict").replace("node-label", "node_label"), "raw/")

@@ -33,7 +33,7 @@ class RawFile(Protocol):
 
 
 @dataclass
-class Part:
+class OgbPart:
     """A node or edge type: its count in each graph, its attributes and, for edges, their ends."""
 
     counts: RawFile
@@ -43,8 +43,8 @@ class Part:
 
 @dataclass
 class OgbLayout:
-    nodes: dict[str, Part]
-    edges: dict[EdgeType, Part]
+    nodes: dict[str, OgbPart]
+    edges: dict[EdgeType, OgbPart]
     graph: dict[str, RawFile]
 
 
