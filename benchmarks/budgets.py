@@ -1,6 +1,6 @@
 """The peak memory of every step, on skewed and on very wide rows of every kind of attribute.
 
-    python -m benchmarks.budgets [--memory 384MiB] [--only SHAPE]
+    python -m benchmarks.budgets [--memory 384MiB] [--only SHAPE] [--step STEP]
 
 A step passes if it keeps to the budget, or warns of what it needs and keeps to that.
 """
@@ -25,6 +25,12 @@ STEPS = (
     "reorder",
     "cast",
     "cast --dtype int8",
+    "normalize",
+    "normalize --method l2",
+    "propagate --hops 1",
+    "split --on edges",
+    "subgraph --largest-component",
+    "info --stats",
     "shard --count 4",
     "export --format parquet",
 )
@@ -59,20 +65,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memory", default="384MiB")
     parser.add_argument("--only", choices=SHAPES)
+    parser.add_argument("--step", action="append", choices=STEPS)
     args = parser.parse_args()
     broken = 0
     for shape in [args.only] if args.only else SHAPES:
         with tempfile.TemporaryDirectory() as work:
             data = Path(work, "data")
             measure("python -c {}", f"from benchmarks.budgets import generate; generate({shape!r}, {str(data)!r})")
-            for step in STEPS:
-                script = f"gprep {step} {{}} --memory {{}} --root {{}} -q 2>&1 || [ $? = 2 ]"
+            for step in args.step or STEPS:
+                script = f"gprep {step} {{}} --memory {{}} --root {{}} -q 2>&1 >/dev/null || [ $? = 2 ]"
                 usage = measure(script, data, args.memory, Path(work, "root"))
                 shutil.rmtree(Path(work, "root"), ignore_errors=True)
-                needs = re.findall(r"needs about (.+?) of memory", usage.output)
+                needs = re.findall(r"may need up to (.+?) of memory", usage.output)
                 allowed = max(parse_size(size.replace(",", "")) for size in (args.memory, *needs))
                 broken += usage.peak > allowed
-                notes = [f"warns that it needs {needs[-1]}"] if needs else []
+                notes = [f"warns of {needs[-1]}"] if needs else []
                 if "Error:" in usage.output:
                     notes.append("refuses")
                 if usage.peak > allowed:

@@ -146,7 +146,7 @@ class Engine:
         if item.nbytes > max(self.budget, 2 * self._warned_of):
             self._warned_of = item.nbytes
             warnings.warn(
-                f"{item.what} cannot be taken apart, so this needs about {format_size(int(BASELINE + item.nbytes))} "
+                f"{item.what} cannot be taken apart, so this may need up to {format_size(int(BASELINE + item.nbytes))} "
                 f"of memory, where the budget is {format_size(self.memory)}. Raise --memory.",
                 GprepWarning,
                 stacklevel=1,

@@ -11,6 +11,7 @@ import numpy as np
 
 # Without this flag, a private mapping of a file larger than memory fails with ENOMEM.
 _MAP_NORESERVE = 0x4000
+_MFD_CLOEXEC = 1
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 # Python's mmap keeps a descriptor for each mapping, and a dataset can have more parts than a process has those.
@@ -35,7 +36,10 @@ class Joined:
     """Blocks of rows, copied once into a file in memory. Each `view` maps it privately, and so costs no second copy."""
 
     def __init__(self, blocks: Iterable[np.ndarray], dtype: np.dtype) -> None:
-        self._descriptor, self._dtype = os.memfd_create("gprep"), dtype
+        # conda-forge's Python is built without os.memfd_create.
+        self._descriptor, self._dtype = _libc.memfd_create(b"gprep", _MFD_CLOEXEC), dtype
+        if self._descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, os.close, self._descriptor)
         with open(self._descriptor, "wb", closefd=False) as file:
             file.writelines(block.data for block in blocks)

@@ -10,12 +10,16 @@ from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Span
 from gprep.model.indexing import spans
+from gprep.ops.budget import map_rows
 from gprep.ops.choosing import width_of
 
 # A sum's last bits depend on where its blocks are cut, so that cannot follow from the budget.
 _MOMENT_VALUES = 1 << 17
 # Rows narrower than this are laid side by side, because NumPy takes as long for a short row as for a long one.
 _WIDE = 1024
+# With one row in a block, each array of statistics is as large as the block, or twice that in float64.
+_RANGE_COPIES = 10
+_MOMENT_COPIES = 32
 
 
 class Ranges(NamedTuple):
@@ -57,7 +61,9 @@ def find_ranges(column: ColumnReader, engine: Engine) -> Ranges | None:
     if not column.entries or not width_of(column):
         return None
     blocks = row_blocks([column], len(column), engine.block_bytes / 2)
-    return reduce(Ranges.merge, filter(None, engine.map(partial(_block_ranges, column), blocks)))
+    return reduce(
+        Ranges.merge, filter(None, map_rows(engine, partial(_block_ranges, column), [column], blocks, _RANGE_COPIES))
+    )
 
 
 def constant_columns(column: ColumnReader, ranges: Ranges) -> np.ndarray:
@@ -76,7 +82,11 @@ def find_moments(column: ColumnReader, chosen: Callable[[Span], np.ndarray] | No
         rows = np.asarray(column.rows(*span)).reshape(span[1] - span[0], width)
         return _moments(rows if chosen is None else rows[chosen(span)])
 
-    return reduce(Moments.merge, engine.map(task, blocks, local=True), _moments(np.zeros((0, width))))
+    return reduce(
+        Moments.merge,
+        map_rows(engine, task, [column], blocks, _MOMENT_COPIES, local=True),
+        _moments(np.zeros((0, width))),
+    )
 
 
 def _block_ranges(column: ColumnReader, span: Span) -> Ranges | None:

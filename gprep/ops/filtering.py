@@ -16,6 +16,7 @@ from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import describe
 from gprep.model.packed import Packed
+from gprep.ops.budget import map_rows
 from gprep.progress import track
 
 Keep = Callable[[Span], np.ndarray]
@@ -23,6 +24,8 @@ Keep = Callable[[Span], np.ndarray]
 
 # An edge's ends, or its key and position, while its block is worked on.
 EDGE_BYTES = 16
+# Its attributes are read, and copied if it stays, while the block before is written.
+COPIES = 3
 
 
 def filter_edges(snapshot: Snapshot, edges: EdgeSet, keep: Keep, draft: Draft, engine: Engine) -> EdgeSet:
@@ -37,7 +40,7 @@ def filter_edges(snapshot: Snapshot, edges: EdgeSet, keep: Keep, draft: Draft, e
     }
     blocks, count = list(row_blocks(attributes.values(), edges.count, engine.block_bytes, EDGE_BYTES)), 0
     with track(f"Filtering {describe(edges.type)}", edges.count, " edges") as advance:
-        results = engine.map(partial(_filter, keep, ends, attributes), blocks)
+        results = map_rows(engine, partial(_filter, keep, ends, attributes), attributes.values(), blocks, COPIES)
         for (start, stop), (kept, ids, values) in zip(blocks, results, strict=True):
             for name, writer in end_writers.items():
                 writer.append(ids[name])

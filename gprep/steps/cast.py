@@ -1,7 +1,6 @@
 """Storing float features in fewer bits."""
 
 import math
-import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Unpack
@@ -10,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
-from gprep.engine.engine import Engine, Work
+from gprep.engine.engine import Engine
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
@@ -20,12 +19,13 @@ from gprep.model.indexing import spans
 from gprep.model.names import Group, describe
 from gprep.model.narrow import NARROW, Narrow, narrow, narrow_encoding
 from gprep.model.packed import Packed
+from gprep.ops.budget import map_rows
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import track
 
-# The values, the rounded ones and their differences, with temporaries, in units of float64.
-_COPIES = 4
+# The values, the rounded ones and their differences, with temporaries, mostly as float64.
+_COPIES = 8
 
 
 def cast(
@@ -98,14 +98,10 @@ class Cast(Transform, frozen=True, kw_only=True):
         writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]))
         task = partial(_cast_block, snapshot.column(old), self.dtype, what)
         # The error is worked out in float64, so that sets the size of a block.
-        row_bytes = 8 * math.prod(old.shape[1:])
-        blocks = (
-            Work(partial(task, span), _COPIES * row_bytes * (span[1] - span[0]), f"A row of the {what}")
-            for span in spans(old.shape[0], engine.block_rows(row_bytes))
-        )
+        blocks = spans(old.shape[0], engine.block_rows(8 * math.prod(old.shape[1:])))
         error = _Error()
         with track(f"Casting {name}", old.shape[0], "rows") as advance:
-            for rows, block_error in engine.map(operator.call, blocks):
+            for rows, block_error in map_rows(engine, task, [snapshot.column(old)], blocks, _COPIES):
                 writer.append(rows)
                 error = error.merge(block_error)
                 advance(len(rows))

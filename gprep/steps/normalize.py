@@ -20,6 +20,7 @@ from gprep.model.indexing import owners
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.splits import TRAIN
+from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
 from gprep.ops.columns import Moments, find_moments
 from gprep.ops.training_rows import training_rows
@@ -30,6 +31,9 @@ from gprep.units import counted
 
 METHODS = ("standard", "l1", "l2")
 MEAN = "mean"
+MAX_COLUMNS = 1_000_000
+# The rows, and a few arrays like them in float64.
+_COPIES = 8
 
 
 def normalize(
@@ -106,6 +110,11 @@ class Normalize(Transform, frozen=True, kw_only=True):
             raise UsageError(
                 f"The {what} is sparse, which a mean would undo. Use --method l1 or l2, and no --fill mean."
             )
+        if self._learns and width_of(column) > MAX_COLUMNS:
+            raise UsageError(
+                f"The {what} has {width_of(column):,} columns, and the manifest keeps the statistics of at most "
+                f"{MAX_COLUMNS:,}. Use --method l1 or l2, and no --fill mean."
+            )
         for edges in manifest.edges:
             if edges.type == group and name in (
                 *manifest.dedup_keys(edges),
@@ -126,7 +135,8 @@ class Normalize(Transform, frozen=True, kw_only=True):
         # The work is in float64, so that sets the size of a block.
         overhead = 0 if column.encoding.ragged else 8 * width_of(column)
         with track(f"Normalizing {name}", len(column), "rows") as advance:
-            for rows, count in engine.map(scaling, row_blocks([column], len(column), engine.block_bytes, overhead)):
+            blocks = row_blocks([column], len(column), engine.block_bytes, overhead)
+            for rows, count in map_rows(engine, scaling, [column], blocks, _COPIES):
                 writer.append(rows)
                 missing += count
                 advance(len(rows))

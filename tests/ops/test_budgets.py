@@ -60,7 +60,7 @@ def test_work_starts_only_as_the_budget_has_room():
 
 def test_what_cannot_be_taken_apart_says_what_it_needs(tmp_path):
     wide = stored(tmp_path, num_nodes=2, node={"feat": np.zeros((2, 3_000_000), np.float32)})
-    with pytest.warns(gprep.GprepWarning, match=r"A row of the node attribute 'feat' .* needs about 411.6 MiB"):
+    with pytest.warns(gprep.GprepWarning, match=r"A row of attributes .* may need up to 411.6 MiB"):
         gprep.cast(wide, memory=MEMORY)
     count = 500_000
     parallel = stored(tmp_path, num_nodes=2, edge_index=np.zeros((2, count), int), edge={"time": np.arange(count)})

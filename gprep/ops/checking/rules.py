@@ -18,11 +18,12 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import spans
 from gprep.model.names import describe, end_type, opposite
+from gprep.ops.budget import row_work
 from gprep.ops.split_ids import wrong_split_ids
 
 Check = Callable[[], list[Problem]]
 
-# Unpacking a row of text makes a Python object, and taking rows makes an index of each of their bytes.
+# Unpacking a row of text makes a Python object, and a few copies of its bytes.
 _OBJECT_BYTES = 16
 _UNPACKED = 4
 
@@ -72,7 +73,7 @@ def _checks(snapshot: Snapshot, engine: Engine) -> Iterator[Check]:
         if attribute.offsets is not None:
             yield partial(_offsets, f"offsets of the {what}", attribute.offsets, attribute.entries, step)
             blocks = row_blocks([attribute], len(attribute), engine.block_bytes / _UNPACKED, _OBJECT_BYTES)
-            yield from (partial(_entries, what, attribute, *span) for span in blocks)
+            yield from (row_work(partial(_entries, what, attribute), [attribute], s, 2 * _UNPACKED) for s in blocks)
     yield partial(_shards, snapshot)
 
 
@@ -139,8 +140,9 @@ def _place(edges: EdgeReader, position: int) -> str:
     return f"{describe(edges.type)} {position}"
 
 
-def _entries(what: str, attribute: ColumnReader, start: int, stop: int) -> list[Problem]:
+def _entries(what: str, attribute: ColumnReader, span: tuple[int, int]) -> list[Problem]:
     """Text is UTF-8, and a sparse entry lies within its row."""
+    start, stop = span
     rows = attribute.read(start, stop)
 
     def is_readable(ids: np.ndarray) -> bool:

@@ -15,7 +15,8 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.packed import Packed
 from gprep.model.splits import PARTS, TRAIN
-from gprep.ops.filtering import EDGE_BYTES, filter_edges
+from gprep.ops.budget import map_rows
+from gprep.ops.filtering import COPIES, EDGE_BYTES, filter_edges
 from gprep.ops.links.negatives import draw_negatives
 from gprep.ops.links.reverses import harmless_edges
 from gprep.ops.links.table import Links
@@ -45,7 +46,8 @@ def hold_out(
         for name in PARTS
     }
     with track("Listing links", links.table.edges.count, " edges") as advance:
-        for (start, stop), parts in zip(blocks, engine.map(partial(_divide, links, cuts), blocks), strict=True):
+        divided = map_rows(engine, partial(_divide, links, cuts), links.table.attributes.values(), blocks, COPIES)
+        for (start, stop), parts in zip(blocks, divided, strict=True):
             for writer, part in zip(writers.values(), parts, strict=True):
                 writer.append(*part)
             advance(stop - start)

@@ -4,13 +4,14 @@ Only one strip of the features is in memory. A column's sums do not depend on th
 change no bit of the result.
 """
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Work
 from gprep.engine.space import require_space
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
@@ -27,6 +28,7 @@ from gprep.ops.propagation.matrix import FLOAT_BYTES, Factors, Matrix
 from gprep.ops.propagation.products import OnDevice, Product, Resident, Streamed
 from gprep.progress import log, track
 
+R = TypeVar("R")
 Encode = Callable[[np.ndarray, int], Packed]
 """Turns float32 rows, given the number of the first, into what is stored."""
 
@@ -66,13 +68,18 @@ class Hops:
                 # The file of this strip's last hop has been loaded, so it is written over.
                 spill = ArrayWriter(self._draft.scratch, f"strip-{number}.npy", np.float32, x.shape[1:])
                 task = partial(self._finish, x, encode if joins else None)
-                for rows, whole in self._engine.map(task, self._blocks, local=True):
+                for rows, whole in self._map(task, self._blocks):
                     if spills:
                         spill.append(rows)
                     if whole is not None:
                         writer.append(whole)
                     advance(len(rows))
                 self._spilled[number] = self._draft.aside("").reader(spill.close())
+
+    def _map(self, task: Callable[[Span], R], blocks: list[Span]) -> Iterator[R]:
+        needed = _TASK_BLOCKS * self._width * FLOAT_BYTES  # For one row, which is all that can exceed a block.
+        works = (Work(partial(task, span), needed, "A row of features") for span in blocks)
+        return self._engine.map(operator.call, works, local=True)
 
     def _load(self, number: int, x: np.ndarray) -> None:
         """Fill `x` with a strip of the last hop, times the inner factors."""
@@ -91,7 +98,7 @@ class Hops:
         # A sparse row may have every entry, each with an index and, unpacked, its coordinates.
         value_bytes = 40 if self._features.encoding.ragged else 8
         blocks = spans(self._count, self._engine.block_rows(value_bytes * self._width))
-        nonfinite = sum(self._engine.map(load, blocks, local=True))
+        nonfinite = sum(self._map(load, blocks))
         if self._hop == 1:
             self.nonfinite += nonfinite
 

@@ -160,7 +160,7 @@ class _Unpickler(pickle._Unpickler):
         self.storages: dict[str, tuple[np.dtype, _Place]] = {}
 
     def load(self) -> Any:
-        self.memo = {}  # From protocol 4 on, each pickle in a file numbers its objects afresh.
+        self.memo: dict[int, Any] = {}  # From protocol 4 on, each pickle in a file numbers its objects afresh.
         return super().load()
 
     def find_class(self, module: str, name: str) -> Any:
