@@ -112,7 +112,10 @@ class PygGraphStore(pyg.GraphStore):
         for edges in self._snapshot.manifest.edges:
             layout = {"dst": "csc", "src": "csr"}[edges.order.rows] if edges.order else "coo"
             size = counts[edges.type[0]], counts[edges.type[2]]
-            self._stored[self._type(edges.type)] = pyg.EdgeAttr(self._type(edges.type), layout, size=size)
+            attr = pyg.EdgeAttr(self._type(edges.type), layout, size=size)
+            # PyG sets this for CSC, and its temporal sampler takes it to mean that neighbours are sorted by time.
+            attr.is_sorted = False
+            self._stored[attr.edge_type] = attr
 
     def get_all_edge_attrs(self) -> list[Any]:
         # Copies, because loaders change what they are given.

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from torch_geometric.loader import NeighborLoader
 from torch_geometric.loader.utils import filter_custom_hetero_store, filter_custom_store
 
 import gprep
@@ -103,3 +104,13 @@ def test_putting_and_removing_edges(plain):
     assert edges.get_all_edge_attrs() == []
     with pytest.raises(KeyError):
         edges[None, "coo"]
+
+
+@pytest.mark.filterwarnings("ignore:Using 'NeighborSampler'")
+@pytest.mark.parametrize("rows", [None, "dst", "src"])
+@pytest.mark.parametrize("typed", [False, True])
+def test_pyg_refuses_to_sample_by_time_since_neighbours_are_sorted_by_id(tmp_path, rows, typed):
+    dataset = gprep.write(random_graph(typed=typed, num_nodes=6, num_edges=20), tmp_path / "data")
+    dataset, seeds = gprep.csr(dataset, rows=rows) if rows else dataset, torch.arange(3)
+    with pytest.raises(ValueError, match="Temporal sampling requires"):
+        NeighborLoader(stores(dataset), [2], ("paper", seeds) if typed else seeds, time_attr="year")
