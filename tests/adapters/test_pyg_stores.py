@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from torch_geometric.loader import NeighborLoader
+from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 from torch_geometric.loader.utils import filter_custom_hetero_store, filter_custom_store
 
 import gprep
@@ -114,3 +114,9 @@ def test_pyg_refuses_to_sample_by_time_since_neighbours_are_sorted_by_id(tmp_pat
     dataset, seeds = gprep.csr(dataset, rows=rows) if rows else dataset, torch.arange(3)
     with pytest.raises(ValueError, match="Temporal sampling requires"):
         NeighborLoader(stores(dataset), [2], ("paper", seeds) if typed else seeds, time_attr="year")
+
+
+@pytest.mark.filterwarnings("ignore:Using 'NeighborSampler'")
+def test_a_plain_graphs_links_are_given_as_the_docs_say(plain):
+    links = torch.tensor([[0, 1, 2], [3, 4, 5]])
+    assert len(LinkNeighborLoader(plain, [2], edge_label_index=(None, links), batch_size=2)) == 2
