@@ -1,7 +1,7 @@
 """Streaming an attribute from its files into the tiers."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 import numpy as np
@@ -11,6 +11,7 @@ from gprep.engine.engine import Engine
 from gprep.features.memory import host_memory
 from gprep.features.tiers import Tiers
 from gprep.format.reader import ArrayReader
+from gprep.kernels.device import on_stream
 from gprep.model.indexing import spans
 from gprep.progress import Advance
 
@@ -36,13 +37,13 @@ class Staging:
     def lend(self, rows: int, width: int) -> Iterator[torch.Tensor]:
         """Bytes of shape (rows, width). Copies that start from them may go on after the `with` statement."""
         buffer, copied = self._free.get()
-        try:
-            if copied:
-                copied.synchronize()
-            with torch.cuda.stream(self._stream) if self._stream else nullcontext():
+        with on_stream(self._stream):
+            try:
+                if copied:
+                    copied.synchronize()
                 yield buffer[: rows * width].view(rows, width)
-        finally:
-            self._free.put((buffer, self._stream.record_event() if self._stream else None))
+            finally:
+                self._free.put((buffer, self._stream.record_event() if self._stream else None))
 
     def close(self) -> None:
         if self._stream:

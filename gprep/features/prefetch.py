@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from gprep.kernels.device import on_stream
+
 
 class Prefetched:
     """Rows that are on their way."""
@@ -39,14 +41,14 @@ class Prefetcher:
             return Prefetched(self._thread.submit(gather))
         ready = torch.cuda.current_stream(stream.device).record_event()
 
-        def on_stream() -> Any:
-            with torch.cuda.stream(stream):
+        def when_ready() -> Any:
+            with on_stream(stream):
                 stream.wait_event(ready)
                 rows = gather()
-            stream.synchronize()
+                stream.synchronize()
             return rows
 
-        return Prefetched(self._thread.submit(on_stream))
+        return Prefetched(self._thread.submit(when_ready))
 
     def finish(self) -> None:
         """Wait for every gather that has been started."""

@@ -1,6 +1,8 @@
 """Which device a name stands for."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gprep.errors import GprepError, UsageError
@@ -25,3 +27,15 @@ def resolve_device(name: "str | torch.device" = "auto") -> "torch.device":
     if index >= count:
         raise GprepError(f"There is no GPU {match[0]}; torch finds {count} (cuda:0 to cuda:{count - 1}).")
     return torch.device("cuda", index)
+
+
+@contextmanager
+def on_stream(stream: "torch.cuda.Stream | None") -> Iterator[None]:
+    """Make `stream` and its GPU current. A new thread starts on GPU 0, and would open a context there."""
+    if stream is None:
+        yield
+        return
+    import torch
+
+    with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+        yield
