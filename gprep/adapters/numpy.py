@@ -1,15 +1,19 @@
 """NumPy arrays, and what the other frameworks' adapters share."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from gprep.errors import GprepWarning
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
-from gprep.model.indexing import index_dtype, owners
+from gprep.model.indexing import index_dtype, owners, spans
 from gprep.model.sparse import Sparse
 from gprep.model.values import as_values
+
+_CHECKED_AT_ONCE = 1 << 20
 
 
 def graph(source: Graph) -> Graph:
@@ -47,6 +51,22 @@ def one_width(csr: CSR) -> tuple[np.ndarray, np.ndarray]:
 def ones(csr: CSR) -> np.ndarray:
     """The entries of an adjacency matrix."""
     return np.ones(len(csr.indices), np.float32)
+
+
+def warn_unless_canonical(csr: CSR, framework: str) -> None:
+    """For frameworks whose sparse tensors must have rising columns in each row, and which do not check that."""
+    for start, stop in spans(len(csr.indices), _CHECKED_AT_ONCE, 1):
+        entries = start + np.flatnonzero(csr.indices[start:stop] <= csr.indices[start - 1 : stop - 1])
+        rows = csr.indptr.searchsorted(entries.astype(csr.indptr.dtype), "right") - 1
+        if (inside := csr.indptr[rows] != entries).any():
+            row, entry = rows[inside][0], entries[inside][0]
+            message = (
+                f"Row {row} of the matrix has the column {csr.indices[entry]} after {csr.indices[entry - 1]}, but "
+                f"{framework}'s sparse tensors need each row's columns distinct and in order, so some operations "
+                "will be wrong. Run gprep dedup first, or use gprep.spmm, which counts every edge."
+            )
+            warnings.warn(message, GprepWarning, stacklevel=4)
+            return
 
 
 def coordinates(csr: CSR) -> np.ndarray:

@@ -39,6 +39,7 @@ def graph(source: Graph) -> Graph:
 
 
 def adjacency(csr: CSR) -> Any:
+    numpy.warn_unless_canonical(csr, "TensorFlow")
     return tf.SparseTensor(_tensor(numpy.coordinates(csr).T), _tensor(numpy.ones(csr)), csr.shape)
 
 

@@ -35,6 +35,7 @@ def graph(source: Graph) -> Graph:
 
 
 def adjacency(csr: CSR) -> torch.Tensor:
+    numpy.warn_unless_canonical(csr, "torch")
     return _csr_tensor(csr, numpy.ones(csr))
 
 

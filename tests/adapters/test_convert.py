@@ -116,3 +116,13 @@ for to in ("numpy", "scipy", "jax", "tensorflow"):
     print(sum(len(gprep.convert(batch, to).unbatch()) for batch in batches), {"torch", "numba"} & set(sys.modules))
 """
     assert in_new_process(code, dataset.path).splitlines() == ["3 set()"] * 4
+
+
+@pytest.mark.parametrize("to", ["torch", "pyg", "tensorflow"])
+def test_repeated_or_falling_columns_get_a_warning(to, monkeypatch):
+    monkeypatch.setattr("gprep.adapters.numpy._CHECKED_AT_ONCE", 2)
+    indptr = np.array([0, 2, 2, 5])
+    for columns, shown in (([0, 2, 1, 1, 2], "1 after 1"), ([0, 2, 0, 2, 1], "1 after 2")):
+        with pytest.warns(gprep.GprepWarning, match=f"Row 2 .* column {shown}.*gprep dedup"):
+            gprep.convert(gprep.CSR(indptr, np.array(columns), (3, 3)), to)
+    assert tuple(gprep.convert(gprep.CSR(indptr, np.array([0, 2, 0, 1, 2]), (3, 3)), to).shape) == (3, 3)

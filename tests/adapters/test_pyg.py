@@ -73,7 +73,9 @@ def test_a_layer_gives_the_same_for_edges_and_for_the_adjacency():
     graph = random_graph(num_nodes=6, num_edges=12, kinds=["dense"])
     data, layer = gprep.convert(graph, "pyg"), SAGEConv(3, 2)
     assert data.validate()
-    torch.testing.assert_close(layer(data.x, gprep.convert(graph.csr(), "pyg")), layer(data.x, data.edge_index))
+    with pytest.warns(gprep.GprepWarning, match="gprep dedup"):  # The graph has parallel edges.
+        adjacency = gprep.convert(graph.csr(), "pyg")
+    torch.testing.assert_close(layer(data.x, adjacency), layer(data.x, data.edge_index))
 
 
 def test_a_piece_of_one_graph_is_refused(tmp_path):
