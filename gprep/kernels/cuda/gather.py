@@ -7,6 +7,8 @@ import torch
 import triton
 import triton.language as tl
 
+from gprep.kernels.cuda.launch import launch
+
 # The widest load that a thread can make.
 _VECTOR_BYTES = 16
 # The most that one request over PCIe carries. It cannot cross a multiple of this size.
@@ -45,15 +47,14 @@ class Gather:
         far_bytes = self._far_share * self._width * self._itemsize  # For each id, judging by the last call's.
         ids, places = ids.sort() if far_bytes * len(ids) >= _SORT_BYTES else (ids, None)
         rows_at_once = min(len(ids), math.ceil(_IN_FLIGHT_BYTES / far_bytes)) if far_bytes else len(ids)
-        grid = (-(-rows_at_once * shape["LANES"] // _BLOCK),)
+        programs = -(-rows_at_once * shape["LANES"] // _BLOCK)
         # A tally that stayed at zero is kept, which saves the usual call a launch.
         try:
             tally = self._blank_tallies.pop()
         except IndexError:
             tally = torch.zeros(2, dtype=torch.int64, device=out.device)
         counts = len(ids), first_id, 0 if slots is None else len(slots), *self._sizes
-        with torch.cuda.device(out.get_device()):
-            gather_rows[grid](out, ids, places, slots, *self._tiers, tally, *counts, **shape)
+        launch(gather_rows, programs, out, out, ids, places, slots, *self._tiers, tally, *counts, **shape)
         from_far, missed = tally.tolist()
         if not (from_far or missed):
             self._blank_tallies.append(tally)

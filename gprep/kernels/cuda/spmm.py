@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gprep.kernels.cuda.launch import launch
 from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
 from gprep.kernels.cuda.spmm_plan import Plan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
@@ -40,10 +41,8 @@ def multiply(
         shape = _tile_shape(x)
         programs = -(-len(segments) // shape["SEGMENTS"]) * -(-width // shape["FEATURES"])
         inputs = segments, len(segments), plan.indptr, indices, x, weight, x_winners, origins
-        with torch.cuda.device_of(x):
-            reduce_segments[(programs,)](
-                *inputs, out, winners, partials, partial_winners, reduce, UNROLL=UNROLL, **shape
-            )
+        outputs = out, winners, partials, partial_winners
+        launch(reduce_segments, programs, x, *inputs, *outputs, reduce, UNROLL=UNROLL, **shape)
         x, x_winners = partials, partial_winners
         indices = weight = origins = None  # type: ignore[assignment]
     return out, winners
@@ -55,8 +54,7 @@ def weight_grad(plan: Plan, x: Tensor, grad: Tensor, winners: Tensor | None) -> 
     if len(out) and x.shape[1]:
         segments, shape = plan.levels[0].segments, _tile_shape(x)
         programs = -(-len(segments) // shape["SEGMENTS"])
-        with torch.cuda.device_of(x):
-            dot_segments[(programs,)](segments, len(segments), plan.indices, x, grad, winners, out, **shape)
+        launch(dot_segments, programs, x, segments, len(segments), plan.indices, x, grad, winners, out, **shape)
     return out
 
 

@@ -10,6 +10,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from gprep.kernels.cuda.launch import launch
+
 # Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 12
 VOTERS = 16
@@ -23,8 +25,8 @@ def community_order(indptr: Tensor, indices: Tensor) -> Tensor:
     labels = torch.arange(num_rows, dtype=indices.dtype, device=indices.device)
     for turn in range(ROUNDS):
         previous, labels = labels, torch.empty_like(labels)
-        with torch.cuda.device_of(labels):
-            vote[(triton.cdiv(num_rows, ROWS),)](indptr, indices, previous, labels, num_rows, turn, ROWS, VOTERS)
+        programs = triton.cdiv(num_rows, ROWS)
+        launch(vote, programs, labels, indptr, indices, previous, labels, num_rows, turn, ROWS, VOTERS)
     return torch.argsort(labels, stable=True)
 
 
