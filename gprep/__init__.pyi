@@ -11,6 +11,9 @@ from .errors import UsageError as UsageError
 from .export import export as export
 from .features.store import FeatureStore as FeatureStore
 from .inventory.clean import clean as clean
+from .loaders.link import LinkLoader as LinkLoader
+from .loaders.neighbor import NeighborLoader as NeighborLoader
+from .loaders.sample import sample as sample
 from .model.batch import Batch as Batch
 from .model.batch import collate as collate
 from .model.csr import CSR as CSR

@@ -22,6 +22,7 @@ def convert(value: Any, to: str) -> Any:
 
     It may be a graph, a batch, a shard, a dataset of one graph, a `CSR`, an attribute, an array, or a mapping of
     these. PyG and DGL get their own graph classes; the others get a `Graph` or `Batch` that holds their arrays.
+    A sampled subgraph keeps its `n_id` and the like, and for DGL becomes blocks.
     Dense arrays are shared where the framework allows it, and writing to one never changes a stored dataset.
 
     For PyG's loaders, "pyg" also converts a `FeatureStore`, and "pyg-graph-store" a dataset.

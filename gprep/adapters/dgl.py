@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gprep.adapters import numpy
+from gprep.adapters.dgl_blocks import blocks
 from gprep.errors import GprepError, GprepWarning, UsageError
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.names import Group, describe
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 from gprep.optional import require
 
 dgl = require("dgl", "dgl")
@@ -24,10 +26,16 @@ tensors = import_module(f"gprep.adapters.{_BACKENDS[dgl.backend.backend_name]}")
 
 
 def graph(source: Graph) -> Any:
-    """A DGLGraph. DGL has no place for a graph's own attributes, so they go in a dict, `gdata`."""
+    """A DGLGraph. DGL has no place for a graph's own attributes, so they go in a dict, `gdata`.
+
+    A sampled subgraph becomes blocks.
+    """
     source._require_whole()
     if not source.edge_types:
         raise UsageError("DGL needs at least one edge type, and this graph has none. Add one; it may be empty.")
+    if isinstance(source, Subgraph):
+        features = {group: _features(group, None, named) for group, _, named in source._groups()}
+        return blocks(source, features, values)
     source = numpy.graph(source)
     ends = {name: tuple(map(_ids, edges.edge_index)) for name, edges in source._edges.items()}
     if source.typed:
@@ -75,11 +83,13 @@ def _features(group: Group, rows: Any, attributes: dict[str, Any]) -> dict[str, 
     """DGL holds dense numbers only."""
     features = {}
     for name, value in attributes.items():
-        if numpy.is_text(value):
+        if not hasattr(value, "to_dense") and numpy.is_text(value):
             message = f"DGL cannot hold text, so the {describe(group)} attribute {name!r} is left out."
             warnings.warn(message, GprepWarning, stacklevel=4)
-        else:
-            features[name] = values(value.toarray() if isinstance(value, Sparse) else value)
+        elif isinstance(value, Sparse):
+            features[name] = values(value.toarray())
+        else:  # A feature store gives torch's tensors, on any device.
+            features[name] = values(value.to_dense() if hasattr(value, "to_dense") else value)
     if getattr(rows, "mask", None) is not None:
         features["node_mask" if isinstance(group, str) else "edge_mask"] = values(rows.mask)
     return features

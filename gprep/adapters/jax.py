@@ -11,6 +11,7 @@ from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.padding import PaddedSparse
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 from gprep.optional import require
 
 jax = require("jax", "jax")
@@ -24,12 +25,16 @@ class JaxBatch(Batch):
     pass
 
 
-for _kind in (JaxGraph, JaxBatch):
+class JaxSubgraph(Subgraph):
+    pass
+
+
+for _kind in (JaxGraph, JaxBatch, JaxSubgraph):
     jax.tree_util.register_pytree_node(_kind, tree.flatten, tree.unflatten)
 
 
 def graph(source: Graph) -> Graph:
-    return source._map(JaxBatch if isinstance(source, Batch) else JaxGraph, values, values)
+    return source._map(numpy.kind_of(source, JaxGraph, JaxBatch, JaxSubgraph), values, values)
 
 
 def adjacency(csr: CSR) -> Any:

@@ -11,13 +11,21 @@ from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.indexing import index_dtype, owners, spans
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 from gprep.model.values import as_values
 
 _CHECKED_AT_ONCE = 1 << 20
 
 
 def graph(source: Graph) -> Graph:
-    return source._map(Batch if isinstance(source, Batch) else Graph, values, values)
+    return source._map(kind_of(source, Graph, Batch, Subgraph), values, values)
+
+
+def kind_of(source: Graph, graph: type, batch: type, subgraph: type) -> type:
+    """Which of a framework's three classes `source` becomes."""
+    if isinstance(source, Batch):
+        return batch
+    return subgraph if isinstance(source, Subgraph) else graph
 
 
 def adjacency(csr: CSR) -> CSR:

@@ -14,6 +14,7 @@ from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.names import Group, describe
+from gprep.model.subgraph import Subgraph, fields
 from gprep.model.values import as_row, as_rows
 from gprep.optional import require
 
@@ -35,9 +36,9 @@ def graph(source: Graph) -> Any:
     kind = pyg.HeteroData if typed else pyg.Data
     data = kind() if batch is None else copy.copy(_empty_batch(kind))
     stores = {group: data[group] if typed and group is not None else data.stores[0] for group, _, _ in source._groups()}
-    keys = _keys(
-        tuple((group, tuple(attributes)) for group, _, attributes in source._groups()), typed, _reserved(batch)
-    )
+    sampled = _sampled(source) if isinstance(source, Subgraph) else {}
+    reserved = (*_reserved(batch), *(key for own in sampled.values() for key in own))
+    keys = _keys(tuple((group, tuple(attributes)) for group, _, attributes in source._groups()), typed, reserved)
     for group, _, attributes in source._groups():
         for name, value in attributes.items():
             if group is None and batch is None and not isinstance(value, str | list):
@@ -52,6 +53,8 @@ def graph(source: Graph) -> Any:
         stores[name]["num_nodes"] = nodes.num_nodes
     for edge_type, edges in source._edges.items():
         stores[edge_type]["edge_index"] = tensors.ids(edges.edge_index)
+    for group, own in sampled.items():
+        stores[group].update(own)
     if batch is not None:
         _mark_graphs(data, stores, keys, batch, typed)
     return data
@@ -72,6 +75,17 @@ def _label(label: Any) -> Any:
     if not isinstance(label, torch.Tensor) or label.dtype in (torch.int64, torch.float32, torch.bool):
         return label
     return label.float() if label.is_floating_point() else label.long()
+
+
+def _sampled(source: Subgraph) -> dict[Group, dict[str, Any]]:
+    """What PyG's loaders add to each type, such as `n_id`."""
+    found: dict[Group, dict[str, Any]] = {}
+    for group, rows in (source._nodes | source._edges).items():
+        found[group] = own = fields(rows, rows.COUNTS)
+        own |= {name: values(array) for name, array in fields(rows, (*rows.IDS, *rows.VALUES)).items()}
+        if "mask" in own:
+            own["node_mask" if isinstance(group, str) else "edge_mask"] = own.pop("mask")
+    return found
 
 
 def _reserved(batch: Batch | None) -> tuple[str, ...]:

@@ -10,10 +10,11 @@ from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 
 
 def graph(source: Graph) -> Graph:
-    return source._map(Batch if isinstance(source, Batch) else Graph, values, numpy.values)
+    return source._map(numpy.kind_of(source, Graph, Batch, Subgraph), values, numpy.values)
 
 
 def adjacency(csr: CSR) -> Any:

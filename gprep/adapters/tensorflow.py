@@ -10,6 +10,7 @@ from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 from gprep.optional import require
 
 tf = require("tensorflow", "tensorflow")
@@ -34,8 +35,12 @@ class TensorflowBatch(TensorflowGraph, Batch):
         return iter(tree.flatten(self)[0])
 
 
+class TensorflowSubgraph(TensorflowGraph, Subgraph):
+    pass
+
+
 def graph(source: Graph) -> Graph:
-    return source._map(TensorflowBatch if isinstance(source, Batch) else TensorflowGraph, values, values)
+    return source._map(numpy.kind_of(source, TensorflowGraph, TensorflowBatch, TensorflowSubgraph), values, values)
 
 
 def adjacency(csr: CSR) -> Any:

@@ -11,6 +11,7 @@ from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.sparse import Sparse
+from gprep.model.subgraph import Subgraph
 
 
 class TorchGraph(Graph):
@@ -30,8 +31,12 @@ class TorchBatch(TorchGraph, Batch):
     pass
 
 
+class TorchSubgraph(TorchGraph, Subgraph):
+    pass
+
+
 def graph(source: Graph) -> Graph:
-    return source._map(TorchBatch if isinstance(source, Batch) else TorchGraph, values, ids)
+    return source._map(numpy.kind_of(source, TorchGraph, TorchBatch, TorchSubgraph), values, ids)
 
 
 def adjacency(csr: CSR) -> torch.Tensor:

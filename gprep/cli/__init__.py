@@ -3,6 +3,7 @@
 import click
 
 from gprep import __version__
+from gprep.cli.bench_sample import bench_sample
 from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
 from gprep.cli.command import Group
@@ -17,7 +18,7 @@ from gprep.cli.validate import validate
 
 _COMMANDS = [
     *(fetch, import_, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
-    *(load, export, info, list_, clean, bench_spmm, bench_gather),
+    *(load, export, info, list_, clean, bench_spmm, bench_gather, bench_sample),
 ]
 
 

@@ -72,7 +72,7 @@ class Budget:
         """Place `needs` in what is left. Rows that have no file to stay in take host memory even if none is."""
         sizes = [need.bytes for need in needs]
         on_cpu = self._device.type == "cpu"
-        room = self._memory - held.device - held.host if on_cpu else _free_gpu_memory(self._device)
+        room = self._memory - held.device - held.host if on_cpu else free_gpu_memory(self._device)
         if self._cache is not None:
             fraction = isinstance(self._cache, float)
             room = min(room, int(self._cache * (held.total + sum(sizes)) if fraction else self._cache) - held.device)
@@ -101,7 +101,7 @@ def parse_cache(cache: Cache) -> int | float | None:
     raise UsageError(f"cache is {cache!r}; expected a size such as 4GiB, or a fraction of the data such as 0.2 or 20%.")
 
 
-def _free_gpu_memory(device: torch.device) -> int:
+def free_gpu_memory(device: torch.device) -> int:
     idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return int((torch.cuda.mem_get_info(device)[0] + idle) * _USABLE_SHARE)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from gprep.errors import GprepWarning
+from gprep.features import recycling
 from gprep.units import format_size
 
 CPU = torch.device("cpu")
@@ -22,7 +23,7 @@ def empty(rows: int, width: int, device: torch.device = CPU) -> torch.Tensor:
     """Bytes of shape (rows, width)."""
     if device.type == "cpu":
         # NumPy asks for huge pages and torch does not. Page faults are most of what a large gather costs.
-        return torch.from_numpy(np.empty((rows, width), np.uint8))
+        return torch.from_numpy(recycling.empty((rows, width), np.uint8))
     return torch.empty((rows, width), dtype=torch.uint8, device=device)
 
 
@@ -41,9 +42,7 @@ def host_memory(rows: int, width: int, device: torch.device) -> tuple[torch.Tens
     """
     if not rows * width:
         return empty(rows, width), True
-    pages = mmap.mmap(-1, rows * width, mmap.MAP_PRIVATE)
-    with suppress(OSError):  # A kernel may be built without huge pages.
-        pages.madvise(mmap.MADV_HUGEPAGE)
+    pages = recycling.anonymous_pages(rows * width)
     array = np.ndarray((rows, width), np.uint8, pages)
     if failure := pin(array, pages, device):
         message = f"{format_size(array.nbytes)} of host memory could not be pinned ({failure})."

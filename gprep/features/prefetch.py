@@ -18,12 +18,16 @@ class Prefetched:
 
     def result(self) -> Any:
         """Wait for the rows, or raise what the gather raised. They are then ready for the current stream."""
-        rows = self._future.result()
-        if isinstance(rows, torch.Tensor) and rows.is_cuda:
-            # Otherwise the next prefetch could be given this memory while the model still reads it.
-            for tensor in (rows._indices(), rows._values()) if rows.is_sparse else (rows,):
-                tensor.record_stream(torch.cuda.current_stream(rows.device))
-        return rows
+        return handed_over(self._future.result())
+
+
+def handed_over(value: Any) -> Any:
+    """`value`, which another stream has finished making, for use on the current one."""
+    if isinstance(value, torch.Tensor) and value.is_cuda:
+        # Otherwise that stream could be given this memory again while the model still reads it.
+        for tensor in (value._indices(), value._values()) if value.is_sparse else (value,):
+            tensor.record_stream(torch.cuda.current_stream(value.device))
+    return value
 
 
 class Prefetcher:

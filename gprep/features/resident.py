@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
-from gprep.features.memory import empty
+from gprep.features import recycling
 from gprep.features.row_format import Parts, RowFormat
 from gprep.kernels.cpu.gather import Segments
 from gprep.optional import require
@@ -31,9 +32,9 @@ def triton_kernel(form: RowFormat, near: Parts, far: Parts) -> Kernel:
 
     def kernel(ids: torch.Tensor, slots: torch.Tensor | None, first_id: int, dtype: torch.dtype) -> Any:
         fused = dtype in _FUSED_CASTS and form.dtype in _FUSED_CASTS
-        out = torch.empty((len(ids), *form.shape), dtype=dtype if fused else form.dtype, device=ids.device)
+        out = torch.empty((ids.numel(), *form.shape), dtype=dtype if fused else form.dtype, device=ids.device)
         hits = launch(ids, out, slots, first_id)
-        return out if fused else out.to(dtype), *hits
+        return out if out.dtype == dtype else out.to(dtype), *hits
 
     return kernel
 
@@ -42,11 +43,12 @@ def _numba_kernel(form: RowFormat, near: Parts, far: Parts, threads: Callable[[]
     components = [Segments([tier.numpy() for tier in tiers]) for tiers in zip(near, far, strict=True)]
 
     def kernel(ids: torch.Tensor, slots: torch.Tensor | None, first_id: int, dtype: torch.dtype) -> Any:
-        parts = [empty(len(ids), width) for width in form.widths]
-        for segments, out in zip(components, parts, strict=True):
-            hits = segments.gather(
-                ids.numpy(), out.numpy(), threads(), None if slots is None else slots.numpy(), first_id
-            )
-        return form.decode(parts, dtype), *hits.tolist()
+        # NumPy until the end, since a call into torch costs as much as copying a hundred rows.
+        wanted, places, parts = ids.numpy(), None if slots is None else slots.numpy(), []
+        for segments, width in zip(components, form.widths, strict=True):
+            out = recycling.empty((len(wanted), width), np.uint8)
+            near, far = segments.gather(wanted, out, threads(), places, first_id).tolist()
+            parts.append(out)
+        return form.decode_arrays(parts, dtype), near, far
 
     return kernel

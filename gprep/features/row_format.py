@@ -9,6 +9,7 @@ import torch
 
 from gprep.errors import DataError
 from gprep.features.memory import empty
+from gprep.format.npy import DTYPES
 from gprep.model.narrow import Narrow, narrow
 from gprep.model.packed import Encoding
 
@@ -26,6 +27,8 @@ class RowFormat:
         self.dtype = torch.float32 if narrowed else stored
         self.widths = (math.prod(shape) * stored.itemsize, *([_SCALE_BYTES] if narrowed == "int8" else []))
         self.row_bytes = sum(self.widths)
+        name = str(stored).removeprefix("torch.")
+        self._array_dtype = np.dtype(name) if name in DTYPES and narrowed != "int8" else None
 
     @classmethod
     def of(cls, encoding: Encoding) -> "RowFormat":
@@ -47,6 +50,12 @@ class RowFormat:
         if scales:
             values = _converted(values, torch.float32).mul_(scales[0])
         return _converted(values, dtype).view(len(values), *self.shape)
+
+    def decode_arrays(self, parts: list[np.ndarray], dtype: torch.dtype) -> torch.Tensor:
+        """`decode` for parts that NumPy holds, with a single call into torch if nothing has to change."""
+        if dtype is self.stored and self._array_dtype is not None:
+            return torch.from_numpy(np.ndarray((len(parts[0]), *self.shape), self._array_dtype, parts[0]))
+        return self.decode([torch.from_numpy(part) for part in parts], dtype)
 
     def encode(self, values: torch.Tensor, place: Callable[[int], str]) -> Parts:
         """The bytes of (rows, *shape), on its device unless it is narrowed. `place` names a row that does not fit."""

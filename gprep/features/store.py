@@ -182,7 +182,7 @@ class FeatureStore:
 def _parse(key: Any) -> tuple[Group, str, Any]:
     if isinstance(key, tuple) and len(key) in (2, 3):
         group, name, index = key if len(key) == 3 else (*key, None)
-        is_group = isinstance(group, str | None) or (isinstance(group, tuple) and len(group) == 3)
+        is_group = group is None or isinstance(group, str) or (isinstance(group, tuple) and len(group) == 3)
         if is_group and isinstance(name, str) and not isinstance(index, str):
             return group, name, index
     raise UsageError(
@@ -192,7 +192,7 @@ def _parse(key: Any) -> tuple[Group, str, Any]:
 
 
 def _read(table: Tiers | Ragged, ids: torch.Tensor, dtype: torch.dtype | None) -> Any:
-    if not isinstance(dtype, torch.dtype | None):
+    if dtype is not None and not isinstance(dtype, torch.dtype):
         raise UsageError(f"dtype is {dtype!r}; expected one of torch's, such as torch.bfloat16.")
     if ids.ndim == 1:
         return table.gather(ids.contiguous(), dtype)

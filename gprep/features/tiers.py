@@ -1,5 +1,6 @@
 """One dense attribute, spread over the tiers."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -70,15 +71,15 @@ class Tiers:
 
     def gather(self, ids: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
         """A copy of the rows at `ids`, which are one-dimensional and contiguous, as (len(ids), *row shape)."""
-        dtype, out, hits = dtype or self.form.dtype, None, [0, 0, 0]
-        if not (len(ids) and self.form.widths[0]):
+        dtype, count = dtype or self.form.dtype, ids.numel()
+        if not (count and self.form.widths[0]):
             self.rows.check(ids)
-            return torch.empty((len(ids), *self.form.shape), dtype=dtype, device=self.device)
-        if self._kernel:
-            out, hits[0], hits[1] = self._kernel(*self._kernel_input(ids), dtype)
-        if out is None or sum(hits) < len(ids):
+            return torch.empty((count, *self.form.shape), dtype=dtype, device=self.device)
+        out, near, far = self._kernel(*self._kernel_input(ids), dtype) if self._kernel else (None, 0, 0)
+        hits = [near, far, 0]
+        if out is None or near + far < count:
             out = self._add_staged(out, ids, dtype, hits)
-        self.hits = [before + new for before, new in zip(self.hits, hits, strict=True)]
+        self.hits = list(map(operator.add, self.hits, hits))
         return out
 
     def put(self, ids: torch.Tensor, parts: Parts) -> None:
@@ -88,13 +89,13 @@ class Tiers:
             for component, part in enumerate(parts):
                 rows = part if len(places) == len(part) else part[places]
                 if TIERS[tier] == "mapped":
-                    self._mapped[component].put(where.numpy(), rows)
+                    self._mapped[component].put(where.numpy(), rows.cpu().numpy())
                 else:
                     _scatter(rows, where, (self.near, self.far)[tier][component])
 
     def _kernel_input(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None, int]:
         if self._slots is None or self._slots.device == self.device:
-            return ids.to(self.device), self._slots, self.rows.span.start
+            return ids if ids.device == self.device else ids.to(self.device), self._slots, self.rows.span.start
         self.rows.check(ids)
         return self._slots_of(ids).to(self.device), None, 0
 
@@ -107,7 +108,7 @@ class Tiers:
             wanted, parts = where.cpu().numpy(), [upload_buffer(len(where), w, self.device) for w in self.form.widths]
             for component, part in enumerate(parts):
                 if TIERS[tier] == "mapped":
-                    self._mapped[component].take(wanted, part, self._threads())
+                    self._mapped[component].take(wanted, part.numpy(), self._threads())
                 else:
                     Segments([self.far[component].numpy()]).gather(wanted, part.numpy(), self._threads())
             rows = self.form.decode([part.to(self.device, non_blocking=True) for part in parts], dtype)

@@ -54,12 +54,18 @@ class Padding:
     def _values(self, group: Group, attributes: Attributes[Any]) -> Attributes[Any]:
         padded: Attributes[Any] = Attributes()
         for name, values in attributes.items():
-            shape = (self.rows[group], *values.shape[1:])
             if isinstance(values, Sparse):
+                shape = (self.rows[group], *values.shape[1:])
                 padded[name] = PaddedSparse(values.coords, values.data, shape, values.layout, self.entries[group, name])
-                continue
-            padded[name] = np.zeros(shape, values.dtype)
-            if values.dtype == object:
-                padded[name].fill([] if len(values) and isinstance(values[0], list) else "")
-            padded[name][: len(values)] = values
+            else:
+                padded[name] = padded_rows(values, self.rows[group])
         return padded
+
+
+def padded_rows(values: np.ndarray, rows: int) -> np.ndarray:
+    """`values`, then zeros or empty text up to `rows`."""
+    padded = np.zeros((rows, *values.shape[1:]), values.dtype)
+    if values.dtype == object:
+        padded.fill([] if len(values) and isinstance(values[0], list) else "")
+    padded[: len(values)] = values
+    return padded

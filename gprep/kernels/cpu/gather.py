@@ -40,13 +40,15 @@ class Segments:
         left as it was. Returns how many rows came from each array.
         """
         slots = _NO_SLOTS if slots is None else slots
+        parts = min(threads, out.nbytes // _THREAD_BYTES)
+        if parts < 2:
+            return _copy_rows(ids, first_id, slots, self._starts, self._addresses, out)
         hits = []
 
         def copy(start: int, stop: int) -> bool:
             hits.append(_copy_rows(ids[start:stop], first_id, slots, self._starts, self._addresses, out[start:stop]))
             return True
 
-        parts = max(1, min(threads, out.nbytes // _THREAD_BYTES))
         run_parts(copy, [len(ids) * part // parts for part in range(parts + 1)], threads)
         return sum(hits[1:], hits[0])
 
@@ -76,9 +78,12 @@ def _copy_rows(
         for k in range(count):
             slot, sources[k] = sources[k], 0
             if starts[0] <= slot < starts[-1]:
-                segment = _segment_of(starts, slot)
+                segment = segment_of(starts, slot)
                 sources[k] = addresses[segment] + (slot - starts[segment]) * width
                 hits[segment] += 1
+        if width in (4, 8):
+            _copy_words(sources[:count], target + low * width, width)
+            continue
         for k in range(count):
             if k + _ROWS_AHEAD < count and sources[k + _ROWS_AHEAD]:
                 for offset in range(0, min(width, _PREFETCH_BYTES), CACHE_LINE):
@@ -89,7 +94,19 @@ def _copy_rows(
 
 
 @jit
-def _segment_of(starts: np.ndarray, slot: int) -> int:
+def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
+    """Rows of one number, such as labels. A copy of a constant size is an instruction, and any other a call."""
+    for source in sources:
+        prefetch(source)
+    for k in range(len(sources)):
+        if sources[k] and width == 8:
+            _copy(target + k * 8, sources[k], 8)
+        elif sources[k]:
+            _copy(target + k * 4, sources[k], 4)
+
+
+@jit
+def segment_of(starts: np.ndarray, slot: int) -> int:
     """Bisection without branches, which random ids would mispredict half the time."""
     segment, count = 0, len(starts) - 1
     while count > 1:

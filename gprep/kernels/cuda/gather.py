@@ -7,7 +7,8 @@ import torch
 import triton
 import triton.language as tl
 
-from gprep.kernels.cuda.launch import launch
+from gprep.kernels.cuda.launch import Launcher
+from gprep.model.indexing import INT32_LIMIT
 
 # The widest load that a thread can make.
 _VECTOR_BYTES = 16
@@ -18,6 +19,8 @@ _BLOCK = 512
 _IN_FLIGHT_BYTES = 224 << 10
 # Host rows come faster in the order of their addresses. From this much on, that pays for sorting the ids.
 _SORT_BYTES = 64 << 20
+# So few programs can each report misses over PCIe without slowing the gather.
+_SMALL_PROGRAMS = 128
 
 
 class Gather:
@@ -34,7 +37,9 @@ class Gather:
         ]
         self._has_far = len(far[0]) > 0
         self._far_share = len(far[0]) / max(self._sizes[1], 1)
-        self._blank_tallies: list[torch.Tensor] = []
+        self._blank_tallies: dict[bool, list[torch.Tensor]] = {False: [], True: []}
+        self._tiles: dict[int, dict[str, int]] = {}
+        self._launcher = Launcher(gather_rows)
 
     def __call__(
         self, ids: torch.Tensor, out: torch.Tensor, slots: torch.Tensor | None = None, first_id: int = 0
@@ -43,23 +48,32 @@ class Gather:
 
         Where neither tier has the slot, its row is left as it was. Returns how many rows came from each tier.
         """
-        shape = self.tile(out.itemsize)
+        count, itemsize = ids.numel(), out.itemsize
+        shape = self._tiles.get(itemsize) or self._tiles.setdefault(itemsize, self.tile(itemsize))
         far_bytes = self._far_share * self._width * self._itemsize  # For each id, judging by the last call's.
-        ids, places = ids.sort() if far_bytes * len(ids) >= _SORT_BYTES else (ids, None)
-        rows_at_once = min(len(ids), math.ceil(_IN_FLIGHT_BYTES / far_bytes)) if far_bytes else len(ids)
+        ids, places = ids.sort() if far_bytes * count >= _SORT_BYTES else (ids, None)
+        rows_at_once = min(count, math.ceil(_IN_FLIGHT_BYTES / far_bytes)) if far_bytes else count
         programs = -(-rows_at_once * shape["LANES"] // _BLOCK)
-        # A tally that stayed at zero is kept, which saves the usual call a launch.
-        try:
-            tally = self._blank_tallies.pop()
-        except IndexError:
-            tally = torch.zeros(2, dtype=torch.int64, device=out.device)
-        counts = len(ids), first_id, 0 if slots is None else len(slots), *self._sizes
-        launch(gather_rows, programs, out, out, ids, places, slots, *self._tiers, tally, *counts, **shape)
+        # Without a far tier, only a miss writes to the tally. So a small gather's lies on the host, which saves a copy.
+        on_host = out.is_cuda and not self._has_far and programs <= _SMALL_PROGRAMS
+        tally = self._blank_tally(on_host, out.device)
+        counts = count, first_id, 0 if slots is None else slots.numel(), *self._sizes
+        variant = ids.dtype, out.dtype, places is None, counts[1:3], count > INT32_LIMIT
+        aligned = not (ids.data_ptr() | out.data_ptr()) % _VECTOR_BYTES
+        arguments = out, ids, places, slots, *self._tiers, tally, *counts, *shape.values()
+        self._launcher(variant if aligned else None, programs, arguments, wait=on_host)
         from_far, missed = tally.tolist()
         if not (from_far or missed):
-            self._blank_tallies.append(tally)
-        self._far_share = from_far / len(ids)
-        return len(ids) - from_far - missed, from_far
+            self._blank_tallies[on_host].append(tally)
+        self._far_share = from_far / count
+        return count - from_far - missed, from_far
+
+    def _blank_tally(self, on_host: bool, device: torch.device) -> torch.Tensor:
+        """One that stayed at zero is kept, which saves the usual call a launch."""
+        try:
+            return self._blank_tallies[on_host].pop()
+        except IndexError:
+            return torch.zeros(2, dtype=torch.int64, device="cpu" if on_host else device, pin_memory=on_host)
 
     def tile(self, out_itemsize: int) -> dict[str, int]:
         """The kernel's constants. Each of a row's LANES moves VECTOR values; LINE lanes make one PCIe request."""

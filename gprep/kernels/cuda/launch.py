@@ -2,6 +2,7 @@
 
 import subprocess
 import traceback
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -23,3 +24,27 @@ def launch(kernel: Any, programs: int, beside: torch.Tensor, *args: Any, **const
             "Install them (on Debian: apt install gcc python3-dev) or set CC to a compiler; or choose the device cpu. "
             f"Triton said: {error}"
         ) from error
+
+
+class Launcher:
+    """Launches one kernel many times. Triton's own choice of a compiled variant takes longer than a small kernel."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+        self._compiled: dict[Hashable, Any] = {}
+
+    def __call__(self, variant: Hashable | None, programs: int, arguments: tuple[Any, ...], wait: bool) -> None:
+        """`arguments` has every parameter in order, and starts with a tensor on the device.
+
+        `variant` must tell apart all that Triton compiles for: dtypes, alignment, which pointers are None, the widths
+        of integers, and constants. None leaves the choice to Triton.
+        """
+        compiled, device = self._compiled.get(variant), arguments[0].get_device()
+        if compiled is not None and device == torch.cuda.current_device():
+            compiled[programs, 1, 1](*arguments)
+        else:
+            compiled = launch(self._kernel, programs, arguments[0], *arguments)
+            if variant is not None:
+                self._compiled[variant] = compiled
+        if wait:
+            torch.cuda.current_stream(device).synchronize()

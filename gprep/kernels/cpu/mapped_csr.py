@@ -1,0 +1,98 @@
+"""Reading a CSR matrix whose arrays lie in many mappings, and may be damaged.
+
+Each kernel finds the addresses of a block before it reads any, so that their cache misses overlap.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from gprep.kernels.cpu.gather import segment_of
+from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.prefetch import prefetch
+
+_BLOCK = 128
+INTACT = -1
+
+
+class Pieces(NamedTuple):
+    """Piece `p` lies at `addresses[p]`, and holds the int32 or int64 values from `starts[p]` on."""
+
+    starts: np.ndarray
+    addresses: np.ndarray
+    itemsize: int
+
+
+def _loader(integer: Any) -> Callable[[int], int]:
+    @intrinsic
+    def load(typing: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(builder.inttoptr(args[0], context.get_value_type(integer).as_pointer()))
+
+        return integer(types.int64), emit
+
+    return load
+
+
+_load32, _load64 = _loader(types.int32), _loader(types.int64)
+
+
+@jit
+def _load(address: int, itemsize: int) -> int:
+    return _load64(address) if itemsize == 8 else _load32(address)
+
+
+@jit
+def _address(pieces: Pieces, piece: int, position: int) -> int:
+    return pieces.addresses[piece] + (position - pieces.starts[piece]) * pieces.itemsize
+
+
+@jit
+def read_bounds(indptr: Pieces, indices: Pieces, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> int:
+    """Where each of `rows`, which exist, starts and stops. Returns INTACT, or a row that leaves its own piece."""
+    for low in range(0, len(rows), _BLOCK):
+        high = min(low + _BLOCK, len(rows))
+        for at in range(low, high):
+            stops[at] = segment_of(indptr.starts, rows[at])
+            starts[at] = _address(indptr, stops[at], rows[at])
+            prefetch(starts[at])
+        for at in range(low, high):
+            address, piece = starts[at], stops[at]
+            starts[at], stops[at] = _load(address, indptr.itemsize), _load(address + indptr.itemsize, indptr.itemsize)
+            if not indices.starts[piece] <= starts[at] <= stops[at] <= indices.starts[piece + 1]:
+                return rows[at]
+    return INTACT
+
+
+@jit
+def read_columns(indices: Pieces, entries: np.ndarray, num_columns: int, out: np.ndarray) -> int:
+    """The column of each of `entries`, which exist. Returns INTACT, or an entry whose column does not."""
+    for low in range(0, len(entries), _BLOCK):
+        wanted, found = entries[low : low + _BLOCK], out[low : low + _BLOCK]
+        for at in range(len(wanted)):
+            found[at] = _address(indices, segment_of(indices.starts, wanted[at]), wanted[at])
+            prefetch(found[at])
+        for at in range(len(wanted)):
+            found[at] = _load(found[at], indices.itemsize)
+            if not 0 <= found[at] < num_columns:
+                return wanted[at]
+    return INTACT
+
+
+@jit
+def narrow_to_columns(indices: Pieces, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+    """Narrow each row's bounds, as `read_bounds` gave them, to its entries in one column."""
+    for at in range(len(columns)):
+        piece, low, high = segment_of(indices.starts, starts[at]), starts[at], stops[at]
+        while low < high:
+            middle = (low + high) // 2
+            if _load(_address(indices, piece, middle), indices.itemsize) < columns[at]:
+                low = middle + 1
+            else:
+                high = middle
+        while high < stops[at] and _load(_address(indices, piece, high), indices.itemsize) == columns[at]:
+            high += 1
+        starts[at], stops[at] = low, high

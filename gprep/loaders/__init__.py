@@ -1,0 +1,1 @@
+"""Neighbour sampling, and the loaders that feed training with it."""

@@ -1,0 +1,65 @@
+"""The rows that a batch's nodes and edges get: from a feature store, or else from the dataset's mapped files."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gprep.errors import UsageError, unknown
+from gprep.features.mapped import MappedColumn
+from gprep.format.snapshot import Snapshot
+from gprep.model.names import Group, describe
+from gprep.model.subgraph import Subgraph
+
+if TYPE_CHECKING:
+    from gprep.features.store import FeatureStore
+
+Key = tuple[Group, str]
+
+
+class AttributeSource:
+    """Gives the node and edge attributes that have the names in `wanted`, or all but text."""
+
+    def __init__(self, snapshot: Snapshot, store: "FeatureStore | None", wanted: str | Sequence[str] | None) -> None:
+        self._snapshot, self._store = snapshot, store
+        is_text = _in_dataset(snapshot) if store is None else _in_store(store, snapshot)
+        names = [wanted] if isinstance(wanted, str) else wanted
+        known = dict.fromkeys(name for _, name in is_text)
+        if stray := [name for name in names or () if name not in known]:
+            raise unknown("attribute" if store is None else "attribute of the store", stray[0], known)
+        self.keys = [key for key, text in is_text.items() if (not text if names is None else key[1] in names)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_mapped"}
+
+    def add_to(self, batch: Subgraph) -> None:
+        for group, name in self.keys:
+            if isinstance(group, str):
+                batch._nodes[group].node[name] = self._rows(group, name, batch._nodes[group].n_id)
+            elif group is not None:
+                batch._edges[group].edge[name] = self._rows(group, name, batch._edges[group].e_id)
+
+    def _rows(self, group: Group, name: str, ids: Any) -> Any:
+        return self._mapped[group, name].take(ids) if self._store is None else self._store.gather(ids, group, name)
+
+    @cached_property
+    def _mapped(self) -> dict[Key, MappedColumn]:
+        return {(group, name): MappedColumn(self._snapshot.columns[group][name]) for group, name in self.keys}
+
+
+def _in_dataset(snapshot: Snapshot) -> dict[Key, bool]:
+    named = {group: columns for group, columns in snapshot.columns.items() if group is not None}
+    return {(group, name): column.dtype == object for group in named for name, column in named[group].items()}
+
+
+def _in_store(store: "FeatureStore", snapshot: Snapshot) -> dict[Key, bool]:
+    if not hasattr(store, "row_range"):
+        raise UsageError(f"store is a {type(store).__name__}; expected what gprep.FeatureStore.load gives.")
+    counts = {group: count for group, count, _ in snapshot.manifest.groups() if group is not None}
+    keys = [(group, name) for group, name in store if group is not None]
+    for group in dict.fromkeys(group for group, _ in keys):
+        if store.row_range(group) != range(counts.get(group, 0)):
+            raise UsageError(
+                f"The store holds the {describe(group)} rows {store.row_range(group)}, but {snapshot.name} has "
+                f"{counts.get(group, 0):,}. Load it from the same dataset, without rank and world_size."
+            )
+    return {key: store._table(*key).is_text for key in keys}

@@ -1,0 +1,77 @@
+"""What sampling needs of a device. Arrays are NumPy's on the CPU and torch's on a GPU; ids are int64."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from gprep.format.column import ColumnReader
+from gprep.format.edges import EdgeReader
+
+Array = Any
+Numbers = Callable[[Array], Array]
+"""Gives an attribute's values at ids, as `number_dtype` says."""
+
+ALL = -1
+"""The fan-out that takes every edge."""
+
+
+class Incoming(Protocol):
+    """The edges of one type, by destination."""
+
+    def bounds(self, nodes: Array) -> tuple[Array, Array]:
+        """Where each node's edges start and stop in the stored order."""
+
+    def sources(self, edges: Array) -> Array: ...
+
+
+class Backend(ABC):
+    xp: Any
+    """numpy or torch, for the functions that both have."""
+    block: int
+    """About the most edges to weigh or to filter at once."""
+
+    @abstractmethod
+    def incoming(self, edges: EdgeReader) -> Incoming: ...
+
+    @abstractmethod
+    def numbers(self, column: ColumnReader) -> Numbers: ...
+
+    @abstractmethod
+    def array(self, values: np.ndarray) -> Array: ...
+
+    @abstractmethod
+    def empty(self, *shape: int) -> Array: ...
+
+    @abstractmethod
+    def arange(self, count: int) -> Array: ...
+
+    @abstractmethod
+    def uniforms(self, key: int, items: Array, counters: Array) -> Array:
+        """A float64 in [0, 1) for each item and counter."""
+
+    @abstractmethod
+    def draw(
+        self, starts: Array, stops: Array, items: Array, key: int, fanout: int, replace: bool
+    ) -> tuple[Array, Array]:
+        """Up to `fanout` places in each [start, stop), drawn evenly by the item's own numbers, and the row of each."""
+
+    @abstractmethod
+    def best(self, offsets: Array, owners: Array, scores: Array, fanout: int) -> Array:
+        """The places of the `fanout` highest scores in each run, highest and then latest first."""
+
+    @abstractmethod
+    def relabel(self, known: Array, found: Array, limit: int) -> tuple[Array, Array]:
+        """`known` followed by the new ids among `found`, and the first position there of each of `found`.
+
+        Ids are less than `limit`. `found` may be overwritten.
+        """
+
+    def join(self, parts: Sequence[Array], out: Array = None) -> Array:
+        out = self.empty(sum(map(len, parts))) if out is None else out
+        return self.xp.concatenate(parts, out=out) if parts else out
+
+
+def number_dtype(column: ColumnReader) -> np.dtype:
+    return np.dtype(np.float64 if column.dtype.kind == "f" else np.int64)

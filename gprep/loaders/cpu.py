@@ -1,0 +1,98 @@
+"""Sampling with Numba, straight from the mapped shards."""
+
+import numpy as np
+
+from gprep.features import recycling
+from gprep.features.mapped import MappedColumn
+from gprep.format.column import ColumnReader
+from gprep.format.edges import EdgeReader
+from gprep.format.reader import bad_offsets
+from gprep.format.topology import mapped_rows
+from gprep.kernels.cpu import draw, relabel
+from gprep.kernels.cpu.mapped_csr import INTACT, Pieces, narrow_to_columns, read_bounds, read_columns
+from gprep.loaders.backend import Backend, Numbers, number_dtype
+from gprep.model.indexing import index_dtype, offsets_of
+
+# A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
+_DIRECT_PLACES = 16
+
+
+class MappedIncoming:
+    def __init__(self, edges: EdgeReader) -> None:
+        self._indptr_reader, self._indices_reader = edges.arrays["indptr"], edges.arrays["indices"]
+        self._num_sources, self._num_edges = edges.sizes["src"], edges.count
+        self._shards = shards = mapped_rows(edges)  # The addresses are good only while these live.
+        firsts = offsets_of([len(shard.edges) for shard in shards])
+        if firsts.tolist() != [*(shard.edges.start for shard in shards), edges.count]:
+            raise bad_offsets(self._indptr_reader, edges.count)
+        rows = offsets_of([len(shard.rows) for shard in shards])
+        self._indptr = Pieces(rows, _addresses([s.indptr for s in shards]), self._indptr_reader.dtype.itemsize)
+        self._indices = Pieces(firsts, _addresses([s.indices for s in shards]), self._indices_reader.dtype.itemsize)
+
+    def bounds(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts, stops = recycling.empty((2, len(nodes)), np.int64)
+        if (row := read_bounds(self._indptr, self._indices, nodes, starts, stops)) != INTACT:
+            raise bad_offsets(self._indptr_reader, self._num_edges, row)
+        return starts, stops
+
+    def sources(self, edges: np.ndarray) -> np.ndarray:
+        out = recycling.empty(edges.shape, np.int64)
+        if (edge := read_columns(self._indices, edges, self._num_sources, out)) != INTACT:
+            raise self._indices_reader.damaged("it names a node that does not exist", edge)
+        return out
+
+    def between(self, sources: np.ndarray, destinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the edges from each source to its destination start and stop."""
+        starts, stops = self.bounds(np.ascontiguousarray(destinations))
+        narrow_to_columns(self._indices, np.ascontiguousarray(sources), starts, stops)
+        return starts, stops
+
+
+class NumbaSampling(Backend):
+    xp = np
+    block = 1 << 17  # Its arrays then stay in the cache.
+
+    def incoming(self, edges: EdgeReader) -> MappedIncoming:
+        return MappedIncoming(edges)
+
+    def numbers(self, column: ColumnReader) -> Numbers:
+        rows, dtype = MappedColumn(column), number_dtype(column)
+        return lambda ids: np.asarray(rows.take(ids), dtype).reshape(-1)
+
+    def array(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def empty(self, *shape: int) -> np.ndarray:
+        return recycling.empty(shape, np.int64)
+
+    def arange(self, count: int) -> np.ndarray:
+        return np.arange(count)
+
+    def uniforms(self, key: int, items: np.ndarray, counters: np.ndarray) -> np.ndarray:
+        out = recycling.empty(items.shape, np.float64)
+        draw.uniforms(key, items, counters, out)
+        return out
+
+    def draw(
+        self, starts: np.ndarray, stops: np.ndarray, items: np.ndarray, key: int, fanout: int, replace: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        places, owners = self.empty(2, draw.count_draws(starts, stops, fanout, replace))
+        draw.draw(starts, stops, items, key, fanout, replace, places, owners)
+        return places, owners
+
+    def best(self, offsets: np.ndarray, owners: np.ndarray, scores: np.ndarray, fanout: int) -> np.ndarray:
+        out = self.empty(min(len(scores), fanout * (len(offsets) - 1)))
+        return out[: draw.best(offsets, scores, fanout, out)]
+
+    def relabel(self, known: np.ndarray, found: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+        ids = self.empty(len(known) + len(found))
+        ids[: len(known)] = known
+        direct = limit <= _DIRECT_PLACES * len(ids)
+        table = recycling.empty((limit if direct else 2 << len(ids).bit_length(),), index_dtype(len(ids)))
+        table.fill(relabel.FREE)
+        kernel = relabel.relabel_directly if direct else relabel.relabel_by_hash
+        return ids[: kernel(ids, len(known), found, table)], found
+
+
+def _addresses(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.array([array.ctypes.data for array in arrays], np.int64)

@@ -1,0 +1,155 @@
+"""Batches for link tasks."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.errors import DataError
+from gprep.format.snapshot import PathLike
+from gprep.loaders.cpu import MappedIncoming
+from gprep.loaders.links import Links
+from gprep.loaders.loader import Loader
+from gprep.loaders.padding import FixedShapes
+from gprep.loaders.sampler import Request, Sampler
+from gprep.model.indexing import expand_ranges
+from gprep.model.names import EdgeType, describe
+from gprep.model.subgraph import Subgraph
+
+# Enough to find negatives where nine pairs in ten are edges.
+_REDRAWS = 256
+
+
+class _Targets(NamedTuple):
+    """A batch's links of one type and then their negatives, with the positions of the former among all links."""
+
+    pairs: np.ndarray
+    labels: np.ndarray
+    times: np.ndarray | None
+    positions: np.ndarray
+
+
+class LinkLoader(Loader):
+    """Batches of links and negatives, with the sampled neighbours of their ends.
+
+        for batch in LinkLoader(ds, [10, 10], split="train", batch_size=512, negatives=1, to="pyg"):
+            source, destination = model(batch.x, batch.edge_index)[batch.edge_label_index]
+
+    `split` is a link split or its name, or (2, n) ids of `edge_type`; by default, the graph's edges. `negatives` is the
+    number of random pairs, none an edge, to add for each link; by default, the split's own negatives are added.
+    `edge_label` is 0 for those, and for a link 1 or its value in `labels`. `labels` and `before` may name a field.
+
+    Unless `hide` is false, the subgraph has no edge along a labelled pair or its reverse. The rest of the options are
+    those of `NeighborLoader`.
+    """
+
+    _PER_PROCESS = (*Loader._PER_PROCESS, "_incoming")
+
+    def __init__(
+        self,
+        dataset: Dataset | PathLike,
+        fanout: Any,
+        split: Any = None,
+        *,
+        edge_type: EdgeType | None = None,
+        negatives: int | None = None,
+        labels: Any = None,
+        hide: bool = True,
+        **options: Any,
+    ) -> None:
+        self._edge_type, self._hide = edge_type, hide
+        self._negatives = None if negatives is None else whole_number("negatives", negatives, 0)
+        super().__init__(dataset, fanout, split, **options)
+        self._labels = None if labels is None else self._links.labels(labels)
+
+    def _read_inputs(self, split: Any, before: Any) -> int:
+        self._links = Links(self._dataset, split, self._edge_type)
+        self._before = None if before is None else self._links.times(before)
+        return len(self._links)
+
+    def _fixed_shapes(self, pad: Any) -> FixedShapes:
+        each = self._links.most_own_negatives() if self._negatives is None else self._negatives
+        pairs, seeds = self._batch_size * (1 + each), Counter[str]()
+        for source, _, destination in self._links.types:
+            seeds |= Counter([source] * pairs + [destination] * pairs)
+        links = dict.fromkeys(self._links.types, pairs)
+        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, self._batch_size, seeds, links)
+
+    def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
+        kinds = self._links.kinds[positions]
+        targets = {
+            name: self._targets(name, positions[kinds == at], random) for at, name in enumerate(self._links.types)
+        }
+        request, local = _request(targets, self._before is not None)
+        batch = sampler.sample(request._replace(hidden=self._hidden(targets) if self._hide else {}), random)
+        for name, own in targets.items():
+            edges, array = batch._edges[name], sampler.backend.array
+            edges.edge_label_index, edges.edge_label = array(local[name]), array(own.labels)
+            edges.input_id = array(own.positions)
+            if own.times is not None:
+                edges.edge_label_time = array(own.times)
+        return batch
+
+    def _targets(self, name: EdgeType, positions: np.ndarray, random: np.random.Generator) -> _Targets:
+        links = self._links.pairs[:, positions].astype(np.int64)
+        if self._negatives is None:
+            negatives, owners = self._links.own_negatives(positions)
+        else:
+            owners = np.arange(len(positions)).repeat(self._negatives)
+            negatives = self._non_edges(name, links, len(owners), random)
+        labels = np.ones(len(positions), np.float32) if self._labels is None else self._labels[positions]
+        times = None if self._before is None else self._before[np.concatenate([positions, positions[owners]])]
+        return _Targets(np.hstack([links, negatives]), np.pad(labels, (0, len(owners))), times, positions)
+
+    def _non_edges(self, name: EdgeType, links: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Random pairs that are neither edges, nor among `links`, nor a node and itself."""
+        nodes = snapshot_of(self._dataset).manifest.nodes
+        sizes = np.array([[nodes[name[0]].count], [nodes[name[2]].count]])
+        pairs, pending = np.empty((2, count), np.int64), np.arange(count)
+        taken = links[0] * sizes[1] + links[1]
+        for _ in range(_REDRAWS):
+            if not len(pending):
+                return pairs
+            pairs[:, pending] = sources, destinations = random.integers(sizes, size=(2, len(pending)))
+            starts, stops = self._incoming[name].between(sources, destinations)
+            wrong = (starts < stops) | np.isin(sources * sizes[1] + destinations, taken)
+            pending = pending[wrong | (sources == destinations) if name[0] == name[2] else wrong]
+        raise DataError(
+            f"Nearly every pair is an edge ({describe(name)}), so no negatives were found. Pass negatives=0."
+        )
+
+    def _hidden(self, targets: dict[EdgeType, _Targets]) -> dict[EdgeType, np.ndarray]:
+        """Each pair's edges of its own type, and those of any type that lead back, since any may be its reverse."""
+        snapshot, hidden = snapshot_of(self._dataset), {}
+        for name, incoming in self._incoming.items():
+            pairs = [own.pairs[::-1] for of, own in targets.items() if (of[2], of[0]) == (name[0], name[2])]
+            pairs += [targets[name].pairs] if name in targets else []
+            # Where edges have times, those that are earlier than a link are its history, and the rest are left out.
+            if pairs and self._rules.times(snapshot, name) is None:
+                hidden[name] = np.unique(expand_ranges(*incoming.between(*np.hstack(pairs)))[0])
+        return hidden
+
+    @cached_property
+    def _incoming(self) -> dict[EdgeType, MappedIncoming]:
+        snapshot = snapshot_of(self._dataset)
+        return {edges.type: MappedIncoming(snapshot.edges(edges)) for edges in snapshot.manifest.edges}
+
+
+def _request(targets: dict[EdgeType, _Targets], timed: bool) -> tuple[Request, dict[EdgeType, np.ndarray]]:
+    """The ends as seeds, and each pair as positions among those. Without times, a node is a seed only once."""
+    seeds, before = {}, {}
+    local = {name: np.empty_like(own.pairs) for name, own in targets.items()}
+    for node_type in dict.fromkeys(end for name in targets for end in name[::2]):
+        ends = [(name, side) for name in targets for side in (0, 1) if name[::2][side] == node_type]
+        ids = np.concatenate([targets[name].pairs[side] for name, side in ends])
+        if timed:
+            seeds[node_type], places = ids, np.arange(len(ids))
+            before[node_type] = np.concatenate([np.asarray(targets[name].times) for name, _ in ends])
+        else:
+            seeds[node_type], places = np.unique(ids, return_inverse=True)
+        for name, side in ends:
+            local[name][side], places = np.split(places, [local[name].shape[1]])
+    return Request(seeds, before if timed else None), local

@@ -1,0 +1,174 @@
+"""What the node and link loaders share: the schedule, the threads, and turning a request into a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gprep.adapters.convert import FRAMEWORKS, convert
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.limits import available_threads
+from gprep.errors import OutOfRangeError, UsageError, unknown
+from gprep.features.recycling import Recycler
+from gprep.format.snapshot import PathLike
+from gprep.loaders.ahead import ahead
+from gprep.loaders.attributes import AttributeSource
+from gprep.loaders.cpu import NumbaSampling
+from gprep.loaders.padding import FixedShapes
+from gprep.loaders.placement import Placement
+from gprep.loaders.rules import check_rules, open_graph
+from gprep.loaders.sampler import Sampler
+from gprep.model.indexing import as_integer
+from gprep.model.names import Group
+from gprep.model.schedule import deal, shuffled
+from gprep.model.subgraph import Subgraph
+from gprep.ops.degrees import degrees
+
+if TYPE_CHECKING:
+    from gprep.features.store import FeatureStore
+
+# Each thread holds a whole batch, features included, so more are used only when asked for.
+_DEFAULT_THREADS = 8
+
+
+class _Schedule(NamedTuple):
+    """Step `i` of the epoch, counting those that `start` skips, has the inputs `share[offsets[i]:offsets[i + 1]]`."""
+
+    epoch: int
+    start: int
+    share: np.ndarray
+    offsets: np.ndarray
+
+
+class Loader(ABC):
+    """One rank's batches for one epoch. It has a length, can be indexed by step, and pickles without the data."""
+
+    # These hold addresses, so another process makes its own.
+    _PER_PROCESS: tuple[str, ...] = ("_sampler",)
+
+    def __init__(
+        self,
+        dataset: Dataset | PathLike,
+        fanout: Any,
+        split: Any = None,
+        *,
+        batch_size: int = 1024,
+        shuffle: bool = False,
+        seed: int = 0,
+        epoch: int = 0,
+        start: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        drop_last: bool = False,
+        replace: bool = False,
+        weight: str | None = None,
+        before: Any = None,
+        time: str = "time",
+        newest: bool = False,
+        store: "FeatureStore | None" = None,
+        attributes: str | Sequence[str] | None = None,
+        to: str = "numpy",
+        pad: bool | tuple[int, int] | Mapping[Any, int] = False,
+        topology: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        if to not in FRAMEWORKS:
+            raise unknown("framework", to, FRAMEWORKS)
+        if pad and to == "dgl":
+            raise UsageError("DGL's blocks cannot be padded. Leave out pad, or choose another framework.")
+        snapshot = open_graph(dataset)
+        self._dataset = dataset if isinstance(dataset, Dataset) else Dataset(snapshot)
+        self._rules = check_rules(
+            snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=before is not None
+        )
+        self._batch_size, self._seed = whole_number("batch_size", batch_size, 1), whole_number("seed", seed, 0)
+        self._ranks = whole_number("world_size", world_size, 1)
+        self._rank = whole_number("rank", rank, 0, self._ranks - 1)
+        self._threads = None if threads is None else whole_number("threads", threads, 1)
+        self._shuffle, self._drop_last, self._to = shuffle, drop_last, to
+        self._attributes = AttributeSource(snapshot, store, attributes)
+        self._placement = Placement.choose(store, topology, to, bool(pad))
+        self._num_inputs = self._read_inputs(split, before)
+        self._shapes = self._fixed_shapes(pad) if pad else None
+        self.set_epoch(epoch, start)
+
+    @abstractmethod
+    def _read_inputs(self, split: Any, before: Any) -> int:
+        """Keep the seeds or links that batches are made of, and say how many there are."""
+
+    @abstractmethod
+    def _fixed_shapes(self, pad: Any) -> FixedShapes: ...
+
+    @abstractmethod
+    def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
+        """The structure of the batch that has the inputs at `positions`."""
+
+    def set_epoch(self, epoch: int, start: int = 0) -> None:
+        """Choose the epoch, which decides the shuffle and the samples. `start` skips that many steps, to resume."""
+        epoch = whole_number("epoch", epoch, 0)
+        order = np.arange(self._num_inputs)
+        order = shuffled(order, self._seed, epoch) if self._shuffle else order
+        share, offsets = deal(order, self._batch_size, self._rank, self._ranks, self._drop_last)
+        self._schedule = _Schedule(epoch, whole_number("start", start, 0, len(offsets) - 1), share, offsets)
+
+    def __len__(self) -> int:
+        return len(self._schedule.offsets) - 1 - self._schedule.start
+
+    def __getitem__(self, step: int) -> Any:
+        if as_integer(step) is None:
+            raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to set_epoch.")
+        if not -len(self) <= step < len(self):
+            raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
+        return convert(self._batch(self._sampler, self._schedule, int(step) % len(self)), self._to)
+
+    def __iter__(self) -> Iterator[Any]:
+        sampler, recycler, placement = self._sampler, Recycler(), self._placement
+        schedule = self._schedule  # A later set_epoch does not reach into this pass.
+        aside = placement.aside()
+
+        def prepare(step: int) -> Subgraph:
+            with recycler.active():
+                return aside(lambda: self._batch(sampler, schedule, step))
+
+        # On a GPU, a thread only launches work, and a second would take turns with it for the GIL.
+        threads = self._threads or (1 if placement.samples_on_gpu else min(available_threads(), _DEFAULT_THREADS))
+        return (convert(placement.received(batch), self._to) for batch in ahead(prepare, len(self), threads))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in self._PER_PROCESS}
+
+    def counts(self, steps: int = 32) -> dict[Group, np.ndarray]:
+        """For `FeatureStore.load(counts=...)`: how many of the first `steps` batches hold each node, by type.
+
+        A fraction that grows with the node's degree is added, which ranks the nodes that so short a run cannot.
+        """
+        snapshot = snapshot_of(self._dataset)
+        sampler, counts = Sampler(snapshot, self._rules, NumbaSampling()), dict[Any, np.ndarray]()
+        for name in snapshot.node_types:
+            degree = degrees(snapshot, name)
+            counts[name] = degree / (degree.max(initial=0) + 1.0)
+        steps = min(whole_number("steps", steps, 0), len(self))
+        threads = self._threads or min(available_threads(), _DEFAULT_THREADS)
+        for batch in ahead(lambda step: self._structure(sampler, self._schedule, step), steps, threads):
+            for name, nodes in batch._nodes.items():
+                counts[name][nodes.n_id] += 1
+        return counts
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        snapshot = snapshot_of(self._dataset)
+        return Sampler(snapshot, self._rules, self._placement.backend(snapshot))
+
+    def _structure(self, sampler: Sampler, schedule: _Schedule, step: int) -> Subgraph:
+        epoch, start, share, offsets = schedule
+        step += start
+        random = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(epoch, self._rank, step)))
+        return self._sample(sampler, share[offsets[step] : offsets[step + 1]], random)
+
+    def _batch(self, sampler: Sampler, schedule: _Schedule, step: int) -> Subgraph:
+        batch = self._placement.moved(self._structure(sampler, schedule, step))
+        self._attributes.add_to(batch)
+        return self._shapes.apply(convert(batch, "numpy")) if self._shapes else batch

@@ -1,0 +1,44 @@
+"""Batches for node tasks."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.dataset.dataset import snapshot_of
+from gprep.loaders.loader import Loader
+from gprep.loaders.padding import FixedShapes
+from gprep.loaders.sampler import Sampler
+from gprep.loaders.seeds import Seeds
+from gprep.model.subgraph import Subgraph
+
+
+class NeighborLoader(Loader):
+    """Batches of seed nodes with their sampled neighbours and attributes, prepared by threads while the model runs.
+
+        loader = NeighborLoader(ds, [15, 10, 5], split="train", batch_size=1024, shuffle=True, to="pyg")
+        for epoch in range(20):
+            loader.set_epoch(epoch)
+            for batch in loader:
+                model(batch.x, batch.edge_index)[: batch.batch_size]
+
+    `split` is the seeds, all nodes by default. It, `fanout`, `replace`, `weight`, `before`, `time` and `newest` are as
+    in `gprep.sample`, and `shuffle` to `drop_last` and `pad` as in `ds.batches`. `to` is as in `gprep.convert`.
+
+    Rows come from `store`, or else from the dataset's files: those of `attributes`, or of all but text. With a store
+    on a GPU, sampling runs there too, on a `topology` that is on the "device" or "pinned"; "mapped" samples on the CPU.
+    """
+
+    def _read_inputs(self, split: Any, before: Any) -> int:
+        self._seeds = Seeds(self._dataset, split, before)
+        return len(self._seeds)
+
+    def _fixed_shapes(self, pad: Any) -> FixedShapes:
+        seeds = dict.fromkeys(self._seeds.types, self._batch_size)
+        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, self._batch_size, seeds, {})
+
+    def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
+        by_type = self._seeds.by_type(positions)
+        batch = sampler.sample(self._seeds.request(by_type), random)
+        for name, rows in by_type.items():
+            batch._nodes[name].input_id = sampler.backend.array(rows)
+        return batch

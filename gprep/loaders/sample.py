@@ -1,0 +1,44 @@
+"""Sampling one subgraph."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.dataset.batches import whole_number
+from gprep.dataset.dataset import Dataset
+from gprep.format.snapshot import PathLike
+from gprep.loaders.cpu import NumbaSampling
+from gprep.loaders.rules import check_rules, open_graph
+from gprep.loaders.sampler import Sampler
+from gprep.loaders.seeds import Seeds
+from gprep.model.subgraph import Subgraph
+
+
+def sample(
+    dataset: Dataset | PathLike,
+    seeds: Any,
+    fanout: Any,
+    *,
+    seed: int = 0,
+    replace: bool = False,
+    weight: str | None = None,
+    before: Any = None,
+    time: str = "time",
+    newest: bool = False,
+) -> Subgraph:
+    """The seeds and their sampled incoming edges, as a graph without attributes. Edges point from neighbour to node.
+
+    `seeds` is ids, a mask or a split's name; in a typed graph, `(type, ids)` or ids by type. `fanout` has the most
+    edges that a node gets at each hop, the seeds' first, or -1 for all; it may be a mapping by edge type.
+
+    `weight` names an edge attribute to sample in proportion to. `before` has a time for each seed, or names the node
+    attribute that does. Each seed then gets its own subgraph, of edges whose attribute `time` (or else their source's)
+    is strictly earlier: chosen at random, or the `newest`.
+    """
+    snapshot = open_graph(dataset)
+    timed = before is not None
+    rules = check_rules(snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=timed)
+    chosen = Seeds(dataset if isinstance(dataset, Dataset) else Dataset(snapshot), seeds, before)
+    request = chosen.request(chosen.by_type(np.arange(len(chosen))))
+    random = np.random.default_rng(whole_number("seed", seed, 0))
+    return Sampler(snapshot, rules, NumbaSampling()).sample(request, random)

@@ -1,0 +1,125 @@
+"""Growing a subgraph from seeds, hop by hop."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.format.snapshot import Snapshot
+from gprep.loaders.backend import Array, Backend
+from gprep.loaders.choice import Choice, Frontier
+from gprep.loaders.rules import Rules
+from gprep.model.names import Attributes, EdgeType
+from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph
+
+# Keys have this bit set and none above it, so that Triton compiles for one integer type.
+_KEY_BIT = 1 << 62
+
+
+class Request(NamedTuple):
+    """Seeds by node type, as int64 ids that exist, and their times if they have any.
+
+    `hidden` has the positions, in order, of edges that must not be sampled. All of them end at a seed.
+    """
+
+    seeds: Mapping[str, np.ndarray]
+    before: Mapping[str, np.ndarray] | None = None
+    hidden: Mapping[EdgeType, np.ndarray] = {}
+
+
+class _Hop(NamedTuple):
+    sources: Array
+    destinations: Array
+    edges: Array
+
+
+class _Found:
+    """The nodes of one type so far, as items: ids or, where each seed has its own subgraph, `seed * total + id`."""
+
+    def __init__(self, items: Array, total: int) -> None:
+        self.items, self.total, self.ends = items, total, [0, len(items)]
+
+    def frontier(self, times: Array | None) -> Frontier:
+        """The nodes that the last finished hop added."""
+        items = self.items[self.ends[-2] : self.ends[-1]]
+        if times is None:
+            return Frontier(items, items, None)
+        return Frontier(items % self.total, items, times[items // self.total])
+
+
+class Sampler:
+    """It keeps nothing from one call to the next, so threads may share one."""
+
+    def __init__(self, snapshot: Snapshot, rules: Rules, backend: Backend) -> None:
+        self.backend, self._rules = backend, rules
+        self._totals = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
+        followed = [name for name, fanout in rules.fanout.items() if any(fanout)]
+        self._choices = {name: Choice(snapshot, name, rules, backend) for name in followed}
+
+    def sample(self, request: Request, random: np.random.Generator) -> Subgraph:
+        found, times = self._plant(request)
+        hidden = {name: self.backend.array(edges) for name, edges in request.hidden.items() if len(edges)}
+        hops: dict[EdgeType, list[_Hop]] = {name: [] for name in self._rules.fanout}
+        for hop in range(self._rules.hops):
+            for name, fanout in self._rules.fanout.items():
+                key = _KEY_BIT + int(random.integers(_KEY_BIT))
+                hops[name].append(self._follow(name, fanout[hop], key, found, times, hidden.get(name)))
+            for nodes in found.values():
+                nodes.ends.append(len(nodes.items))
+            if times is None:
+                hidden = {}  # In one shared subgraph, no later hop expands a seed.
+        nodes_by_type = {name: self._nodes(name, nodes, request) for name, nodes in found.items()}
+        edges_by_type = {name: self._edges(name, each, found) for name, each in hops.items()}
+        return Subgraph._of(nodes_by_type, edges_by_type, Attributes())
+
+    def _plant(self, request: Request) -> tuple[dict[str, _Found], Array | None]:
+        """The seeds of each type and, if they have times, those of all types in a row."""
+        found, planted = {}, 0
+        for name, total in self._totals.items():
+            items = request.seeds.get(name, np.empty(0, np.int64)).copy()
+            if request.before is not None:
+                items += (planted + np.arange(len(items))) * total
+            found[name] = _Found(self.backend.array(items), max(total, 1))
+            planted += len(items)
+        if request.before is None:
+            return found, None
+        times = [request.before[name] for name in self._totals if name in request.seeds]
+        return found, self.backend.array(np.concatenate(times) if times else np.empty(0))
+
+    def _follow(
+        self, name: EdgeType, fanout: int, key: int, found: dict[str, _Found], times: Array | None, hidden: Array | None
+    ) -> _Hop:
+        sources, destinations = found[name[0]], found[name[2]]
+        frontier = destinations.frontier(times)
+        if not (fanout and len(frontier.nodes)):
+            return _Hop(*self.backend.empty(3, 0))
+        choice = self._choices[name]
+        edges, owners = choice.choose(frontier, fanout, key, hidden)
+        items, limit = choice.incoming.sources(edges), sources.total
+        if times is not None:
+            items += frontier.items[owners] // destinations.total * sources.total
+            limit *= len(times)
+        sources.items, local = self.backend.relabel(sources.items, items, limit)
+        owners += destinations.ends[-2]
+        return _Hop(local, owners, edges)
+
+    def _nodes(self, name: str, found: _Found, request: Request) -> SampledNodes:
+        nodes = SampledNodes(len(found.items), Attributes())
+        nodes.n_id, nodes.num_sampled_nodes = found.items, [stop - start for start, stop in pairwise(found.ends)]
+        if name in request.seeds:
+            nodes.batch_size = len(request.seeds[name])
+        if request.before is not None:
+            nodes.n_id, nodes.batch = found.items % found.total, found.items // found.total
+            if name in request.seeds:
+                nodes.seed_time = self.backend.array(request.before[name])
+        return nodes
+
+    def _edges(self, name: EdgeType, hops: list[_Hop], found: dict[str, _Found]) -> SampledEdges:
+        counts = [len(hop.edges) for hop in hops]
+        edge_index = self.backend.empty(2, sum(counts))
+        self.backend.join([hop.sources for hop in hops], edge_index[0])
+        self.backend.join([hop.destinations for hop in hops], edge_index[1])
+        edges = SampledEdges(edge_index, (len(found[name[0]].items), len(found[name[2]].items)), Attributes())
+        edges.e_id, edges.num_sampled_edges = self.backend.join([hop.edges for hop in hops]), counts
+        return edges
