@@ -72,11 +72,13 @@ def main(path: str | None, device: str, scale: float, rows: int, repeat: int) ->
             f"{r['ids']:8} {method:28} {r['seconds'] * 1e3:9.3f} ms ±{r['spread']:4.0%} {r['gb_per_s']:8.1f} GB/s"
         )
     click.echo()
+    slowdowns = {}
     for count, each in small.items():
         store, peer = (
             r["seconds"] * 1e6 for r in each["results"] if r["ids"] == "uniform" and "CPU" not in r["method"]
         )
         click.echo(f"{count:,} rows, all on the device: gprep {store:.0f} µs; index_select {peer:.0f} µs")
+        slowdowns[count] = store / peer
     click.echo(f"Loading: gprep {ours:.3f} s; np.load and a copy to {target} {theirs:.3f} s")
 
     speed = {(r["ids"], r.get("cache", r["method"])): r["gb_per_s"] for r in results}
@@ -93,6 +95,8 @@ def main(path: str | None, device: str, scale: float, rows: int, repeat: int) ->
         targets += [("Mapped shards / index_select", speed["uniform", "mapped"] / speed["uniform", "index_select"], 1)]
     for label, ratio, goal in targets:
         click.echo(f"{label:48} {ratio:6.2f}x (target {goal}x)")
+    label, most = f"Time for {SMALL_GATHERS[0]:,} rows / index_select's", 3 if target.type == "cuda" else 1.5
+    click.echo(f"{label:48} {slowdowns[SMALL_GATHERS[0]]:6.2f}x (target at most {most}x)")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""What the three molhiv examples share: the data, the model's sizes and the scoring.
+"""What the three molhiv examples share: the data and the scoring, and the sizes of the small model.
 
-The model is a GIN with edge features. Each layer adds MLP(LayerNorm(h + sum of relu(neighbour + bond))) to a node's
-state `h`, and a molecule's logit is a linear function of the mean state of its atoms.
+PyG trains OGB's baseline. JAX and TensorFlow train a small GIN with edge features: each layer adds
+MLP(LayerNorm(h + sum of relu(neighbour + bond))) to a node's state `h`, and a molecule's logit is a linear function of
+the mean state of its atoms.
 """
 
 import argparse
@@ -20,16 +21,16 @@ EMBEDDING_SCALE = 0.1
 PAD = (1408, 3072)
 
 
-def parse_options(description):
+def parse_options(description, epochs=5):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dataset", type=gprep.open, help="the path that `gprep prepare ogbg-molhiv` prints")
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=epochs)
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
 
 
 def fit(options, framework, train_step, predict, pad=False):
-    """Train, and print the test score of the epoch with the best validation score.
+    """Train, and after each epoch print the best validation score so far, with that epoch's test score.
 
     `train_step` takes a batch of `framework` and returns the loss. `predict` returns a logit for each of its graphs.
     """
@@ -48,10 +49,11 @@ def fit(options, framework, train_step, predict, pad=False):
             logits.append(np.asarray(predict(gprep.convert(batch, framework)))[real])
         return evaluator.eval({"y_true": np.concatenate(labels), "y_pred": np.concatenate(logits)})["rocauc"]
 
-    scores = []
+    best = test = -np.inf
     for epoch in range(options.epochs):
         losses = [float(train_step(gprep.convert(batch, framework))) for batch in batches("train", epoch)]
-        scores.append((score("valid"), score("test")))
-        print(f"epoch {epoch}: loss {np.mean(losses):.4f}, valid ROC-AUC {scores[-1][0]:.4f}", flush=True)
-    valid, test = max(scores, key=lambda pair: pair[0])
-    print(f"best valid ROC-AUC {valid:.4f}, test ROC-AUC {test:.4f}")
+        if (valid := score("valid")) > best:
+            best, test = valid, score("test")
+        scores = f"valid ROC-AUC {valid:.4f}; best valid {best:.4f}, its test {test:.4f}"
+        print(f"epoch {epoch}: loss {np.mean(losses):.4f}, {scores}", flush=True)
+    print(f"best valid ROC-AUC {best:.4f}, test ROC-AUC {test:.4f}")

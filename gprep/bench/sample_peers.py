@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from gprep.adapters.convert import convert
 from gprep.bench.sample_check import Drawn, check_draws, check_features, hops_of
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, NODE
 from gprep.progress import log
 
@@ -53,8 +54,10 @@ class Peers:
 
     @cached_property
     def _csc(self) -> tuple[torch.Tensor, torch.Tensor]:
-        adjacency = self.dataset[0].csr()
-        return torch.from_numpy(adjacency.indptr), torch.from_numpy(np.array(adjacency.indices))
+        snapshot = snapshot_of(self.dataset)
+        arrays = snapshot.edges(snapshot.manifest.edges[0]).arrays
+        indptr = arrays["indptr"].read().astype(index_dtype(snapshot.num_edges))
+        return torch.from_numpy(indptr), torch.from_numpy(arrays["indices"].read())
 
     def _in_workers(self, method: str, sample: Callable[[torch.Tensor], Any], check: Any) -> Iterator[Contender]:
         """A sampler in this process, and in a worker for each thread. Workers drop their batches, to spare the copy."""

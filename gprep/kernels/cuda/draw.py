@@ -92,7 +92,7 @@ def draw_distinct(
     newest = size - count + lane
     stream = _next(key.to(tl.uint64), tl.load(items + row, live, 0))
     chosen = (_uniform(stream, lane) * (newest + 1).to(tl.float64)).to(tl.int64)
-    for turn in tl.static_range(1, FANOUT):
+    for turn in range(1, FANOUT):
         drawn = tl.sum(tl.where(lane == turn, chosen, 0), 1, keep_dims=True)
         repeats = tl.sum(((lane < turn) & (chosen == drawn)).to(tl.int32), 1, keep_dims=True)
         chosen = tl.where((lane == turn) & (repeats > 0), newest, chosen)

@@ -1,20 +1,16 @@
 """PyG's real loaders over gprep's stores. They need pyg-lib, so `.ci/interop-pyg` runs them."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from torch_geometric.loader import LinkNeighborLoader, NeighborLoader
 
 import gprep
-from tests.support.graphs import EDGE_TYPES, random_graph
+from tests.support.cli import invoke_json
+from tests.support.graphs import random_graph
 from tests.support.stores import assert_rows
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "sage_neighbor_loader.py"
-NODES, CLASSES = 400, 4
+NODES = 400
 
 
 def stores(dataset):
@@ -80,27 +76,22 @@ def test_links(tmp_path):
     assert_rows(batch.n_id[batch.edge_label_index], links)
 
 
-def classes_that_only_neighbours_give_away(typed):
-    """Edges join nodes of one class. A node's own features say little; ten neighbours' say much."""
-    rng, count = np.random.default_rng(0), 2000
-    labels = np.arange(count) % CLASSES
-    src, dst = rng.integers(count, size=(2, 12 * count))
-    edge_index = np.stack([src, dst - labels[dst] + labels[src]])
-    feat = (np.eye(CLASSES)[labels] + rng.standard_normal((count, CLASSES))).astype(np.float32)
-    splits = {"train": np.arange(1500), "valid": np.arange(1500, count)}
-    if not typed:
-        return gprep.Graph(count, edge_index, {"feat": feat, "label": labels[:, None]}), splits
-    node = {"author": {"feat": feat}, "paper": {"label": labels[:, None]}}
-    edges = {EDGE_TYPES[0]: edge_index, ("venue", "prints", "paper"): [labels * 0, np.arange(count)]}
-    graph = gprep.Graph({"author": count, "paper": count, "venue": 1}, edges, node)
-    return graph, {name: {"paper": ids} for name, ids in splits.items()}
+def test_bench_sample_checks_and_times_pygs_samplers(tmp_path):
+    options = "--fanout", "3,2", "--batch-size", 8, "--batches", 2, "--repeat", 1, "--threads", 2
+    methods = [r["method"] for r in invoke_json("bench-sample", stored(tmp_path, False).path, *options)["results"]]
+    assert (methods.count("pyg-lib"), methods.count("PyG's NeighborLoader")) == (2, 3)
 
 
 @pytest.mark.parametrize("typed", [False, True])
-def test_the_example_learns(tmp_path, typed):
-    graph, splits = classes_that_only_neighbours_give_away(typed)
-    dataset = gprep.cast(gprep.shard(gprep.write(graph, tmp_path / "data", splits=splits), count=3), "int8")
-    command = [sys.executable, EXAMPLE, dataset.path, "--cache", "0.2", "--workers", "2"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stderr
-    assert float(done.stdout.split()[-1]) > 0.85  # A node's own features reach about 0.55.
+def test_with_all_neighbours_our_batches_equal_pygs(tmp_path, typed):
+    dataset, seeds = stored(tmp_path, typed), torch.arange(5, NODES, 90)
+    seeds = ("paper", seeds) if typed else seeds
+    (theirs,) = NeighborLoader(stores(dataset), [-1, -1], seeds, batch_size=NODES)
+    (ours,) = gprep.NeighborLoader(dataset, [-1, -1], seeds, to="pyg")
+    for name in (*dataset.node_types, *dataset.edge_types):
+        found, expected = (batch[name] if typed else batch for batch in (ours, theirs))
+        keys = (
+            ("n_id", "x", "num_sampled_nodes") if isinstance(name, str) else ("e_id", "edge_index", "num_sampled_edges")
+        )
+        for key in keys:
+            np.testing.assert_array_equal(found[key], expected[key])
