@@ -55,7 +55,6 @@ class Gin(nn.Module):
 def main():
     options = molhiv.parse_options(__doc__, EPOCHS)
     torch.manual_seed(options.seed)
-    torch.set_flush_denormal(True)  # Adam's averages for rare atoms decay into denormals, which a CPU is slow at.
     model = Gin()
     optimizer = torch.optim.Adam(model.parameters(), molhiv.LEARNING_RATE, fused=True)
 

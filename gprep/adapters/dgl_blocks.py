@@ -24,7 +24,9 @@ def blocks(sample: Subgraph, features: dict[Group, dict[str, Any]], tensor: Call
         raise UsageError("DGL's blocks cannot be padded. Leave out pad, or choose another framework.")
     rows: dict[Any, Any] = sample._nodes | sample._edges
     key = {name: name for name in rows} if sample.typed else _PLAIN
-    data = {name: features[name] | {dgl.NID: tensor(nodes.n_id)} for name, nodes in sample._nodes.items()}
+    data: dict[Any, Any] = {
+        name: features[name] | {dgl.NID: tensor(nodes.n_id)} for name, nodes in sample._nodes.items()
+    }
     data |= {name: features[name] | {dgl.EID: tensor(edges.e_id)} for name, edges in sample._edges.items()}
     reach = {name: list(accumulate(nodes.num_sampled_nodes)) for name, nodes in sample._nodes.items()}
 
@@ -39,8 +41,8 @@ def blocks(sample: Subgraph, features: dict[Group, dict[str, Any]], tensor: Call
         for name in reach:
             result.srcnodes[key[name]].data.update(first(name, sources[key[name]]))
             result.dstnodes[key[name]].data.update(first(name, destinations[key[name]]))
-        for name, count in counts.items():
-            result.edges[key[name]].data.update(first(name, count))
+        for edge_type, count in counts.items():
+            result.edges[key[edge_type]].data.update(first(edge_type, count))
         return result
 
     def nodes(hop: int) -> Any:
@@ -55,9 +57,9 @@ def blocks(sample: Subgraph, features: dict[Group, dict[str, Any]], tensor: Call
     pairs = dgl.heterograph(ends, {key[name]: each[0] for name, each in reach.items()})
     for name, each in reach.items():
         pairs.nodes[key[name]].data[dgl.NID] = data[name][dgl.NID][: each[0]]
-    for name, edges in links.items():
+    for edge_type, edges in links.items():
         labels = fields(edges, ("edge_label", "edge_label_time"))
-        pairs.edges[key[name]].data.update({field.removeprefix("edge_"): tensor(v) for field, v in labels.items()})
+        pairs.edges[key[edge_type]].data.update({name.removeprefix("edge_"): tensor(v) for name, v in labels.items()})
     return nodes(-1), pairs, layers
 
 

@@ -81,8 +81,8 @@ def _sampled(source: Subgraph) -> dict[Group, dict[str, Any]]:
     """What PyG's loaders add to each type, such as `n_id`."""
     found: dict[Group, dict[str, Any]] = {}
     for group, rows in (source._nodes | source._edges).items():
-        found[group] = own = fields(rows, rows.COUNTS)
-        own |= {name: values(array) for name, array in fields(rows, (*rows.IDS, *rows.VALUES)).items()}
+        found[group] = own = fields(rows, rows._COUNTS)
+        own |= {name: values(array) for name, array in fields(rows, (*rows._IDS, *rows._VALUES)).items()}
         if "mask" in own:
             own["node_mask" if isinstance(group, str) else "edge_mask"] = own.pop("mask")
     return found

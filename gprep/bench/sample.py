@@ -1,10 +1,13 @@
 """Neighbour sampling, checked and then timed beside the samplers that are installed."""
 
+import gc
+import json
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from importlib.util import find_spec
 from itertools import chain
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -22,12 +25,18 @@ from gprep.kernels.device import resolve_device
 from gprep.loaders.neighbor import NeighborLoader
 from gprep.loaders.rules import open_graph
 from gprep.loaders.seeds import Seeds
-from gprep.model.names import EDGE, NODE
 from gprep.progress import log
 
 CPU = torch.device("cpu")
 _GATHERED = ("feat", "label")
 _BASELINE = "mapped files"
+_FIRST_BATCH = """
+import gc
+import json, sys, time, gprep
+options, start = json.load(sys.stdin), time.perf_counter()
+next(iter(gprep.NeighborLoader(gprep.open(sys.argv[1]), **options)))
+print(time.perf_counter() - start)
+"""
 
 
 def bench_sample(
@@ -53,9 +62,9 @@ def bench_sample(
     random = np.random.default_rng(0)
     seeds = np.concatenate([random.choice(ids, batch_size, replace=False) for _ in range(batches)])
     ours = _Ours(dataset, node_type, fanout, batch_size, threads)
-    first = next(iter(ours.loader(seeds, attributes=())))
+    first = ours.loader(seeds, attributes=())[0]
     contenders = ours.contenders(target)
-    if (dataset.node_types, dataset.edge_types) == ([NODE], [EDGE]):
+    if not dataset[0].typed:
         contenders = chain(contenders, Peers(dataset, fanout, batch_size, threads).contenders(ours.has_features))
     results = [_result(contender, seeds, batches, repeat, target) for contender in contenders]
     baselines = {r["work"]: r["seconds"] for r in results if (r["method"], r["setting"]) == ("gprep", _BASELINE)}
@@ -76,9 +85,9 @@ class _Ours:
         self.has_features = "feat" in stored
         self._to = "pyg" if find_spec("torch_geometric") else "torch"
 
-    def loader(self, seeds: np.ndarray, dataset: Any = None, **options: Any) -> NeighborLoader:
+    def loader(self, seeds: np.ndarray, **options: Any) -> NeighborLoader:
         options = {"batch_size": self._batch_size, "threads": self._threads} | options
-        return NeighborLoader(dataset or self._dataset, self._fanout, (self._type, seeds), **options)
+        return NeighborLoader(self._dataset, self._fanout, (self._type, seeds), **options)
 
     def contenders(self, device: torch.device) -> Iterator[Contender]:
         yield self._contender(STRUCTURE, _BASELINE, to="torch", attributes=())
@@ -95,16 +104,23 @@ class _Ours:
                     yield self._contender(FEATURES, setting, to=self._to, **options)
 
     def first_batch(self, seeds: np.ndarray) -> float:
-        """Seconds from opening the dataset anew to a batch on the CPU, with modules imported and kernels compiled."""
-        start = perf_counter()
-        next(iter(self.loader(seeds, self._dataset.path, to=self._to, attributes=self._attributes)))
-        return perf_counter() - start
+        """Seconds from opening the dataset to a batch of NumPy arrays, in a new process. Loading Numba is included."""
+        options: dict[str, Any] = {
+            "fanout": list(self._fanout),
+            "batch_size": self._batch_size,
+            "threads": self._threads,
+        }
+        options |= {"attributes": self._attributes, "split": {self._type: seeds.tolist()}}
+        command = [sys.executable, "-c", _FIRST_BATCH, str(self._dataset.path)]
+        return float(
+            subprocess.run(command, input=json.dumps(options), capture_output=True, text=True, check=True).stdout
+        )
 
     def _contender(self, work: str, setting: str, **options: Any) -> Contender:
         return Contender(work, "gprep", setting, partial(self.loader, **options), partial(self._check, work))
 
     def _check(self, work: str, batch: Any) -> None:
-        typed = (self._dataset.node_types, self._dataset.edge_types) != ([NODE], [EDGE])
+        typed = self._dataset[0].typed
         nodes = {name: batch[name] if typed else batch for name in self._dataset.node_types}
         edges = {name: batch[name] if typed else batch for name in self._dataset.edge_types}
         check_draws(self._snapshot, "gprep", hops_of(nodes, edges, self._fanout))
@@ -133,6 +149,7 @@ def _seeds(dataset: Dataset, split: str | None) -> tuple[str, np.ndarray]:
 def _result(contender: Contender, seeds: np.ndarray, batches: int, repeat: int, device: torch.device) -> dict[str, Any]:
     """A run is a whole pass. The first, which starts any workers, is checked and not timed."""
     log.info("Timing %s (%s, %s)", contender.method, contender.work, contender.setting)
+    gc.collect()  # This ends the workers of the loader before it, which PyG keeps in a cycle.
     loader = contender.loader(seeds)
 
     def run(check: bool = False) -> None:

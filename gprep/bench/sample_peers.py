@@ -59,7 +59,7 @@ class Peers:
         indptr = arrays["indptr"].read().astype(index_dtype(snapshot.num_edges))
         return torch.from_numpy(indptr), torch.from_numpy(arrays["indices"].read())
 
-    def _in_workers(self, method: str, sample: Callable[[torch.Tensor], Any], check: Any) -> Iterator[Contender]:
+    def _in_workers(self, method: str, sample: Callable[[Any], Any], check: Any) -> Iterator[Contender]:
         """A sampler in this process, and in a worker for each thread. Workers drop their batches, to spare the copy."""
 
         def here(seeds: np.ndarray) -> Iterable[Any]:
@@ -108,8 +108,8 @@ class Peers:
 
         yield Contender(FEATURES, method, "no workers", loader, check)
         for setting, gather in ((f"{self.threads} workers", True), (f"{self.threads} workers that only sample", False)):
-            options = {"num_workers": self.threads, "filter_per_worker": gather, "persistent_workers": True}
-            yield Contender(FEATURES, method, setting, partial(loader, **options), check)
+            in_workers = partial(loader, num_workers=self.threads, filter_per_worker=gather, persistent_workers=True)
+            yield Contender(FEATURES, method, setting, in_workers, check)
 
     def _graphbolt(self, graphbolt: Any) -> Iterator[Contender]:
         """The two calls that its NeighborSampler makes for each hop. As in DGL, a hop expands every node so far."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gprep import Dataset
 
 
-def numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
     """A callback for an option such as 15,10,5."""
     try:
         return None if text is None else [int(part) for part in text.split(",")]
@@ -27,7 +27,7 @@ def numbers(context: click.Context, option: click.Parameter, text: str | None) -
     "--fanout",
     default="15,10,5",
     show_default=True,
-    callback=numbers,
+    callback=_numbers,
     metavar="N,N",
     help="Neighbours at each hop, the seeds' first; -1 for all.",
 )
@@ -59,7 +59,7 @@ def bench_sample(dataset: "Dataset", run: dict[str, Any], **options: Any) -> Non
     )
     header = "Work", "Method", "Setting", "ms a batch", "Spread", "Time vs gprep"
     output.table(title, header, map(_row, report["results"]), result=True)
-    output.say(f"The first batch came {report['first_batch_seconds']:.2f} s after opening the dataset.")
+    output.say(f"The first batch came {report['first_batch_seconds']:.2f} s after a new process opened the dataset.")
 
 
 def _row(result: dict[str, Any]) -> tuple[str, ...]:

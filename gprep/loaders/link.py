@@ -96,7 +96,7 @@ class LinkLoader(Loader):
     def _targets(self, name: EdgeType, positions: np.ndarray, random: np.random.Generator) -> _Targets:
         links = self._links.pairs[:, positions].astype(np.int64)
         if self._negatives is None:
-            negatives, owners = self._links.own_negatives(positions)
+            negatives, owners = self._links.own_negatives(name, positions)
         else:
             owners = np.arange(len(positions)).repeat(self._negatives)
             negatives = self._non_edges(name, links, len(owners), random)

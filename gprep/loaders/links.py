@@ -21,21 +21,23 @@ class Links:
     """
 
     def __init__(self, dataset: Dataset, given: Any, edge_type: EdgeType | None) -> None:
-        if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], tuple) and len(given[0]) == 3:
-            edge_type, given = given if isinstance(given[0][0], str) else (edge_type, given)
+        match given:
+            case ((str(source), str(relation), str(destination)), links):
+                edge_type, given = (source, relation, destination), links
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
         self._dataset, candidates = dataset, dataset.edge_types if edge_type is None else [edge_type]
         if isinstance(given, str):
-            name, given = given, dataset.splits[given]
+            split, given = given, dataset.splits[given]
             if not isinstance(given, Mapping) or given.keys() <= set(dataset.node_types):
-                raise UsageError(f"The split {name!r} holds nodes, not links. Make one with gprep split --on edges.")
-            candidates = _declared(dataset, name, candidates)
+                raise UsageError(f"The split {split!r} holds nodes, not links. Make one with gprep split --on edges.")
+            candidates = _declared(dataset, split, candidates)
         if isinstance(given, Mapping):
             self.fields: Attributes[Any] = Attributes(given)
             self.pairs = _pairs(given)
             self.types, self.kinds = _kinds(dataset, given, candidates, len(self))
-            self._check_ids(self.pairs, self.kinds)
+            for kind, name in enumerate(self.types):
+                self._check_ids(name, self.pairs if len(self.types) == 1 else self.pairs[:, self.kinds == kind])
             return
         self.types = [_only(candidates)]
         stored = dataset[0][self.types[0]]
@@ -57,7 +59,7 @@ class Links:
             raise UsageError(f"labels is {labels.dtype} of shape {labels.shape}; expected {len(self):,} numbers.")
         return labels.reshape(-1)
 
-    def own_negatives(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def own_negatives(self, name: EdgeType, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (2, n) negatives that came with the links at `positions`, and which of those each belongs to."""
         if "edge_neg" in self.fields:
             # OGB's lists are of any length. Each link takes an even share, so that an epoch has each negative once.
@@ -68,7 +70,7 @@ class Links:
             sources, destinations = self._negatives_by_row(positions)
             pairs = np.stack([sources.reshape(-1), destinations.reshape(-1)])
             rows = np.arange(len(positions)).repeat(sources.shape[1])
-        self._check_ids(pairs, self.kinds[positions[rows]])
+        self._check_ids(name, pairs)
         return pairs.astype(np.int64), rows
 
     def most_own_negatives(self) -> int:
@@ -96,11 +98,9 @@ class Links:
             raise unknown("field of the links", given, self.fields)
         return self.fields[given] if isinstance(given, str) else given
 
-    def _check_ids(self, pairs: np.ndarray, kinds: np.ndarray) -> None:
-        for kind, (source, _, destination) in enumerate(self.types):
-            own = pairs if len(self.types) == 1 else pairs[:, kinds == kind]
-            node_ids(self._dataset, source, own[0])
-            node_ids(self._dataset, destination, own[1])
+    def _check_ids(self, name: EdgeType, pairs: np.ndarray) -> None:
+        node_ids(self._dataset, name[0], pairs[0])
+        node_ids(self._dataset, name[2], pairs[1])
 
 
 def _pairs(fields: Mapping[str, Any]) -> np.ndarray:

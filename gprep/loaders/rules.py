@@ -70,7 +70,7 @@ def check_rules(
     edge_types = snapshot.edge_types
     if weight is not None and all(rules.weights(snapshot, name) is None for name in edge_types):
         raise unknown("edge attribute", weight, _names(snapshot, edge_types))
-    groups = [*edge_types, *(source for source, _, _ in edge_types)]
+    groups: list[Group] = [*edge_types, *(source for source, _, _ in edge_types)]
     if timed and all(rules.times(snapshot, group) is None for group in groups):
         raise UsageError(
             f"Sampling before a time needs the edge or node attribute {time!r}, which {snapshot.name} lacks; it has "

@@ -11,9 +11,9 @@ from gprep.model.values import mapped
 class SampledNodes(Nodes):
     """`n_id` has the ids in the whole graph: the seeds, then each hop's new nodes, as `num_sampled_nodes` counts."""
 
-    IDS = ("n_id", "batch", "input_id")
-    VALUES = ("seed_time", "seed_mask", "mask")
-    COUNTS = ("batch_size", "num_sampled_nodes")
+    _IDS = ("n_id", "batch", "input_id")
+    _VALUES = ("seed_time", "seed_mask", "mask")
+    _COUNTS = ("batch_size", "num_sampled_nodes")
 
     n_id: Any
     num_sampled_nodes: Any
@@ -28,9 +28,9 @@ class SampledNodes(Nodes):
 class SampledEdges(Edges):
     """`e_id` has each edge's position in the stored order. They come hop by hop, as `num_sampled_edges` counts."""
 
-    IDS = ("edge_index", "e_id", "edge_label_index", "input_id")
-    VALUES = ("edge_label", "edge_label_time", "edge_label_mask", "mask")
-    COUNTS = ("num_sampled_edges",)
+    _IDS = ("edge_index", "e_id", "edge_label_index", "input_id")
+    _VALUES = ("edge_label", "edge_label_time", "edge_label_mask", "mask")
+    _COUNTS = ("num_sampled_edges",)
 
     e_id: Any
     num_sampled_edges: Any
@@ -85,7 +85,7 @@ class Subgraph(Graph):
         def changed(rows: Any, attributes: str) -> Any:
             rows = copy.copy(rows)
             setattr(rows, attributes, mapped(getattr(rows, attributes), values))
-            for names, change in ((rows.IDS, ids), (rows.VALUES, values)):
+            for names, change in ((rows._IDS, ids), (rows._VALUES, values)):
                 vars(rows).update({name: change(value) for name, value in fields(rows, names).items()})
             return rows
 

@@ -24,10 +24,10 @@ def relabel_directly(ids: np.ndarray, known: int, found: np.ndarray, table: np.n
         prefetch(base + found[U(min(at + _AHEAD, len(found) - 1))] * table.itemsize)
         # No branch on whether the id is new, since that is a coin toss.
         value = found[at]
-        number = np.int64(table[U(value)])
-        is_new = np.int64(number == FREE)
-        number += is_new * (count - FREE)
-        table[U(value)], found[at], ids[U(count)] = number, number, value
+        stored = table[U(value)]
+        is_new = stored == FREE
+        table[U(value)] = found[at] = stored + is_new * (count - FREE)
+        ids[U(count)] = value
         count += is_new
     return count
 
