@@ -31,7 +31,6 @@ CPU = torch.device("cpu")
 _GATHERED = ("feat", "label")
 _BASELINE = "mapped files"
 _FIRST_BATCH = """
-import gc
 import json, sys, time, gprep
 options, start = json.load(sys.stdin), time.perf_counter()
 next(iter(gprep.NeighborLoader(gprep.open(sys.argv[1]), **options)))

@@ -96,7 +96,7 @@ class Peers:
         for key in set(data.keys()) - {"x", "y", "edge_index", "num_nodes"}:
             del data[key]
         loader_class = import_module("torch_geometric.loader").NeighborLoader
-        sampler = loader_class(data, list(self.fanout), is_sorted=True).node_sampler
+        sampler = loader_class(data, list(self.fanout), is_sorted=True, filter_per_worker=False).node_sampler
 
         def loader(seeds: np.ndarray, **options: Any) -> Any:
             options |= {"batch_size": self.batch_size, "neighbor_sampler": sampler}
@@ -106,7 +106,7 @@ class Peers:
             check_draws(snapshot, method, hops_of({NODE: batch}, {EDGE: batch}, self.fanout))
             check_features(snapshot, method, NODE, batch.n_id, batch.x)
 
-        yield Contender(FEATURES, method, "no workers", loader, check)
+        yield Contender(FEATURES, method, "no workers", partial(loader, filter_per_worker=False), check)
         for setting, gather in ((f"{self.threads} workers", True), (f"{self.threads} workers that only sample", False)):
             in_workers = partial(loader, num_workers=self.threads, filter_per_worker=gather, persistent_workers=True)
             yield Contender(FEATURES, method, setting, in_workers, check)
