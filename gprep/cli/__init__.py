@@ -3,6 +3,7 @@
 import click
 
 from gprep import __version__
+from gprep.cli.bench_sample import bench_sample
 from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
 from gprep.cli.command import Group
@@ -19,9 +20,9 @@ from gprep.cli.store import bench_gather, load
 from gprep.cli.validate import validate
 
 _COMMANDS = [
-    *(fetch, import_, validate, dedup, split, subgraph, normalize, propagate, reorder, csr, cast, shard),
-    *(prepare, run_recipe),
-    *(load, export, info, head, list_, clean, bench_spmm, bench_gather),
+    *(fetch, import_, attach, append, validate, dedup, split, subgraph, normalize, propagate),
+    *(reorder, csr, cast, shard, prepare, run_recipe),
+    *(load, export, info, head, list_, clean, bench_spmm, bench_gather, bench_sample),
 ]
 
 
