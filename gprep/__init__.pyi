@@ -18,6 +18,8 @@ from .model.graph import Graph as Graph
 from .model.sparse import Sparse as Sparse
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
+from .sources.append import append as append
+from .sources.attach import attach as attach
 from .sources.fetch import fetch as fetch
 from .sources.importing import import_ as import_
 from .sources.write import write as write

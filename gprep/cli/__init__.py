@@ -7,6 +7,7 @@ from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
 from gprep.cli.command import Group
 from gprep.cli.export import export
+from gprep.cli.extending import append, attach
 from gprep.cli.fetch import fetch
 from gprep.cli.importing import import_
 from gprep.cli.inventory import clean, info, list_
@@ -16,7 +17,7 @@ from gprep.cli.store import bench_gather, load
 from gprep.cli.validate import validate
 
 _COMMANDS = [
-    *(fetch, import_, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
+    *(fetch, import_, attach, append, validate, dedup, reorder, csr, cast, shard, prepare, run_recipe),
     *(load, export, info, list_, clean, bench_spmm, bench_gather),
 ]
 
