@@ -13,7 +13,6 @@ import numpy as np
 from gprep.errors import DataError
 from gprep.format import npy
 from gprep.format.manifest import MAX_COUNT
-from gprep.model.indexing import spans
 
 MAX_ROW_BYTES = 256 << 20
 
@@ -36,12 +35,12 @@ class NpyStream:
             raise DataError(f"{name} claims the shape {self.shape}, which no array can have.")
 
     def blocks(self, block_bytes: int, scratch: Path, transpose: bool = False) -> Iterator[np.ndarray]:
-        """Blocks of rows, of the array or of its transpose. Rows that lie scattered go through `scratch`."""
+        """Blocks of rows, of the array or of its transpose. RowBlock that lie scattered go through `scratch`."""
         shape = (self.shape[::-1] if transpose else self.shape) or (1,)
         row_size = math.prod(shape[1:])
         if row_size * self.dtype.itemsize > MAX_ROW_BYTES:
             raise DataError(f"{self.name} has shape {self.shape}; a row may take {MAX_ROW_BYTES >> 20} MiB at most.")
-        blocks = spans(shape[0], max(1, block_bytes // max(1, row_size * self.dtype.itemsize))) if row_size else []
+        blocks = _spans(shape[0], max(1, block_bytes // max(1, row_size * self.dtype.itemsize)))
         if not row_size:
             yield np.empty(shape, self.dtype)
         elif self.fortran_order == transpose or row_size == 1:
@@ -60,7 +59,7 @@ class NpyStream:
 
     def next_values(self, count: int, block_bytes: int) -> Iterator[np.ndarray]:
         """The next `count` values in the order in which they lie, in flat blocks."""
-        for start, stop in spans(count, max(1, block_bytes // self.dtype.itemsize)):
+        for start, stop in _spans(count, max(1, block_bytes // self.dtype.itemsize)):
             yield self._read(self._stream, stop - start)
 
     def _read(self, stream: IO[bytes], count: int) -> np.ndarray:
@@ -68,3 +67,8 @@ class NpyStream:
         if len(data) < count * self.dtype.itemsize:
             raise DataError(f"{self.name} is truncated: it ends before the {self.shape} values that it declares.")
         return np.frombuffer(data, self._stored_dtype).astype(self.dtype, copy=False)
+
+
+def _spans(stop: int, step: int) -> Iterator[tuple[int, int]]:
+    """One at a time, since a header may claim far more than its file holds."""
+    return ((start, min(start + step, stop)) for start in range(0, stop, step))

@@ -13,7 +13,7 @@ from gprep.kernels.cpu.jit import jit
 PADDING = bytes(24)
 
 U = np.uint64
-_COMMA, _LINE_FEED, _RETURN, _MINUS, _PLUS, _POINT, _E = b",\n\r-+.e"
+_COMMA, _LINE_FEED, _RETURN, _MINUS, _PLUS, _POINT, _E, _ZERO = b",\n\r-+.e0"
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 # A whole number up to 2**53, times or over one of these, is rounded once and so is exact (Clinger, 1990).
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])
@@ -57,8 +57,9 @@ def parse_integers(text: np.ndarray, width: int, out: np.ndarray) -> int:
         for column in range(width):
             negative = text[at] == _MINUS
             value, length = _sixteen_digits(text, at + U(negative))
+            padded = (text[at + U(negative)] == _ZERO) & (length > 1)  # 07 may be a name rather than a number.
             at = _after_cell(text, at + U(negative) + length, column == width - 1)
-            if length == 0 or at == 0:
+            if length == 0 or at == 0 or padded:
                 return -1
             out[count] = -np.int64(value) if negative else np.int64(value)
             count += U(1)

@@ -12,21 +12,22 @@ import pyarrow as pa
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
-from gprep.sources.files.cells import BLANKS
-from gprep.sources.files.header import Hints
-from gprep.sources.files.ids import read_ids
-from gprep.sources.files.inputs import BANNER, Input
-from gprep.sources.files.layout import COMMENT_MARKS, Layout
-from gprep.sources.files.problems import quoted
-from gprep.sources.files.records import SPACES, Line, is_comment, records
-from gprep.sources.files.table import Field, R, Rows
-from gprep.sources.files.text import Text
+from gprep.readers.cells import BLANKS
+from gprep.readers.text.header import Hints
+from gprep.readers.vectors import UnfitError, numbers_of
+from gprep.readers import cells
+from gprep.readers.inputs import BANNER, Input
+from gprep.readers.text.dialect import COMMENT_MARKS, Dialect
+from gprep.readers.problems import quoted
+from gprep.readers.text.records import SPACES, Line, is_comment, records
+from gprep.readers.table import Heading, RowBlock
+from gprep.readers.text.delimited import Lines, Text
 
 
 class Market(Text):
-    """An edge from `i - 1` to `j - 1` for each entry, followed by its mirror image if the matrix is symmetric."""
+    """A row for each entry, with its indices counted from 0, followed by its mirror image if the matrix is symmetric."""
 
-    def _find_layout(self, file: Input, lines: Iterator[Line], hints: Hints) -> Layout:
+    def _find_dialect(self, file: Input, lines: Iterator[Line], hints: Hints) -> Dialect:
         import scipy.io
 
         warnings = []
@@ -44,37 +45,40 @@ class Market(Text):
             *self.shape, self._entries, form, values, self._symmetry = scipy.io.mminfo(io.BytesIO(head.encode()))
         if form != "coordinate" or values == "complex":
             raise DataError(f"{file.name} is a {values} matrix in {form} form; expected a real one in coordinate form.")
-        fields = [Field("src", "integer"), Field("dst", "integer")]
+        headings = [Heading("src", "integer"), Heading("dst", "integer")]
         if values != "pattern":
-            fields.append(Field("weight", "integer" if "integer" in values else "number", hints.decimal or "."))
-        return Layout(SPACES, " ", COMMENT_MARKS, number, fields, warnings)
+            headings.append(Heading("weight", "integer" if "integer" in values else "number", hints.decimal or "."))
+        return Dialect(SPACES, " ", COMMENT_MARKS, number, headings, warnings)
 
-    def map(self, task: Callable[[Rows], R], engine: Engine, text: Collection[int] = ()) -> Iterator[R]:
-        found = 0
-        for count, result in super().map(lambda rows: (len(rows.places), task(self._edges(rows))), engine):
-            found += count
-            yield result
-        self.problems.check()
-        if found != self._entries:
+    def check(self) -> None:
+        super().check()
+        if (found := sum(self._counts)) != self._entries:
             raise DataError(f"{self.name} declares {self._entries:,} entries, but has {found:,}.")
 
-    def _edges(self, rows: Rows) -> Rows:
+    def _parse(self, block: Lines, types: list[pa.DataType]) -> RowBlock:
+        rows = super()._parse(block, types)
+        if not len(rows):
+            return rows
         src, dst = (self._indices(rows, axis) for axis in (0, 1))
-        weights = [self.numbers(rows, 2)] if len(self.fields) > 2 else []
-        if weights and isinstance(weights[0], str):
-            raise DataError(f"{self.name}: {weights[0]}.")
-        columns, entries = [src, dst, *map(np.asarray, weights)], np.arange(len(src))
+        columns, entries = [src, dst], np.arange(len(src))
+        try:
+            columns += [numbers_of(rows, position) for position in range(len(columns), len(self.headings))]
+        except UnfitError as error:
+            raise DataError(f"{self.name}: {error}") from error
         if self._symmetry != "general":
             sign = -1 if self._symmetry == "skew-symmetric" else 1
             mirrors = [dst, src, *(sign * values for values in columns[2:])]
             kept = np.column_stack([np.ones(len(src), bool), src != dst])
             columns = [np.column_stack(pair)[kept] for pair in zip(columns, mirrors, strict=True)]
             entries = np.nonzero(kept)[0]
-        return Rows(list(map(pa.array, columns)), rows.at(entries))
+        return RowBlock(self, self.headings, list(map(pa.array, columns)), rows.at(entries))
 
-    def _indices(self, rows: Rows, axis: int) -> np.ndarray:
-        ids, bad = read_ids(self, rows, axis, strings=False)
+    def _indices(self, rows: RowBlock, axis: int) -> np.ndarray:
+        ids, bad = cells.integers(rows.columns[axis])
+        if bad.size:
+            cell = quoted(rows.columns[axis][int(bad[0])].as_py())
+            rows.report("indices that are not integers", bad, f"{cell} in {rows.title(axis)} is not an exact integer.")
         if (outside := np.setdiff1d(np.flatnonzero((ids < 1) | (ids > self.shape[axis])), bad)).size:
             message = f"the index {ids[outside[0]]} is outside the matrix, whose indices are 1 to {self.shape[axis]}."
-            self.problems.add("such indices", rows.at(outside), message)
+            rows.report("such indices", outside, message)
         return ids.clip(1, max(self.shape[axis], 1)) - 1

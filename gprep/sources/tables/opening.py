@@ -6,11 +6,11 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import MAX_COUNT
 from gprep.sources.files import arrays, sparse
-from gprep.sources.files.header import Hints
-from gprep.sources.files.inputs import Input
+from gprep.readers.text.header import Hints
+from gprep.readers.inputs import Input
 from gprep.sources.files.market import Market
 from gprep.sources.files.source import Files
-from gprep.sources.files.table import Table
+from gprep.readers.table import Table
 from gprep.sources.files.text import Text
 
 _TEXT_OPTIONS = ("delimiter", "header", "skip_rows")

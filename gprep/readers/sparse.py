@@ -11,9 +11,9 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format import npy
 from gprep.model.indexing import spans
-from gprep.sources.files.arrays import ArrayFile, field_of
-from gprep.sources.files.inputs import Input
-from gprep.sources.files.table import Batches
+from gprep.readers.arrays import ArrayFile, heading_of
+from gprep.readers.inputs import Input
+from gprep.readers.table import TypedTable
 
 SPARSE_MEMBERS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
 # Two indices and a value, and room for SciPy's conversions.
@@ -47,12 +47,12 @@ def load_sparse(file: Input, engine: Engine) -> Any:
         return matrix.tocoo(copy=False)
 
 
-def table_of_matrix(name: str, matrix: Any) -> Batches:
-    """An edge from `i` to `j` for each stored entry `[i, j]`."""
+def table_of_matrix(name: str, matrix: Any) -> TypedTable:
+    """A row for each stored entry: its two indices and its value."""
     arrays = {"src": matrix.row, "dst": matrix.col, "weight": matrix.data}
 
     def read(count: int) -> Iterator[list[pa.Array]]:
         for start, stop in spans(len(matrix.data), count):
             yield [pa.array(array[start:stop].astype(array.dtype.name)) for array in arrays.values()]
 
-    return Batches(name, [field_of(name, array.dtype) for name, array in arrays.items()], read)
+    return TypedTable(name, [heading_of(name, array.dtype) for name, array in arrays.items()], read)

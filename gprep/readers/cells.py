@@ -1,5 +1,6 @@
-"""Columns of cells, typed by Arrow or still text, as ids and as numbers."""
+"""Columns of cells, typed by Arrow or still text, as integers and as numbers."""
 
+from collections.abc import Collection, Iterable
 import re
 from contextlib import suppress
 from decimal import Decimal
@@ -9,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Kind = Literal["integer", "number", "text", "empty", "other"]
+Kind = Literal["integer", "number", "text", "time", "vector", "words", "empty", "other"]
+"""A "vector" is a list of numbers, and "words" is a list of strings."""
 
-MISSING = ["", "\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "NAN", "-", "?"]
+MISSING = ("\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "NAN", "-", "?")
+"""The words that stand for a missing value, unless the user lists others. An empty cell always does."""
 # Beside ASCII blanks: the no-break space of spreadsheets, and the byte-order mark of files joined with cat.
 BLANKS = " \t\r\n\xa0\ufeff"
 FLOAT64_EXACT = 2**53
@@ -19,6 +22,8 @@ FLOAT64_EXACT = 2**53
 ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 # From here on, spreadsheets show an integer as 1.23457E+11, and save what they show.
 ROUNDED_FROM = 10**11
+INT64_DIGITS = 19
+BETWEEN_NUMBERS = r"\s*[;|,]\s*|\s+"
 
 _DIGITS = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?"
 _NUMBER = rf"(?i)^({_DIGITS}|[+-]?(inf|infinity|nan))$"
@@ -43,6 +48,16 @@ def is_number(cell: str) -> bool:
     return bool(_is_decimal(cell.replace(",", ".")) or _is_grouped(cell))
 
 
+def vector_width(cell: str) -> int:
+    """How many numbers a cell such as 1;2;3, [1, 2] or 0.5 1.5 lists, or 0. A telephone number lists none."""
+    bracketed = cell.startswith("[") and cell.endswith("]")
+    marked = ";" in cell or "|" in cell
+    if not bracketed and ((marked and "," in cell) or (not marked and ("." not in cell or is_number(cell)))):
+        return 0
+    items = re.split(BETWEEN_NUMBERS, cell.strip("[] "))
+    return len(items) if all(map(_is_decimal, items)) else 0
+
+
 def grouping_advice(cell: object) -> str:
     """A sentence to add to the message about a bad number, if thousands separators may be the cause."""
     grouped = isinstance(cell, str) and _is_grouped(cell)
@@ -54,14 +69,16 @@ def may_group_thousands(cell: str) -> bool:
     return bool(_may_group(cell))
 
 
-def kind_of_cells(cells: list[str]) -> Kind:
+def kind_of_cells(cells: Iterable[str], missing: Collection[str] = MISSING) -> Kind:
     """What most cells are. Integers too large for int64 count as text, which keeps them whole."""
-    present = [cell for cell in cells if cell not in MISSING]
-    numeric = [cell for cell in present if is_number(cell)]
+    present = [cell for cell in cells if cell and cell not in missing]
     if not present:
         return "empty"
+    if (width := vector_width(present[0])) and all(vector_width(cell) == width for cell in present):
+        return "vector"
+    numeric = [cell for cell in present if is_number(cell)]
     whole = [cell for cell in numeric if is_integer(cell)]
-    if 2 * len(numeric) < len(present) or any(len(cell) > 18 and _whole(cell) is None for cell in whole):
+    if 2 * len(numeric) < len(present) or any(len(cell) >= INT64_DIGITS and _whole(cell) is None for cell in whole):
         return "text"
     return "integer" if len(whole) == len(numeric) else "number"
 
@@ -73,27 +90,46 @@ def kind_of_type(type_: pa.DataType) -> Kind:
         return "number"
     if pa.types.is_dictionary(type_):
         return kind_of_type(type_.value_type)
+    if pa.types.is_timestamp(type_) or pa.types.is_date(type_):
+        return "time"
+    if pa.types.is_list(type_) or pa.types.is_large_list(type_) or pa.types.is_fixed_size_list(type_):
+        items = kind_of_type(type_.value_type)
+        return "words" if items == "text" else "vector" if items in ("integer", "number", "vector") else "other"
+    if pa.types.is_null(type_):
+        return "empty"
     return "text" if type_ in (pa.string(), pa.large_string(), pa.string_view()) else "other"
 
 
-def absent(cells: pa.Array) -> np.ndarray:
-    """The positions that hold no id. "NA" is an id: Namibia's, for one."""
-    if kind_of_type(cells.type) == "text":
-        mask = pc.or_(cells.is_null(), pc.is_in(cells, pa.array(["", "\\N", *ERROR_CELLS], cells.type)))
-    elif cells.null_count or pa.types.is_floating(cells.type):
-        mask = cells.is_null(nan_is_null=True)
-    else:
-        return np.empty(0, np.int64)
-    return np.flatnonzero(mask.to_numpy(zero_copy_only=False))
+def plain(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array, of a type that all of Arrow's functions take."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_dictionary(column.type):
+        return plain(column.dictionary).take(column.indices)
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
-def strings(cells: pa.Array) -> np.ndarray:
-    """An array of `str` objects, with "" for a null."""
-    return cells.cast(pa.string()).fill_null("").to_numpy(zero_copy_only=False)
+def without_missing(cells: pa.Array, words: Collection[str]) -> pa.Array:
+    """Text with a null for each cell that is empty or one of `words`."""
+    return pc.if_else(pc.is_in(cells, pa.array(["", *words], cells.type)), None, cells)
 
 
-def objects(texts: list[str]) -> np.ndarray:
-    return np.fromiter(texts, object, len(texts))
+def first_padded(cells: pa.Array) -> str | None:
+    """The first cell that is an integer with a leading zero."""
+    if kind_of_type(cells.type) != "text":
+        return None
+    padded = cells.filter(pc.starts_with(cells, "0"))
+    padded = padded.filter(pc.match_substring_regex(padded, "^0[0-9]+$"))
+    return padded[0].as_py() if len(padded) else None
+
+
+# These two share memory. `to_numpy` and `pa.array` import pandas, which takes as long as reading millions of rows.
+def to_int64(cells: pa.Array) -> np.ndarray:
+    return np.frombuffer(cells.buffers()[1] or b"", np.int64, len(cells), 8 * cells.offset)
+
+
+def from_int64(values: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int64))])
 
 
 def integers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -105,13 +141,11 @@ def integers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         exact = (np.floor(floats) == floats) & (np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1))
         return np.where(exact, floats, 0).astype(np.int64), np.flatnonzero(~exact)
     with suppress(pa.ArrowInvalid):
-        whole = _as_int64(cells)
-        # Not `to_numpy`, which imports pandas: that takes as long as reading millions of edges.
-        return np.frombuffer(whole.buffers()[1], np.int64, len(whole), 8 * whole.offset), np.empty(0, np.int64)
-    texts = strings(cells).tolist()
+        return to_int64(_as_int64(cells)), np.empty(0, np.int64)
+    texts = cells.cast(pa.string()).to_pylist()
     # Among floats, 1.000 is one. Among plain integers, it may well be a thousand.
-    plain = any(map(is_integer, texts))
-    values = [None if plain and _may_group(text) else _whole(text) for text in texts]
+    beside_plain = any(map(is_integer, texts))
+    values = [None if beside_plain and _may_group(text) else _whole(text) for text in texts]
     return np.array([value or 0 for value in values], np.int64), np.flatnonzero([value is None for value in values])
 
 
@@ -126,23 +160,21 @@ def _whole(text: str) -> int | None:
     if len(text) > 64 or not _is_decimal(text):
         return None
     number = Decimal(text)
-    if number.adjusted() > 19 or int(number) != number or int(number) not in _INT64:
+    if number.adjusted() > INT64_DIGITS or int(number) != number or int(number) not in _INT64:
         return None
     shortened = int(number.as_tuple().exponent) > 0 and abs(number) >= ROUNDED_FROM
     return None if shortened else int(number)
 
 
-def numbers(cells: pa.Array, decimal: str | None) -> np.ndarray:
-    """Cells as booleans, integers or floats, with NaN for a missing one. Lists of one length give a second axis.
+def numbers(cells: pa.Array, decimal: str | None, missing: Collection[str] = MISSING) -> np.ndarray:
+    """Cells as booleans, integers or floats, with NaN for a missing one.
 
     Text is parsed only if there is a `decimal` mark. Raises `NotNumericError`.
     """
     if decimal and kind_of_type(cells.type) == "text":
-        cells = _parse(cells, decimal)
-    if isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
-        cells.type
-    ):
-        return _rows_of_numbers(cells)
+        cells = _parse(without_missing(cells, missing), decimal)
+    if pa.types.is_null(cells.type):
+        return np.full(len(cells), np.nan, np.float32)
     if kind_of_type(cells.type) not in ("integer", "number"):
         raise NotNumericError(0, f"is of type {cells.type}")
     if pa.types.is_decimal(cells.type):
@@ -164,35 +196,26 @@ def check_fits_float(values: np.ndarray) -> None:
 
 
 def _parse(cells: pa.Array, decimal: str) -> pa.Array:
-    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
     if decimal == ",":
-        _refuse(pc.match_substring(cells, "."), "has a point, where the decimal mark is a comma")
+        refuse(pc.match_substring(cells, "."), "has a point, where the decimal mark is a comma")
         cells = pc.replace_substring(cells, ",", ".")
     with suppress(pa.ArrowInvalid):
         return _as_int64(cells)
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.bool_())
-    _refuse(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
-    _refuse(pc.match_substring_regex(cells, r"^[+-]?[0-9]{16,}$"), "would be rounded as a float")
+    refuse(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
+    refuse(pc.match_substring_regex(cells, r"^[+-]?[0-9]{16,}$"), "would be rounded as a float")
     with suppress(pa.ArrowInvalid):
         return pc.utf8_ltrim(cells, "+").cast(pa.int64())
     return cells.cast(pa.float64())
 
 
-def _rows_of_numbers(cells: pa.Array) -> np.ndarray:
-    lengths = cells.value_lengths().fill_null(-1).to_numpy()
-    _refuse(pa.array((lengths != lengths[0]) | (lengths < 0)), "is missing, or differs in length from the rest")
-    try:
-        values = numbers(cells.flatten(), None) if lengths[0] else np.empty(0, np.float32)
-    except NotNumericError as error:
-        raise NotNumericError(error.index // int(lengths[0]), "is not a list of numbers") from error
-    return values.reshape(len(cells), int(lengths[0]), *values.shape[1:])
-
-
 def _without_nulls(cells: pa.Array) -> pa.Array:
+    if pa.types.is_null(cells.type):
+        cells = cells.cast(pa.int64())
     return cells.fill_null(pa.scalar("0").cast(cells.type))
 
 
-def _refuse(mask: pa.Array, *reason: str) -> None:
+def refuse(mask: pa.Array, *reason: str) -> None:
     if (index := pc.index(mask, True).as_py()) >= 0:
         raise NotNumericError(index, *reason)

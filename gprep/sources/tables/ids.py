@@ -13,20 +13,20 @@ from gprep.errors import DataError
 from gprep.format.manifest import MAX_COUNT
 from gprep.model.indexing import id_span
 from gprep.sources.files import cells
-from gprep.sources.files.problems import quoted
-from gprep.sources.files.table import Rows, Table
+from gprep.readers.problems import quoted
+from gprep.readers.table import RowBlock, Table
 
 # A table with a slot for every integer in the ids' range may take this many slots per id.
 _MAX_SLOTS = 4
 
 
 def are_strings(table: Table, position: int) -> bool:
-    if table.fields[position].kind == "other":
+    if table.headings[position].kind == "other":
         raise DataError(f"{table.name}: {table.title(position)} holds neither integers nor strings, so it has no ids.")
-    return table.fields[position].kind == "text"
+    return table.headings[position].kind == "text"
 
 
-def read_ids(table: Table, rows: Rows, position: int, strings: bool) -> tuple[np.ndarray, np.ndarray]:
+def read_ids(table: Table, rows: RowBlock, position: int, strings: bool) -> tuple[np.ndarray, np.ndarray]:
     """A column's ids, and the positions of the bad ones, which have been added to the table's problems."""
     column = rows.columns[position]
     if (bad := cells.absent(column)).size:

@@ -6,24 +6,27 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gprep.errors import DataError
-from gprep.sources.files.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands
-from gprep.sources.files.header import Head, Hints, find_head
-from gprep.sources.files.problems import quoted
-from gprep.sources.files.records import SPACES, Line, Record, is_comment, records
-from gprep.sources.files.table import Field
+from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
+from gprep.readers.text.header import Head, Hints, find_head
+from gprep.readers.problems import quoted
+from gprep.readers.text.records import SPACES, Line, Cells, is_comment, records
+from gprep.readers.table import Heading, check_width
 
 COMMENT_MARKS = "#%"
 # In order of preference, where several fit equally well.
 _DELIMITERS = ("\t", ";", SPACES, ",", "|")
 _SAMPLE_LINES = 1000
 _SAMPLE_BYTES = 1 << 20
-_is_padded = re.compile("0[0-9]+").fullmatch
+# Enough to tell what a column holds, in a table of thousands of columns.
+_SAMPLE_CELLS = 50_000
+_LEAST_LINES = 30
+_is_name = re.compile(r"[^\W\d][^\t;,|]*").fullmatch
 _OTHER_FORMAT = re.compile(
     r"[\[{(]|<[?!]|<(graphml|gexf|html)|(strict )?(di)?graph\b.*[\[{]$|Creator \"|\*(vertices|network)", re.IGNORECASE
 )
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     """`separator` is the character that usually stands between cells. The rows begin after line `skip`.
 
     `first` is the first row, unless there is a header.
@@ -33,12 +36,12 @@ class Layout(NamedTuple):
     separator: str
     marks: str
     skip: int
-    fields: list[Field]
+    headings: list[Heading]
     warnings: list[str]
-    first: Record | None = None
+    first: Cells | None = None
 
 
-def detect(name: str, lines: Iterable[Line], hints: Hints) -> Layout:
+def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     marks = COMMENT_MARKS if hints.comment is None else hints.comment
     sample = _sample(name, lines, marks)
     content = [(number, line) for number, line in sample if not is_comment(line, marks)]
@@ -50,50 +53,61 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Layout:
             f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
             "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."
         )
-    delimiter = hints.delimiter or _choose_delimiter(lambda delimiter: list(records(sample, delimiter, marks)))
+    delimiter = hints.delimiter
+    if delimiter is None or (hints.keyed and not _splits_first_row(list(records(sample, delimiter, marks)))):
+        delimiter = _choose_delimiter(lambda delimiter: list(records(sample, delimiter, marks)))
     comments: list[Line] = []
     rows = list(records(sample, delimiter, marks, comments.append))
-    if (width := _width(rows)) < hints.least_width:
+    check_width(name, width := _width(rows))
+    if width == 1 and not hints.keyed:
         raise DataError(
             f"{name}, line {content[-1][0]}: {quoted(content[-1][1].strip())} does not split into cells. "
-            "Each row needs a source and a destination; name what separates them with --delimiter."
+            "Each row needs two or more; name what separates them with --delimiter."
         )
     bare = [(number, line.lstrip(BLANKS + marks)) for number, line in comments if number < rows[0][0]] if rows else []
     head = find_head(name, rows, list(records(bare[-1:], delimiter, "")), width, delimiter, hints)
     body = [(number, cells) for number, cells in rows if number > head.skip and len(cells) >= width]
     tabs = 2 * sum("\t" in line for _, line in content) > len(content)
     separator = "\t" if delimiter == SPACES and tabs else delimiter
-    fields = _fields(name, body, head, width, delimiter, hints.decimal)
+    headings = _headings(name, body, head, width, delimiter, hints)
     first = body[0] if body and head.names is None else None
-    return Layout(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), fields, head.warnings, first)
+    return Dialect(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), headings, head.warnings, first)
 
 
 def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
     """The first lines. Of those above the first row, only the last is kept, as it may be a header."""
     sample: list[Line] = []
-    size = 0
+    size = cells = 0
     for number, line in lines:
         if "\0" in line:
-            raise DataError(f"{name}, line {number}: there is a NUL byte, so this is not UTF-8 text. Save it as such.")
+            raise DataError(f"{name}, line {number}: there is a NUL byte, so this is not UTF-8 text. See --encoding.")
         if len(sample) == 1 and is_comment(line, marks) and is_comment(sample[0][1], marks):
             sample = []
         if line.strip(BLANKS):
             sample.append((number, line))
-            size += len(line) * (len(sample) > 1)
-        if len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_BYTES:
+            if len(sample) > 1:
+                size += len(line)
+                cells += max(map(line.count, _DELIMITERS))
+        enough = cells >= _SAMPLE_CELLS and len(sample) >= _LEAST_LINES
+        if enough or len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_BYTES:
             break
     return sample
 
 
-def _width(rows: list[Record]) -> int:
+def _width(rows: list[Cells]) -> int:
     """The commonest number of cells. Titles come first, so a tie goes to the later rows."""
     widths = Counter(len(cells) for _, cells in reversed(rows))
     several = [(width, count) for width, count in widths.most_common() if width > 1 and 4 * count >= len(rows)]
     return several[0][0] if several else 1
 
 
-def _choose_delimiter(split: Callable[[str], list[Record]]) -> str:
-    """The one that gives integer ids; else leaves no other delimiter inside a cell; else gives the evenest rows."""
+def _splits_first_row(rows: list[Cells]) -> bool:
+    """Whether the first row has several cells, and as many as most others."""
+    return bool(rows) and 1 < len(rows[0][1]) and 2 * sum(len(c) == len(rows[0][1]) for _, c in rows) > len(rows)
+
+
+def _choose_delimiter(split: Callable[[str], list[Cells]]) -> str:
+    """In order of weight: it fits a header too, gives integers, leaves no delimiter in a cell, and gives even rows."""
     scores, tabbed = {}, split("\t")
     for delimiter in _DELIMITERS:
         rows = split(delimiter)
@@ -104,18 +118,20 @@ def _choose_delimiter(split: Callable[[str], list[Record]]) -> str:
         if width > 1 and not inside:
             integers = sum(all(map(is_integer, cells[:2])) for cells in even)
             clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
-            scores[delimiter] = (2 * integers >= len(even), 2 * clean >= len(even), len(even))
+            # Any title splits at spaces.
+            header = delimiter != SPACES and _splits_first_row(rows) and all(map(_is_name, rows[0][1]))
+            scores[delimiter] = (header, 2 * integers >= len(even), 2 * clean >= len(even), len(even))
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _numeric(rows: list[Record]) -> bool:
+def _numeric(rows: list[Cells]) -> bool:
     """Whether the later rows, which are neither titles nor a header, have nothing but numbers."""
     return all(is_number(cell) for _, cells in rows[len(rows) // 2 :] for cell in cells)
 
 
-def _fields(name: str, body: list[Record], head: Head, width: int, delimiter: str, decimal: str | None) -> list[Field]:
+def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: str, hints: Hints) -> list[Heading]:
     columns = [[cells[position] for _, cells in body] for position in range(width)]
-    kinds = [kind_of_cells(cells) for cells in columns]
+    kinds = [kind_of_cells(cells, hints.missing) for cells in columns]
     fractions = [
         [cell for cell in cells if is_number(cell)] if kind == "number" else []
         for cells, kind in zip(columns, kinds, strict=True)
@@ -125,17 +141,17 @@ def _fields(name: str, body: list[Record], head: Head, width: int, delimiter: st
     }
     # A point is in doubt only beside semicolons, which are used where the comma is the decimal mark.
     doubtful = {",", "."} - sure if delimiter == ";" else {","} - sure
-    fields = []
+    headings = []
     for position, cells in enumerate(fractions):
         seen = {mark for cell in cells for mark in ".," if mark in cell}
-        if decimal is None and len(seen) == 1 and seen <= doubtful:
+        if hints.decimal is None and len(seen) == 1 and seen <= doubtful:
             (mark,) = seen
             number, cell = next((n, row[position]) for n, row in body if mark in row[position])
             raise DataError(
                 f"{name}, line {number}: in {quoted(cell)}, {mark!r} may mark decimals or thousands. "
                 f"If decimals, pass --decimal {mark} and otherwise save the file without thousands separators."
             )
-        mark = decimal or ("," if (seen or sure) == {","} else ".")
-        padded = next(filter(_is_padded, columns[position]), None)
-        fields.append(Field(head.names[position] if head.names else None, kinds[position], mark, padded))
-    return fields
+        mark = hints.decimal or ("," if (seen or sure) == {","} else ".")
+        length = max(map(vector_width, columns[position])) if kinds[position] == "vector" else 0
+        headings.append(Heading(head.names[position] if head.names else None, kinds[position], mark, length))
+    return headings

@@ -1,11 +1,14 @@
-"""One block of CSV lines as an array."""
+"""A block of CSV lines that hold numbers alone, as one array."""
 
+import pyarrow as pa
+from gprep.readers.text.parsers import by_arrow, by_kernel
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from gprep.kernels.cpu.numerals import PADDING, parse_floats, parse_integers
+from gprep.kernels.cpu.numerals import PADDING
+from gprep.readers.problems import quoted
 from gprep.units import counted
 
 
@@ -23,15 +26,12 @@ def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.n
     If `dtype` is int64 but a cell is no integer, the rows come as float64.
     """
     integers = np.dtype(dtype).kind == "i"
-    values = np.empty(len(text) // 2, dtype)
-    count = (parse_integers if integers else parse_floats)(np.frombuffer(text, np.uint8), width, values)
-    if count >= 0:
-        return values[:count].reshape(-1, width)
+    if (rows := by_kernel(np.frombuffer(text, np.uint8), width, dtype)) is not None:
+        return rows
     text = text.removesuffix(PADDING)
     if integers:
-        # Arrow would read 0x10 as sixteen.
         with suppress(ValueError):
-            rows = _with_arrow(text.replace(b"x", b"?").replace(b"X", b"?"), width, "int64", blank_is_row)
+            rows = _with_arrow(text, width, "int64", blank_is_row)
             if rows.dtype == np.int64:
                 return rows
     try:
@@ -42,19 +42,10 @@ def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.n
 
 
 def _with_arrow(text: bytes, width: int, dtype: str, blank_is_row: bool) -> np.ndarray:
-    import pyarrow
-    from pyarrow import csv
-
-    names = [str(column) for column in range(width)]
     if not blank_is_row and not text.strip():
         return np.empty((0, width), dtype)
-    table = csv.read_csv(
-        pyarrow.BufferReader(text),
-        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-        csv.ParseOptions(ignore_empty_lines=not blank_is_row),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.type_for_alias(dtype))),
-    )
-    return np.stack([column.to_numpy() for column in table.columns], axis=1)
+    columns = by_arrow(text, ",", [pa.type_for_alias(dtype)] * width, nulls=True, blank_is_row=blank_is_row)
+    return np.stack([column.to_numpy(zero_copy_only=False) for column in columns], axis=1)
 
 
 def _first_bad_line(text: bytes, width: int, blank_is_row: bool) -> BadLine:
@@ -68,7 +59,7 @@ def _first_bad_line(text: bytes, width: int, blank_is_row: bool) -> BadLine:
         except ValueError:
             last = middle
     line = lines[first].decode(errors="replace").rstrip("\r")
-    shown = repr(line if len(line) <= 60 else f"{line[:57]}...")
+    shown = quoted(line)
     if (cells := line.count(",") + 1) != width:
         return BadLine(first, f"{shown} has {counted(cells, 'value')}; expected {width}, separated by commas.")
     return BadLine(first, f"{shown} holds something that is not a number; expected numbers separated by commas.")

@@ -1,5 +1,7 @@
 """A user's file as something that can be read more than once, and what its first bytes say it is."""
 
+import codecs
+import io
 import lzma
 import re
 import shutil
@@ -8,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, ExitStack, nullcontext
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
@@ -16,14 +18,19 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from gprep.errors import DataError
-from gprep.sources.files.source import STDIN, printable
+from gprep.readers.listing import STDIN, printable
 
 Format = Literal["text", "parquet", "npy", "npz", "mtx"]
 
 BANNER = re.compile(r'[\ufeff\s"%]*matrix[ _-]?market(?=\W+(matrix|vector|coordinate|array))', re.IGNORECASE)
 """The start of the line that says a file is Matrix Market."""
 
-_GZIP = b"\x1f\x8b"
+_COMPRESSIONS = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"),
+}
+_START_BYTES = 1 << 12
 _SIGNATURES: dict[Format, tuple[bytes, ...]] = {
     # With the byte that follows, since a protein may be called PAR1 too.
     "parquet": (b"PAR1\x15", b"PAR1\x19", b"PAR1\0"),
@@ -36,7 +43,7 @@ _BROKEN = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, is
 class Input:
     """stdin and pipes are copied to `scratch` first. `name` is what messages call the file."""
 
-    def __init__(self, path: str, scratch: Path) -> None:
+    def __init__(self, path: str, scratch: Path, encoding: str | None = None) -> None:
         self.name = "stdin" if path == STDIN else printable(path)
         self.path, self.scratch = Path(path), scratch
         if path == STDIN and (sys.stdin is None or sys.stdin.isatty()):
@@ -46,21 +53,31 @@ class Input:
                 with nullcontext(sys.stdin.buffer) if path == STDIN else self.path.open("rb") as stream:
                     self._copy(stream)
             with self.path.open("rb") as stream:
-                self._gzipped = stream.read(len(_GZIP)) == _GZIP
-            self.size = None if self._gzipped else self.path.stat().st_size
-        with self.open() as stream:
-            start = stream.read(1 << 12)
-            self.format = _format_of(start)
-            if self._gzipped and self.format in ("parquet", "npz"):  # Their readers jump about in the file.
-                stream.seek(0)
+                start = stream.read(_START_BYTES)
+        self._compression = next((name for name, magic in _COMPRESSIONS.items() if magic.match(start)), None)
+        self._encoding: str | None = None
+        self._look()
+        if encoding and self.format in ("text", "mtx"):
+            self._encoding = encoding
+            self._look()
+        if self._compression and self.format in ("parquet", "npz"):  # Their readers jump about in the file.
+            with self.open() as stream:
                 self._copy(stream)
-                self._gzipped = False
+            self._compression = None
+        self.size = None if self._compression or self._encoding else self.path.stat().st_size
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The file's bytes from the start, inflated if need be."""
-        with self.reading(), igzip.open(self.path) if self._gzipped else self.path.open("rb") as stream:
-            yield cast(IO[bytes], stream)
+        """The file's bytes from the start, inflated and turned into UTF-8 if need be."""
+        with self.reading(UnicodeError), ExitStack() as stack:
+            stream: Any = stack.enter_context(self.path.open("rb"))
+            if self._compression == "gzip":  # ISA-L inflates a few times faster than Arrow's zlib.
+                stream = igzip.IGzipFile(fileobj=stream)
+            elif self._compression:
+                stream = io.BufferedReader(pa.CompressedInputStream(stream, self._compression))
+            if self._encoding:
+                stream = io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self._encoding, "utf-8"))
+            yield stream
 
     @contextmanager
     def reading(self, *others: type[Exception]) -> Iterator[None]:
@@ -73,6 +90,12 @@ class Input:
         except broken as error:
             reason = getattr(error, "strerror", None) or str(error).rstrip(". \n") or "it ends too soon"
             raise DataError(f"{self.name} cannot be read: {reason}.") from error
+
+    def _look(self) -> None:
+        with self.open() as stream:
+            start = stream.read(_START_BYTES)
+        self.format = _format_of(start)
+        self.is_blank = len(start) < _START_BYTES and not start.removeprefix(codecs.BOM_UTF8).strip()
 
     def _copy(self, stream: IO[bytes]) -> None:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as copy:

@@ -4,10 +4,10 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 
 from gprep.errors import DataError
-from gprep.sources.files.cells import BLANKS, ERROR_CELLS
+from gprep.readers.cells import BLANKS, ERROR_CELLS
 
 Line = tuple[int, str]
-Record = tuple[int, list[str]]
+Cells = tuple[int, list[str]]
 SPACES = " "
 """The delimiter that stands for any run of spaces and tabs."""
 
@@ -19,8 +19,8 @@ def decode(name: str, first: int, block: bytes) -> Iterator[Line]:
             yield number, line.decode()
         except UnicodeDecodeError as error:
             raise DataError(
-                f"{name}, line {number}: the byte {line[error.start]:#04x} is not UTF-8. Save the file as UTF-8 "
-                "text. If it is compressed, but not with gzip, unpack it first."
+                f"{name}, line {number}: the byte {line[error.start]:#04x} is not UTF-8. Name the file's encoding, "
+                "as in --encoding cp1252. If it is compressed, but not with gzip, zstd or bzip2, unpack it first."
             ) from error
 
 
@@ -35,7 +35,7 @@ def records(
     marks: str,
     on_comment: Callable[[Line], object] = lambda line: None,
     on_error: Callable[[int, csv.Error], object] = lambda number, error: None,
-) -> Iterator[Record]:
+) -> Iterator[Cells]:
     """Each row that has a value, with its cells trimmed. A quoted cell may go on over several lines."""
     start: int | None = None
 

@@ -15,10 +15,10 @@ from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import EDGE, SIDES
 from gprep.model.packed import pack
 from gprep.sources.files import roles
-from gprep.sources.files.cells import NotNumericError, check_fits_float
+from gprep.readers.cells import NotNumericError, check_fits_float
 from gprep.sources.files.ids import Numbering, read_ids
-from gprep.sources.files.problems import quoted
-from gprep.sources.files.table import Rows, Table
+from gprep.readers.problems import quoted
+from gprep.readers.table import RowBlock, Table
 
 Change = Callable[[np.ndarray], np.ndarray]
 
@@ -41,13 +41,13 @@ def copy_edges(
     table: Table, ends: tuple[int, int], strings: bool, numbering: Numbering, draft: Draft, engine: Engine
 ) -> Copied:
     """Raises one error for all bad rows. Columns that turn out not to be numeric are left out, with a warning."""
-    others = [p for p in range(len(table.fields)) if p not in ends and not roles.is_row_number(table, p)]
+    others = [p for p in range(len(table.headings)) if p not in ends and not roles.is_row_number(table, p)]
     names = roles.attribute_names(table, others)
-    if [p for p in others if table.fields[p].kind != "empty"] == [2] and not table.fields[2].name:
+    if [p for p in others if table.headings[p].kind != "empty"] == [2] and not table.headings[2].name:
         names[2] = "weight"
     columns = {position: _NumericColumn(draft, name) for position, name in names.items()}
 
-    def convert(rows: Rows) -> _Block:
+    def convert(rows: RowBlock) -> _Block:
         numbers = [_node_numbers(table, rows, position, strings, numbering) for position in ends]
         if strings:
             _check_not_header(table, rows, ends)
@@ -71,7 +71,7 @@ def copy_edges(
     for position, column in columns.items():
         if stored := column.close():
             attributes[names[position]] = stored
-        elif column.fault or (table.fields[position].name and largest >= 0):
+        elif column.fault or (table.headings[position].name and largest >= 0):
             draft.warnings.append(f"{table.name}: left out {table.title(position)}: {column.fault or 'it is empty'}.")
     return Copied({side: writer.close() for side, writer in zip(SIDES, writers, strict=True)}, attributes, largest)
 
@@ -111,7 +111,7 @@ def count_used(arrays: dict[str, Array], num_nodes: int, draft: Draft, engine: E
     return used
 
 
-def _node_numbers(table: Table, rows: Rows, position: int, strings: bool, numbering: Numbering) -> np.ndarray:
+def _node_numbers(table: Table, rows: RowBlock, position: int, strings: bool, numbering: Numbering) -> np.ndarray:
     ids, bad = read_ids(table, rows, position, strings)
     numbers, faults = numbering(ids)
     for kind, mask, reason in faults:
@@ -121,9 +121,9 @@ def _node_numbers(table: Table, rows: Rows, position: int, strings: bool, number
     return numbers
 
 
-def _check_not_header(table: Table, rows: Rows, ends: tuple[int, int]) -> None:
+def _check_not_header(table: Table, rows: RowBlock, ends: tuple[int, int]) -> None:
     """Files joined with cat repeat their header, which among string ids would pass for an edge."""
-    names = [table.fields[position].name for position in ends]
+    names = [table.headings[position].name for position in ends]
     if table.unit == "line" and all(names):
         same = [np.asarray(pc.equal(rows.columns[p], name)) for p, name in zip(ends, names, strict=True)]
         if (repeats := np.flatnonzero(same[0] & same[1])).size:

@@ -10,7 +10,7 @@ from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, NODE
 from gprep.progress import log
 from gprep.sources.files import attached, edges, ids, roles
-from gprep.sources.files.inputs import Input
+from gprep.readers.inputs import Input
 from gprep.sources.files.lookalikes import lookalikes, placeholders
 from gprep.sources.files.nodes import NodeTable, id_column
 from gprep.sources.files.opening import open_edges, open_nodes
@@ -37,7 +37,7 @@ class _Import:
         id_columns = [(self.table, end) for end in self.ends] + ([(nodes, id_column(nodes, options))] if nodes else [])
         self.strings = max(ids.are_strings(*column) for column in id_columns) or options.string_ids
         self.relabel = options.relabel or self.strings
-        padded = [(table.name, cell) for table, position in id_columns if (cell := table.fields[position].padded)]
+        padded = [(table.name, cell) for table, position in id_columns if (cell := table.headings[position].padded)]
         for name, cell in [] if self.strings else padded[:1]:
             draft.warnings.append(f"{name}: read the id {cell!r} as a number. If its zeros matter, pass --string-ids.")
         if self.strings and options.num_nodes is not None:

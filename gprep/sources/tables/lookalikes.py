@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gprep.sources.files.problems import quoted
+from gprep.readers.problems import quoted
 
 _BLANK = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"}
 

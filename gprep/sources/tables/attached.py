@@ -13,9 +13,9 @@ from gprep.format.draft import Draft
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.values import as_values
 from gprep.sources.files import roles, sparse
-from gprep.sources.files.arrays import ArrayFile, members_of
+from gprep.readers.arrays import ArrayFile, members_of
 from gprep.sources.files.ids import check
-from gprep.sources.files.inputs import Input
+from gprep.readers.inputs import Input
 from gprep.sources.files.opening import EdgeFile
 from gprep.sources.files.placing import Placement
 from gprep.sources.files.source import Files

@@ -16,9 +16,9 @@ from gprep.sources.files import cells, roles
 from gprep.sources.files.ids import Index, read_ids
 from gprep.sources.files.lookalikes import lookalikes
 from gprep.sources.files.placing import NO_LABEL, NodeColumns
-from gprep.sources.files.problems import quoted
+from gprep.readers.problems import quoted
 from gprep.sources.files.source import Files
-from gprep.sources.files.table import Rows, Table
+from gprep.readers.table import RowBlock, Table
 
 _FLOAT32_EXACT = 2**24
 
@@ -48,7 +48,7 @@ class _Profile(NamedTuple):
 
 def id_column(table: Table, options: Files) -> int:
     """The column that --node-id chose, else the one with a name such as "id", else the first."""
-    if not table.fields:
+    if not table.headings:
         raise DataError(f"{table.name} has no columns.")
     return roles.sole(table, roles.NODE_ID, options.node_id, "--node-id") or 0
 
@@ -60,7 +60,7 @@ class NodeTable:
         self.table, self._engine = table, engine
         self._id = id_column(table, options)
         self._label = roles.sole(table, roles.LABEL, options.label, "--label")
-        words = [roles.word(field.name) for field in table.fields]
+        words = [roles.word(field.name) for field in table.headings]
         self._split = words.index("split") if "split" in words else None
         self._masks = {
             p: roles.SPLITS[w]
@@ -80,11 +80,11 @@ class NodeTable:
         for position, profile in list(numeric.items()):
             if profile.gaps == count * math.prod(profile.shape):
                 del numeric[position]
-                if table.fields[position].name:
+                if table.headings[position].name:
                     draft.warnings.append(f"{table.name}: left out {table.title(position)}: it is empty.")
         text = self._text_columns(draft)
         has_feat = any(
-            field.name == "feat" and numeric[p].shape for p, field in enumerate(table.fields) if p in numeric
+            field.name == "feat" and numeric[p].shape for p, field in enumerate(table.headings) if p in numeric
         )
         feat = [
             position
@@ -93,12 +93,12 @@ class NodeTable:
                 has_feat
                 or profile.shape
                 or profile.largest > _FLOAT32_EXACT
-                or table.fields[position].name == "orig_id"
+                or table.headings[position].name == "orig_id"
             )
         ]
         own = roles.attribute_names(table, sorted({*numeric, *text} - set(feat)))
         if feat:
-            draft.report["feat_columns"] = [table.fields[position].name or position for position in feat]
+            draft.report["feat_columns"] = [table.headings[position].name or position for position in feat]
             columns.begin("feat", Encoding("dense", "float32", (len(feat),)))
         if gaps := [position for position in feat if numeric[position].gaps]:
             total = sum(numeric[position].gaps for position in gaps)
@@ -108,7 +108,7 @@ class NodeTable:
         for position, name in own.items():
             columns.begin(name, numeric[position].encoding if position in numeric else Encoding("string", "object"))
 
-        def convert(rows: Rows) -> dict[str, Packed]:
+        def convert(rows: RowBlock) -> dict[str, Packed]:
             values = {
                 name: cells.strings(rows.columns[p]) if p in text else np.asarray(table.numbers(rows, p))
                 for p, name in own.items()
@@ -146,11 +146,11 @@ class NodeTable:
         table = self.table
         rest = [
             p
-            for p in range(len(table.fields))
+            for p in range(len(table.headings))
             if p not in (self._id, *self._held) and not roles.is_row_number(table, p)
         ]
 
-        def look(rows: Rows) -> tuple[np.ndarray, Rows, dict[int, _Profile | str]]:
+        def look(rows: RowBlock) -> tuple[np.ndarray, RowBlock, dict[int, _Profile | str]]:
             profiles = {p: _profile(table.numbers(rows, p)) for p in rest if not isinstance(self._profiles.get(p), str)}
             return read_ids(table, rows, self._id, strings)[0], rows, profiles
 
@@ -187,7 +187,7 @@ class NodeTable:
         table, text = self.table, []
         for position, fault in self._profiles.items():
             if isinstance(fault, str):
-                field = table.fields[position]
+                field = table.headings[position]
                 kept = field.kind == "text" or field.decimal is not None
                 text += [position] * kept
                 if field.kind != "text":
@@ -195,13 +195,13 @@ class NodeTable:
                     draft.warnings.append(f"{table.name}: {fate}: {fault}.")
         return text
 
-    def _whole(self, position: int) -> Rows:
-        return Rows([pa.concat_arrays(self._held[position])] * len(self.table.fields), self._places)
+    def _whole(self, position: int) -> RowBlock:
+        return RowBlock([pa.concat_arrays(self._held[position])] * len(self.table.headings), self._places)
 
     def _labels(self, position: int, draft: Draft) -> np.ndarray:
         """Numbers, with NaN where one is missing, or else the numbers of the classes in alphabetical order."""
         table = self.table
-        if table.fields[position].kind == "text":
+        if table.headings[position].kind == "text":
             codes, draft.report["classes"] = self._classes(position)
             draft.warnings += lookalikes(draft.report["classes"], table.name, "classes")
             return codes
@@ -212,7 +212,7 @@ class NodeTable:
 
     def _classes(self, position: int) -> tuple[np.ndarray, list[str]]:
         """The distinct names in a column, sorted, and each row's position among them."""
-        if self.table.fields[position].kind == "other":
+        if self.table.headings[position].kind == "other":
             raise DataError(f"{self.table.name}: {self.table.title(position)} should hold names.")
         column = pa.chunked_array([chunk.cast(pa.string()) for chunk in self._held[position]], pa.string())
         names = sorted(set(column.unique().to_pylist()) - {None, "", "\\N", "NA", "NaN", "nan"})

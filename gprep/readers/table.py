@@ -1,0 +1,168 @@
+"""Rows and columns, whatever format they come in."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, UsageError, unknown
+from gprep.readers import cells
+from gprep.readers.problems import Problems, quoted
+
+R = TypeVar("R")
+
+MAX_COLUMNS = 100_000
+_NAMES_SHOWN = 30
+
+
+class Heading(NamedTuple):
+    """A column. `name` is None without a header; `decimal` is None unless its numbers are written as text.
+
+    `width` is the length of its first vector. `coded` says that the file itself declares it a category.
+    """
+
+    name: str | None
+    kind: cells.Kind
+    decimal: str | None = None
+    width: int = 0
+    coded: bool = False
+
+
+class Wanted(NamedTuple):
+    """The positions of the columns to read, and of those among them that must keep their spelling."""
+
+    columns: Collection[int]
+    spelled: Collection[int] = ()
+
+
+@dataclass
+class RowBlock:
+    """Rows of the file `origin`, with the ascending line or row number of each. An unwanted column may be None."""
+
+    origin: "Table"
+    headings: list[Heading]
+    columns: list[pa.Array]
+    places: range | np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def at(self, indices: np.ndarray) -> np.ndarray:
+        return indices + self.places.start if isinstance(self.places, range) else self.places[indices]
+
+    def title(self, position: int) -> str:
+        return _title(self.headings, position)
+
+    def report(self, kind: str, indices: np.ndarray, message: str) -> None:
+        """Count these rows as bad. `message` is about the first."""
+        self.origin.problems.add(kind, self.at(indices), message)
+
+
+Reading = Callable[[], RowBlock]
+"""Decodes one block. It may be called on any thread."""
+
+
+class Table:
+    """`warnings` tells what was skipped or is in doubt. `problems` gathers the bad rows while it is read."""
+
+    def __init__(self, name: str, unit: str, headings: list[Heading]) -> None:
+        check_width(name, len(headings))
+        self.name, self.unit, self.headings = name, unit, headings
+        self.problems = Problems(name, unit)
+        self.warnings: list[str] = []
+
+    def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """After all rows have been read, raise one error for all that were bad."""
+        self.problems.check()
+
+    def map(self, task: Callable[[RowBlock], R], engine: Engine, wanted: Wanted) -> Iterator[R]:
+        """`task` of each block that has rows, in order, on threads."""
+
+        def work(read: Reading) -> list[R]:
+            rows = read()
+            return [task(rows)] if len(rows) else []
+
+        for results in engine.map(work, self.readings(engine, wanted), local=True):
+            yield from results
+        self.check()
+
+    def look_up(self, row: int, position: int, engine: Engine) -> tuple["Table", int, Any]:
+        """The file and the place of a row, and one of its cells. It reads the table again, so it is for errors."""
+        for rows in self.map(lambda rows: rows, engine, Wanted([position], [position])):
+            if row < len(rows):
+                return rows.origin, int(rows.places[row]), rows.columns[position][row].as_py()
+            row -= len(rows)
+        raise DataError(f"{self.name} changed while it was being read.")
+
+    def named(self, name: str) -> list[int]:
+        """The columns of this name or, if there is none, of this name in another letter case."""
+        names = [heading.name or "" for heading in self.headings]
+        if name in names:
+            return [position for position, other in enumerate(names) if other == name]
+        return [position for position, other in enumerate(names) if other.casefold() == name.casefold()]
+
+    def position(self, column: str | int, flag: str) -> int:
+        """Where the column is that `flag` gave by position or, in any letter case, by name."""
+        if is_position(column):
+            if not 0 <= int(column) < len(self.headings):
+                raise UsageError(f"{flag} is {column}, but {self.name} has columns 0 to {len(self.headings) - 1}.")
+            return int(column)
+        if self.headings and self.headings[0].name is None and not self.named(str(column)):
+            raise UsageError(f"{flag} is {column!r}, but {self.name} has no header that names it. Give a position.")
+        found = self.named(str(column))
+        if not found:
+            raise unknown_column(str(column), [self])
+        if len(found) > 1:
+            raise UsageError(f"{self.name} has {len(found)} columns named {column!r}. Give {flag} a position.")
+        return found[0]
+
+    def title(self, position: int) -> str:
+        """A column as messages name it."""
+        return _title(self.headings, position)
+
+
+class TypedTable(Table):
+    """A table of typed columns. `read(count)` gives them anew, about `count` rows at a time."""
+
+    def __init__(
+        self, name: str, headings: list[Heading], read: Callable[[int], Iterator[list[pa.Array]]], row_bytes: float = 0
+    ) -> None:
+        super().__init__(name, "row", headings)
+        self._read, self._row_bytes = read, max(row_bytes, 16 * len(headings))
+
+    def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
+        start = 0
+        for columns in self._read(engine.block_rows(self._row_bytes)):
+            yield partial(self._block, columns, range(start, start + len(columns[0])))
+            start += len(columns[0])
+
+    def _block(self, columns: list[pa.Array], places: range) -> RowBlock:
+        return RowBlock(self, self.headings, list(map(cells.plain, columns)), places)
+
+
+def is_position(column: str | int) -> bool:
+    return isinstance(column, int) or (cells.is_integer(column) is not None and len(column) <= cells.INT64_DIGITS)
+
+
+def unknown_column(name: str, tables: list[Table]) -> UsageError:
+    names = [heading.name for table in tables for heading in table.headings if heading.name]
+    if len(names) > _NAMES_SHOWN:
+        names = difflib.get_close_matches(name, names) or [*names[:_NAMES_SHOWN], "..."]
+    return type(error := unknown("column", name, names))(f"{' and '.join(t.name for t in tables)}: {error}")
+
+
+def check_width(name: str, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise DataError(f"{name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Save wide rows as .npy.")
+
+
+def _title(headings: list[Heading], position: int) -> str:
+    return f"column {quoted(headings[position].name or position)}"

@@ -1,0 +1,1 @@
+"""Delimited text: working out its dialect, and parsing it."""

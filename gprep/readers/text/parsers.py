@@ -1,0 +1,129 @@
+"""The fast ways to parse a block of text: a kernel, then Arrow. Each gives up on a block that needs more care."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gprep.readers.cells import BLANKS, ERROR_CELLS, ROUNDED_FROM, from_int64
+from gprep.readers.text.dialect import Dialect
+from gprep.readers.text.records import SPACES
+
+_ERROR_CELL = re.compile("|".join(map(re.escape, ERROR_CELLS)).encode())
+
+
+def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
+    """The rows of plain numbers between commas. `text` is read-only, and ends with a line feed and `PADDING`."""
+    from gprep.kernels.cpu.numerals import parse_floats, parse_integers
+
+    values = np.empty(len(text) // 2, dtype)
+    count = (parse_integers if values.dtype.kind == "i" else parse_floats)(text, width, values)
+    return values[:count].reshape(-1, width) if count >= 0 else None
+
+
+def by_arrow(
+    data: bytes, separator: str, types: list[pa.DataType], nulls: bool = False, blank_is_row: bool = False
+) -> list[pa.Array]:
+    """Columns of these types, or `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
+    # Arrow reads 0x10 as sixteen. Looking for one byte first is many times faster.
+    if pa.int64() in types and any(letter in data and b"0" + letter in data for letter in (b"x", b"X")):
+        raise pa.ArrowInvalid("A cell may be hexadecimal.")
+    names = list(map(str, range(len(types))))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=not blank_is_row),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)), null_values=None if nulls else []
+        ),
+    )
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+
+def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array] | None:
+    """The columns of a block that has nothing but plain integers."""
+    from gprep.kernels.cpu.numerals import PADDING
+
+    text = np.frombuffer(data + PADDING, np.uint8)
+    if dialect.separator != ",":
+        if b"," in data or dialect.separator in "-0123456789":
+            return None
+        to_comma = np.uint8((ord(",") - ord(dialect.separator)) % 256)
+        text = text + (text == ord(dialect.separator)).view(np.uint8) * to_comma
+        text.flags.writeable = False  # Or Numba would compile the kernel a second time.
+    rows = by_kernel(text, len(dialect.headings), np.int64)
+    return list(map(from_int64, rows.T)) if rows is not None and len(rows) == lines else None
+
+
+def typed_columns(data: bytes, lines: int, dialect: Dialect, types: list[pa.DataType]) -> list[pa.Array] | None:
+    """The columns of a block in which each line is a row: of these types if that is exact, and otherwise as text."""
+    other_blank = b"\t" if dialect.separator == " " else b" "
+    if (dialect.delimiter == SPACES and other_blank in data) or quote_is_open(data):
+        return None
+    if dialect.separator != " " and b'"' in data and b' "' in data:
+        return None
+    if pa.int64() in types and _has_padded_number(data, dialect.separator):
+        types = [pa.string() if kind == pa.int64() else kind for kind in types]
+    for attempt in dict.fromkeys([tuple(types), (pa.string(),) * len(types)]):
+        with suppress(pa.ArrowInvalid):
+            columns = by_arrow(data, dialect.separator, list(attempt))
+            columns = [pc.utf8_trim(column, BLANKS) if column.type == pa.string() else column for column in columns]
+            if len(columns[0]) != lines or _has_odd_rows(columns, dialect):
+                return None
+            if not any(map(_may_be_rounded, columns)):
+                return columns
+    return None
+
+
+def tidied(data: bytes, lines: range, dialect: Dialect, wary: bool) -> tuple[bytes, np.ndarray] | None:
+    """A block without comments, empty lines and uneven spaces, and the numbers of the lines that are left.
+
+    If `wary`, a line stays if a word follows its comment mark at once, as in a hashtag.
+    """
+    from gprep.kernels.cpu.lines import tidy_lines
+
+    spaces = dialect.delimiter == SPACES
+    if (spaces and b'"' in data) or (b"#" in data and _ERROR_CELL.search(data)):
+        return None
+    marks = np.zeros(256, bool)
+    marks[list(dialect.marks.encode())] = True
+    out, kept = np.empty(len(data), np.uint8), np.empty(len(lines), np.int64)
+    size, count, seen = tidy_lines(np.frombuffer(data, np.uint8), marks, ord(dialect.separator), spaces, wary, out, kept)
+    return (out[:size].tobytes(), kept[:count] + lines.start) if seen == len(lines) and count else None
+
+
+def count_byte(data: bytes, byte: bytes) -> int:
+    """Like `data.count(byte)`, which is several times slower and holds the interpreter's lock."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte))) if byte in data else 0
+
+
+def quote_is_open(data: bytes) -> bool:
+    return count_byte(data, b'"') % 2 == 1
+
+
+def _has_padded_number(data: bytes, separator: str) -> bool:
+    """Whether a cell may start with a zero and another digit, which only its spelling shows."""
+    text = np.frombuffer(b"\n" + data, np.uint8)
+    before = text[:-2]
+    starts = (before == ord(separator)) | (before <= ord('"'))  # Below the quote lie the blanks and line ends.
+    return bool((starts & (text[1:-1] == ord("0")) & (text[2:] - np.uint8(ord("0")) < 10)).any())
+
+
+def _has_odd_rows(columns: list[pa.Array], dialect: Dialect) -> bool:
+    """Whether some row may be a comment or blank, or has more spaces than one between its cells."""
+    texts = [pc.equal(column, "") for column in columns if column.type == pa.string()]
+    if dialect.delimiter == SPACES and any(empty.true_count for empty in texts):
+        return True
+    if len(texts) == len(columns) and np.all([empty.to_numpy(False) for empty in texts], axis=0).any():
+        return True
+    first = columns[0]
+    return first.type == pa.string() and any(pc.starts_with(first, mark).true_count for mark in dialect.marks)
+
+
+def _may_be_rounded(column: pa.Array) -> bool:
+    """Whether floats are so large that only their spelling tells if they are integers that have lost digits."""
+    return column.type == pa.float64() and bool((np.abs(column.to_numpy()) >= ROUNDED_FROM).any())

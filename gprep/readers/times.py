@@ -1,0 +1,75 @@
+"""Dates as microseconds since 1970 in UTC. One that names no zone is taken to be in UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+NO_TIME = np.iinfo(np.int64).min
+"""What stands for a missing date. NumPy reads it as NaT."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_YEAR_LAST = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1([0-9]{4}|[0-9]{2})\b")
+_YEAR_FIRST = re.compile(r"^([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})(?![0-9])")
+
+
+def microseconds(cells: pa.Array, pattern: str | None) -> pa.Array:
+    """Timestamps, dates or text as int64, with a null for each that is missing or cannot be read.
+
+    Text is ISO 8601, unless `pattern` gives its form as for `strptime`.
+    """
+    if pa.types.is_temporal(cells.type):
+        if is_finer(cells):
+            cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+        return cells.cast(pa.timestamp("us", getattr(cells.type, "tz", None))).cast(pa.int64())
+    cells = cells.cast(pa.string())
+    if pattern is None:
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(pa.timestamp("us", zone)).cast(pa.int64())
+        return _one_by_one(cells, None)
+    with suppress(pa.ArrowException):
+        parsed = pc.strptime(cells, pattern, "s", error_is_null=True)
+        # Arrow reads 30 February as a day in March, so only what it writes back the same is trusted.
+        exact = pc.equal(pc.strftime(parsed, pattern), cells).fill_null(False)
+        rest = _one_by_one(pc.if_else(exact, None, cells), pattern)
+        return pc.if_else(exact, microseconds(parsed, None), rest)
+    return _one_by_one(cells, pattern)
+
+
+def is_finer(cells: pa.Array) -> bool:
+    """Whether some timestamp has a fraction of a microsecond."""
+    return getattr(cells.type, "unit", None) == "ns" and pc.not_equal(pc.nanosecond(cells), 0).true_count > 0
+
+
+def advice(cell: object, pattern: str | None) -> str:
+    """Why a cell is no time, and the way out."""
+    if pattern is not None:
+        return f"does not fit --time-format {pattern!r}."
+    if match := _YEAR_LAST.match(str(cell)):
+        mark, year = match[1], "%Y" if len(match[2]) > len("24") else "%y"
+        clock = " " + ":".join(["%H", "%M", "%S"][: str(cell).count(":") + 1]) if ":" in str(cell) else ""
+        forms = " or ".join(f"'{mark.join([*order, year])}{clock}'" for order in (("%d", "%m"), ("%m", "%d")))
+        return f"is ambiguous: in such dates, the day or the month may come first. Pass --time-format {forms}."
+    return "is neither an integer nor an ISO date. If it is a date, give its form with --time-format."
+
+
+def _one_by_one(cells: pa.Array, pattern: str | None) -> pa.Array:
+    coded = cells.dictionary_encode()
+    return pa.array([_parse(text, pattern) for text in coded.dictionary.to_pylist()], pa.int64()).take(coded.indices)
+
+
+def _parse(text: str, pattern: str | None) -> int | None:
+    try:
+        if pattern is None:
+            text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text.removesuffix(" UTC"))
+            moment = datetime.fromisoformat(text)
+        else:
+            moment = datetime.strptime(text, pattern)
+    except (ValueError, re.error):
+        return None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND

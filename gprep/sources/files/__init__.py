@@ -1,1 +1,0 @@
-"""Users' own files: edge lists, node tables and arrays."""

@@ -1,0 +1,1 @@
+"""RowBlock of users' tables to a graph."""
