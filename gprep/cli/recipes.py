@@ -14,7 +14,9 @@ from gprep.cli.steps import chosen_keys, csr_options, dedup_options, shard_optio
 
 
 @command()
-@click.argument("source", metavar="NAME|PATH", type=click.Path(readable=False, allow_dash=True))
+@click.argument(
+    "source", metavar="NAME|PATH...", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True)
+)
 @download_options
 @click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
 @dedup_options
@@ -24,7 +26,12 @@ from gprep.cli.steps import chosen_keys, csr_options, dedup_options, shard_optio
 @file_options
 @step_options
 def prepare(
-    source: str, key: tuple[str, ...], no_key: bool, files: dict[str, Any], run: dict[str, Any], **options: Any
+    source: tuple[str, ...],
+    key: tuple[str, ...],
+    no_key: bool,
+    files: dict[str, Any],
+    run: dict[str, Any],
+    **options: Any,
 ) -> None:
     """Fetch or import, then dedup, csr and shard, in one go.
 
@@ -33,7 +40,8 @@ def prepare(
     \b
     Example: gprep prepare demo | gprep load
     """
-    dataset = gprep.prepare(source, keys=chosen_keys(key, no_key), **options, **files, **run)
+    start = source[0] if len(source) == 1 else source
+    dataset = gprep.prepare(start, keys=chosen_keys(key, no_key), **options, **files, **run)
     show_dedup(dataset, num_shards=dataset.report["num_shards"])
 
 

@@ -9,11 +9,11 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from gprep.errors import DataError, unknown
-from gprep.readers.npy_stream import NpyStream
+from gprep.errors import DataError
 from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
-from gprep.readers.table import TypedTable, Heading
+from gprep.readers.npy_stream import NpyStream
+from gprep.readers.table import Heading, TypedTable
 
 # What zipfile raises for a member that is encrypted, packed in a way it lacks, or oddly named.
 _ZIP_ERRORS = (RuntimeError, ValueError)

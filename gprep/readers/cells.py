@@ -1,7 +1,7 @@
 """Columns of cells, typed by Arrow or still text, as integers and as numbers."""
 
-from collections.abc import Collection, Iterable
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Literal

@@ -10,9 +10,9 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, Literal, cast
+from typing import IO, Any, Literal
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -76,7 +76,9 @@ class Input:
             elif self._compression:
                 stream = io.BufferedReader(pa.CompressedInputStream(stream, self._compression))
             if self._encoding:
-                stream = io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self._encoding, "utf-8"))
+                stream = io.BufferedReader(
+                    pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self._encoding, "utf-8")
+                )
             yield stream
 
     @contextmanager

@@ -5,27 +5,26 @@ crash on a file that ends with a space.
 """
 
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from gprep.engine.engine import Engine
 from gprep.errors import DataError
-from gprep.readers.cells import BLANKS
-from gprep.readers.text.header import Hints
-from gprep.readers.vectors import UnfitError, numbers_of
 from gprep.readers import cells
+from gprep.readers.cells import BLANKS
 from gprep.readers.inputs import BANNER, Input
-from gprep.readers.text.dialect import COMMENT_MARKS, Dialect
 from gprep.readers.problems import quoted
-from gprep.readers.text.records import SPACES, Line, is_comment, records
 from gprep.readers.table import Heading, RowBlock
 from gprep.readers.text.delimited import Lines, Text
+from gprep.readers.text.dialect import COMMENT_MARKS, Dialect
+from gprep.readers.text.header import Hints
+from gprep.readers.text.records import SPACES, Line, is_comment, records
+from gprep.readers.vectors import UnfitError, numbers_of
 
 
 class Market(Text):
-    """A row for each entry, with its indices counted from 0, followed by its mirror image if the matrix is symmetric."""
+    """A row for each entry, with indices from 0, followed by its mirror image if the matrix is symmetric."""
 
     def _find_dialect(self, file: Input, lines: Iterator[Line], hints: Hints) -> Dialect:
         import scipy.io

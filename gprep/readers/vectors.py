@@ -42,6 +42,7 @@ def _stacked(lists: pa.Array, width: int, decimal: str | None, missing: Collecti
         return np.full((len(lists), width), np.nan, np.float32)
     cells.refuse(pc.not_equal(lists.value_lengths(), width), "differs in length from the rest")
     present, items = np.flatnonzero(lists.is_valid()), lists.flatten()
+    values: np.ndarray
     try:
         if not len(items):
             values = np.empty(0, np.float32)

@@ -10,9 +10,9 @@ from gprep.format.snapshot import PathLike
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import scratch_folder
-from gprep.sources.files.source import FileOptions
+from gprep.readers.listing import is_glob
 from gprep.sources.importing import source_for
-from gprep.sources.ogb.tree import dataset_folder
+from gprep.sources.tables.options import FileOptions
 from gprep.steps.validate import Validate
 
 
@@ -28,5 +28,8 @@ def check_file(
 
 
 def is_importable(path: Path) -> bool:
-    """Whether `path` is a file or an OGB folder, rather than a dataset or nothing."""
-    return dataset_folder(path) is not None and not (path / MANIFEST).exists() if path.is_dir() else path.exists()
+    """Whether `path` is a file, a glob or a folder of files, rather than a dataset, what is left of one, or nothing."""
+    if not path.is_dir():
+        return path.exists() or is_glob(str(path))
+    is_dataset = (path / MANIFEST).exists() or any(path.glob("**/nodes/*/ptr.npy"))
+    return not is_dataset and any(path.iterdir())

@@ -10,14 +10,14 @@ from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Transform
 from gprep.recipes.start import starting_point
 from gprep.sources.fetch import CONNECTIONS
-from gprep.sources.importing import ImportOptions, split_options
+from gprep.sources.importing import ImportOptions, Tables, split_options
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder
 
 
 def prepare(
-    source: Dataset | PathLike,
+    source: Dataset | Tables,
     *,
     mirror: PathLike | None = None,
     sha256: str | None = None,
@@ -40,9 +40,12 @@ def prepare(
     The arguments are those of these steps. `reorder` is True, "community" or "degree" to include that step.
     If it is interrupted, the same call continues from the last finished stage.
     """
-    files, rest = split_options(options)
+    files, run_options = split_options(options)
     steps: list[Transform] = [Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids)]
-    if reorder:
-        steps.append(Reorder() if reorder is True else Reorder(by=reorder))
+    if reorder is True:
+        steps.append(Reorder())
+    elif reorder:
+        steps.append(Reorder(by=reorder))
     steps += [Csr(rows=rows), Sharding(size=size, count=count)]
-    return produce(starting_point(source, rest, files, name, mirror, sha256, connections), steps, rest)
+    start = starting_point(source, run_options, files, name, mirror, sha256, connections)
+    return produce(start, steps, run_options)

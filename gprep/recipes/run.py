@@ -1,7 +1,6 @@
 """Recipes: a source and its steps in a TOML file. docs/pipelines.md describes them."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -13,24 +12,33 @@ from gprep.format.snapshot import PathLike
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Options, Source, Transform
+from gprep.readers.listing import STDIN
+from gprep.readers.settings import checked, read_toml
 from gprep.recipes.start import starting_point
-from gprep.sources.files.source import STDIN, FileOptions
+from gprep.sources.append import Append
+from gprep.sources.attach import Attach
 from gprep.sources.importing import split_options
+from gprep.sources.tables.options import FileOptions
 from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder
 from gprep.steps.validate import Validate
 
-STEPS = {step.name: step for step in (Validate, Dedup, Reorder, Csr, Cast, Sharding)}
+STEPS: dict[str, Any] = {step.name: step for step in (Attach, Append, Validate, Dedup, Reorder, Csr, Cast, Sharding)}
 
 
 class _Source(FileOptions, total=False):
     name: str
-    path: str
+    path: str | list[str]
     mirror: str
     sha256: str
     connections: int
+
+
+class _ReadingStep(FileOptions, total=False):
+    path: str | list[str]
+    type: str
 
 
 class _Options(TypedDict, total=False):
@@ -54,16 +62,14 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
     """
     path = Path(recipe)
     try:
-        tables = tomllib.loads(path.read_text("utf-8-sig"))
+        tables = read_toml(path)
         if isinstance(tables.get("steps"), dict):
             raise UsageError("each step needs the heading [[steps]], with two pairs of brackets.")
-        content = _checked(tables, _Recipe, "the top level")
-        source = _source(_checked(content.source, _Source, "[source]"), path.parent)
-        steps = [_step(number, fields) for number, fields in enumerate(content.steps, 1)]
-        own = _checked(content.options, _Options, "[options]")
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeError, UsageError) as error:
+        content = checked(tables, _Recipe, "the top level")
+        source = _source(checked(content.source, _Source, "[source]"), path.parent)
+        steps = [_step(number, fields, path.parent) for number, fields in enumerate(content.steps, 1)]
+        own = checked(content.options, _Options, "[options]")
+    except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
     own |= {key: path.parent / Path(own[key]).expanduser() for key in ("root", "out") if key in own}
     settings = own | {key: value for key, value in options.items() if value is not None}
@@ -75,32 +81,36 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def located(name: str) -> str:
-        return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
-
     if not (fields.get("name") or fields.get("path")):
         raise UsageError("[source] needs the name of a dataset, or a path.")
-    fields |= {key: located(fields[key]) for key in ("path", "nodes", "mirror") if key in fields}
+    return _with_paths(fields, folder)
+
+
+def _with_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The fields with their paths taken from `folder`."""
+
+    def located(name: Any) -> Any:
+        if isinstance(name, dict):
+            return {key: located(item) for key, item in name.items()}
+        if isinstance(name, list):
+            return list(map(located, name))
+        if not isinstance(name, str):
+            raise UsageError(f"{name!r} is not a path.")
+        return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
+
+    fields |= {key: located(fields[key]) for key in ("path", "nodes", "graphs", "mirror") if key in fields}
     for key in fields.keys() & {"node_attr", "edge_attr", "split"}:  # What is not a file is a member of an .npz file.
         fields[key] = {name: located(f) if Path(located(f)).exists() else f for name, f in fields[key].items()}
     return fields
 
 
-def _step(number: int, fields: dict[str, Any]) -> Transform:
+def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
     fields, where = dict(fields), f"step {number}"
     name = fields.pop("name", None)
     if not isinstance(name, str):
         raise UsageError(f"{where} needs a name: one of {', '.join(STEPS)}.")
     if name not in STEPS:
         raise unknown("step", name, STEPS)
-    return _checked(fields, STEPS[name], f"{where} ({name})")
-
-
-def _checked(fields: dict[str, Any], kind: Any, where: str) -> Any:
-    known = getattr(kind, "__struct_fields__", kind.__annotations__)
-    try:
-        for key in (key for key in fields if key not in known):
-            raise unknown("key", key, known)
-        return msgspec.convert(fields, kind)
-    except (msgspec.ValidationError, UsageError) as error:
-        raise UsageError(f"in {where}: {error}") from error
+    if name in (Attach.name, Append.name):
+        return STEPS[name].of(**_with_paths(checked(fields, _ReadingStep, f"{where} ({name})"), folder))
+    return checked(fields, STEPS[name], f"{where} ({name})")

@@ -5,19 +5,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options, Source
+from gprep.readers.listing import STDIN, is_glob
 from gprep.sources import catalogue
 from gprep.sources.fetch import CONNECTIONS, fetch_source
-from gprep.sources.files.source import STDIN, Files
-from gprep.sources.importing import source_for
+from gprep.sources.importing import Tables, source_for
+from gprep.sources.tables.options import flag_of
+from gprep.sources.tables.stages import IMPORT, ImportTables
 
 
 def starting_point(
-    source: PathLike,
+    source: Tables,
     options: Options,
     files: Any,
     name: str | None = None,
@@ -26,6 +30,8 @@ def starting_point(
     connections: int = CONNECTIONS,
 ) -> Snapshot | Source:
     """A catalogue name is fetched, a path is imported, and a dataset, or the name of an import, is taken as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return _import(source, name, files)
     text, path = os.fspath(source), Path(source)
     if _holds_data(text):
         imported, is_path = None, True
@@ -36,13 +42,19 @@ def starting_point(
     if is_path and sha256:
         raise UsageError(f"--sha256 pins the archive of a catalogue dataset, but {text} is a path.")
     if is_path and not (path / MANIFEST).exists():
-        return source_for(source, name, files)
+        return _import(source, name, files)
     if name or files:
-        flag = "name" if name else next(iter(files)).replace("_", "-")
-        raise UsageError(f"--{flag} is for importing files, but {text} is a dataset.")
+        raise UsageError(
+            f"{flag_of('name' if name else next(iter(files)))} is for importing files, but {text} is a dataset."
+        )
     if is_path:
         return Snapshot(path)
     return imported or fetch_source(text, options, mirror, sha256, connections)
+
+
+def _import(path: Tables, name: str | None, files: Any) -> Source:
+    source = source_for(path, name, files)
+    return structs.replace(source, indexed_next=True) if isinstance(source, ImportTables) else source
 
 
 def _holds_data(text: str) -> bool:
@@ -54,7 +66,7 @@ def _holds_data(text: str) -> bool:
 def _can_only_be_a_path(text: str) -> bool:
     if text == catalogue.DEMO or catalogue.find(text):
         return False
-    return Path(text).exists() or "/" in text or "." in text
+    return Path(text).exists() or "/" in text or "." in text or is_glob(text)
 
 
 def _imported(name: str, options: Options) -> Snapshot | None:
@@ -62,6 +74,6 @@ def _imported(name: str, options: Options) -> Snapshot | None:
     if path := Root(options.get("root")).fetched(name):
         with suppress(DataError):
             snapshot = Snapshot(path)
-            if snapshot.manifest.steps[0].name == Files.name:
+            if snapshot.manifest.steps[0].name == IMPORT:
                 return snapshot
     return None

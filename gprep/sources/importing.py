@@ -1,30 +1,42 @@
 """Convert files that are on this machine."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 from gprep.dataset.dataset import Dataset
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
+from gprep.readers.listing import STDIN, is_glob, printable, top_folder
 from gprep.sources import catalogue
-from gprep.sources.files.source import STDIN, FileOptions, Files, printable
 from gprep.sources.ogb.source import OgbFiles
+from gprep.sources.ogb.tree import dataset_folder
+from gprep.sources.tables import exported, tudataset
+from gprep.sources.tables.flags import given_options, plain, spec_of_flags, with_flags
+from gprep.sources.tables.options import FileOptions, flag_of
+from gprep.sources.tables.spec import as_list, read_spec
+from gprep.sources.tables.stages import ImportFolder, ImportTables
+
+Tables = PathLike | Sequence[PathLike] | Any
+"""A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""
+_OGB = "an OGB dataset"
+_COMPRESSED = (".gz", ".zst", ".bz2")
 
 
 class ImportOptions(FileOptions, Options, total=False):
     pass
 
 
-def import_(path: PathLike, *, name: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
-    """Convert an OGB folder or archive, or the user's own edge list or arrays ("-" is stdin).
+def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
+    """Convert the user's tables or arrays, a TOML spec of them, a TUDataset, or an OGB folder or archive.
 
+    `path` is a file ("-" is stdin), a folder or a glob, a list of those, or a pandas, Polars or Arrow table.
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
-    keys. docs/import-export.md lists the options for other files.
+    keys. docs/tables.md lists the options for other files.
     """
     file_options, rest = split_options(options)
     return produce(source_for(path, name, file_options), [], rest)
@@ -36,20 +48,62 @@ def split_options(options: Any) -> tuple[Any, Any]:
     return reading, {key: value for key, value in options.items() if key not in reading}
 
 
-def source_for(path: PathLike, name: str | None, file_options: FileOptions) -> Source:
-    if stray := file_options.keys() - FileOptions.__annotations__.keys():
-        raise unknown("option", stray.pop(), FileOptions.__annotations__)
-    place = Path(path)
-    if os.fspath(path) != STDIN and not place.exists():
-        raise DataError(f"{place} does not exist.")
+def source_for(path: Tables, name: str | None, file_options: FileOptions) -> Source:
+    paths, options = checked_paths(path), given_options(file_options)
+    if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
+        return ImportTables(spec=spec_of_flags(paths, options), dataset=printable(name or _name_of(paths)))
+    place, dataset = Path(paths[0]), printable(name or _name_of(paths))
     if (place / MANIFEST).exists():
         raise UsageError(f"{place} is a gprep dataset already. Pass it to a step as it is.")
-    if os.fspath(path) == STDIN or not (place.is_dir() or place.suffix.lower() == ".zip"):
-        return Files(path=os.fspath(path), dataset=name, **file_options)
-    if file_options:
-        flag = next(iter(file_options)).replace("_", "-")
-        raise UsageError(f"--{flag} is for a user's own files, but {place} is read as an OGB dataset.")
-    return OgbFiles(path=place, dataset=_ogb_name(place.resolve(), name))
+    if place.suffix.lower() == ".toml" and not place.is_dir():
+        return ImportTables(spec=with_flags(read_spec(place), options, paths[0]), dataset=dataset)
+    layout = _layout(place)
+    if layout is None:
+        return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
+    if options:
+        raise UsageError(f"{flag_of(next(iter(options)))} is for a user's own files, but {place} is read as {layout}.")
+    if layout == _OGB:
+        return OgbFiles(path=place, dataset=_ogb_name(place.resolve(), name))
+    return ImportFolder(path=place, dataset=dataset)
+
+
+def checked_paths(given: Tables) -> list[Any]:
+    """Paths as strings, and tables in memory as they are."""
+    paths = as_list(plain(given))
+    if not paths:
+        raise UsageError("There is nothing to read. Give a file, a folder, a glob or a table.")
+    for path in paths:
+        if not isinstance(path, str) and not hasattr(path, "columns"):
+            raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
+        if isinstance(path, str) and path != STDIN and not is_glob(path) and not Path(path).exists():
+            raise DataError(f"{path} does not exist.")
+    return paths
+
+
+def _layout(place: Path) -> str | None:
+    """What a folder or zip is, unless it is the parts of a table."""
+    is_zip = place.suffix.lower() == ".zip"
+    if not (place.is_dir() or is_zip):
+        return None
+    if exported.is_export(place):
+        return "an export"
+    if tudataset.stems_in(place):
+        return "a TUDataset"
+    return _OGB if not place.is_dir() or dataset_folder(place) or (place / "processed").is_dir() else None
+
+
+def _name_of(paths: list[Any]) -> str:
+    first = paths[0]
+    if not isinstance(first, str):
+        return "table"
+    if first == STDIN:
+        return "stdin"
+    if is_glob(first) or len(paths) > 1:
+        return top_folder(first).resolve().name or "graph"
+    if Path(first).is_dir():
+        return Path(first).resolve().name or "graph"
+    file = Path(first)
+    return (Path(file.stem) if file.suffix in _COMPRESSED else file).stem or "graph"
 
 
 def _ogb_name(place: Path, given: str | None) -> str:

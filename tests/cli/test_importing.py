@@ -5,15 +5,15 @@ import numpy as np
 
 import gprep
 from gprep.cli.importing import import_
-from gprep.sources.files.source import FileOptions, Files
+from gprep.sources.tables.options import FileOptions
 from tests.support.cli import invoke, invoke_json, shell
 from tests.support.files import lists, named_pairs, pairs
 
 
-def test_every_option_has_a_flag_a_field_and_a_place_in_the_manual():
+def test_every_option_has_a_flag_and_a_place_in_the_manual():
     options = {param.name: param.opts[0] for param in import_.params if param.name in FileOptions.__annotations__}
-    assert options.keys() == FileOptions.__annotations__.keys() == set(Files.__struct_fields__) - {"path", "dataset"}
-    manual = (Path(__file__).parents[2] / "docs" / "import-export.md").read_text()
+    assert options.keys() == FileOptions.__annotations__.keys()
+    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text()
     assert [flag for flag in options.values() if f"`{flag}" not in manual] == []
 
 
@@ -24,7 +24,7 @@ def test_flags_reach_the_reader(tmp_path):
     result = invoke("import", tmp_path / "e.txt", *flags, "--name", "mine")
     dataset = gprep.open(result.stdout.strip())
     assert (dataset.name, pairs(dataset[0]), lists(dataset[0].node)) == ("mine", [(0, 1), (1, 2)], {"x": [5, 6, 7]})
-    assert "left out column 0: 'x[b]' in line 2" in result.stderr
+    assert lists(dataset[0].edge) == {"column_0": ["x[b]", "y[b]"]}
 
 
 def test_a_file_is_reused_until_it_changes_and_stdin_never(tmp_path):

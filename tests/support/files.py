@@ -19,3 +19,12 @@ def lists(attributes):
 
 def table(rows, delimiter=","):
     return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def typed_pairs(graph):
+    """The edges of each type, by the ids that they had in the files."""
+    ids = {name: np.asarray(nodes["orig_id"]).tolist() for name, nodes in graph.nodes.items()}
+    return {
+        (head, name, tail): [(ids[head][src], ids[tail][dst]) for src, dst in pairs(edges)]
+        for (head, name, tail), edges in graph.edges.items()
+    }

@@ -1,12 +1,11 @@
 """Delimited text. A block is parsed whole, tidied first if need be, or else row by row, which finds the faults."""
 
-from functools import partial
-from collections import defaultdict
-from gprep.units import counted
 import codecs
 import csv
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -16,13 +15,14 @@ from gprep import progress
 from gprep.engine.engine import MIN_BLOCK, Engine
 from gprep.readers.blocks import line_blocks
 from gprep.readers.cells import BLANKS, is_number
-from gprep.readers.text.parsers import count_byte, integer_columns, quote_is_open, tidied, typed_columns
-from gprep.readers.text.header import Hints
 from gprep.readers.inputs import Input
-from gprep.readers.text.dialect import Dialect, detect
 from gprep.readers.problems import quoted
-from gprep.readers.text.records import Line, decode, is_comment, records
 from gprep.readers.table import Reading, RowBlock, Table, Wanted
+from gprep.readers.text.dialect import Dialect, detect
+from gprep.readers.text.header import Hints
+from gprep.readers.text.parsers import count_byte, integer_columns, quote_is_open, tidied, typed_columns
+from gprep.readers.text.records import Line, decode, is_comment, records
+from gprep.units import counted
 
 # Fixed, so that which parser reads a row does not depend on the budget.
 BLOCK_BYTES = MIN_BLOCK

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from gprep.errors import DataError
 from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
-from gprep.readers.text.header import Head, Hints, find_head
 from gprep.readers.problems import quoted
-from gprep.readers.text.records import SPACES, Line, Cells, is_comment, records
 from gprep.readers.table import Heading, check_width
+from gprep.readers.text.header import Head, Hints, find_head
+from gprep.readers.text.records import SPACES, Cells, Line, is_comment, records
 
 COMMENT_MARKS = "#%"
 # In order of preference, where several fit equally well.
@@ -103,7 +103,7 @@ def _width(rows: list[Cells]) -> int:
 
 def _splits_first_row(rows: list[Cells]) -> bool:
     """Whether the first row has several cells, and as many as most others."""
-    return bool(rows) and 1 < len(rows[0][1]) and 2 * sum(len(c) == len(rows[0][1]) for _, c in rows) > len(rows)
+    return bool(rows) and len(rows[0][1]) > 1 and 2 * sum(len(c) == len(rows[0][1]) for _, c in rows) > len(rows)
 
 
 def _choose_delimiter(split: Callable[[str], list[Cells]]) -> str:

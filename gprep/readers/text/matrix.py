@@ -1,14 +1,14 @@
 """A block of CSV lines that hold numbers alone, as one array."""
 
-import pyarrow as pa
-from gprep.readers.text.parsers import by_arrow, by_kernel
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gprep.kernels.cpu.numerals import PADDING
 from gprep.readers.problems import quoted
+from gprep.readers.text.parsers import by_arrow, by_kernel
 from gprep.units import counted
 
 

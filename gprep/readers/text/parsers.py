@@ -92,7 +92,9 @@ def tidied(data: bytes, lines: range, dialect: Dialect, wary: bool) -> tuple[byt
     marks = np.zeros(256, bool)
     marks[list(dialect.marks.encode())] = True
     out, kept = np.empty(len(data), np.uint8), np.empty(len(lines), np.int64)
-    size, count, seen = tidy_lines(np.frombuffer(data, np.uint8), marks, ord(dialect.separator), spaces, wary, out, kept)
+    size, count, seen = tidy_lines(
+        np.frombuffer(data, np.uint8), marks, ord(dialect.separator), spaces, wary, out, kept
+    )
     return (out[:size].tobytes(), kept[:count] + lines.start) if seen == len(lines) and count else None
 
 

@@ -1,26 +1,26 @@
 """Arrays that come with the edges: named by the user, or lying beside them in an `.npz`."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
-from gprep.format.draft import Draft
-from gprep.model.packed import Encoding, Packed, pack
+from gprep.format.manifest import Column
+from gprep.model.packed import Encoding, pack
 from gprep.model.values import as_values
-from gprep.sources.files import roles, sparse
+from gprep.readers import sparse
 from gprep.readers.arrays import ArrayFile, members_of
-from gprep.sources.files.ids import check
 from gprep.readers.inputs import Input
-from gprep.sources.files.opening import EdgeFile
-from gprep.sources.files.placing import Placement
-from gprep.sources.files.source import Files
+from gprep.readers.listing import is_glob
+from gprep.sources.given_splits import SCHEME
+from gprep.sources.tables import roles
+from gprep.sources.tables.edge_arrays import EdgeFile
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.spec import Spec
+from gprep.sources.tables.workbench import Workbench
 
-DEFAULT_SCHEME = "default"
 _FEAT = dict.fromkeys(("x", "feat", "feats", "features"), "feat")
 _NODE_NAMES = _FEAT | dict.fromkeys(("y", "label", "labels"), "label")
 _EDGE_NAMES = _FEAT | {"attr": "feat", "weights": "weight"}
@@ -30,63 +30,70 @@ _SPLIT = re.compile(r"(\w+?)_(masks?|idx|ids|index|nodes)", re.IGNORECASE)
 class SparseFile:
     """A sparse matrix of features, in memory."""
 
-    def __init__(self, file: Input, engine: Engine) -> None:
+    def __init__(self, file: Input, bench: Workbench) -> None:
         self.name = file.name
-        self.rows = pack(as_values(sparse.load_sparse(file, engine).tocsr(), file.name))
+        self.rows = pack(as_values(sparse.load_sparse(file, bench.engine).tocsr(), file.name))
         self.shape = (len(self.rows), *self.rows.encoding.shape)
 
 
-Source = ArrayFile | SparseFile
+AnyArray = ArrayFile | SparseFile
 
 
 @dataclass
 class Attached:
     """Arrays by the name that each will have."""
 
-    node: dict[str, Source] = field(default_factory=dict)
-    edge: dict[str, Source] = field(default_factory=dict)
+    node: dict[str, AnyArray] = field(default_factory=dict)
+    edge: dict[str, AnyArray] = field(default_factory=dict)
     splits: dict[str, ArrayFile] = field(default_factory=dict)
 
 
-def find_attached(edges: EdgeFile, options: Files, draft: Draft, engine: Engine) -> Attached:
+def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> Attached:
     """The arrays that the options name, and the members whose names say what they are. Lengths are never a guide."""
     attached = Attached(
-        {name: _open(where, edges, engine) for name, where in options.node_attr.items()},
-        {name: _open(where, edges, engine) for name, where in options.edge_attr.items()},
+        {name: _open(where, edges, bench) for name, where in options.node_attr.items()},
+        {name: _open(where, edges, bench) for name, where in options.edge_attr.items()},
     )
     for name, where in options.split.items():
-        if isinstance(array := _open(where, edges, engine), SparseFile):
+        if isinstance(array := _open(where, edges, bench), SparseFile):
             raise DataError(f"{array.name} is sparse; a split is an array of ids or a mask.")
         attached.splits[name] = array
+    if edges is None or edges.archive is None:
+        return attached
     used, left_out = {*options.node_attr.values(), *options.edge_attr.values(), *options.split.values()}, []
     for member in (member for member in edges.members if member not in used):
         group, name = _role(member, attached)
         try:
-            if group is not None and name not in group and (array := ArrayFile(edges.file, member)).shape:
+            if group is not None and name not in group and (array := ArrayFile(edges.archive, member)).shape:
                 group[name] = array
             else:
                 left_out.append(member)
         except DataError as error:
-            draft.warnings.append(f"Left out an array: {error}")
+            bench.warn(f"Left out an array: {error}")
     if left_out:
-        draft.warnings.append(
-            f"{edges.file.name}: left out {', '.join(left_out)}. "
+        bench.warn(
+            f"{edges.archive.name}: left out {', '.join(left_out)}. "
             f"Attach an array with --node-attr, --edge-attr or --split, as in --node-attr NAME={left_out[0]}."
         )
     return attached
 
 
-def encoding_of(array: Source) -> Encoding:
-    return (
-        array.rows.encoding if isinstance(array, SparseFile) else Encoding("dense", array.dtype.name, array.shape[1:])
-    )
-
-
-def rows_of(array: Source, count: int, what: str, engine: Engine) -> Iterator[Packed]:
-    """The array in blocks, once it is known to have `count` rows, which `what` describes."""
+def stored(array: AnyArray, count: int, what: str, bench: Workbench) -> Column:
+    """The array as a column, once it is known to have `count` rows, which `what` describes."""
     if array.shape[0] != count:
         raise DataError(f"{array.name} has {array.shape[0]:,} rows, but there are {count:,} {what}.")
-    return iter([array.rows]) if isinstance(array, SparseFile) else map(pack, array.blocks(engine.block_bytes))
+    if isinstance(array, SparseFile):
+        return bench.store([array.rows], array.rows.encoding)
+    encoding = Encoding("dense", array.dtype.name, array.shape[1:])
+    return bench.store(map(pack, array.blocks(bench.engine.block_bytes)), encoding)
+
+
+def is_table(where: str, bench: Workbench) -> bool:
+    """Whether a split's file is a table of edges rather than an array."""
+    path = Path(where)
+    if path.is_file():
+        return Input(where, bench.draft.scratch).format in ("text", "parquet")
+    return path.is_dir() or is_glob(where)
 
 
 def mask_rows(array: ArrayFile) -> int | None:
@@ -94,43 +101,42 @@ def mask_rows(array: ArrayFile) -> int | None:
     return array.shape[0] if array.dtype == bool and len(array.shape) == 1 else None
 
 
-def read_split(array: ArrayFile, placement: Placement, rows: int, strings: bool) -> dict[str, np.ndarray]:
+def read_split(array: ArrayFile, nodes: Census, rows: int) -> dict[str, np.ndarray]:
     """A split's nodes by scheme. Several masks in one array, each with `rows` entries, are the schemes "0", "1", ..."""
     values = array.load()
     flags = values.dtype == bool or (rows in values.shape and values.size > 2 and np.isin(values, (0, 1)).all())
     if flags:
-        if not placement.has_rows:
+        if nodes.space is not None and not (nodes.table or nodes.bound or nodes.inherited):
             raise UsageError(
                 f"The masks in {array.name} follow no known order of the nodes. List the ids with --nodes."
             )
         if values.ndim > 2 or (values.ndim == 2 and values.shape[0] == values.shape[1]) or rows not in values.shape:
             raise DataError(f"{array.name} has shape {array.shape}; expected masks with one axis for the {rows} nodes.")
         if values.ndim == 1:
-            return {DEFAULT_SCHEME: placement.nodes_where(values != 0)}
+            return {SCHEME: nodes.where(values != 0)}
         masks = values if values.shape[1] == rows else values.T
-        return {str(scheme): placement.nodes_where(mask != 0) for scheme, mask in enumerate(masks)}
+        return {str(scheme): nodes.where(mask != 0) for scheme, mask in enumerate(masks)}
     if values.ndim > 1 or (values.size and values.dtype.kind not in "iu"):
         raise DataError(f"{array.name} is {array.dtype} of shape {array.shape}; a split is a list of ids or a mask.")
-    ids = values.astype(str).astype(object) if strings else values.astype(np.int64)
-    return {DEFAULT_SCHEME: check(placement.numbering, ids, array.name)}
+    return {SCHEME: nodes.look_up(values.astype(np.int64), array.name)}
 
 
-def _open(where: str, edges: EdgeFile, engine: Engine) -> Source:
-    array: Source
-    if where in edges.members:
-        array = ArrayFile(edges.file, where)
-    elif edges.members and not Path(where).exists():
+def _open(where: str, edges: EdgeFile | None, bench: Workbench) -> AnyArray:
+    array: AnyArray
+    if edges and edges.archive and where in edges.members:
+        array = ArrayFile(edges.archive, where)
+    elif edges and edges.archive and edges.members and not Path(where).exists():
         raise UsageError(
-            f"{where!r} is neither a file nor among the arrays of {edges.file.name}: {', '.join(edges.members)}."
+            f"{where!r} is neither a file nor among the arrays of {edges.archive.name}: {', '.join(edges.members)}."
         )
-    elif (file := Input(where, edges.file.scratch)).format == "npy":
+    elif (file := Input(where, bench.draft.scratch)).format == "npy":
         array = ArrayFile(file)
     elif file.format != "npz":
         raise DataError(
             f"{file.name} is not an .npy or .npz file. Save it with numpy.save, or give a table to --nodes."
         )
     elif sparse.is_sparse(members := members_of(file)):
-        array = SparseFile(file, engine)
+        array = SparseFile(file, bench)
     elif len(members) == 1:
         array = ArrayFile(file, members[0])
     else:

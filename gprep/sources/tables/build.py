@@ -1,183 +1,138 @@
-"""One graph from an edge file, a node table and attached arrays."""
+"""One graph from its tables: read them all, settle the nodes' numbers, and put each row where it belongs."""
+
+from typing import Any
 
 import numpy as np
 
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, UsageError
+from gprep.errors import DataError
 from gprep.format.draft import Draft
-from gprep.format.manifest import Array, Column, EdgeSet, Ids, Manifest, NodeSet, Split
-from gprep.model.indexing import index_dtype
-from gprep.model.names import EDGE, NODE
+from gprep.format.manifest import Manifest
+from gprep.model.names import ORIGINAL_ID, describe
 from gprep.progress import log
-from gprep.sources.files import attached, edges, ids, roles
-from gprep.readers.inputs import Input
-from gprep.sources.files.lookalikes import lookalikes, placeholders
-from gprep.sources.files.nodes import NodeTable, id_column
-from gprep.sources.files.opening import open_edges, open_nodes
-from gprep.sources.files.placing import NodeColumns, Placement
-from gprep.sources.files.source import Files
+from gprep.sources.tables import attached, splits
+from gprep.sources.tables.assembly import Assembly
+from gprep.sources.tables.attributes import add_attribute
+from gprep.sources.tables.collection import build_collection
+from gprep.sources.tables.edges import EdgeRows, EdgeTable, End
+from gprep.sources.tables.lookalikes import lookalikes, placeholders
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.spec import Spec
+from gprep.sources.tables.subtypes import NodeRows, Subtypes, deal_edges
+from gprep.sources.tables.unused import check_unused
+from gprep.sources.tables.workbench import Workbench
+from gprep.units import counted
 
-_SPLIT_ORDER = {"train": 0, "valid": 1, "test": 2}
+
+def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
+    bench = Workbench(draft, engine)
+    plan = Plan(spec, bench)
+    try:
+        if plan.graphs is not None:
+            return build_collection(plan, plan.graphs, bench)
+        return assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+    finally:
+        draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
 
 
-def build(options: Files, draft: Draft, engine: Engine) -> Manifest:
-    return _Import(options, draft, engine).run()
+def assemble(plan: Plan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
+    for nodes in plan.nodes.values():
+        nodes.read_table()
+    read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
+    for name, array in plan.arrays.edge.items():
+        column = attached.stored(array, read[0].length, "edges", bench)
+        add_attribute(read[0].attributes, name, column, f"{plan.edges[0].table.name}, with {array.name},")
+    listed = {name for name, nodes in plan.nodes.items() if nodes.table or nodes.inherited}
+    for name, nodes in plan.nodes.items():
+        nodes.settle(add=missing_nodes == "add" or name not in listed)
+    if not any(rows.length for rows in read) and not any(n.count or n.bound for n in plan.nodes.values()):
+        raise DataError(f"{plan.tables[0].name} has no edges.")
+
+    checked = set() if missing_nodes == "add" else listed
+    numbered = [
+        _numbered(edges, rows, plan, checked, missing_nodes, bench)
+        for edges, rows in zip(plan.edges, read, strict=True)
+    ]
+    assembly, subtypes = Assembly(bench), {}
+    for name, nodes in plan.nodes.items():
+        if nodes.space is None and nodes.bound is None and nodes.added:
+            ends = [end for rows in numbered for end in (rows.src, rows.dst)]
+            check_unused(ends, nodes, plan.tables[0].name, indexed_next, bench)
+        rows = _node_rows(nodes, plan, bench)
+        if nodes.table and nodes.table.types:
+            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, bench)
+        for node_type, dealt in (subtypes[name].deal(rows) if name in subtypes else {name: rows}).items():
+            assembly.add_nodes(node_type, dealt)
+    for edges, edge_rows in zip(plan.edges, numbered, strict=True):
+        for edge_type, dealt_edges in deal_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
+            assembly.add_edges(edge_type, dealt_edges, tuple(edges.keys), edges.spec.reverse)
+    _report(plan, missing_nodes, bench.draft.report)
+    return assembly
 
 
-class _Import:
-    """Opens everything first, so that a wrong name or shape is found before a long read."""
+def _numbered(
+    edges: EdgeTable, rows: EdgeRows, plan: Plan, checked: set[str], missing_nodes: str, bench: Workbench
+) -> EdgeRows:
+    """The edges between numbered nodes. Those of a type in `checked` must be known."""
+    types = edges.spec.type[::2]
+    rows = rows._replace(src=plan.nodes[types[0]].numbered(rows.src), dst=plan.nodes[types[1]].numbered(rows.dst))
+    ends = [
+        End(end, position, plan.nodes[name])
+        for end, position, name in zip((rows.src, rows.dst), edges.ends, types, strict=True)
+        if name in checked
+    ]
+    if missing_nodes != "drop" or not ends:
+        edges.refuse_unknown(ends, rows.length)
+        return rows
 
-    def __init__(self, options: Files, draft: Draft, engine: Engine) -> None:
-        self.options, self.draft, self.engine = options, draft, engine
-        self.file = open_edges(Input(options.path, draft.scratch), options, engine)
-        self.table = self.file.table
-        self.ends = roles.edge_ends(self.table, options.src, options.dst)
-        self.attached = attached.find_attached(self.file, options, draft, engine)
-        nodes = None if options.nodes is None else open_nodes(Input(options.nodes, draft.scratch), options)
-        id_columns = [(self.table, end) for end in self.ends] + ([(nodes, id_column(nodes, options))] if nodes else [])
-        self.strings = max(ids.are_strings(*column) for column in id_columns) or options.string_ids
-        self.relabel = options.relabel or self.strings
-        padded = [(table.name, cell) for table, position in id_columns if (cell := table.headings[position].padded)]
-        for name, cell in [] if self.strings else padded[:1]:
-            draft.warnings.append(f"{name}: read the id {cell!r} as a number. If its zeros matter, pass --string-ids.")
-        if self.strings and options.num_nodes is not None:
-            raise UsageError(
-                f"--num-nodes is for integer ids, but {self.table.name} has strings. Use --nodes to list them."
-            )
-        if self.strings and not nodes and self.attached.node:
-            raise UsageError("With string ids, an array's rows belong to no node. List the ids in order with --nodes.")
-        src, dst = map(self.table.title, self.ends)
-        log.info(
-            "%s: edges from %s to %s, with %s ids", self.table.name, src, dst, "string" if self.strings else "integer"
+    def piles_of(start: int, stop: int) -> np.ndarray:
+        unknown = [nodes.unknown(bench.values(end, start, stop)) for end, _, nodes in ends]
+        return np.where(np.any(unknown, axis=0), -1, 0)
+
+    kept = rows.deal(piles_of, bench).get(0) or rows.emptied(bench)
+    report, dropped = bench.draft.report, rows.length - kept.length
+    report["dropped_edges"] = report.get("dropped_edges", 0) + dropped
+    log.info("%s: dropped %s whose node has no row", edges.table.name, counted(dropped, "edge"))
+    return kept
+
+
+def _node_rows(nodes: Census, plan: Plan, bench: Workbench) -> NodeRows:
+    table, source = nodes.table, (nodes.table.table if nodes.table else plan.tables[0]).name
+    if table:
+        count, what = table.count, f"rows in {source}"
+    else:
+        count, what = nodes.bound or (nodes.count, source)
+        what = f"nodes, going by {what}"
+    attributes = dict(table.attributes) if table else {}
+    for name, array in plan.arrays.node.items():
+        add_attribute(attributes, name, attached.stored(array, count, what, bench), f"{source}, with {array.name},")
+    members = splits.members_of(nodes, plan.arrays.splits, count)
+    attributes = nodes.arranged(attributes)
+    if table and nodes.space is None and not nodes.inherited and nodes.count > count:
+        first = count if nodes.rows is None else np.append(nodes.rows, -1).argmin()
+        bench.warn(
+            f"{source} has no row for {nodes.count - count:,} of the ids 0 to {nodes.count - 1}, first for {first}. "
+            "Such nodes get zeros, no label and no split; --relabel leaves out those without an edge."
         )
-        self.nodes = NodeTable(nodes, options, self.strings, engine) if nodes else None
-        self.limit, self.origin = self._stated_count()
-
-    def run(self) -> Manifest:
-        draft = self.draft
-        copied, placement = self._copy_listed(self.nodes) if self.nodes else self._copy_unlisted()
-        count, arrays = copied.arrays["src"].shape[0], copied.arrays
-        if not count and not placement.count and self.options.num_nodes is None:
-            raise DataError(f"{self.table.name} has no edges.")
-        if (dtype := index_dtype(placement.count)) != arrays["src"].dtype:
-            arrays = self._rewritten(arrays, np.asarray, dtype)
-        attributes = copied.attributes | self._edge_arrays(count, copied.attributes)
-        nodes = NodeSet(
-            count=placement.count,
-            ptr=draft.put_ptr(NODE, [0, placement.count]),
-            attributes=self._node_columns(placement),
-        )
-        ptr = draft.put_ptr(EDGE, [0, count])
-        edge_set = EdgeSet(type=EDGE, count=count, ptr=ptr, arrays=arrays, attributes=attributes)
-        draft.warnings[:0] = self.table.warnings + (self.nodes.table.warnings if self.nodes else [])
-        if self.strings and placement.orig_id is not None:
-            draft.warnings += lookalikes(placement.orig_id, (self.nodes or self).table.name, "nodes")
-            draft.warnings += [] if self.nodes else placeholders(placement.orig_id, self.table.name)
-        return Manifest(num_graphs=1, nodes={NODE: nodes}, edges=(edge_set,), splits=self._splits(placement))
-
-    def _stated_count(self) -> tuple[int | None, str]:
-        """The bound on integer ids, and what gave it. Beside a node table, arrays follow its rows and bound nothing."""
-        counts = [(self.options.num_nodes, "--num-nodes"), (self.file.num_nodes, self.table.name)]
-        if not self.nodes:
-            counts += [(array.shape[0], array.name) for array in self.attached.node.values()]
-            counts += [(attached.mask_rows(array), array.name) for array in self.attached.splits.values()]
-        return next(((count, origin) for count, origin in counts if count is not None), (None, ""))
-
-    def _copy(self, numbering: ids.Numbering) -> edges.Copied:
-        return edges.copy_edges(self.table, self.ends, self.strings, numbering, self.draft, self.engine)
-
-    def _rewritten(self, arrays: dict[str, Array], change: edges.Change, dtype: np.dtype) -> dict[str, Array]:
-        return {side: edges.rewrite(a, side, change, dtype, self.draft, self.engine) for side, a in arrays.items()}
-
-    def _copy_listed(self, nodes: NodeTable) -> tuple[edges.Copied, Placement]:
-        """The nodes are those of the table: in its order if they are relabelled, and otherwise by id."""
-        keys, name = nodes.index.keys, nodes.table.name
-        numbering = ids.listed(nodes.index, name, self.relabel)
-        if self.relabel:
-            return self._copy(numbering), Placement(len(keys), numbering, orig_id=keys)
-        ids.check(ids.kept(self.limit, self.origin), keys, name)
-        count = int(keys.max(initial=-1)) + 1 if self.limit is None else self.limit
-        if 2 * len(keys) < count:
-            raise DataError(f"{name} has rows for only {len(keys):,} of the ids 0 to {count - 1}. Pass --relabel.")
-        rows = nodes.index.find(np.arange(count))
-        if count > len(keys):
-            self.draft.warnings.append(
-                f"{name} has no row for {count - len(keys):,} of the ids 0 to {count - 1}, first for {rows.argmin()}. "
-                "Such nodes get zeros, no label and no split; --relabel leaves them out."
-            )
-        return self._copy(numbering), Placement(count, numbering, None if (rows == np.arange(count)).all() else rows)
-
-    def _copy_unlisted(self) -> tuple[edges.Copied, Placement]:
-        """The nodes are the ids up to the largest or, if they are relabelled, those that have an edge."""
-        bounded = ids.kept(self.limit, self.origin)
-        if not self.relabel:
-            copied = self._copy(bounded)
-            count = copied.largest + 1 if self.limit is None else self.limit
-            if (
-                self.limit is None
-                and 2 * (used := edges.count_used(copied.arrays, count, self.draft, self.engine)) < count
-            ):
-                self.draft.warnings.append(
-                    f"{self.table.name}: no more than {used:,} of the ids 0 to {count - 1} have an edge. "
-                    "Pass --relabel to leave out the rest, or --num-nodes if they are nodes too."
-                )
-            return copied, Placement(count, ids.kept(count, self.origin or self.table.name))
-        collector, by_id = ids.Collector(self.strings), self.limit is not None and not self.strings
-        copied = self._copy(
-            (lambda found: collector(found)._replace(faults=bounded(found).faults)) if by_id else collector
-        )
-        index, renumber = collector.finish()
-        copied = copied._replace(arrays=self._rewritten(copied.arrays, renumber, index_dtype(len(index.keys))))
-        numbering = ids.listed(index, f"any edge of {self.table.name}", relabel=True)
-        return copied, Placement(len(index.keys), numbering, index.keys if by_id else None, index.keys, has_rows=by_id)
-
-    def _input_rows(self, placement: Placement) -> int:
-        """How many rows an array of node values has."""
-        if self.nodes:
-            return len(self.nodes.index.keys)
-        return placement.count if self.limit is None else self.limit
-
-    def _node_columns(self, placement: Placement) -> dict[str, Column]:
-        columns = NodeColumns(placement, self.draft, self.engine)
-        if self.nodes:
-            self.nodes.write(columns, self.draft)
-        what = f"rows in {self.nodes.table.name}" if self.nodes else f"nodes, going by {self.origin}"
-        for name, array in self.attached.node.items():
-            columns.begin(name, attached.encoding_of(array))
-            for rows in attached.rows_of(array, self._input_rows(placement), what, self.engine):
-                columns.append(name, rows)
-        stored = columns.close()
+    if nodes.ids is not None:
+        if nodes.strings:
+            bench.draft.warnings += lookalikes(nodes.ids, source, "nodes", bench)
+        if nodes.strings and not table and not nodes.inherited:
+            bench.draft.warnings += placeholders(nodes.ids, plan.edges[0].spec.missing, source, bench)
         # Ids that an earlier import or reorder kept are the more original ones.
-        if placement.orig_id is not None and "orig_id" not in stored:
-            stored["orig_id"] = self.draft.put_column(NODE, "orig_id", placement.orig_id)
-        return stored
+        attributes.setdefault(ORIGINAL_ID, nodes.ids)
+    return NodeRows(nodes.count, attributes, members)
 
-    def _edge_arrays(self, count: int, taken: dict[str, Column]) -> dict[str, Column]:
-        columns = {}
-        for name, array in self.attached.edge.items():
-            if name in taken:
-                raise UsageError(f"{self.table.name} already gives the edge attribute {name!r}. Rename {array.name}.")
-            writer = self.draft.column(EDGE, name, attached.encoding_of(array))
-            for rows in attached.rows_of(array, count, "edges", self.engine):
-                writer.append(rows)
-            columns[name] = writer.close()
-        return columns
 
-    def _splits(self, placement: Placement) -> tuple[Split, ...]:
-        masks = self.nodes.masks() if self.nodes else {}
-        schemes = {attached.DEFAULT_SCHEME: {name: placement.nodes_where(mask) for name, mask in masks.items()}}
-        for name, array in self.attached.splits.items():
-            if name in masks:
-                raise UsageError(f"The node table already gives the split {name!r}. Rename {array.name}.")
-            for scheme, nodes in attached.read_split(
-                array, placement, self._input_rows(placement), self.strings
-            ).items():
-                schemes.setdefault(scheme, {})[name] = nodes
-        # A split that is given once, such as a fixed test set, belongs beside each of several masks.
-        common = schemes.pop(attached.DEFAULT_SCHEME)
-        schemes = {scheme: common | splits for scheme, splits in schemes.items()} or {attached.DEFAULT_SCHEME: common}
-        return tuple(
-            self.draft.put_split(scheme, name, None, Ids(space="nodes", node_type=NODE), splits[name])
-            for scheme, splits in schemes.items()
-            for name in sorted(splits, key=lambda name: _SPLIT_ORDER.get(name, len(_SPLIT_ORDER)))
-        )
+def _report(plan: Plan, missing_nodes: str, report: dict[str, Any]) -> None:
+    """With several node types, what is said of their tables is by type."""
+    tables = {name: nodes.table for name, nodes in plan.nodes.items() if nodes.table}
+    for name, table in tables.items():
+        for key, value in table.report.items():
+            report[key] = report.get(key, {}) | {name: value} if len(plan.nodes) > 1 else value
+    if titles := {describe(edges.spec.type): edges.feat_titles for edges in plan.edges if edges.feat_titles}:
+        report["edge_feat_columns"] = titles
+    if missing_nodes == "add" and tables:
+        report["added_nodes"] = sum(plan.nodes[name].added for name in tables)
+        log.info("Added %s that only an edge names", counted(report["added_nodes"], "node"))

@@ -1,170 +1,196 @@
-"""Copying a table's edges and their attributes into a draft, in one pass."""
+"""An edge table, read into stored columns."""
 
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
-from gprep.engine.engine import Engine
-from gprep.format.draft import Draft
-from gprep.format.manifest import Array, Column
-from gprep.format.writer import ColumnWriter
-from gprep.model.indexing import index_dtype, spans
-from gprep.model.names import EDGE, SIDES
-from gprep.model.packed import pack
-from gprep.sources.files import roles
-from gprep.readers.cells import NotNumericError, check_fits_float
-from gprep.sources.files.ids import Numbering, read_ids
-from gprep.readers.problems import quoted
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.indexing import spans
+from gprep.model.packed import Encoding
+from gprep.progress import log
 from gprep.readers.table import RowBlock, Table
+from gprep.readers.text.header import word
+from gprep.sources.tables import roles
+from gprep.sources.tables.attributes import OtherColumns, add_attribute
+from gprep.sources.tables.keyed import shown_id
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.numeric import NumberSink
+from gprep.sources.tables.sinks import CategorySink, Sink, TimeSink, scan
+from gprep.sources.tables.spec import EdgeSpec
+from gprep.sources.tables.workbench import Workbench
 
-Change = Callable[[np.ndarray], np.ndarray]
+TIME, RELATION = "time", "reltype"
 
 
-class Copied(NamedTuple):
-    """`largest` is the largest node number, or -1."""
+class EdgeRows(NamedTuple):
+    """`types` and `splits` are categories that say where each edge goes."""
 
-    arrays: dict[str, Array]
+    src: Column
+    dst: Column
     attributes: dict[str, Column]
-    largest: int
+    types: Column | None = None
+    splits: Column | None = None
+
+    @property
+    def length(self) -> int:
+        return self.src.shape[0]
+
+    def map(self, change: Callable[[Column], Column]) -> "EdgeRows":
+        attributes = {name: change(column) for name, column in self.attributes.items()}
+        types, splits = (None if column is None else change(column) for column in (self.types, self.splits))
+        return EdgeRows(change(self.src), change(self.dst), attributes, types, splits)
+
+    def deal(self, piles_of: Callable[[int, int], np.ndarray], bench: Workbench) -> dict[int, "EdgeRows"]:
+        """As `Workbench.deal` does."""
+        columns = [self.src, self.dst, *self.attributes.values(), *filter(None, (self.types, self.splits))]
+        places = {id(column): place for place, column in enumerate(columns)}
+        piles = bench.deal(columns, piles_of)
+        return {number: self.map(lambda old, new=pile: new[places[id(old)]]) for number, pile in piles.items()}  # type: ignore[misc]
+
+    def emptied(self, bench: Workbench) -> "EdgeRows":
+        return self.map(lambda column: bench.store([], column.encoding))
 
 
-class _Block(NamedTuple):
-    ends: list[np.ndarray]
-    largest: int
-    values: dict[int, np.ndarray | str]
+class End(NamedTuple):
+    """One end of the edges: its node numbers, its column in the table, and its type's nodes."""
+
+    numbers: Column
+    position: int
+    nodes: Census
 
 
-def copy_edges(
-    table: Table, ends: tuple[int, int], strings: bool, numbering: Numbering, draft: Draft, engine: Engine
-) -> Copied:
-    """Raises one error for all bad rows. Columns that turn out not to be numeric are left out, with a warning."""
-    others = [p for p in range(len(table.headings)) if p not in ends and not roles.is_row_number(table, p)]
-    names = roles.attribute_names(table, others)
-    if [p for p in others if table.headings[p].kind != "empty"] == [2] and not table.headings[2].name:
-        names[2] = "weight"
-    columns = {position: _NumericColumn(draft, name) for position, name in names.items()}
+class EdgeTable:
+    """`keys` are the attributes that tell its parallel edges apart. `stored` are attributes to agree with."""
 
-    def convert(rows: RowBlock) -> _Block:
-        numbers = [_node_numbers(table, rows, position, strings, numbering) for position in ends]
-        if strings:
-            _check_not_header(table, rows, ends)
-        largest, smallest = max(int(ids.max()) for ids in numbers), min(int(ids.min()) for ids in numbers)
-        dtype = index_dtype(max(largest + 1, -smallest))
-        values = {p: table.numbers(rows, p) for p, column in columns.items() if not column.fault}
-        return _Block([ids.astype(dtype, copy=False) for ids in numbers], largest, values)
+    def __init__(
+        self, table: Table, spec: EdgeSpec, bench: Workbench, stored: Mapping[str, Encoding], graph_id: str | int | None
+    ) -> None:
+        self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        claims = roles.Claims(table, spec)
+        self.graph = claims.choose(graph_id, "--graph-id")
+        self._time = claims.choose(spec.time, "--time")
+        self._relation = claims.choose(spec.relation, "--relation")
+        self._type = claims.choose(spec.type_column, "--edge-type-column")
+        self._split = claims.choose(spec.split_column, "--split-column")
+        self.ends = roles.edge_ends(claims, spec.src, spec.dst)
+        features = {table.position(name, "--features") for name in spec.features or ()}
+        kinds = {p: table.headings[p].kind for p in claims.unclaimed()}
+        if self._relation is None:
+            spared = features | {p for p, kind in kinds.items() if kind not in ("text", "integer")}
+            self._relation = claims.guess(roles.RELATION, "--relation", spared)
+        if self._split is None and graph_id is None:
+            spared = features | {p for p, kind in kinds.items() if kind != "text"}
+            self._split = claims.guess({"split"}, "--split-column", spared)
+        self._others = OtherColumns(claims, spec, bench, False, stored)
+        self._others.keep_coded()
+        filled = [p for p in self._others.names if table.headings[p].kind != "empty"]
+        if filled == [2] and not table.headings[2].name and table.headings[2].kind in ("integer", "number"):
+            self._others.names[2] = "weight"
+        self.keys: list[str] = []
 
-    writers, largest = [draft.array(EDGE, side, np.int32) for side in SIDES], -1
-    for block in table.map(convert, engine, text=ends if strings else ()):
-        largest = max(largest, block.largest)
-        for writer, ids in zip(writers, block.ends, strict=True):
-            if ids.dtype.itemsize > writer.dtype.itemsize:
-                writer.retype(ids.dtype)
-            writer.append(ids)
-        for position, values in block.values.items():
-            columns[position].append(values)
-    table.problems.check()
+    @property
+    def feat_titles(self) -> list[str | int]:
+        return self._others.feat_titles
 
-    attributes = {}
-    for position, column in columns.items():
-        if stored := column.close():
-            attributes[names[position]] = stored
-        elif column.fault or (table.headings[position].name and largest >= 0):
-            draft.warnings.append(f"{table.name}: left out {table.title(position)}: {column.fault or 'it is empty'}.")
-    return Copied({side: writer.close() for side, writer in zip(SIDES, writers, strict=True)}, attributes, largest)
+    def read(self, src: Census, dst: Census, more: Sequence[Sink] = ()) -> EdgeRows:
+        """The edges, with their ends as codes."""
+        table, arguments = self.table, (self.spec, self._bench)
+        ends = [nodes.sink(table, position, self.spec) for nodes, position in zip((src, dst), self.ends, strict=True)]
+        time = None if self._time is None else TimeSink(table, self._time, *arguments, required=True)
+        types = None if self._type is None else CategorySink(table, self._type, *arguments)
+        split = None if self._split is None else CategorySink(table, self._split, *arguments)
+        relation = None if self._relation is None else self._relation_sink(self._relation)
+        guard = _RepeatedHeader(table, self.ends) if src.strings and dst.strings and table.unit == "line" else None
+        self._say_how("string" if src.strings or dst.strings else "integer")
+        attributes = self._others.read([*ends, *more, *filter(None, (time, types, split, relation, guard))])
+        if time:
+            add_attribute(attributes, TIME, time.close(), table.name)
+            self.keys.append(TIME)
+        if relation:
+            self._add_relation(attributes, relation)
+            self.keys.append(RELATION)
+        splits = split.close() if split else None
+        if split and splits and self.spec.split_column is None and not _are_splits(splits.categories):
+            add_attribute(attributes, table.headings[split.position].name or "", splits, table.name)
+            splits = None
+        return EdgeRows(ends[0].close(), ends[1].close(), attributes, types.close() if types else None, splits)
+
+    def refuse_unknown(self, ends: list[End], length: int) -> None:
+        """Raise an error if some of these ends are nodes that are not known."""
+        found, total = [], 0
+        for start, stop in spans(length, self._bench.engine.block_rows(np.int64().itemsize)):
+            for numbers, position, nodes in ends:
+                if (unknown := np.flatnonzero(nodes.unknown(self._bench.values(numbers, start, stop)))).size:
+                    found.append((start + int(unknown[0]), position, nodes))
+                    total += unknown.size
+        if found:
+            row, position, nodes = min(found, key=lambda first: first[0])
+            listing = nodes.table.table.name if nodes.table else "the dataset"
+            raise unknown_ids(self.table, row, position, total, nodes.noun, listing, self._bench)
+
+    def _relation_sink(self, position: int) -> CategorySink | NumberSink:
+        stored = self._stored.get(RELATION)
+        if self.table.headings[position].kind == "text" or (stored and stored.categories):
+            return CategorySink(self.table, position, self.spec, self._bench)
+        return NumberSink(position, self.spec, self._bench)
+
+    def _add_relation(self, attributes: dict[str, Column], sink: CategorySink | NumberSink) -> None:
+        """Integers stay as they are, and anything else is a category."""
+        column, name = sink.close(), self.table.headings[sink.position].name
+        if isinstance(sink, NumberSink):
+            if self.spec.relation is None and name and name != RELATION and not sink.fault:
+                add_attribute(attributes, name, self._bench.copy(column), self.table.name)
+            if sink.fault or np.dtype(column.dtype).kind not in "iu" or len(column.shape) > 1:
+                scan(
+                    self.table, [names := CategorySink(self.table, sink.position, self.spec, self._bench)], self._bench
+                )
+                column = names.close()
+        add_attribute(attributes, RELATION, column, self.table.name)
+
+    def _say_how(self, ids: str) -> None:
+        table, (src, dst) = self.table, map(self.table.title, self.ends)
+        uses = {
+            self._time: "the time",
+            self._relation: "the relation",
+            self._type: "the type",
+            self._split: "the split",
+        }
+        uses |= {p: name for p, name in self._others.names.items() if name == "weight" and not table.headings[p].name}
+        how = "".join(f", {table.title(p)} as {use}" for p, use in uses.items() if p is not None)
+        log.info("%s: edges from %s to %s, with %s ids%s", table.name, src, dst, ids, how)
+        unnamed_integers = [(h.name, h.kind) for h in table.headings] == [(None, "integer")] * 3
+        if unnamed_integers and self.spec.src is None and self.spec.time is self.spec.relation is None:
+            log.info("If the rows are triples of head, relation and tail, pass --src 0 --relation 1 --dst 2")
 
 
-def rewrite(array: Array, side: str, change: Change, dtype: np.dtype, draft: Draft, engine: Engine) -> Array:
-    """One end of the edges again, with `change` applied to each block."""
-    aside = Draft(draft.scratch / "ends", draft.scratch)
-    path = array.parts[0].path
-    (aside.folder / path).parent.mkdir(parents=True)
-    (draft.folder / path).rename(aside.folder / path)
-    reader, writer = aside.reader(array), draft.array(EDGE, side, dtype)
-    blocks = spans(len(reader), engine.block_rows(8))
-    for ids in engine.map(lambda span: change(reader.read(*span).astype(np.int64)), blocks, local=True):
-        writer.append(ids)
-    shutil.rmtree(aside.folder)
-    return writer.close()
-
-
-def count_used(arrays: dict[str, Array], num_nodes: int, draft: Draft, engine: Engine) -> int:
-    """How many nodes have an edge, if fewer than half do. Otherwise it stops counting at half or more.
-
-    If there are so many ids that counting would be slow and most must be unused, it gives an upper bound.
-    """
-    ends, window = 2 * arrays["src"].shape[0], engine.budget // 2
-    if num_nodes > max(window, 2 * ends):
-        return ends
-    used = 0
-    for low, high in spans(num_nodes, window):
-        seen = np.zeros(high - low, bool)
-        for span in spans(ends // 2, max(engine.block_rows(8), len(seen) // 64)):
-            for array in arrays.values():
-                ids = draft.reader(array).read(*span)
-                seen[ids if len(seen) == num_nodes else ids[(ids >= low) & (ids < high)] - low] = True
-            if 2 * (used + np.count_nonzero(seen)) >= num_nodes:
-                return num_nodes
-        used += int(np.count_nonzero(seen))
-    return used
-
-
-def _node_numbers(table: Table, rows: RowBlock, position: int, strings: bool, numbering: Numbering) -> np.ndarray:
-    ids, bad = read_ids(table, rows, position, strings)
-    numbers, faults = numbering(ids)
-    for kind, mask, reason in faults:
-        mask[bad] = False
-        if (wrong := np.flatnonzero(mask)).size:
-            table.problems.add(kind, rows.at(wrong), f"node {quoted(ids[wrong[:1]].item())} {reason}")
-    return numbers
-
-
-def _check_not_header(table: Table, rows: RowBlock, ends: tuple[int, int]) -> None:
+class _RepeatedHeader(Sink):
     """Files joined with cat repeat their header, which among string ids would pass for an edge."""
-    names = [table.headings[position].name for position in ends]
-    if table.unit == "line" and all(names):
-        same = [np.asarray(pc.equal(rows.columns[p], name)) for p, name in zip(ends, names, strict=True)]
-        if (repeats := np.flatnonzero(same[0] & same[1])).size:
-            table.problems.add("repeated headers", rows.at(repeats), "the header is repeated. Remove it.")
+
+    def __init__(self, table: Table, ends: tuple[int, int]) -> None:
+        self._names = {position: table.headings[position].name for position in ends}
+
+    def convert(self, rows: RowBlock) -> None:
+        if all(self._names.values()):
+            same = pc.and_(*(pc.equal(rows.columns[position], name) for position, name in self._names.items()))
+            if same.true_count:
+                rows.report("repeated headers", np.flatnonzero(same), "the header is repeated. Remove it.")
+
+    def append(self, converted: None) -> None:
+        pass
 
 
-class _NumericColumn:
-    """An edge attribute whose dtype widens as its blocks require. `fault` says why it cannot be kept."""
+def unknown_ids(
+    table: Table, row: int, position: int, total: int, noun: str, listing: str, bench: Workbench
+) -> DataError:
+    file, place, cell = table.look_up(row, position, bench.engine)
+    count = f" ({total:,} such ids in all.)" if total > 1 else ""
+    way_out = " Pass --missing-nodes drop or add." if noun == "node" else ""
+    shown = shown_id(cell, table, position)
+    return DataError(f"{file.name}, {file.unit} {place}: {noun} {shown} is not in {listing}.{way_out}{count}")
 
-    def __init__(self, draft: Draft, name: str) -> None:
-        self._draft, self._name = draft, name
-        self._writer: ColumnWriter | None = None
-        self._has_values, self._fits_float = False, True
-        self.fault = ""
 
-    def append(self, values: np.ndarray | str) -> None:
-        if self.fault or isinstance(values, str):
-            self.fault = self.fault or str(values)
-            return
-        rows = pack(values)
-        self._writer = writer = self._writer or self._draft.column(EDGE, self._name, rows.encoding)
-        dtype = np.result_type(writer.encoding.dtype, values.dtype)
-        try:
-            check_fits_float(values)
-        except NotNumericError:
-            self._fits_float = False
-        if values.shape[1:] != writer.encoding.shape:
-            self.fault = "its lists differ in length"
-        elif dtype.kind == "f" and not self._fits_float:
-            self.fault = "its large integers would be rounded, as its gaps or fractions need floats"
-        else:
-            if dtype != writer.encoding.dtype:
-                writer.retype(dtype)
-            writer.append(rows)
-            self._has_values = self._has_values or values.dtype.kind != "f" or not np.isnan(values).all()
-
-    def close(self) -> Column | None:
-        if self._writer is None:
-            return None
-        column = self._writer.close()
-        if self._has_values and not self.fault:
-            return column
-        (self._draft.folder / column.arrays["values"].parts[0].path).unlink()
-        return None
+def _are_splits(names: Sequence[str]) -> bool:
+    return bool(names) and all(word(name) in roles.LINK_SPLITS for name in names)

@@ -1,163 +1,157 @@
-"""From the ids in a file to node numbers. Ids are int64 arrays, or arrays of `str` objects."""
+"""From the ids in a column to provisional codes: an integer id itself, or its code in an `IdSpace`."""
 
-import threading
-from collections import defaultdict
-from collections.abc import Callable
-from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.errors import DataError
-from gprep.format.manifest import MAX_COUNT
-from gprep.model.indexing import id_span
-from gprep.sources.files import cells
+from gprep.format.manifest import MAX_COUNT, Column
+from gprep.model.indexing import id_span, index_dtype
+from gprep.model.packed import pack
+from gprep.readers import cells
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
+from gprep.sources.tables.relabel.space import IdSpace
+from gprep.sources.tables.sinks import Sink
+from gprep.sources.tables.spec import TableSpec
+from gprep.sources.tables.workbench import TEXT, Workbench, dense, to_packed
 
-# A table with a slot for every integer in the ids' range may take this many slots per id.
-_MAX_SLOTS = 4
+_NONE = np.empty(0, np.int64)
+
+
+class Bound(NamedTuple):
+    """A stated number of nodes, and what stated it."""
+
+    limit: int
+    origin: str
+
+    def objection(self, node: int) -> str:
+        if node < 0:
+            return f"node {node} is negative. Correct it, or pass --relabel."
+        if not self.origin:
+            return f"node {node} is too large to count nodes up to. Pass --relabel."
+        return f"node {node} does not exist; {self.origin} gives {self.limit:,} nodes ({id_span(self.limit)})."
+
+
+UNBOUNDED = Bound(MAX_COUNT, "")
 
 
 def are_strings(table: Table, position: int) -> bool:
-    if table.headings[position].kind == "other":
+    if table.headings[position].kind not in ("integer", "number", "text", "empty"):
         raise DataError(f"{table.name}: {table.title(position)} holds neither integers nor strings, so it has no ids.")
     return table.headings[position].kind == "text"
 
 
-def read_ids(table: Table, rows: RowBlock, position: int, strings: bool) -> tuple[np.ndarray, np.ndarray]:
-    """A column's ids, and the positions of the bad ones, which have been added to the table's problems."""
-    column = rows.columns[position]
-    if (bad := cells.absent(column)).size:
-        table.problems.add("missing ids", rows.at(bad), f"the id in {table.title(position)} is missing.")
-    if strings:
-        ids = cells.strings(column)
-        if (
-            column.type == "string"
-            and (broken := np.flatnonzero(pc.match_substring(column, "\n").fill_null(False))).size
-        ):
-            message = f"the id {quoted(ids[broken[0]])} runs over several lines. Is a quote left open?"
-            table.problems.add("such ids", rows.at(broken), message)
-        return ids, bad
-    ids, wrong = cells.integers(column)
-    if (wrong := np.setdiff1d(wrong, bad) if wrong.size else wrong).size:
-        cell = column[int(wrong[0])].as_py()
-        message = (
-            f"{quoted(cell)} in {table.title(position)} is not an exact 64-bit integer. "
-            f"Correct it, or pass --string-ids if the ids are names.{cells.grouping_advice(cell)}"
-        )
-        table.problems.add("ids that are not integers", rows.at(wrong), message)
-    return ids, np.union1d(bad, wrong) if wrong.size else bad
+class IdSink(Sink):
+    """Without a `space`, ids are their own codes. With a `bound`, integer ids must lie below it."""
 
+    def __init__(
+        self, table: Table, position: int, spec: TableSpec, space: IdSpace | None, bound: Bound | None, bench: Workbench
+    ) -> None:
+        self.position, self.largest = position, -1
+        self._table, self._space, self._bound, self._bench = table, space, bound, bench
+        self._strings = space is not None and space.encoding == TEXT
+        self.positions = (position,)
+        self.spelled = self.positions if self._strings else ()
+        # "NA" is an id, Namibia's for one, unless the user says otherwise.
+        self._absent = ("", "\\N", *cells.ERROR_CELLS) if spec.na is None else ("", *spec.missing)
+        self._writer = bench.writer(dense(np.int32))
+        self._padded: str | None = None
 
-class Index:
-    """Finds ids among `keys`. Of equal keys, it always finds the same one."""
-
-    def __init__(self, keys: np.ndarray) -> None:
-        self.keys = keys
-        if keys.dtype == object:
-            self._places = dict(zip(keys.tolist(), count()))
-        elif len(keys) and int(keys.max()) - int(keys.min()) < _MAX_SLOTS * len(keys):
-            self._low, self._order = keys.min(), None
-            self._slots = np.zeros(keys.max() - self._low + 1, np.int64)
-            self._slots[keys - self._low] = np.arange(len(keys))
+    def convert(self, rows: RowBlock) -> tuple[np.ndarray, int, str | None]:
+        if self._space is None:
+            codes = self._integers(rows)
         else:
-            self._order = np.argsort(keys, kind="stable")
-            self._sorted = keys[self._order]
+            ids = self._cells(rows)
+            codes = self._space.find(ids)
+            # A bad id is never added, so only those that were not found need to be checked.
+            if (new := np.flatnonzero(codes < 0)).size:
+                new = self._sound(rows, ids, new)
+                codes[new] = self._space.add(ids.take(cells.from_int64(new)))
+        largest = int(codes.max())
+        return codes.astype(index_dtype(largest + 1), copy=False), largest, self._first_padded(rows)
 
-    def find(self, ids: np.ndarray) -> np.ndarray:
-        """Each id's position among the keys, or -1."""
-        if self.keys.dtype == object:
-            return np.fromiter(map(self._places.get, ids.tolist(), repeat(-1)), np.int64, len(ids))
-        if not len(self.keys):
-            return np.full(len(ids), -1)
-        if self._order is None:
-            places = self._slots.take(ids - self._low, mode="clip")
-        else:
-            places = self._order.take(np.searchsorted(self._sorted, ids), mode="clip")
-        return np.where(self.keys[places] == ids, places, -1)
+    def append(self, converted: tuple[np.ndarray, int, str | None]) -> None:
+        codes, largest, padded = converted
+        self.largest, self._padded = max(self.largest, largest), self._padded or padded
+        if codes.dtype.itemsize > np.dtype(self._writer.encoding.dtype).itemsize:
+            self._writer.retype(codes.dtype)
+        self._writer.append(pack(codes))
 
+    def close(self) -> Column:
+        if self._padded:
+            self._bench.warn(
+                f"{self._table.name}: read the id {self._padded!r} as a number. If its zeros matter, pass --string-ids."
+            )
+        return self._writer.close()
 
-class Numbered(NamedTuple):
-    """Node numbers, and for each way in which ids can be wrong: its name, a mask of such ids, and the reason."""
-
-    numbers: np.ndarray
-    faults: tuple[tuple[str, np.ndarray, str], ...] = ()
-
-
-Numbering = Callable[[np.ndarray], Numbered]
-
-
-def kept(limit: int | None, origin: str) -> Numbering:
-    """Integer ids as they are, below the node count `limit`, which `origin` gave."""
-
-    def number(ids: np.ndarray) -> Numbered:
-        stop = MAX_COUNT if limit is None else limit
-        if ids.view(np.uint64).max(initial=0) < stop:  # Seen as unsigned, a negative id is huge.
-            return Numbered(ids)
-        beyond = "is too large to count nodes up to. Pass --relabel."
-        if limit is not None:
-            beyond = f"does not exist; {origin} gives {limit:,} nodes ({id_span(limit)})."
-        negative = "negative ids", ids < 0, "is negative. Correct it, or pass --relabel."
-        return Numbered(ids, (negative, ("ids out of range", ids >= stop, beyond)))
-
-    return number
-
-
-def listed(index: Index, name: str, relabel: bool) -> Numbering:
-    """The ids that the file `name` lists: as their positions there if `relabel`, else as they are."""
-
-    def number(ids: np.ndarray) -> Numbered:
-        places = index.find(ids)
-        return Numbered(places if relabel else ids, (("ids of unknown nodes", places < 0, f"is not in {name}."),))
-
-    return number
-
-
-def check(numbering: Numbering, ids: np.ndarray, name: str) -> np.ndarray:
-    """The numbers of the ids in the file `name`, all of which must have one."""
-    numbers, faults = numbering(ids)
-    for _, mask, reason in faults:
-        if mask.any():
-            raise DataError(f"{name}: node {quoted(ids[mask][:1].item())} {reason}")
-    return numbers
-
-
-class Collector:
-    """Gathers ids from any number of threads. It gives provisional numbers, as the final ones follow the ids' order."""
-
-    def __init__(self, strings: bool) -> None:
-        self._strings = strings
-        self._names: dict[str, int] = defaultdict(count().__next__)
-        self._integers = [np.empty(0, np.int64)]
-        self._lock = threading.Lock()
-
-    def __call__(self, ids: np.ndarray) -> Numbered:
-        if self._strings:
-            with self._lock:
-                return Numbered(np.fromiter(map(self._names.__getitem__, ids.tolist()), np.int64, len(ids)))
-        distinct = _distinct([ids])
-        with self._lock:
-            self._integers.append(distinct)
-            # Merging only when the new ids outnumber the old keeps the work linear.
-            if sum(map(len, self._integers[1:])) > len(self._integers[0]):
-                self._integers = [_distinct(self._integers)]
-        return Numbered(ids)
-
-    def finish(self) -> tuple[Index, Callable[[np.ndarray], np.ndarray]]:
-        """The ids in ascending order, and the function from provisional numbers to positions among them."""
+    def _cells(self, rows: RowBlock) -> pa.Array:
         if not self._strings:
-            index = Index(_distinct(self._integers))
-            return index, index.find
-        met = cells.objects(list(self._names))
-        self._names.clear()
-        index = Index(cells.objects(sorted(met)))
-        return index, index.find(met).take
+            return cells.from_int64(self._integers(rows))
+        ids = rows.columns[self.position].cast(pa.large_string())
+        return ids.fill_null("") if ids.null_count else ids
+
+    def _first_padded(self, rows: RowBlock) -> str | None:
+        return None if self._strings else cells.first_padded(rows.columns[self.position])
+
+    def _sound(self, rows: RowBlock, ids: pa.Array, indices: np.ndarray) -> np.ndarray:
+        """Those of `indices` that hold a good id. The others are reported."""
+        if not self._strings:
+            return indices
+        ids = ids.take(cells.from_int64(indices))
+        absent = pc.is_in(ids, pa.array(self._absent, ids.type))
+        if absent.true_count:
+            self._report_missing(rows, indices[np.flatnonzero(absent)])
+            return indices[np.flatnonzero(pc.invert(absent))]
+        if rows.origin.unit == "line" and (to_packed(ids).arrays["bytes"] == ord("\n")).any():
+            broken = np.flatnonzero(pc.match_substring(ids, "\n"))
+            message = f"the id {quoted(ids[int(broken[0])].as_py())} runs over several lines. Is a quote left open?"
+            rows.report("such ids", indices[broken], message)
+            return np.delete(indices, broken)
+        return indices
+
+    def _integers(self, rows: RowBlock) -> np.ndarray:
+        column, absent = rows.columns[self.position], _NONE
+        if cells.kind_of_type(column.type) == "text":
+            column = pc.if_else(pc.is_in(column, pa.array(self._absent, column.type)), None, column)
+        if column.null_count or pa.types.is_floating(column.type):
+            absent = np.flatnonzero(column.is_null(nan_is_null=True))
+        if absent.size:
+            self._report_missing(rows, absent)
+        ids, wrong = cells.integers(column)
+        if (wrong := np.setdiff1d(wrong, absent) if wrong.size else wrong).size:
+            cell = column[int(wrong[0])].as_py()
+            message = (
+                f"{quoted(cell)} in {rows.title(self.position)} is not an exact 64-bit integer. "
+                f"Correct it, or pass --string-ids if the ids are names.{cells.grouping_advice(cell)}"
+            )
+            rows.report("ids that are not integers", wrong, message)
+        if self._bound and ids.view(np.uint64).max() >= self._bound.limit:  # Seen as unsigned, a negative id is huge.
+            for kind, outside in (("negative ids", ids < 0), ("ids out of range", ids >= self._bound.limit)):
+                if (found := np.setdiff1d(np.flatnonzero(outside), np.union1d(absent, wrong))).size:
+                    rows.report(kind, found, self._bound.objection(ids[found[0]]))
+        return ids
+
+    def _report_missing(self, rows: RowBlock, indices: np.ndarray) -> None:
+        rows.report("missing ids", indices, f"the id in {rows.title(self.position)} is missing.")
 
 
-def _distinct(arrays: list[np.ndarray]) -> np.ndarray:
-    """Like `np.unique`, which in NumPy 2.3 and later hashes, and is many times slower on integers."""
-    ids = np.concatenate(arrays)
-    ids.sort()
-    return ids[np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)]]
+class ListSink(IdSink):
+    """The ids of a table that lists the nodes in their order. Its column holds the ids themselves."""
+
+    def __init__(self, table: Table, position: int, spec: TableSpec, space: IdSpace, bench: Workbench) -> None:
+        super().__init__(table, position, spec, space, None, bench)
+        self._writer, self._enlist = bench.writer(space.encoding), space.enlist
+
+    def convert(self, rows: RowBlock) -> tuple[pa.Array, int, str | None]:
+        ids = self._cells(rows)
+        self._sound(rows, ids, np.arange(len(rows)))
+        return ids, 0, self._first_padded(rows)
+
+    def append(self, converted: tuple[pa.Array, int, str | None]) -> None:
+        ids, _, padded = converted
+        self._padded = self._padded or padded
+        self._enlist(ids)
+        self._writer.append(to_packed(ids))

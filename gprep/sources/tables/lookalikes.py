@@ -1,35 +1,75 @@
 """Names that differ as text but that a person would take for one, or for none."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from gprep.format.manifest import Column
 from gprep.readers.problems import quoted
+from gprep.sources.tables.relabel.space import IdSpace
+from gprep.sources.tables.workbench import Workbench, to_arrow, to_packed
 
-_BLANK = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"}
 
-
-def placeholders(names: np.ndarray, file: str) -> list[str]:
+def placeholders(names: Column, missing: Collection[str], file: str, bench: Workbench) -> list[str]:
     """A warning, if a name is one that programs write for a missing value."""
-    found = " and ".join(map(quoted, sorted(_BLANK.intersection(names))))
-    return [f"{file}: took {found} for a node's id. If that marks a missing id, remove those rows."] if found else []
-
-
-def lookalikes(names: Sequence[str] | np.ndarray, file: str, what: str) -> list[str]:
-    """A warning, if some of these distinct names differ only in case, spacing, a final point or Unicode form."""
-    hashes = np.fromiter((hash(_plain(name)) for name in names), np.int64, len(names))
-    order = np.argsort(hashes, kind="stable")
-    repeats = np.flatnonzero(np.diff(hashes[order]) == 0)
-    if not repeats.size:
+    words: list[str] = []
+    longest = max(map(len, map(str.encode, missing)), default=0)
+    for rows in bench.blocks(bench.reader(names)):
+        if (short := np.flatnonzero(np.diff(np.asarray(rows.offsets)) <= longest)).size:
+            block = to_arrow(rows.take(short))
+            words += block.filter(pc.is_in(block, pa.array(missing, block.type))).to_pylist()
+    if not words:
         return []
-    # The earliest pair, since Python's hashes, and so their order, change from run to run.
-    earliest = repeats[order[repeats].argmin()]
-    pair = [names[index] for index in order[earliest : earliest + 2]]
+    found = " and ".join(map(quoted, sorted(words)))
+    return [
+        f"{file}: took {found} for a node's id. If that marks a missing id, remove those rows; if not, pass --na ''."
+    ]
+
+
+def lookalikes(names: Column, file: str, what: str, bench: Workbench) -> list[str]:
+    """A warning, if some of these distinct names differ only in case, spacing, a final point or Unicode form."""
+    reader = bench.reader(names)
+    if _cannot_be_alike(names, bench):
+        return []
+    space = IdSpace(True, bench.engine.budget / 3, bench)
+    for block in bench.engine.map(_plain_block, map(to_arrow, bench.blocks(reader)), local=True):
+        space.enlist(block)
+    if not (repeats := space.all_repeats()).count:
+        return []
+    pair = np.asarray(reader.rows_at(np.array([repeats.earlier, repeats.row]))).tolist()
     same = len({unicodedata.normalize("NFC", name) for name in pair}) == 1
     shown = " and ".join(map(ascii if same else quoted, pair))
-    total = f" ({len(repeats):,} such pairs in all)" if len(repeats) > 1 else ""
+    total = f" ({repeats.count:,} such pairs in all)" if repeats.count > 1 else ""
     return [f"{file}: {shown} look alike{total}, but are kept as two {what}. If they are one, spell them the same."]
+
+
+def _cannot_be_alike(names: Column, bench: Workbench) -> bool:
+    """Whether the bytes alone show it, as they do for most ids that a program made."""
+    lower = upper = False
+    for rows in bench.blocks(bench.reader(names)):
+        text, ends = rows.arrays["bytes"], np.asarray(rows.offsets)[1:]
+        if len(text) and (_is_odd(text).any() or (text[ends - 1] == ord(".")).any()):
+            return False
+        lower = lower or bool(((text >= ord("a")) & (text <= ord("z"))).any())
+        upper = upper or bool(((text >= ord("A")) & (text <= ord("Z"))).any())
+    return not (lower and upper)
+
+
+def _is_odd(text: np.ndarray) -> np.ndarray:
+    """The bytes that are blank, or no ASCII."""
+    return (text <= ord(" ")) | (text > ord("~"))
+
+
+def _plain_block(names: pa.Array) -> pa.Array:
+    rows, plain = to_packed(names), pc.ascii_rtrim(pc.ascii_lower(names), ".")
+    odd = np.zeros(len(names), bool)
+    odd[np.searchsorted(np.asarray(rows.offsets), np.flatnonzero(_is_odd(rows.arrays["bytes"])), "right") - 1] = True
+    if not odd.any():
+        return plain
+    return pc.replace_with_mask(plain, odd, pa.array(map(_plain, names.filter(odd).to_pylist()), plain.type))
 
 
 def _plain(name: str) -> str:

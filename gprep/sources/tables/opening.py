@@ -1,17 +1,24 @@
-"""The edge file and the node table, each opened by what it is."""
+"""The tables of a spec, each opened by what its files are."""
 
-from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from gprep.engine.engine import Engine
+from msgspec import structs
+
 from gprep.errors import DataError, UsageError
-from gprep.format.manifest import MAX_COUNT
-from gprep.sources.files import arrays, sparse
-from gprep.readers.text.header import Hints
+from gprep.readers import arrays
 from gprep.readers.inputs import Input
-from gprep.sources.files.market import Market
-from gprep.sources.files.source import Files
-from gprep.readers.table import Table
-from gprep.sources.files.text import Text
+from gprep.readers.listing import Listed, files_of, printable
+from gprep.readers.market import Market
+from gprep.readers.parts import Parts
+from gprep.readers.table import Table, is_position, unknown_column
+from gprep.readers.text.delimited import Text
+from gprep.readers.text.header import Hints, word
+from gprep.sources.tables import roles
+from gprep.sources.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
+from gprep.sources.tables.options import flag_of
+from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec
+from gprep.sources.tables.workbench import Workbench
 
 _TEXT_OPTIONS = ("delimiter", "header", "skip_rows")
 # Ignoring an option that does not apply would let the user believe that it had been followed.
@@ -20,90 +27,119 @@ _INAPPLICABLE = {
     "parquet": (*_TEXT_OPTIONS, "edges", "edges_in"),
     "npy": (*_TEXT_OPTIONS, "edges"),
     "npz": _TEXT_OPTIONS,
-    "mtx": (*_TEXT_OPTIONS, "edges", "edges_in", "string_ids"),
+    "mtx": (*_TEXT_OPTIONS, "edges", "edges_in"),
 }
+_SPLIT = "split"
 
 
-@dataclass
-class EdgeFile:
-    """`members` are the arrays of an `.npz` that do not hold its edges. `num_nodes` is what the file declares."""
-
-    file: Input
-    table: Table
-    members: list[str] = field(default_factory=list)
-    num_nodes: int | None = None
-
-
-def open_edges(file: Input, options: Files, engine: Engine) -> EdgeFile:
-    for name in _INAPPLICABLE[file.format]:
-        if getattr(options, name) is not getattr(Files(path=""), name):
-            raise UsageError(
-                f"--{name.replace('_', '-')} does not apply to {file.name}, whose format is {file.format}."
-            )
-    hints = Hints(
-        columns=(options.src, options.dst),
-        delimiter=options.delimiter,
-        header=options.header,
-        skip_rows=options.skip_rows,
-        comment=options.comment,
-        decimal=options.decimal,
-    )
-    if file.format == "mtx":
+def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:
+    """The table, and its spec with the column of splits named if there is a file for each."""
+    listed, by_split = _by_split(_list(spec.path), spec.split, bench)
+    hints = _hints(spec, (spec.src, spec.dst), (roles.SRC, roles.DST), keyed=False)
+    files = _inputs(listed, spec, bench)
+    for file in (file for file in files if isinstance(file, Input)):
+        for name in (name for name in _INAPPLICABLE[file.format] if getattr(spec, name) is not None):
+            # A delimiter may be meant for the node table.
+            if name != "delimiter" or not whole.nodes:
+                raise UsageError(f"{flag_of(name)} does not apply to {file.name}, whose format is {file.format}.")
+    if len(files) == 1 and isinstance(file := files[0], Input) and file.format in ("mtx", "npz"):
+        if file.format == "npz":
+            return open_npz(file, spec, whole, bench), spec
+        if whole.string_ids:
+            raise UsageError(f"--string-ids does not apply to {file.name}, whose format is mtx.")
         market = Market(file, hints)
-        return EdgeFile(file, market, num_nodes=_side(file, market.shape, options))
-    if file.format == "npz":
-        return _open_npz(file, options, engine)
-    if file.format == "npy":
-        return EdgeFile(file, arrays.table_of_pairs(arrays.ArrayFile(file), options.edges_in, options.src is not None))
-    return EdgeFile(file, _open_table(file, hints))
+        return EdgeFile(market, num_nodes=matrix_side(file, market.shape, whole)), spec
+    table = _joined(listed, files, spec, hints)
+    return EdgeFile(table), structs.replace(spec, split_column=_SPLIT) if by_split else spec
 
 
-def open_nodes(file: Input, options: Files) -> Table:
-    if file.format not in ("text", "parquet"):
+def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
+    listed = _list(spec.path)
+    files = _inputs(listed, spec, bench)
+    for file in (file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")):
         raise UsageError(f"--nodes takes a table, as text or Parquet. Attach {file.name} with --node-attr NAME=FILE.")
-    columns = options.node_id, options.label
-    return _open_table(file, Hints(columns, of_nodes=True, comment=options.comment, decimal=options.decimal))
+    columns = (spec.id, spec.label, *(spec.features or ()))
+    return _joined(listed, files, spec, _hints(spec, columns, (roles.NODE_ID | roles.LABEL,), keyed=True))
 
 
-def _open_table(file: Input, hints: Hints) -> Table:
-    if file.format == "text":
-        return Text(file, hints)
-    from gprep.sources.files.parquet import open_parquet
+def share_out(whole: Spec, tables: list[tuple[Table, Any]]) -> list[Any]:
+    """The tables' specs, each with those of the columns that the whole spec names which its table has.
 
-    return open_parquet(file)
+    A position is one in the first table, for the time, or else in the last.
+    """
+    specs = [structs.replace(spec) for _, spec in tables]
+    wanted = [("categories", name) for name in whole.categories or ()] + [("drop", name) for name in whole.drop or ()]
+    if whole.time is not None:
+        wanted.append(("time", whole.time))
+    for key, column in wanted:
+        if is_position(column):
+            having = [specs[0 if key == "time" else -1]]
+        else:
+            having = [spec for spec, (table, _) in zip(specs, tables, strict=True) if table.named(str(column))]
+        if not having:
+            raise unknown_column(str(column), [table for table, _ in tables])
+        for spec in having:
+            setattr(spec, key, column if key == "time" else [*(getattr(spec, key) or ()), column])
+    return specs
 
 
-def _open_npz(file: Input, options: Files, engine: Engine) -> EdgeFile:
-    members = arrays.members_of(file)
-    if sparse.is_sparse(members) and options.edges is None:
-        matrix = sparse.load_sparse(file, engine)
-        others = [member for member in members if member not in sparse.SPARSE_MEMBERS]
-        return EdgeFile(file, sparse.table_of_matrix(file.name, matrix), others, _side(file, matrix.shape, options))
-    chosen = arrays.edge_members(file, members, options.edges)
-    first, *second = (arrays.ArrayFile(file, member) for member in chosen)
-    if second:
-        table = arrays.table_of_ends(file.name, first, *second)
+def _list(paths: list[Any]) -> list[Listed]:
+    return [file for path in paths for file in (files_of(path) if isinstance(path, str) else [Listed(path, {})])]
+
+
+def _by_split(listed: list[Listed], given: dict[str, str], bench: Workbench) -> tuple[list[Listed], bool]:
+    """If there is a file for each split, given or named so, the files with their split as a further column."""
+    if given:
+        named_files = [("train", file) for file in listed]
+        named_files += [(name, file) for name, path in given.items() for file in files_of(path)]
     else:
-        table = arrays.table_of_pairs(first, options.edges_in, options.src is not None)
-    others = [member for member in members if member not in (*chosen, "num_nodes")]
-    return EdgeFile(
-        file, table, others, _count(arrays.ArrayFile(file, "num_nodes")) if "num_nodes" in members else None
+        stems = [word(Path(file.path).name.partition(".")[0]) if isinstance(file.path, str) else "" for file in listed]
+        named_files = [
+            (roles.LINK_SPLITS[s], file) for s, file in zip(stems, listed, strict=True) if s in roles.LINK_SPLITS
+        ]
+        if not {name for name, _ in named_files} > {"train"}:
+            return listed, False
+        if others := [printable(str(f.path)) for s, f in zip(stems, listed, strict=True) if s not in roles.LINK_SPLITS]:
+            bench.warn(f"Read a file for each split, and left out {', '.join(others)}.")
+        named_files.sort(key=lambda pair: pair[0] != "train")
+    return [Listed(file.path, file.constants | {_SPLIT: name}) for name, file in named_files], True
+
+
+def _inputs(listed: list[Listed], spec: TableSpec, bench: Workbench) -> list[Any]:
+    """An `Input` for each file. A table in memory stays as it is."""
+    return [Input(path, bench.draft.scratch, spec.encoding) if isinstance(path, str) else path for path, _ in listed]
+
+
+def _hints(spec: TableSpec, columns: tuple[Any, ...], usual: tuple[set[str], ...], keyed: bool) -> Hints:
+    return Hints(
+        columns, usual, keyed, spec.delimiter, spec.header, spec.skip_rows, spec.comment, spec.decimal, spec.missing
     )
 
 
-def _count(array: arrays.ArrayFile) -> int:
-    if array.shape in ((), (1,)) and array.dtype.kind in "iu" and 0 <= (count := int(array.load()[0])) <= MAX_COUNT:
-        return count
-    raise DataError(f"{array.name} should be one integer, the number of nodes.")
+def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hints) -> Table:
+    """The files as one table. Empty ones, such as Spark leaves, are passed over."""
+    filled = [i for i, file in enumerate(files) if not (isinstance(file, Input) and file.is_blank)] or [0]
+    volume = sum(file.path.stat().st_size for file in files if isinstance(file, Input))
+    parts: list[Table] = []
+    for index in filled:
+        parts.append(_open_part(files[index], spec, hints, parts[0] if parts else None, volume))
+        if len(parts) == 1 and isinstance(parts[0], Text):  # A short part may not show by itself if it has a header.
+            names = tuple(heading.name for heading in parts[0].headings)
+            hints = hints._replace(header=False) if None in names else hints._replace(columns=names)
+    constants = [listed[index].constants for index in filled]
+    if len(parts) == 1 and not constants[0]:
+        return parts[0]
+    several = len(spec.path) != 1 or not isinstance(spec.path[0], str)
+    return Parts(f"{parts[0].name} and the rest" if several else printable(spec.path[0]), parts, constants)
 
 
-def _side(file: Input, shape: list[int], options: Files) -> int:
-    """The number of nodes that an adjacency matrix of this shape has."""
-    if shape[0] != shape[1] and options.num_nodes is None:
-        raise DataError(
-            f"{file.name} has {shape[0]:,} rows and {shape[1]:,} columns, but an adjacency matrix is square. "
-            f"If row i and column i are the same node, pass --num-nodes {max(shape)}."
-        )
-    if not 0 <= min(shape) <= max(shape) <= MAX_COUNT:
-        raise DataError(f"{file.name} claims the shape {tuple(shape)}, which no graph can have.")
-    return max(shape)
+def _open_part(file: Any, spec: TableSpec, hints: Hints, first: Table | None, volume: int) -> Table:
+    if isinstance(file, Input) and file.format == "text":
+        return Text(file, hints, volume)
+    if isinstance(file, Input) and file.format == "npy" and isinstance(spec, EdgeSpec):
+        return table_of_pairs(arrays.ArrayFile(file), spec)
+    if isinstance(file, Input) and file.format != "parquet":
+        raise DataError(f"{file.name} holds a whole graph, so it cannot be a part of a table. Import it by itself.")
+    from gprep.readers.parquet import ParquetTable, table_in_memory
+
+    return ParquetTable(file, first) if isinstance(file, Input) else table_in_memory(f"the {type(file).__name__}", file)

@@ -1,3 +1,5 @@
+"""Fixtures for the tests that import files."""
+
 import itertools
 
 import pytest
@@ -28,4 +30,4 @@ def read(file):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Text in blocks of a few lines, so that small files meet what large ones do."""
-    monkeypatch.setattr("gprep.sources.files.text.BLOCK_BYTES", 64)
+    monkeypatch.setattr("gprep.readers.text.delimited.BLOCK_BYTES", 64)

@@ -9,6 +9,7 @@ import scipy.sparse
 
 import gprep
 from gprep import DataError, GprepWarning, UsageError
+from gprep.format import npy as npy_format
 from tests.support.files import lists, named_pairs, pairs
 
 EDGES = [(0, 1), (1, 2), (3, 0)]
@@ -67,6 +68,13 @@ def test_an_array_that_holds_no_edges_is_refused(npy, array, message):
 def test_a_truncated_array_is_refused(npy, file):
     with pytest.raises(DataError, match="truncated"):
         gprep.import_(file(npy(PAIRS).read_bytes()[:-8]))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_header_that_claims_too_much_is_refused_at_once(file, pack):
+    header = npy_format.header("int64", (10**13, 2))
+    with pytest.raises(DataError, match="truncated"):
+        gprep.import_(file(pack(header + bytes(64))))
 
 
 def test_a_wider_array_is_a_table(npy):
@@ -131,9 +139,9 @@ def test_parquet_keeps_its_types(tmp_path, file):
     )
     frame.assign(day=pd.Timestamp("2024-01-02")).to_parquet(path := tmp_path / "edges.parquet", row_group_size=1)
     for source in (path, file(gzip.compress(path.read_bytes()))):
-        with pytest.warns(GprepWarning, match="left out column 'day'"):
-            graph = gprep.import_(source, relabel=True)[0]
-        assert named_pairs(graph) == [(2**62 + 1, 7), (7, 9)] and list(graph.edge) == ["w"]
+        graph = gprep.import_(source, relabel=True)[0]
+        assert named_pairs(graph) == [(2**62 + 1, 7), (7, 9)] and list(graph.edge) == ["w", "day"]
+        assert lists(graph.edge)["day"] == [pd.Timestamp("2024-01-02").value // 1000] * 2
         np.testing.assert_array_equal(graph.edge["w"], np.float32([0.5, 2]), strict=True)
 
 

@@ -1,10 +1,6 @@
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gprep import DataError, GprepWarning, UsageError
-from gprep.sources.files.ids import Index
 from tests.support.files import lists, named_pairs, pairs, table
 
 SPARSE = "100,5\n5,70\n"
@@ -67,12 +63,3 @@ def test_leading_zeros_are_mentioned_or_kept(read):
 def test_ids_that_look_alike_stay_apart_with_a_warning(read, other):
     with pytest.warns(GprepWarning, match="look alike, but are kept as two nodes"):
         assert named_pairs(read(f"src,dst\nJosé Lee,Bo\nBo,{other}\n")) == [("José Lee", "Bo"), ("Bo", other)]
-
-
-_INTEGERS = st.integers(-9, 9) | st.integers(-(2**63), 2**63 - 1)
-
-
-@given(keys=st.lists(_INTEGERS, unique=True), others=st.lists(_INTEGERS))
-def test_the_index_agrees_with_a_list(keys, others):
-    found = Index(np.array(keys, np.int64)).find(np.array(keys + others, np.int64))
-    assert found.tolist() == [keys.index(key) if key in keys else -1 for key in keys + others]

@@ -139,9 +139,9 @@ def test_names_with_spaces_and_commas_stay_whole(read):
 
 
 def test_a_header_survives_a_bad_first_value(read):
-    with pytest.warns(GprepWarning, match="left out column 'cost': 'about 3' in line 2"):
+    with pytest.warns(GprepWarning, match="kept column 'cost' as text: 'about 3' in line 2"):
         graph = read("a,b,cost,n\n0,1,about 3,7\n1,2,4,8\n2,0,5,9\n")
-    assert lists(graph.edge) == {"n": [7, 8, 9]}
+    assert lists(graph.edge) == {"cost": ["about 3", "4", "5"], "n": [7, 8, 9]}
 
 
 def test_a_first_row_that_may_give_the_size_is_mentioned(read):

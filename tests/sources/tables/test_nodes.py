@@ -74,7 +74,8 @@ def test_a_table_without_a_header_takes_positions(join):
 
 
 def test_integers_that_float32_would_round_keep_their_own_column(join):
-    graph = join("0,1\n", f"id,x,stamp\n0,1,{2**60 + 1}\n1,2,3\n")[0]
+    with pytest.warns(GprepWarning, match="column 'stamp' .* is the attribute 'stamp' and not in feat"):
+        graph = join("0,1\n", f"id,x,stamp\n0,1,{2**60 + 1}\n1,2,3\n")[0]
     assert lists(graph.node) == {"feat": [[1], [2]], "stamp": [2**60 + 1, 3]}
 
 

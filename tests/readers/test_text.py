@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gprep
 from gprep import DataError, GprepWarning
-from gprep.sources.files import text as text_module
+from gprep.readers.text import delimited as text_module
 from tests.support.files import lists, named_pairs, pairs, table
 
 # More rows than the layout is worked out from.
@@ -125,24 +125,67 @@ def test_an_attribute_widens_when_a_fraction_or_a_gap_comes_late(read, small_blo
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["a", "b"], "'a' in line 2 is not a number"),
-        (["", ""], "it is empty"),
         (["1.5", '"2,004.4"'], "'2,004.4' in line 3 is not a number. If it has thousands separators"),
         (["1", "0xFFFFFFFFFFFFFFFF"], "'0xFFFFFFFFFFFFFFFF' in line 3 is not a number"),
         ([2**60 + 1, 0.5], "would be rounded"),
         ([2**60 + 1, "NA"], "would be rounded"),
     ],
 )
-def test_a_dropped_column_is_mentioned(read, cells, message):
-    with pytest.warns(GprepWarning, match=f"left out column 'x': .*{message}"):
+def test_a_column_with_a_dirty_cell_is_kept_as_text(read, cells, message):
+    with pytest.warns(GprepWarning, match=f"kept column 'x' as text: .*{message}"):
         graph = read(table([("src", "dst", "x"), (0, 1, cells[0]), (1, 0, cells[1])]))
-    assert (pairs(graph), lists(graph.edge)) == ([(0, 1), (1, 0)], {})
+    assert (pairs(graph), lists(graph.edge)) == ([(0, 1), (1, 0)], {"x": [str(c).strip('"') for c in cells]})
+
+
+def test_a_dirty_cell_far_down_leaves_every_cell_as_it_was_spelled(read, small_blocks):
+    rows = [*((*edge, "1.50") for edge in RING), (0, 1, "n.a."), (1, 0, "")]
+    with pytest.warns(GprepWarning, match="kept column 'w' as text: 'n.a.' in line 1202"):
+        assert lists(read(table([("src", "dst", "w"), *rows])).edge) == {"w": [row[2] for row in rows]}
+
+
+def test_an_empty_column_is_mentioned(read):
+    with pytest.warns(GprepWarning, match="left out column 'x': it is empty"):
+        assert not read("src,dst,x\n0,1,\n1,0,\n").edge
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " "])
+def test_a_padded_id_far_down_is_mentioned_by_each_parser(read, kernel, monkeypatch, delimiter):
+    text = table([*RING, ("07", 7)], delimiter)
+    for threshold in (0, 1 << 40):
+        monkeypatch.setattr(text_module, "KERNEL_FROM_BYTES", threshold)
+        with pytest.warns(GprepWarning, match="read the id '07' as a number"):
+            assert pairs(read(text))[-1] == (7, 7)
+
+
+UNTIDY = {
+    "comments": lambda rows: "".join(f"{a},{b}\n#note {a}\n\n  % more\r\n" for a, b in rows),
+    "aligned": lambda rows: "".join(f"{a:5} {b:{3 + a}}\t \r\n" for a, b in rows),
+    "tabs and spaces": lambda rows: "".join(f"{a}\t{b}\n" if a % 3 else f"{a}  {b}\n# c\n" for a, b in rows),
+}
+
+
+@pytest.mark.parametrize("form", UNTIDY)
+def test_untidy_text_is_never_read_row_by_row(read, monkeypatch, form):
+    monkeypatch.setattr(text_module, "TIDY_FROM_BYTES", 0)
+    monkeypatch.setattr(text_module, "BLOCK_BYTES", 1000)
+    monkeypatch.delattr(text_module.Text, "_parse_rows")
+    text = UNTIDY[form](RING)
+    assert pairs(read(text)) == RING
+    with pytest.raises(DataError, match=f"line {len(text.splitlines()) + 1}: node -1 is negative"):
+        read(text + UNTIDY[form]([(1, -1)]))
+
+
+def test_tidying_takes_no_row_for_a_comment(read, monkeypatch, small_blocks):
+    monkeypatch.setattr(text_module, "TIDY_FROM_BYTES", 0)
+    with pytest.raises(DataError, match="line 1202: the id in column 0 is missing"):
+        read(table(RING) + "# note\n#N/A,1\n")
+    with pytest.raises(DataError, match="line 32: '#tag,n1' may be a comment or a row"):
+        read(table((f"n{a}", f"n{b}") for a, b in RING[2:32]) + "# note\n#tag,n1\n")
 
 
 def test_a_quoted_line_break_may_lie_between_blocks(read, small_blocks):
-    with pytest.warns(GprepWarning, match="left out column 'note'"):
-        graph = read(table([("src", "dst", "note"), *((*edge, '"see\n5,6,x\nabove"') for edge in RING[:50])]))
-    assert pairs(graph) == RING[:50]
+    graph = read(table([("src", "dst", "note"), *((*edge, '"see\n5,6,x\nabove"') for edge in RING[:50])]))
+    assert (pairs(graph), lists(graph.edge)) == (RING[:50], {"note": ["see\n5,6,x\nabove"] * 50})
 
 
 def test_threads_and_memory_do_not_change_the_bytes(file, small_blocks):

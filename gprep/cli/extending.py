@@ -1,0 +1,62 @@
+"""The commands that add to a dataset from files."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gprep
+from gprep.cli import output
+from gprep.cli.command import command
+from gprep.cli.importing import reading_options
+from gprep.cli.options import dataset_argument, step_options
+from gprep.sources.tables.options import OF_APPEND, OF_ATTACH
+
+if TYPE_CHECKING:
+    from gprep.dataset.dataset import Dataset
+
+
+@command()
+@dataset_argument
+@click.option("--type", metavar="NAME", help="The node type or edge type, if the dataset has several.")
+@reading_options(
+    OF_ATTACH,
+    nodes="Table with a row for each node, joined on the original id. Repeat it for more parts.",
+    features="Columns to make feat of. Any other keeps its name.",
+    missing_nodes="What to do with a row whose node the dataset lacks: error or drop.",
+    node_attr="An array with a row for each node, in the dataset's order.",
+    edge_attr="An array with a row for each edge, in the dataset's order.",
+    split="A split: an array of original ids, or a mask.",
+)
+@step_options
+def attach(dataset: "Dataset", type: str | None, files: dict[str, Any], run: dict[str, Any]) -> None:
+    """Add attributes, labels or splits to a dataset.
+
+    What the dataset has already is linked, not written again.
+
+    \b
+    Example: gprep attach shop --type user --nodes scores.parquet
+    """
+    result = gprep.attach(dataset, type=type, **files, **run)
+    output.show(result, **result.report)
+
+
+@command()
+@click.argument("dataset", type=click.Path(readable=False, allow_dash=True))
+@click.argument("path", nargs=-1, type=click.Path(readable=False, allow_dash=True))
+@reading_options(
+    OF_APPEND,
+    edge_type="The edge type that PATH adds to.  [default: the one whose columns it has]",
+    nodes="Table of new nodes. Repeat it for more parts or types.",
+    missing_nodes="What to do if an edge's node is new and has no row.  [default: add]",
+)
+@step_options
+def append(dataset: "Dataset", path: tuple[str, ...], files: dict[str, Any], run: dict[str, Any]) -> None:
+    """Add edges and nodes to a dataset. Its nodes keep their numbers.
+
+    PATH is read as the dataset's own files were, unless options say otherwise. DATASET is - to take it from a pipe.
+
+    \b
+    Example: gprep append shop new-orders.csv | gprep dedup
+    """
+    result = gprep.append(dataset, path or None, **files, **run)
+    output.show(result, **result.report)

@@ -1,0 +1,66 @@
+"""Add edges and nodes to a dataset, whose nodes keep their numbers."""
+
+from typing import Any, ClassVar, Self, Unpack
+
+from gprep.dataset.dataset import Dataset
+from gprep.engine.engine import Engine
+from gprep.errors import UsageError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.format.snapshot import PathLike, Snapshot
+from gprep.pipeline.produce import produce
+from gprep.pipeline.stage import Transform
+from gprep.sources.importing import ImportOptions, Tables, checked_paths, split_options
+from gprep.sources.tables import provenance
+from gprep.sources.tables.build import assemble
+from gprep.sources.tables.flags import given_options, node_files
+from gprep.sources.tables.merging import merged
+from gprep.sources.tables.options import OF_APPEND
+from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.recall import Recalled
+from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
+from gprep.sources.tables.workbench import Workbench
+
+
+def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[ImportOptions]) -> Dataset:
+    """Add the edges in `path` and the new nodes in the table `nodes`. Old nodes and categories keep their numbers.
+
+    The files are read as the dataset's own were, unless `options` say otherwise; docs/tables.md lists them. The new
+    edges follow the old ones, so run `dedup` or `csr` again.
+    """
+    files, rest = split_options(options)
+    return produce(dataset, [Append.of(path, **files)], rest)
+
+
+class Append(Transform, frozen=True, kw_only=True):
+    """`files` has the paths alone, since what they mean depends on the dataset."""
+
+    name: ClassVar[str] = "append"
+    files: Spec
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, path: Tables | None = None, **files: Any) -> Self:
+        options = given_options(files, OF_APPEND)
+        nodes = {name: NodeSpec(path=paths) for name, paths in node_files(options, None).items()}
+        if path is None and not nodes:
+            raise UsageError("There is nothing to append. Give a table of edges, or one of nodes with --nodes.")
+        edges = [] if path is None else [EdgeSpec(path=checked_paths(path))]
+        return cls(files=Spec(nodes=nodes, edges=edges), options={k: v for k, v in options.items() if k != "nodes"})
+
+    def params(self) -> dict[str, Any]:
+        return {"files": provenance.params_of(self.files), "options": self.options}
+
+    def inputs(self) -> list[Any] | None:
+        return provenance.stamps_of(self.files)
+
+    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        if snapshot.num_graphs != 1:
+            raise UsageError("append extends one graph, but this is a collection. Import all its files together.")
+        bench, recalled = Workbench(draft, engine), Recalled(snapshot)
+        plan = Plan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
+        additions = assemble(plan, self.options.get("missing_nodes", "add"), bench)
+        manifest = merged(snapshot, additions, plan, recalled, bench)
+        draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
+        provenance.hide_folders(draft, provenance.paths_of(self.files))
+        return manifest

@@ -1,0 +1,157 @@
+"""Many graphs from tables that say which graph each row is in. Ids are held in memory; attributes are not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
+from gprep.model.indexing import index_dtype, offsets_of
+from gprep.model.names import NODE, ORIGINAL_ID, EdgeType
+from gprep.model.packed import blank
+from gprep.progress import log
+from gprep.readers.table import Table
+from gprep.sources.tables import attached, splits
+from gprep.sources.tables.attributes import add_attribute
+from gprep.sources.tables.edges import unknown_ids
+from gprep.sources.tables.keyed import repeats_among
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.workbench import Workbench, filler
+from gprep.units import counted
+
+ROW_BYTES = 96
+"""What the ids of an edge or a node take while they are sorted."""
+
+
+class Grouping(NamedTuple):
+    """Rows put in the order of their graphs: the old place of each, each old row's place in its graph, and `ptr`."""
+
+    order: np.ndarray
+    local: np.ndarray
+    ptr: np.ndarray
+
+    @classmethod
+    def of(cls, graphs: np.ndarray, num_graphs: int) -> "Grouping":
+        order, ptr = np.argsort(graphs, kind="stable"), offsets_of(np.bincount(graphs, minlength=num_graphs))
+        local = np.empty(len(graphs), index_dtype(int(np.diff(ptr).max(initial=0))))
+        local[order] = np.arange(len(graphs)) - ptr[graphs[order]]
+        return cls(order, local, ptr)
+
+
+def node_set(name: str, nodes: Grouping, rows: np.ndarray, attributes: dict[str, Column], bench: Workbench) -> NodeSet:
+    """`rows` has each node's row in `attributes`, or -1."""
+    attributes = bench.publish(name, _gathered(attributes, rows[nodes.order], bench))
+    return NodeSet(count=len(rows), ptr=bench.draft.put_ptr(name, nodes.ptr), attributes=attributes)
+
+
+def edge_set(
+    edge_type: EdgeType,
+    edges: Grouping,
+    ends: list[np.ndarray],
+    rows: np.ndarray,
+    attributes: dict[str, Column],
+    keys: tuple[str, ...],
+    bench: Workbench,
+) -> EdgeSet:
+    """`ends` are local to their graphs. `rows` has each edge's row in `attributes`."""
+    return EdgeSet(
+        type=edge_type,
+        count=len(rows),
+        ptr=bench.draft.put_ptr(edge_type, edges.ptr),
+        keys=keys,
+        arrays=bench.publish_ends(edge_type, *(bench.put(end[edges.order]) for end in ends)),
+        attributes=bench.publish(edge_type, _gathered(attributes, rows[edges.order], bench)),
+    )
+
+
+def build_collection(plan: Plan, graphs: Census, bench: Workbench) -> Manifest:
+    """A node is an id within a graph. Nodes are in the order of their table, or else of their ids."""
+    (edges,), ids, missing_nodes = plan.edges, plan.nodes[NODE], plan.spec.missing_nodes
+    table, attributes = ids.table, {}
+    assert edges.graph is not None
+    graphs.read_table()
+    if table is not None and table.graph is not None:
+        of_rows = graphs.sink(table.table, table.graph, table.spec), ids.sink(table.table, table.id, table.spec)
+        table.read(of_rows)
+        attributes = table.attributes
+        for name, array in plan.arrays.node.items():
+            add_attribute(attributes, name, attached.stored(array, table.count, "rows of nodes", bench), array.name)
+        bench.draft.report.update(table.report)
+    rows = edges.read(ids, ids, [of_edges := graphs.sink(edges.table, edges.graph, edges.spec)])
+    for name, array in plan.arrays.edge.items():
+        add_attribute(rows.attributes, name, attached.stored(array, rows.length, "edges", bench), array.name)
+    bench.require(
+        ROW_BYTES * (rows.length + (table.count if table else 0)), "The ids of a collection's edges and nodes"
+    )
+    graphs.settle(add=graphs.table is None)
+    ids.settle(add=True)
+    if not graphs.count:
+        raise DataError(f"{edges.table.name} has no edges.")
+
+    def graphs_in(codes: Column, source: Table, position: int) -> np.ndarray:
+        numbers = bench.values(graphs.numbered(codes)).astype(np.int64)
+        if graphs.table and (unknown := np.flatnonzero(graphs.unknown(numbers))).size:
+            raise unknown_ids(source, int(unknown[0]), position, len(unknown), "graph", graphs.table.table.name, bench)
+        return numbers
+
+    # A node's key is its graph and its id in one number.
+    edge_graphs = graphs_in(of_edges.close(), edges.table, edges.graph)
+    ends = [edge_graphs * ids.count + bench.values(ids.numbered(end)) for end in (rows.src, rows.dst)]
+    listed, kept = np.empty(0, np.int64), np.arange(rows.length)
+    if table is not None and table.graph is not None:
+        listed = graphs_in(of_rows[0].close(), table.table, table.graph) * ids.count
+        listed += bench.values(ids.numbered(of_rows[1].close()))
+        if (repeats := repeats_among(listed)).count:
+            table.refuse_repeats(repeats)
+        unlisted = [~np.isin(end, listed) for end in ends]
+        if missing_nodes == "drop":
+            kept = np.flatnonzero(~(unlisted[0] | unlisted[1]))
+            bench.draft.report["dropped_edges"] = rows.length - len(kept)
+            log.info("Dropped %s whose node has no row", counted(rows.length - len(kept), "edge"))
+        for position, mask in zip(edges.ends, unlisted, strict=True):
+            if mask.any() and missing_nodes not in ("drop", "add"):
+                listing = f"that graph in {table.table.name}"
+                raise unknown_ids(edges.table, int(mask.argmax()), position, int(mask.sum()), "node", listing, bench)
+    ends = [end[kept] for end in ends]
+    keys = np.concatenate([listed, np.setdiff1d(np.concatenate(ends), listed)])
+    if table is not None and missing_nodes == "add":
+        bench.draft.report["added_nodes"] = len(keys) - len(listed)
+        log.info("Added %s that only an edge names", counted(len(keys) - len(listed), "node"))
+
+    node_graphs, node_ids = np.divmod(keys, max(ids.count, 1))
+    nodes, by_key = Grouping.of(node_graphs, graphs.count), np.argsort(keys)
+    node_rows = np.where(np.arange(len(keys)) < len(listed), np.arange(len(keys)), -1)
+    stored = node_set(NODE, nodes, node_rows, attributes, bench)
+    if ids.ids is not None and ORIGINAL_ID not in attributes:
+        originals = bench.gather(ids.ids, node_ids[nodes.order], len(keys), blank(ids.ids.encoding, 1))
+        stored.attributes.update(bench.publish(NODE, {ORIGINAL_ID: originals}))
+    local = [nodes.local[by_key[np.searchsorted(keys[by_key], end)]] for end in ends]
+    grouping = Grouping.of(edge_graphs[kept], graphs.count)
+    joined = edge_set(edges.spec.type, grouping, local, kept, rows.attributes, tuple(edges.keys), bench)
+    return _with_graphs(stored, joined, graphs, bench)
+
+
+def _with_graphs(nodes: NodeSet, edges: EdgeSet, graphs: Census, bench: Workbench) -> Manifest:
+    assert graphs.ids is not None
+    attributes = {ORIGINAL_ID: graphs.ids} | (graphs.table.attributes if graphs.table else {})
+    if graphs.table:
+        bench.draft.report.update({f"graph_{key}": value for key, value in graphs.table.report.items()})
+    members = splits.put_members(splits.members_of(graphs, {}, graphs.count), None, [NODE], bench)
+    return Manifest(
+        num_graphs=graphs.count,
+        nodes={NODE: nodes},
+        edges=(edges,),
+        graph=bench.publish(None, attributes),
+        splits=splits.in_order(members),
+    )
+
+
+def _gathered(attributes: dict[str, Column], rows: np.ndarray, bench: Workbench) -> dict[str, Column]:
+    in_order = (rows == np.arange(len(rows))).all()
+    return {
+        name: bench.gather(
+            c, None if in_order and len(rows) == c.shape[0] else rows, len(rows), filler(name, c.encoding)
+        )
+        for name, c in attributes.items()
+    }

@@ -1,0 +1,153 @@
+"""A table with a row for each node, or for each graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.packed import Encoding
+from gprep.progress import log
+from gprep.readers.problems import quoted
+from gprep.readers.table import Table
+from gprep.readers.text.header import word
+from gprep.sources.tables import roles
+from gprep.sources.tables.attributes import OtherColumns, add_attribute
+from gprep.sources.tables.lookalikes import lookalikes
+from gprep.sources.tables.numeric import NumberSink
+from gprep.sources.tables.relabel.space import Repeats
+from gprep.sources.tables.sinks import CategorySink, Sink, TimeSink
+from gprep.sources.tables.spec import NodeSpec
+from gprep.sources.tables.workbench import Workbench
+
+
+class KeyedTable:
+    """After `read`, it has `attributes`, a mask for each split and perhaps `types`, all in the order of its rows.
+
+    `graph_id` is given for the nodes of a collection, which have no splits. `stored` are attributes to agree with.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        spec: NodeSpec,
+        bench: Workbench,
+        stored: Mapping[str, Encoding],
+        graph_id: str | int | None = None,
+        gather: bool = True,
+    ) -> None:
+        if not table.headings:
+            raise DataError(f"{table.name} has no columns.")
+        self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        claims = roles.Claims(table, spec)
+        self.graph = claims.choose(graph_id, "--graph-id")
+        self._time = claims.choose(spec.time, "--time")
+        self._type = claims.choose(spec.type_column, "--node-type-column")
+        self._label = claims.choose(spec.label, "--label")
+        self._split = claims.choose(spec.split_column, "split_column")
+        self.id = self._find_id(claims)
+        features = {table.position(name, "--features") for name in spec.features or ()}
+        if self._label is None:
+            self._label = claims.guess(roles.LABEL, "--label", features)
+        self._masks: dict[int, str] = {}
+        for position in claims.unclaimed() if graph_id is None else ():
+            name = word(table.headings[position].name)
+            if name == "split" and self._split is None and position not in features:
+                self._split = claims.take(position, "split_column")
+            elif name.endswith("mask") and name.removesuffix("mask") in roles.SPLITS:
+                self._masks[claims.take(position, "A split's mask")] = roles.SPLITS[name.removesuffix("mask")]
+        self._others = OtherColumns(claims, spec, bench, gather, stored)
+        self.attributes: dict[str, Column] = {}
+        self.masks: dict[str, np.ndarray] = {}
+        self.types: Column | None = None
+        self.report: dict[str, Any] = {}
+        log.info("%s: rows by %s", table.name, table.title(self.id))
+
+    @property
+    def count(self) -> int:
+        return self._others.count
+
+    def read(self, id_sinks: Sequence[Sink]) -> None:
+        table, arguments = self.table, (self.spec, self._bench)
+        time = None if self._time is None else TimeSink(table, self._time, *arguments)
+        types = None if self._type is None else CategorySink(table, self._type, *arguments)
+        split = None if self._split is None else CategorySink(table, self._split, *arguments)
+        label = None if self._label is None else self._label_sink(self._label)
+        masks = {NumberSink(position, *arguments): name for position, name in self._masks.items()}
+        self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split, label)), *masks])
+        if self._others.feat_titles:
+            self.report["feat_columns"] = self._others.feat_titles
+        if time:
+            add_attribute(self.attributes, "time", time.close(), table.name)
+        if label and self.count:
+            add_attribute(self.attributes, "label", self._labels(label), table.name)
+        self.types = types.close() if types else None
+        for sink, name in masks.items():
+            self.masks[name] = self._mask(sink)
+        if split:
+            column = split.close()
+            codes = self._bench.values(column)
+            for code, spelling in enumerate(column.categories):
+                name = roles.SPLITS.get(word(spelling), spelling)
+                self.masks[name] = (codes == code) | self.masks.get(name, False)
+
+    def refuse_repeats(self, repeats: Repeats, noun: str = "node") -> NoReturn:
+        file, place, cell = self.table.look_up(repeats.row, self.id, self._bench.engine)
+        earlier_file, earlier, _ = self.table.look_up(repeats.earlier, self.id, self._bench.engine)
+        where = f"{earlier_file.unit} {earlier}" + ("" if earlier_file is file else f" of {earlier_file.name}")
+        total = f" ({repeats.count:,} repeated {noun}s in all.)" if repeats.count > 1 else ""
+        raise DataError(
+            f"{file.name}, {file.unit} {place}: {noun} {shown_id(cell, self.table, self.id)} is already in {where}. "
+            f"If the ids are not in {self.table.title(self.id)}, choose theirs with --node-id.{total}"
+        )
+
+    def _find_id(self, claims: roles.Claims) -> int:
+        """The column that --node-id chose, else the one with a name such as "id", else the first."""
+        if self.spec.id is not None:
+            return claims.take(self.spec.id, "--node-id")
+        if (position := claims.guess(roles.NODE_ID, "--node-id")) is not None:
+            return position
+        if not claims.unclaimed():
+            raise DataError(f"{self.table.name} has no column left for the ids.")
+        return claims.take(claims.unclaimed()[0], "--node-id")
+
+    def _label_sink(self, position: int) -> CategorySink | NumberSink:
+        listed = {self.table.position(name, "--categories") for name in self.spec.categories or ()}
+        stored = self._stored.get("label")
+        if self.table.headings[position].kind == "text" or position in listed or (stored and stored.categories):
+            return CategorySink(self.table, position, self.spec, self._bench)
+        return NumberSink(position, self.spec, self._bench)
+
+    def _labels(self, sink: CategorySink | NumberSink) -> Column:
+        """Numbers, with NaN where one is missing, or else the codes of the classes."""
+        if sink.fault:
+            raise DataError(
+                f"{self.table.name}: the labels in {self.table.title(sink.position)} cannot be read: {sink.fault}"
+            )
+        column = sink.close()
+        if isinstance(sink, CategorySink):
+            self.report["classes"] = list(column.categories)
+            names = self._bench.put(np.array(column.categories, object))
+            self._bench.draft.warnings += lookalikes(names, self.table.name, "classes", self._bench)
+        return column
+
+    def _mask(self, sink: NumberSink) -> np.ndarray:
+        flags = self._bench.values(sink.close())
+        if sink.fault or flags.ndim > 1 or not (np.isin(flags, (0, 1)) | np.isnan(flags)).all():
+            title = self.table.title(sink.position)
+            raise DataError(f"{self.table.name}: {title} should hold 0 and 1, or true and false.")
+        return flags == 1
+
+
+def shown_id(cell: Any, table: Table, position: int) -> str:
+    return quoted(cell) if table.headings[position].kind == "text" else str(cell)
+
+
+def repeats_among(keys: np.ndarray) -> Repeats:
+    order = np.argsort(keys, kind="stable")
+    again = np.flatnonzero(np.diff(keys[order]) == 0)
+    if not again.size:
+        return Repeats()
+    first = again[order[again + 1].argmin()]
+    return Repeats(len(again), int(order[first + 1]), int(order[first]))

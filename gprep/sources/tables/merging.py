@@ -1,0 +1,193 @@
+"""A dataset's rows, followed by new ones."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from msgspec import structs
+
+from gprep.errors import DataError, UsageError
+from gprep.format.column import row_blocks
+from gprep.format.manifest import Column, EdgeSet, Manifest, Split
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import spans
+from gprep.model.names import ORIGINAL_ID, SIDES, Group, describe, end_type
+from gprep.model.packed import Encoding, Packed, pack
+from gprep.progress import log
+from gprep.readers.cells import FLOAT64_EXACT
+from gprep.sources.tables import splits
+from gprep.sources.tables.assembly import Assembly
+from gprep.sources.tables.attributes import FEAT
+from gprep.sources.tables.edges import EdgeRows
+from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.recall import Recalled
+from gprep.sources.tables.subtypes import NodeRows
+from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler
+from gprep.units import counted
+
+
+def merged(snapshot: Snapshot, new: Assembly, plan: Plan, recalled: Recalled, bench: Workbench) -> Manifest:
+    """`new` has a row for every node, old ones included, and the new edges alone."""
+    if new.links:
+        raise UsageError("append does not extend link splits. Leave the column of splits out with --drop.")
+    old, merger = snapshot.manifest, _Merger(snapshot, bench)
+    nodes, edges = dict(old.nodes), {edges.type: edges for edges in old.edges}
+    found = list(old.splits)
+    for name, rows in new.nodes.items():
+        before, table = old.nodes[name].count if name in old.nodes else 0, plan.nodes[name].table
+        if table and (known := int((plan.nodes[name].where(np.ones(table.count, bool)) < before).sum())):
+            bench.warn(
+                f"{table.table.name}: passed over {counted(known, 'row')} for nodes that the dataset has. "
+                "To change their attributes, use `gprep attach`."
+            )
+        if rows.length > before or name not in old.nodes:
+            titles = recalled.feat_titles(name), table.report.get("feat_columns") if table else None
+            attributes = merger.attributes(name, before, rows.attributes, before, rows.length - before, titles)
+            new.nodes[name] = NodeRows(rows.length, attributes, {})
+            nodes[name] = new.node_set(name)
+            found = merger.with_members(found, name, rows, before)
+    counts = {name: node_set.count for name, node_set in nodes.items()}
+    for edge_type, added in new.edges.items():
+        titles = recalled.feat_titles(edge_type), plan.edges[0].feat_titles
+        if edge_type in edges:
+            new.edges[edge_type] = merger.edges(edges[edge_type], added, titles)
+            new.keys[edge_type] = tuple(dict.fromkeys((*edges[edge_type].keys, *new.keys[edge_type])))
+        edges[edge_type] = new.edge_set(edge_type, counts)
+    for edge_type, kept in edges.items():
+        if kept.order and kept.arrays["indptr"].shape[0] != counts[end_type(edge_type, kept.order.rows)] + 1:
+            edges[edge_type] = merger.with_more_rows(kept, counts[end_type(edge_type, kept.order.rows)])
+    added_nodes, added_edges = (
+        sum(counts.values()) - snapshot.num_nodes,
+        sum(e.count for e in edges.values()) - snapshot.num_edges,
+    )
+    for key in ("feat_columns", "edge_feat_columns", "classes"):  # They describe the new rows alone.
+        bench.draft.report.pop(key, None)
+    bench.draft.report.update(added_nodes=added_nodes, added_edges=added_edges)
+    log.info("Appended %s and %s", counted(added_nodes, "node"), counted(added_edges, "edge"))
+    parts = {} if added_nodes else old.parts
+    if old.parts and added_nodes:
+        bench.warn("The new nodes are in no part, so the partition is gone. Run `gprep partition` again.")
+    return structs.replace(old, nodes=nodes, edges=tuple(edges.values()), splits=tuple(found), shards=(), parts=parts)
+
+
+Titles = tuple[list[str | int] | None, list[str | int] | None]
+"""The columns that the old "feat" was made of, and those of the new."""
+
+
+class _Merger:
+    def __init__(self, snapshot: Snapshot, bench: Workbench) -> None:
+        self._snapshot, self._bench = snapshot, bench
+
+    def edges(self, old: EdgeSet, new: EdgeRows, titles: Titles) -> EdgeRows:
+        bench, reader = self._bench, self._snapshot.edges(old)
+        for key in (key for key in self._snapshot.manifest.dedup_keys(old) if key not in new.attributes):
+            raise DataError(f"The new edges lack {key!r}, which tells the dataset's apart. See --time and --relation.")
+        ends = []
+        for side, added in zip(SIDES, (new.src, new.dst), strict=True):
+            blocks = spans(old.count, bench.engine.block_rows(np.int64().itemsize))
+            before = (pack(reader.read(*span, [side])[side]) for span in blocks)
+            ends.append(
+                bench.store(
+                    chain(before, bench.blocks(bench.reader(added))), dense(np.result_type(reader.dtype, added.dtype))
+                )
+            )
+        return EdgeRows(ends[0], ends[1], self.attributes(old.type, old.count, new.attributes, 0, new.length, titles))
+
+    def with_more_rows(self, edges: EdgeSet, count: int) -> EdgeSet:
+        """Sorted edges, with empty rows for the new nodes."""
+        indptr = self._snapshot.reader(edges.arrays["indptr"])
+        writer = self._bench.draft.array(edges.type, "indptr", edges.arrays["indptr"].dtype)
+        step = self._bench.engine.block_rows(np.int64().itemsize)
+        for span in spans(len(indptr), step):
+            writer.append(indptr.read(*span))
+        for start, stop in spans(count + 1, step, len(indptr)):
+            writer.append(np.full(stop - start, edges.count))
+        return structs.replace(edges, arrays=edges.arrays | {"indptr": writer.close()})
+
+    def with_members(self, found: list[Split], node_type: str, rows: NodeRows, before: int) -> list[Split]:
+        """The splits, with the new nodes that their table puts in them."""
+        for (scheme, name), ids in rows.members.items():
+            same = [s for s in found if (s.scheme, s.name) == (scheme, name) and s.field in (None, node_type)]
+            old = [np.asarray(self._snapshot.column(s.column).rows(0, s.column.shape[0])) for s in same]
+            members = {(scheme, name): np.concatenate([*old, ids[ids >= before]])}
+            node_types = list(dict.fromkeys([*self._snapshot.node_types, node_type]))
+            (split,) = splits.put_members(members, node_type, node_types, self._bench)
+            found = [split if s in same else s for s in found] if same else [*found, split]
+        return found
+
+    def attributes(
+        self, group: Group, before: int, new: dict[str, Column], start: int, count: int, titles: Titles
+    ) -> dict[str, Column]:
+        """The `before` old rows of each attribute, and then `count` rows of `new` from `start` on."""
+        bench = self._bench
+        old: dict[str, ColumnReader] = self._snapshot.columns.get(group, {})
+        result, what = {}, "edge" if isinstance(group, tuple) else "node"
+        for name in dict.fromkeys([*old, *new]):
+            where = f"the {describe(group)} attribute {name!r}"
+            added = bench.reader(new[name]) if name in new else None
+            encoding = old[name].encoding if name in old else new[name].encoding
+            tail: Iterator[Packed]
+            if added is None:
+                # -1 is what dedup gives the edges that it adds.
+                row = (
+                    pack(np.array([NO_CODE])) if name == ORIGINAL_ID and not encoding.ragged else filler(name, encoding)
+                )
+                tail = bench.repeated(row, count)
+            else:
+                tail = (
+                    added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
+                )
+                if name == FEAT and name in old and titles[0] and titles[1] and titles[0] != titles[1]:
+                    tail = self._by_title(tail, titles[0], titles[1], where)
+                    encoding = _common(encoding, added.encoding._replace(shape=(len(titles[0]),)), where)
+                elif name in old:
+                    encoding = _common(encoding, added.encoding, where)
+                    tail = _recoded(tail, added.encoding, encoding, where)
+            head = bench.blocks(old[name]) if name in old else bench.repeated(filler(name, encoding), before)
+            if name in old:
+                head = _recoded(head, old[name].encoding, encoding, where)
+            result[name] = bench.store(chain(head, tail), encoding)
+        if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
+            bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get zeros, no text, label or category.")
+        if before and (extra := [name for name in new if name not in old]):
+            bench.warn(f"The old {what}s have no {', '.join(extra)}, and get zeros, no text, label or category.")
+        return result
+
+    def _by_title(
+        self, blocks: Iterator[Packed], old: list[str | int], new: list[str | int], where: str
+    ) -> Iterator[Packed]:
+        """New rows of "feat" in the old columns, which differ where a one-hot category has other values."""
+        places = {title: place for place, title in enumerate(new)}
+        if unseen := [str(title) for title in places.keys() - set(old)]:
+            self._bench.warn(f"There is no column for {', '.join(sorted(unseen))} in {where}, which keeps its width.")
+        chosen = [places.get(title, len(new)) for title in old]
+        return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
+
+
+def _common(old: Encoding, new: Encoding, where: str) -> Encoding:
+    """What holds both kinds of row. New names of a category come after the old ones."""
+    if old.kind in ("bfloat16", "int8") or old.rounded:
+        raise UsageError(f"Rows cannot be added to {where}, which has been cast. Append first, and cast the result.")
+    if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
+        old = old._replace(shape=max(old.shape, new.shape))
+    elif (
+        old.kind != new.kind or math.prod(old.shape) != math.prod(new.shape) or (new.categories and not old.categories)
+    ):
+        raise DataError(f"The new rows of {where} are {new}, but the old ones are {old}.")
+    if old.categories:
+        return old._replace(categories=tuple(dict.fromkeys((*old.categories, *new.categories))))
+    return old._replace(dtype=np.result_type(old.dtype, new.dtype).name)
+
+
+def _recoded(blocks: Iterator[Packed], own: Encoding, common: Encoding, where: str) -> Iterator[Packed]:
+    places = {name: code for code, name in enumerate(common.categories)}
+    codes = np.array([*(places[name] for name in own.categories), NO_CODE])
+    for rows in blocks:
+        if own.kind != "dense":
+            yield rows
+            continue
+        values = rows.arrays["values"].reshape(len(rows), *common.shape)
+        if values.dtype.kind in "iu" and np.dtype(common.dtype).kind == "f" and (np.abs(values) > FLOAT64_EXACT).any():
+            raise DataError(f"The large integers of {where} would be rounded, as other rows need floats.")
+        yield pack(codes[values] if common.categories else values)

@@ -1,0 +1,154 @@
+"""Columns of numbers: each under its own name, or side by side in "feat"."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.format.manifest import Column
+from gprep.format.writer import ColumnWriter
+from gprep.model.packed import Encoding, Packed, pack
+from gprep.readers import cells
+from gprep.readers.table import RowBlock, Table
+from gprep.readers.vectors import UnfitError, numbers_of
+from gprep.sources.tables.sinks import Sink, codes_among
+from gprep.sources.tables.spec import TableSpec
+from gprep.sources.tables.workbench import Workbench
+
+FLOAT32_EXACT = 2**24
+
+
+class Profile(NamedTuple):
+    """What a column's blocks have in common.
+
+    `largest` is the greatest magnitude in those that hold integers. `coarse` says that some value is so large that
+    float32, whose steps are then whole units, would change it. `padded` is the first integer with a leading zero.
+    """
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    size: int
+    gaps: int
+    largest: int
+    coarse: bool
+    padded: str | None
+
+    def join(self, other: "Profile") -> "Profile":
+        dtype, largest = np.result_type(self.dtype, other.dtype), max(self.largest, other.largest)
+        if self.shape != other.shape:
+            raise UnfitError("its lists differ in length.")
+        if dtype.kind == "f" and largest > cells.FLOAT64_EXACT:
+            raise UnfitError("its large integers would be rounded, as its gaps or fractions need floats.")
+        size, gaps = self.size + other.size, self.gaps + other.gaps
+        return Profile(dtype, self.shape, size, gaps, largest, self.coarse or other.coarse, self.padded or other.padded)
+
+
+class NumberSink(Sink):
+    """Its dtype widens as its blocks require. Unless it is to `keep` the numbers, it only takes their profile."""
+
+    def __init__(self, position: int, spec: TableSpec, bench: Workbench, keep: bool = True) -> None:
+        self.position, self.positions, self.keep = position, (position,), keep
+        self.profile: Profile | None = None
+        self._missing, self._bench = spec.missing, bench
+        self._writer: ColumnWriter | None = None
+        self._all_whole = True
+
+    @property
+    def is_empty(self) -> bool:
+        return self.profile is None or self.profile.gaps == self.profile.size
+
+    @property
+    def holds_large_integers(self) -> bool:
+        """Integers with gaps among them come as floats."""
+        profile = self.profile
+        if profile is None or (profile.dtype.kind == "f" and not (profile.gaps and self._all_whole)):
+            return False
+        return profile.coarse or profile.largest > FLOAT32_EXACT
+
+    def convert(self, rows: RowBlock) -> tuple[np.ndarray, Profile, bool]:
+        values = numbers_of(rows, self.position, self._missing)
+        gaps, largest, coarse, whole = 0, 0, False, True
+        if values.dtype.kind in "iu":
+            largest = max(-int(values.min(initial=0)), int(values.max(initial=0)))
+        elif values.dtype.kind == "f":
+            gaps = int(np.count_nonzero(np.isnan(values)))
+            whole = self.keep or np.count_nonzero(np.floor(values) != values) == gaps
+        if not self.keep and values.dtype.itemsize >= np.float32().itemsize:
+            large = values[(values > FLOAT32_EXACT) | (values < -FLOAT32_EXACT)]
+            with np.errstate(over="ignore"):
+                coarse = bool((large.astype(np.float32) != large).any())
+        padded = (
+            cells.first_padded(rows.columns[self.position]) if rows.headings[self.position].kind == "integer" else None
+        )
+        return values, Profile(values.dtype, values.shape[1:], values.size, gaps, largest, coarse, padded), whole
+
+    def append(self, converted: tuple[np.ndarray, Profile, bool]) -> None:
+        values, profile, whole = converted
+        self.profile = profile if self.profile is None else self.profile.join(profile)
+        self._all_whole = self._all_whole and whole
+        if self.keep:
+            rows = pack(values)
+            self._writer = self._writer or self._bench.writer(rows.encoding)
+            if self.profile.dtype != self._writer.encoding.dtype:
+                self._writer.retype(self.profile.dtype)
+            self._writer.append(rows)
+
+    def close(self) -> Column:
+        return self._writer.close() if self._writer else self._bench.put(np.empty(0, np.int64))
+
+
+class Feature(NamedTuple):
+    """A column of the table in "feat". It is one-hot if it has `categories`."""
+
+    position: int
+    shape: tuple[int, ...] = ()
+    categories: tuple[str, ...] | None = None
+
+    def titles(self, table: Table) -> Iterator[str | int]:
+        name = table.headings[self.position].name or self.position
+        if self.categories is not None:
+            yield from (f"{name}={category}" for category in self.categories)
+        elif self.shape:
+            yield from (f"{name}[{index}]" for index in range(math.prod(self.shape)))
+        else:
+            yield name
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape) if self.categories is None else len(self.categories)
+
+
+class FeatureSink(Sink):
+    def __init__(self, features: list[Feature], spec: TableSpec, bench: Workbench) -> None:
+        self.positions = [feature.position for feature in features]
+        self.spelled = [feature.position for feature in features if feature.categories is not None]
+        self._features, self._missing, self._engine = features, spec.missing, bench.engine
+        self._width = sum(feature.width for feature in features)
+        self._writer = bench.writer(Encoding("dense", "float32", (self._width,)))
+
+    def convert(self, rows: RowBlock) -> list[np.ndarray]:
+        return [
+            numbers_of(rows, position, self._missing) if names is None else codes_among(rows.columns[position], names)
+            for position, _, names in self._features
+        ]
+
+    def append(self, converted: list[np.ndarray]) -> None:
+        # In pieces, since one-hot rows may be thousands of times the size of their cells.
+        step = self._engine.block_rows(self._width * np.float32().itemsize)
+        for start in range(0, len(converted[0]), step):
+            self._writer.append(self._matrix([values[start : start + step] for values in converted]))
+
+    def close(self) -> Column:
+        return self._writer.close()
+
+    def _matrix(self, columns: list[np.ndarray]) -> Packed:
+        matrix, start = np.zeros((len(columns[0]), self._width), np.float32), 0
+        with np.errstate(over="ignore"):
+            for feature, values in zip(self._features, columns, strict=True):
+                if feature.categories is None:
+                    matrix[:, start : start + feature.width] = values.reshape(len(values), feature.width)
+                else:
+                    matrix[np.flatnonzero(values >= 0), start + values[values >= 0]] = 1
+                start += feature.width
+        return pack(matrix)

@@ -1,0 +1,1 @@
+"""Numbering any ids from 0, within a memory budget."""

@@ -1,0 +1,97 @@
+"""Splits of nodes, graphs and links, as a dataset stores them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gprep.errors import UsageError
+from gprep.format.manifest import Column, Ids, Split
+from gprep.model.indexing import spans
+from gprep.model.names import NODE, EdgeType
+from gprep.model.packed import Encoding, pack
+from gprep.readers.arrays import ArrayFile
+from gprep.readers.text.header import word
+from gprep.sources.given_splits import SCHEME
+from gprep.sources.tables import attached, roles
+from gprep.sources.tables.edges import EdgeRows
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.workbench import TEXT, Workbench, dense
+
+TRAIN = "train"
+_ORDER = (TRAIN, "valid", "test")
+
+Members = dict[tuple[str, str], np.ndarray]
+"""The nodes or graphs of each split, by its scheme and name."""
+
+
+def members_of(nodes: Census, arrays: dict[str, ArrayFile], rows: int) -> Members:
+    """The splits that the table and attached arrays give. A mask has `rows` entries."""
+    masks = nodes.table.masks if nodes.table else {}
+    schemes = {SCHEME: {name: nodes.where(mask) for name, mask in masks.items()}}
+    for name, array in arrays.items():
+        if name in masks:
+            raise UsageError(f"The node table already gives the split {name!r}. Rename {array.name}.")
+        for scheme, members in attached.read_split(array, nodes, rows).items():
+            schemes.setdefault(scheme, {})[name] = members
+    # A split that is given once, such as a fixed test set, belongs beside each of several masks.
+    common = schemes.pop(SCHEME)
+    schemes = {scheme: common | splits for scheme, splits in schemes.items()} or {SCHEME: common}
+    return {(scheme, name): members for scheme, splits in schemes.items() for name, members in splits.items()}
+
+
+def put_members(members: Members, node_type: str | None, node_types: Sequence[str], bench: Workbench) -> list[Split]:
+    """Splits of a node type or, if that is None, of graphs. As in OGB, a typed graph's are by type."""
+    ids = Ids(space="graphs") if node_type is None else Ids(space="nodes", node_type=node_type)
+    field = None if list(node_types) == [NODE] else node_type
+    return [bench.draft.put_split(scheme, name, field, ids, values) for (scheme, name), values in members.items()]
+
+
+def in_order(splits: Sequence[Split]) -> tuple[Split, ...]:
+    """Scheme by scheme, with train, valid and test first."""
+    schemes = list(dict.fromkeys(split.scheme for split in splits))
+    return tuple(sorted(splits, key=lambda split: (schemes.index(split.scheme), rank(split.name))))
+
+
+def rank(name: str) -> int:
+    return _ORDER.index(name) if name in _ORDER else len(_ORDER)
+
+
+def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, EdgeRows], int]:
+    """The edges that the graph keeps, those of each split, and how many are in no split, which it keeps too."""
+    assert rows.splits is not None
+    codes, spellings = rows.splits, [roles.LINK_SPLITS.get(word(name), name) for name in rows.splits.categories]
+    names = list(dict.fromkeys(spellings))
+    rows, empty = rows._replace(splits=None), rows._replace(splits=None).emptied(bench)
+    # The code -1 takes the last entry.
+    in_graph = np.array([0 if name == TRAIN else -1 for name in spellings] + [0])
+    piles = np.array([*map(names.index, spellings), -1])
+    graph = rows.map(bench.copy).deal(lambda *span: in_graph[bench.values(codes, *span)], bench).get(0, empty)
+    dealt = rows.deal(lambda *span: piles[bench.values(codes, *span)], bench)
+    links = {names[pile]: edges for pile, edges in dealt.items()}
+    return graph, links, rows.length - sum(edges.length for edges in links.values())
+
+
+def put_links(
+    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, node_types: Sequence[str], bench: Workbench
+) -> Iterator[Split]:
+    """In OGB's shapes: `edge`, or among several node types `head` and `tail`. Each attribute is a further field."""
+    fields: dict[str, tuple[Ids, Column]] = {}
+    if len(node_types) == 1:
+        blocks = spans(rows.length, bench.engine.block_rows(2 * np.int64().itemsize))
+        pairs = (pack(np.stack([bench.values(end, *span) for end in rows[:2]], axis=1)) for span in blocks)
+        fields["edge"] = (
+            Ids(space="nodes", node_type=node_types[0]),
+            bench.store(pairs, Encoding("dense", "int64", (2,))),
+        )
+    else:
+        for field, end, node_type in (("head", rows.src, edge_type[0]), ("tail", rows.dst, edge_type[2])):
+            types = bench.store(bench.repeated(pack(np.array([node_type], object)), rows.length), TEXT)
+            fields[field] = (
+                Ids(space="nodes", type_field=f"{field}_type"),
+                bench.changed(end, np.asarray, dense(np.int64)),
+            )
+            fields[f"{field}_type"] = Ids(space="none"), types
+    for attribute, column in rows.attributes.items():
+        fields[f"{attribute}_" if attribute in fields else attribute] = Ids(space="none"), column
+    for field, (ids, column) in fields.items():
+        yield bench.publish_split(scheme, name, field, ids, column)

@@ -1,0 +1,63 @@
+"""The sources that read users' files."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.pipeline.stage import Source, stamps
+from gprep.sources.tables import exported, provenance, tudataset
+from gprep.sources.tables.build import build
+from gprep.sources.tables.spec import Spec
+
+IMPORT = "import"
+
+
+class ImportTables(Source, frozen=True, kw_only=True):
+    """`indexed_next` says that later stages will spend memory and disk on every id, used or not."""
+
+    name: ClassVar[str] = IMPORT
+    version: ClassVar[int] = 2
+
+    spec: Spec
+    dataset: str
+    indexed_next: bool = False
+
+    def dataset_name(self) -> str:
+        return self.dataset
+
+    def identity(self) -> Any:
+        return provenance.stamps_of(self.spec)
+
+    def params(self) -> dict[str, Any]:
+        return {"spec": provenance.params_of(self.spec)}
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        manifest = build(self.spec, draft, engine, indexed_next=self.indexed_next)
+        provenance.hide_folders(draft, provenance.paths_of(self.spec))
+        return manifest
+
+
+class ImportFolder(Source, frozen=True, kw_only=True):
+    """A folder or archive whose layout says what its files are."""
+
+    name: ClassVar[str] = IMPORT
+
+    path: Path
+    dataset: str
+
+    def dataset_name(self) -> str:
+        return self.dataset
+
+    def identity(self) -> Any:
+        return stamps(sorted(filter(Path.is_file, [self.path, *self.path.rglob("*")])))
+
+    def params(self) -> dict[str, Any]:
+        return {"path": provenance.file_name(self.path)}
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        read = exported.read if exported.is_export(self.path) else tudataset.read
+        manifest = read(self.path, draft, engine)
+        provenance.hide_folders(draft, [str(self.path)])
+        return manifest

@@ -1,0 +1,93 @@
+"""Dealing the rows of one table out to several types, by a column that names each row's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.indexing import index_dtype
+from gprep.model.names import EdgeType
+from gprep.sources.tables.edges import EdgeRows
+from gprep.sources.tables.splits import Members
+from gprep.sources.tables.workbench import Workbench, dense
+
+MAX_TYPES = 1000
+
+
+class NodeRows(NamedTuple):
+    length: int
+    attributes: dict[str, Column]
+    members: Members
+
+
+class Subtypes:
+    """Nodes that share one set of ids, but are of several types. They keep their order within each."""
+
+    def __init__(self, types: Column, source: str, bench: Workbench) -> None:
+        self.names, self.codes, self._bench = types.categories, bench.values(types), bench
+        _check(types, int(np.count_nonzero(self.codes < 0)), f"{source} gives", "node")
+        self.counts = np.bincount(self.codes, minlength=len(self.names))
+        self.numbers = np.empty(len(self.codes), index_dtype(len(self.codes)))
+        firsts = np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+        self.numbers[np.argsort(self.codes, kind="stable")] = np.arange(len(self.codes)) - firsts
+
+    def deal(self, nodes: NodeRows) -> dict[str, NodeRows]:
+        piles = self._bench.deal(list(nodes.attributes.values()), lambda start, stop: self.codes[start:stop])
+        dealt = {}
+        for code, columns in piles.items():
+            members = {key: self.numbers[ids[self.codes[ids] == code]] for key, ids in nodes.members.items()}
+            members = {key: ids.astype(np.int64) for key, ids in members.items() if len(ids)}
+            attributes = dict(zip(nodes.attributes, columns, strict=True))
+            dealt[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members)
+        return dealt
+
+
+def deal_edges(
+    rows: EdgeRows, edge_type: EdgeType, subtypes: dict[str, Subtypes], source: str, bench: Workbench
+) -> dict[EdgeType, EdgeRows]:
+    """The edges of each type that occurs: by the types of their ends, and by their own column of types."""
+    src, dst, types = subtypes.get(edge_type[0]), subtypes.get(edge_type[2]), rows.types
+    if not (src or dst or types):
+        return {edge_type: rows}
+    names = (
+        src.names if src else edge_type[:1],
+        types.categories if types else edge_type[1:2],
+        dst.names if dst else edge_type[2:],
+    )
+    if types:
+        _check(
+            types,
+            sum(int((b.arrays["values"] < 0).sum()) for b in bench.blocks(bench.reader(types))),
+            f"{source} gives",
+            "edge",
+        )
+    sizes = tuple(max(1, len(choices)) for choices in names)
+
+    def piles_of(start: int, stop: int) -> np.ndarray:
+        same = np.zeros(stop - start, np.int64)
+        head = src.codes[bench.values(rows.src, start, stop)] if src else same
+        tail = dst.codes[bench.values(rows.dst, start, stop)] if dst else same
+        return np.ravel_multi_index((head, bench.values(types, start, stop) if types else same, tail), sizes)
+
+    dealt = {}
+    for pile, edges in rows._replace(types=None).deal(piles_of, bench).items():
+        head, relation, tail = (choices[i] for choices, i in zip(names, np.unravel_index(pile, sizes), strict=True))
+        dealt[head, relation, tail] = edges._replace(
+            src=_local(edges.src, src, bench), dst=_local(edges.dst, dst, bench)
+        )
+    return dealt
+
+
+def _local(ends: Column, subtypes: Subtypes | None, bench: Workbench) -> Column:
+    return bench.changed(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
+
+
+def _check(types: Column, lacking: int, subject: str, noun: str) -> None:
+    if lacking:
+        raise DataError(f"{subject} no type for {lacking:,} of the {noun}s. Every {noun} needs one.")
+    if len(types.categories) > MAX_TYPES:
+        way_out = "--relation" if noun == "edge" else "--categories"
+        raise DataError(
+            f"{subject} {len(types.categories):,} {noun} types, and the limit is {MAX_TYPES:,}. Use {way_out} instead."
+        )

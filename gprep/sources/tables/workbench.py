@@ -1,0 +1,207 @@
+"""Columns in a stage's scratch folder, and the few things that are done to them before they are published."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.draft import Draft
+from gprep.format.manifest import Array, Column, Ids, Split
+from gprep.format.paths import group_path, split_path
+from gprep.format.writer import ColumnWriter
+from gprep.model.indexing import spans
+from gprep.model.names import Group
+from gprep.model.packed import Encoding, Packed, blank, concat, pack
+from gprep.readers.cells import from_int64
+
+TEXT = Encoding("string", "object")
+NO_CODE = -1
+# Moving a ragged row takes an index for every byte of it.
+_RAGGED_COST = 16
+_INDEX_BYTES = 32
+
+
+def dense(dtype: Any) -> Encoding:
+    return Encoding("dense", np.dtype(dtype).name)
+
+
+class Workbench:
+    def __init__(self, draft: Draft, engine: Engine) -> None:
+        self.draft, self.engine = draft, engine
+        self._aside, self._names = draft.aside("columns"), count()
+
+    def warn(self, message: str) -> None:
+        self.draft.warnings.append(message)
+
+    def require(self, size: int, what: str) -> None:
+        """Refuse work that has to hold `size` bytes at once, if the budget lacks them."""
+        if (lacking := size - self.engine.budget) > 0:
+            raise DataError(
+                f"{what} are held in memory. Pass --memory {((self.engine.memory + lacking) >> 20) + 1}MiB."
+            )
+
+    def writer(self, encoding: Encoding) -> ColumnWriter:
+        return self._aside.column(None, str(next(self._names)), encoding)
+
+    def store(self, blocks: Iterable[Packed], encoding: Encoding) -> Column:
+        writer = self.writer(encoding)
+        for rows in blocks:
+            writer.append(rows)
+        return writer.close()
+
+    def put(self, values: np.ndarray) -> Column:
+        rows = pack(values)
+        return self.store([rows], rows.encoding)
+
+    def reader(self, column: Column) -> ColumnReader:
+        return self._aside.attribute(column)
+
+    def values(self, column: Column, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Rows of a dense column: all, by default."""
+        return self.reader(column).read(start, column.shape[0] if stop is None else stop).arrays["values"]
+
+    def blocks(self, reader: ColumnReader) -> Iterator[Packed]:
+        return (reader.read(*span) for span in row_blocks([reader], len(reader), self.engine.block_bytes))
+
+    def copy(self, column: Column) -> Column:
+        return self.store(self.blocks(self.reader(column)), column.encoding)
+
+    def changed(self, column: Column, change: Callable[[np.ndarray], np.ndarray], encoding: Encoding) -> Column:
+        """A column of integers with `change` applied to each block. The old one is gone."""
+        blocks = spans(column.shape[0], self.engine.block_rows(np.int64().itemsize))
+        results = self.engine.map(
+            lambda span: pack(change(self.values(column, *span)).astype(encoding.dtype, copy=False)), blocks, local=True
+        )
+        result = self.store(results, encoding)
+        self.discard(column)
+        return result
+
+    def gather(self, column: Column, rows: np.ndarray | None, length: int, filler: Packed) -> Column:
+        """`length` rows: `column[rows]`, or the column itself if `rows` is None. -1 and the rest get `filler`."""
+        if rows is None and length == column.shape[0]:
+            return column
+        source = self.reader(column)
+        picked = self.blocks(source) if rows is None else self._picked(source, rows[:length], filler)
+        writer = self.writer(column.encoding)
+        for block in picked:
+            writer.append(block)
+        for block in self.repeated(filler, length - writer.rows):
+            writer.append(block)
+        self.discard(column)
+        return writer.close()
+
+    def repeated(self, row: Packed, times: int) -> Iterator[Packed]:
+        size = _INDEX_BYTES + _RAGGED_COST * sum(array.nbytes for array in row.arrays.values())
+        return (
+            row.take(np.zeros(stop - start, np.int64)) for start, stop in spans(times, self.engine.block_rows(size))
+        )
+
+    def deal(self, columns: Sequence[Column], piles_of: Callable[[int, int], np.ndarray]) -> dict[int, list[Column]]:
+        """The rows of `columns` in piles, by the numbers that `piles_of(start, stop)` gives. Pile -1 is thrown away."""
+        readers = list(map(self.reader, columns))
+        limit = self.engine.block_bytes / (_RAGGED_COST if any(r.encoding.ragged for r in readers) else 1)
+
+        def sort(span: tuple[int, int]) -> dict[int, list[Packed]]:
+            piles, blocks = piles_of(*span), [reader.read(*span) for reader in readers]
+            order = np.argsort(piles, kind="stable")
+            runs = np.split(order, np.flatnonzero(np.diff(piles[order])) + 1)
+            return {int(piles[run[0]]): [block.take(run) for block in blocks] for run in runs if piles[run[0]] >= 0}
+
+        writers: dict[int, list[ColumnWriter]] = {}
+        for dealt in self.engine.map(sort, row_blocks(readers, len(readers[0]), limit, _INDEX_BYTES), local=True):
+            for pile, blocks in dealt.items():
+                if pile not in writers:
+                    writers[pile] = [self.writer(column.encoding) for column in columns]
+                for writer, block in zip(writers[pile], blocks, strict=True):
+                    writer.append(block)
+        for column in columns:
+            self.discard(column)
+        return {pile: [writer.close() for writer in writers[pile]] for pile in sorted(writers)}
+
+    def discard(self, column: Column) -> None:
+        for array in column.arrays.values():
+            (self._aside.folder / array.parts[0].path).unlink()
+
+    def publish(self, group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+        """Move attributes into the dataset."""
+        return {name: self._moved(column, group_path(group, name)) for name, column in columns.items()}
+
+    def publish_ends(self, group: Group, src: Column, dst: Column) -> dict[str, Array]:
+        ends = {"src": src, "dst": dst}
+        return {side: self._move(end.arrays["values"], f"{group_path(group, side)}.npy") for side, end in ends.items()}
+
+    def publish_split(self, scheme: str, name: str, field: str | None, ids: Ids | None, column: Column) -> Split:
+        moved = self._moved(column, split_path(scheme, name, field))
+        return Split(scheme=scheme, name=name, field=field, ids=ids, column=moved)
+
+    def _moved(self, column: Column, stem: str) -> Column:
+        arrays = {name: self._move(array, f"{stem}.{name}.npy") for name, array in column.arrays.items()}
+        return structs.replace(column, arrays=arrays)
+
+    def _move(self, array: Array, path: str) -> Array:
+        (part,), target = array.parts, self.draft.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (self._aside.folder / part.path).rename(target)
+        return structs.replace(array, parts=(structs.replace(part, path=path),))
+
+    def _picked(self, source: ColumnReader, rows: np.ndarray, filler: Packed) -> Iterator[Packed]:
+        """`source[rows]`, with one scan of the source for each part that fits in memory."""
+        cost = _RAGGED_COST if source.encoding.ragged else 1
+        blocks = list(row_blocks([source], len(source), self.engine.block_bytes / cost))
+        for start, stop in self._parts(source, rows, self.engine.budget / 6 / cost):
+            wanted, places = np.unique(rows[start:stop], return_inverse=True)
+            found = [filler] if wanted[0] < 0 else []
+            for low, high in blocks:
+                if (ids := wanted[slice(*np.searchsorted(wanted, (low, high)))]).size:
+                    found.append(source.read(low, high).take(ids - low))
+            yield concat(found).take(places)
+
+    def _parts(self, source: ColumnReader, rows: np.ndarray, limit: float) -> list[tuple[int, int]]:
+        """Runs of `rows` that take about `limit` bytes each."""
+        if source.offsets is None or not len(source) or not len(rows):
+            return spans(len(rows), max(1, int(limit / (source.row_bytes + _INDEX_BYTES))))
+        entry_bytes = sum(array.row_bytes for array in source.arrays.values())
+        sizes = np.diff(source.offsets.read(0, len(source) + 1))[rows] * entry_bytes + _INDEX_BYTES
+        cuts = [0, *(np.flatnonzero(np.diff(np.cumsum(sizes) // int(limit))) + 1).tolist(), len(rows)]
+        return list(pairwise(cuts))
+
+
+def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:
+    """The row of a node that has none: `number` for floats, but never a label or category that could be a real one."""
+    row = blank(encoding, 1)
+    if encoding.kind == "dense":
+        values = row.arrays["values"]
+        if values.dtype.kind == "f":
+            values[:] = np.nan if name == "label" else number
+        elif values.dtype.kind == "i" and (name == "label" or encoding.categories):
+            values[:] = NO_CODE
+    return row
+
+
+def to_packed(cells: pa.Array) -> Packed:
+    """Integers, or text with "" for a null. It shares memory where it can."""
+    if pa.types.is_integer(cells.type):
+        return pack(cells.to_numpy())
+    cells = (cells.fill_null("") if cells.null_count else cells).cast(pa.large_string())
+    _, offset_buffer, data = cells.buffers()
+    offsets = (
+        np.frombuffer(offset_buffer, np.int64, len(cells) + 1, 8 * cells.offset)
+        if len(cells)
+        else np.zeros(1, np.int64)
+    )
+    text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return Packed(TEXT, {"bytes": text}, offsets - offsets[0])
+
+
+def to_arrow(rows: Packed) -> pa.Array:
+    """Integers as int64, or text as large strings."""
+    if rows.offsets is None:
+        return from_int64(rows.arrays["values"])
+    buffers = [None, pa.py_buffer(rows.offsets.astype(np.int64, copy=False)), pa.py_buffer(rows.arrays["bytes"])]
+    return pa.Array.from_buffers(pa.large_string(), len(rows), buffers)
