@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.readers.missing import MISSING
+
 Kind = Literal["integer", "number", "text", "time", "vector", "words", "empty", "other"]
 """A "vector" is a list of numbers, and "words" is a list of strings."""
 
-MISSING = ("\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "NAN", "-", "?")
-"""The words that stand for a missing value, unless the user lists others. An empty cell always does."""
 # Beside ASCII blanks: the no-break space of spreadsheets, and the byte-order mark of files joined with cat.
 BLANKS = " \t\r\n\xa0\ufeff"
 FLOAT64_EXACT = 2**53

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gprep.readers import cells
 from gprep.readers.cells import NotNumericError
+from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock
 
@@ -16,7 +17,7 @@ class UnfitError(Exception):
     """A column cannot be read as numbers of one shape. The message shows the cell and says why."""
 
 
-def numbers_of(rows: RowBlock, position: int, missing: Collection[str] = cells.MISSING) -> np.ndarray:
+def numbers_of(rows: RowBlock, position: int, missing: Collection[str] = MISSING) -> np.ndarray:
     """Booleans, integers or floats, with NaN for what is missing."""
     column, heading = rows.columns[position], rows.headings[position]
     try:

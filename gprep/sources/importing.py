@@ -15,8 +15,8 @@ from gprep.readers.listing import STDIN, is_glob, printable, top_folder
 from gprep.sources import catalogue
 from gprep.sources.ogb.source import OgbFiles
 from gprep.sources.ogb.tree import dataset_folder
-from gprep.sources.tables import exported, tudataset
 from gprep.sources.tables.flags import given_options, plain, spec_of_flags, with_flags
+from gprep.sources.tables.folders import is_export, tudataset_stems
 from gprep.sources.tables.options import FileOptions, flag_of
 from gprep.sources.tables.spec import as_list, read_spec
 from gprep.sources.tables.stages import ImportFolder, ImportTables
@@ -85,9 +85,9 @@ def _layout(place: Path) -> str | None:
     is_zip = place.suffix.lower() == ".zip"
     if not (place.is_dir() or is_zip):
         return None
-    if exported.is_export(place):
+    if is_export(place):
         return "an export"
-    if tudataset.stems_in(place):
+    if tudataset_stems(place):
         return "a TUDataset"
     return _OGB if not place.is_dir() or dataset_folder(place) or (place / "processed").is_dir() else None
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gprep.kernels.cpu.numerals import PADDING, parse_floats, parse_integers
-from gprep.readers.text.matrix import parse_block
+from gprep.readers.text.cascade import parse_block
 
 NUMERALS = st.from_regex(r"-?[0-9]{1,19}(\.[0-9]{0,19})?([eE][-+]?[0-9]{1,2})?", fullmatch=True)
 

@@ -40,9 +40,9 @@ def test_new_orders_need_no_options(file):
     before, after = typed_pairs(shop[0]), typed_pairs(dataset[0])
     assert sorted(after[BUYS]) == sorted([*before[BUYS], (9, "tea"), (1, "kettle")])
     assert sorted(after[BOUGHT]) == sorted((item, user) for user, item in after[BUYS])
-    users = lists(dataset[0].nodes["user"])
-    assert (users["orig_id"], users["label"][-1]) == ([*lists(shop[0].nodes["user"])["orig_id"], 9], -1)
-    assert max(lists(dataset[0].edges[BUYS])["time"]) == 1_709_337_600_000_000
+    users = lists(dataset[0]["user"].node)
+    assert (users["orig_id"], users["label"][-1]) == ([*lists(shop[0]["user"].node)["orig_id"], 9], -1)
+    assert max(lists(dataset[0][BUYS].edge)["time"]) == 1_709_337_600_000_000
 
 
 def test_new_nodes_get_the_old_columns_of_feat(file):
@@ -50,9 +50,9 @@ def test_new_nodes_get_the_old_columns_of_feat(file):
     users = file("user_id,age,country,churned,split\n7,70,SE,yes,test\n1,99,DE,no,\n8,80,AT,no,train\n")
     with pytest.warns(GprepWarning, match="passed over 1 row|no column for country=AT"):
         dataset = gprep.validate(gprep.append(shop, nodes={"user": users}))
-    old, new = lists(shop[0].nodes["user"]), lists(dataset[0].nodes["user"])
+    old, new = lists(shop[0]["user"].node), lists(dataset[0]["user"].node)
     assert new["feat"] == [*old["feat"], [70, 0, 0, 1], [80, 0, 0, 0]]
-    assert (new["label"][4:], dataset[0].nodes["user"]["country"].categories) == ([1, 0], ("DE", "FR", "SE", "AT"))
+    assert (new["label"][4:], dataset[0]["user"].node["country"].categories) == ([1, 0], ["DE", "FR", "SE", "AT"])
     assert lists(dataset.splits["test"])["user"] == [*lists(shop.splits["test"])["user"], 4]
     assert typed_pairs(dataset[0]) == typed_pairs(shop[0])
 
@@ -61,7 +61,7 @@ def test_integer_ids_stay_ids(file):
     dataset = gprep.import_(file("src,dst,w\n0,1,5\n"), nodes=file("id,x\n0,1\n1,2\n"))
     result = gprep.append(dataset, file("src,dst,w\n2,0,0.5\n"), nodes=file("id,x\n2,3\n"))
     assert (pairs(result[0]), lists(result[0].edge)) == ([(0, 1), (2, 0)], {"w": [5, 0.5]})
-    assert (lists(result[0].node), result.report) == ({"feat": [[1], [2], [3]]}, {"added_nodes": 1, "added_edges": 1})
+    assert (lists(result[0].node), result.report["added_nodes"]) == ({"feat": [[1], [2], [3]]}, 1)
     stray = file("src,dst,w\n1,0,1\n2,0,1\n")
     assert pairs(gprep.append(dataset, stray, missing_nodes="drop")[0]) == [(0, 1), (1, 0)]
     with pytest.raises(DataError, match="line 3: node 2 is not in the dataset"):

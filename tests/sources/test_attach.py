@@ -76,9 +76,9 @@ def test_types_are_chosen(file, npy):
     with pytest.raises(UsageError, match="Choose one with --type"):
         gprep.attach(shop, nodes=scores)
     for options in ({"type": "user", "nodes": scores}, {"nodes": f"user={scores}"}):
-        users = lists(gprep.attach(shop, **options)[0].nodes["user"])
+        users = lists(gprep.attach(shop, **options)[0]["user"].node)
         assert users["score"] == users["orig_id"]
-    edges = gprep.attach(shop, type="buys", edge_attr={"n": npy(range(8))})[0].edges["user", "buys", "item"]
+    edges = gprep.attach(shop, type="buys", edge_attr={"n": npy(range(8))})[0]["user", "buys", "item"].edge
     assert lists(edges)["n"] == list(range(8))
 
 

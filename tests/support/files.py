@@ -23,8 +23,8 @@ def table(rows, delimiter=","):
 
 def typed_pairs(graph):
     """The edges of each type, by the ids that they had in the files."""
-    ids = {name: np.asarray(nodes["orig_id"]).tolist() for name, nodes in graph.nodes.items()}
+    ids = {name: np.asarray(graph[name].node["orig_id"]).tolist() for name in graph.node_types}
     return {
-        (head, name, tail): [(ids[head][src], ids[tail][dst]) for src, dst in pairs(edges)]
-        for (head, name, tail), edges in graph.edges.items()
+        (head, name, tail): [(ids[head][src], ids[tail][dst]) for src, dst in pairs(graph[head, name, tail])]
+        for head, name, tail in graph.edge_types
     }

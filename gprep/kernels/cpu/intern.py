@@ -87,7 +87,8 @@ def look_up(
         for i in range(size):
             start, stop = U(offsets[U(first + i)]), U(offsets[U(first + i + 1)])
             slot, number = hashes[i] & mask, -1
-            while entry := slots[slot]:
+            while slots[slot]:
+                entry = slots[slot]
                 place = entry & _PLACE
                 if (entry ^ hashes[i]) <= _PLACE and place < end and arena[place] >> _HALF == stop - start:
                     at, word, difference = start, place, U(0)

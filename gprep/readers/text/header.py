@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from gprep.errors import DataError
-from gprep.readers.cells import MISSING, is_integer, is_number
+from gprep.readers.cells import is_integer, is_number
+from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
 from gprep.readers.text.records import SPACES, Cells
 

@@ -1,47 +1,18 @@
-"""The fast ways to parse a block of text: a kernel, then Arrow. Each gives up on a block that needs more care."""
+"""A block of a user's text, parsed whole. Each way gives up on a block that needs more care than it takes."""
 
 import re
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from gprep.readers.cells import BLANKS, ERROR_CELLS, ROUNDED_FROM, from_int64
+from gprep.readers.text.cascade import by_arrow, by_kernel
 from gprep.readers.text.dialect import Dialect
 from gprep.readers.text.records import SPACES
 
 _ERROR_CELL = re.compile("|".join(map(re.escape, ERROR_CELLS)).encode())
-
-
-def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
-    """The rows of plain numbers between commas. `text` is read-only, and ends with a line feed and `PADDING`."""
-    from gprep.kernels.cpu.numerals import parse_floats, parse_integers
-
-    values = np.empty(len(text) // 2, dtype)
-    count = (parse_integers if values.dtype.kind == "i" else parse_floats)(text, width, values)
-    return values[:count].reshape(-1, width) if count >= 0 else None
-
-
-def by_arrow(
-    data: bytes, separator: str, types: list[pa.DataType], nulls: bool = False, blank_is_row: bool = False
-) -> list[pa.Array]:
-    """Columns of these types, or `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
-    # Arrow reads 0x10 as sixteen. Looking for one byte first is many times faster.
-    if pa.int64() in types and any(letter in data and b"0" + letter in data for letter in (b"x", b"X")):
-        raise pa.ArrowInvalid("A cell may be hexadecimal.")
-    names = list(map(str, range(len(types))))
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=not blank_is_row),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict(zip(names, types, strict=True)), null_values=None if nulls else []
-        ),
-    )
-    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 
 def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array] | None:

@@ -17,7 +17,7 @@ from gprep.kernels.cpu.numerals import PADDING
 from gprep.model.names import Side
 from gprep.progress import track
 from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
-from gprep.readers.text.matrix import BadLine, parse_block
+from gprep.readers.text.cascade import BadLine, parse_block
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
 from gprep.sources.ogb.tree import Tree, what_instead
 

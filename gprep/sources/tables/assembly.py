@@ -79,5 +79,5 @@ class Assembly:
         for edge_type, links in self.links.items():
             scheme = describe(edge_type) if found else SCHEME
             for name, edges in links.items():
-                found += splits.put_links(scheme, name, edges, edge_type, node_types, self._bench)
+                found += splits.put_links(scheme, name, edges, edge_type, len(self.edges) == 1, self._bench)
         return splits.in_order(found)

@@ -67,7 +67,7 @@ def assemble(plan: Plan, missing_nodes: str, bench: Workbench, indexed_next: boo
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
         for edge_type, dealt_edges in deal_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
             assembly.add_edges(edge_type, dealt_edges, tuple(edges.keys), edges.spec.reverse)
-    _report(plan, missing_nodes, bench.draft.report)
+    _report(plan, bench.draft.report)
     return assembly
 
 
@@ -125,7 +125,7 @@ def _node_rows(nodes: Census, plan: Plan, bench: Workbench) -> NodeRows:
     return NodeRows(nodes.count, attributes, members)
 
 
-def _report(plan: Plan, missing_nodes: str, report: dict[str, Any]) -> None:
+def _report(plan: Plan, report: dict[str, Any]) -> None:
     """With several node types, what is said of their tables is by type."""
     tables = {name: nodes.table for name, nodes in plan.nodes.items() if nodes.table}
     for name, table in tables.items():
@@ -133,6 +133,6 @@ def _report(plan: Plan, missing_nodes: str, report: dict[str, Any]) -> None:
             report[key] = report.get(key, {}) | {name: value} if len(plan.nodes) > 1 else value
     if titles := {describe(edges.spec.type): edges.feat_titles for edges in plan.edges if edges.feat_titles}:
         report["edge_feat_columns"] = titles
-    if missing_nodes == "add" and tables:
-        report["added_nodes"] = sum(plan.nodes[name].added for name in tables)
-        log.info("Added %s that only an edge names", counted(report["added_nodes"], "node"))
+    if plan.spec.missing_nodes == "add" and tables:
+        report["added_nodes"] = sum(plan.nodes[name].count - table.count for name, table in tables.items())
+        log.info("Added %s without a row", counted(report["added_nodes"], "node"))

@@ -31,10 +31,6 @@ from gprep.sources.tables.subtypes import NodeRows
 from gprep.sources.tables.workbench import NO_CODE, TEXT, Workbench, dense, to_arrow, to_packed
 
 
-def is_export(path: Path) -> bool:
-    return path.is_dir() and receipt.read(path) is not None
-
-
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
     if (found := receipt.read(path)) is None or found.format != "parquet":
         raise UsageError(f"{path} is an export, but not as Parquet. Import its files one by one, or export it again.")
@@ -46,6 +42,7 @@ class _Export:
         self._path, self._files, self._bench = path, files, bench
         self._originals: dict[str, pa.Array] = {}
         self._counts: dict[str, int] = {}
+        self._edge_types: list[EdgeType] = []
 
     def read(self) -> Manifest:
         bench = self._bench
@@ -71,6 +68,7 @@ class _Export:
             )
             if count > 1:
                 in_graphs[edge_type] = bench.values(columns.pop("graph"))
+            self._edge_types.append(edge_type)
             keys = tuple(key for key in (TIME, RELATION) if key in columns)
             assembly.add_edges(edge_type, EdgeRows(src, dst, _unclaimed(columns, count, *SIDES)), keys)
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
@@ -106,10 +104,20 @@ class _Export:
         for (scheme, name), fields in found.items():
             # The types are read while the ids are looked up, so they are moved last.
             for key, pieces in sorted(fields.items(), key=lambda item: str(item[0]).endswith("_type")):
-                ids, column = ids_of(key, fields, list(self._counts), num_graphs > 1), pieces[0]
+                ids, column = self._ids_of(key, fields, num_graphs), pieces[0]
                 if ids and ids.space == "nodes" and self._originals:
                     column = self._split_numbers(pieces, ids, fields, f"The split {name!r}")
-                yield bench.publish_split(scheme, name, key, ids or Ids(space="none"), column)
+                yield bench.publish_split(scheme, name, key, ids, column)
+
+    def _ids_of(self, field: str | None, fields: dict[str | None, list[Column]], num_graphs: int) -> Ids | None:
+        """What a split's field refers to. Links of one edge type name it in every row."""
+        named = self._bench.reader(fields[splits.EDGE_TYPE][0]) if splits.EDGE_TYPE in fields else None
+        relation = np.asarray(named.rows(0, 1))[0] if named else None
+        ids = ids_of(field, fields, list(self._counts), num_graphs > 1)
+        if field not in ("edge", "edge_neg", "head", "head_neg", "tail", "tail_neg"):
+            return ids or Ids(space="none")
+        types = [edge_type for edge_type in self._edge_types if edge_type[1] == relation]
+        return Ids(space="nodes", node_type=types[0][2 if "tail" in field else 0]) if len(types) == 1 else ids
 
     def _split_numbers(
         self, pieces: list[Column], ids: Ids, fields: dict[str | None, list[Column]], where: str

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.errors import DataError, UsageError
-from gprep.format.column import row_blocks
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column, EdgeSet, Manifest, Split
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans

@@ -22,7 +22,7 @@ from gprep.sources.tables.workbench import Workbench
 
 _OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
 # The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
-_OF_ONE_FILE = dict.fromkeys(("delimiter", "header", "skip_rows", "edges", "edges_in"))
+_OF_ONE_FILE = dict.fromkeys(("delimiter", "header", "skip_rows"))
 
 
 class Recalled:
@@ -51,7 +51,14 @@ class Recalled:
         return Spec(nodes=nodes, edges=edges, **pick(options, ("time", "categories", "drop")))
 
     def _edges(self, paths: list[Any], options: dict[str, Any], bench: Workbench) -> EdgeSpec:
-        given: dict[str, Any] = {"path": paths, "split": {}, "split_column": None, **_OF_ONE_FILE}
+        given: dict[str, Any] = {
+            "path": paths,
+            "split": {},
+            "split_column": None,
+            "edges": None,
+            "edges_in": None,
+            **_OF_ONE_FILE,
+        }
         given |= pick(options, (*OF_ALL_FILES, *_OF_EDGES))
         wanted = options.get("src_type"), options.get("edge_type"), options.get("dst_type")
         known = {edges.type: edges for edges in self._spec.edges if edges.type_column is None}

@@ -10,8 +10,8 @@ from msgspec import Struct, structs
 from gprep.errors import UsageError
 from gprep.format.manifest import MAX_COUNT
 from gprep.model.names import EDGE, EdgeType, describe
-from gprep.readers.cells import MISSING
 from gprep.readers.listing import STDIN
+from gprep.readers.missing import MISSING
 from gprep.readers.settings import checked, read_toml
 from gprep.sources.tables.options import Chosen, Several
 

@@ -18,6 +18,7 @@ from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.workbench import TEXT, Workbench, dense
 
 TRAIN = "train"
+EDGE_TYPE = "edge_type"
 _ORDER = (TRAIN, "valid", "test")
 
 Members = dict[tuple[str, str], np.ndarray]
@@ -72,25 +73,28 @@ def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, Ed
 
 
 def put_links(
-    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, node_types: Sequence[str], bench: Workbench
+    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, alone: bool, bench: Workbench
 ) -> Iterator[Split]:
-    """In OGB's shapes: `edge`, or among several node types `head` and `tail`. Each attribute is a further field."""
+    """In OGB's shapes: `edge` within a node type, and `head` and `tail` between two. Attributes are further fields.
+
+    Unless the edge type is `alone` in its graph and within a node type, each row names it.
+    """
+    head, relation, tail = edge_type
     fields: dict[str, tuple[Ids, Column]] = {}
-    if len(node_types) == 1:
+    constants = {} if alone and head == tail else {EDGE_TYPE: relation}
+    if head == tail:
         blocks = spans(rows.length, bench.engine.block_rows(2 * np.int64().itemsize))
         pairs = (pack(np.stack([bench.values(end, *span) for end in rows[:2]], axis=1)) for span in blocks)
-        fields["edge"] = (
-            Ids(space="nodes", node_type=node_types[0]),
-            bench.store(pairs, Encoding("dense", "int64", (2,))),
-        )
+        fields["edge"] = Ids(space="nodes", node_type=head), bench.store(pairs, Encoding("dense", "int64", (2,)))
     else:
-        for field, end, node_type in (("head", rows.src, edge_type[0]), ("tail", rows.dst, edge_type[2])):
-            types = bench.store(bench.repeated(pack(np.array([node_type], object)), rows.length), TEXT)
-            fields[field] = (
-                Ids(space="nodes", type_field=f"{field}_type"),
-                bench.changed(end, np.asarray, dense(np.int64)),
-            )
-            fields[f"{field}_type"] = Ids(space="none"), types
+        for field, end, node_type in (("head", rows.src, head), ("tail", rows.dst, tail)):
+            fields[field] = Ids(space="nodes", node_type=node_type), bench.changed(end, np.asarray, dense(np.int64))
+            constants[f"{field}_type"] = node_type
+    for field, text in constants.items():
+        fields[field] = (
+            Ids(space="none"),
+            bench.store(bench.repeated(pack(np.array([text], object)), rows.length), TEXT),
+        )
     for attribute, column in rows.attributes.items():
         fields[f"{attribute}_" if attribute in fields else attribute] = Ids(space="none"), column
     for field, (ids, column) in fields.items():

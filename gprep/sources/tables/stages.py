@@ -1,4 +1,4 @@
-"""The sources that read users' files."""
+"""The sources that read users' files. Arrow is loaded only when one of them runs."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -7,8 +7,8 @@ from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.pipeline.stage import Source, stamps
-from gprep.sources.tables import exported, provenance, tudataset
-from gprep.sources.tables.build import build
+from gprep.sources.tables import provenance
+from gprep.sources.tables.folders import is_export
 from gprep.sources.tables.spec import Spec
 
 IMPORT = "import"
@@ -34,6 +34,8 @@ class ImportTables(Source, frozen=True, kw_only=True):
         return {"spec": provenance.params_of(self.spec)}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.sources.tables.build import build
+
         manifest = build(self.spec, draft, engine, indexed_next=self.indexed_next)
         provenance.hide_folders(draft, provenance.paths_of(self.spec))
         return manifest
@@ -57,7 +59,9 @@ class ImportFolder(Source, frozen=True, kw_only=True):
         return {"path": provenance.file_name(self.path)}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
-        read = exported.read if exported.is_export(self.path) else tudataset.read
+        from gprep.sources.tables import exported, tudataset
+
+        read = exported.read if is_export(self.path) else tudataset.read
         manifest = read(self.path, draft, engine)
         provenance.hide_folders(draft, [str(self.path)])
         return manifest

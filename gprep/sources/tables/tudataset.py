@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,24 +18,11 @@ from gprep.readers.text.delimited import Text
 from gprep.readers.text.header import Hints
 from gprep.readers.vectors import UnfitError, numbers_of
 from gprep.sources.tables.collection import ROW_BYTES, Grouping, edge_set, node_set
+from gprep.sources.tables.folders import tudataset_stems
 from gprep.sources.tables.workbench import Workbench
 from gprep.units import counted
 
-_INDICATOR = "_graph_indicator.txt"
 _HINTS = Hints(keyed=True, delimiter=",", header=False, skip_rows=0, decimal=".")
-
-
-def stems_in(path: Path) -> list[str]:
-    """What the files of each TUDataset in a folder or zip begin with, such as "MUTAG/raw/MUTAG"."""
-    names = []
-    if path.is_dir():
-        names = [
-            str(file.relative_to(path)) for depth in ("", "*/", "*/raw/") for file in path.glob(f"{depth}*{_INDICATOR}")
-        ]
-    else:
-        with suppress(zipfile.BadZipFile, OSError, ValueError), zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-    return sorted(n.removesuffix(_INDICATOR) for n in names if n.endswith(_INDICATOR) and Path(n).name[0] != ".")
 
 
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
@@ -76,7 +62,7 @@ def _classes(labels: Column, bench: Workbench) -> Column:
 class _Files:
     def __init__(self, path: Path, bench: Workbench) -> None:
         self._path, self._bench = path, bench
-        self._stem, *others = stems_in(path)
+        self._stem, *others = tudataset_stems(path)
         if others:
             raise DataError(f"{path} holds {len(others) + 1} TUDatasets. Import one at a time.")
         self._tables: dict[str, Table] = {}

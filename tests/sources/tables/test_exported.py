@@ -21,8 +21,8 @@ def contents(dataset):
         return rows.dtype.name, rows.tolist(), reader.encoding.categories
 
     return {
-        "graphs": [{name: graph.nodes[name].num_nodes for name in graph.nodes} for graph in dataset],
-        "edges": [{name: edges.edge_index.tolist() for name, edges in graph.edges.items()} for graph in dataset],
+        "graphs": [{name: graph[name].num_nodes for name in graph.node_types} for graph in dataset],
+        "edges": [{name: graph[name].edge_index.tolist() for name in graph.edge_types} for graph in dataset],
         "keys": {edges.type: edges.keys for edges in snapshot.manifest.edges if "reltype" not in edges.attributes},
         "attributes": {g: {name: values(c) for name, c in columns.items()} for g, columns in snapshot.columns.items()},
         "splits": {s.label: (s.ids, values(snapshot.column(s.column))) for s in snapshot.manifest.splits},

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gprep
-from gprep.readers.cells import MISSING
+from gprep.readers.missing import MISSING
 from tests.support.files import lists, named_pairs, pairs
 
 PACKINGS = st.sampled_from([bytes, gzip.compress, bz2.compress, lambda data: pa.compress(data, "zstd", asbytes=True)])

@@ -25,13 +25,13 @@ def test_each_type_has_its_own_ids(file):
     flags = ("--src-type", "user", "--dst-type", "item", "--edge-type", "buys", "--reverse", "bought_by")
     result = invoke_json("import", file("user_id,item_id,n\n5,1,7\n1,1,8\n1,2,9\n"), *flags, "--nodes", f"item={items}")
     graph = gprep.validate(result["path"])[0]
-    assert lists(graph.nodes["user"]) == {"orig_id": [1, 5]}
-    assert lists(graph.nodes["item"]) == {"orig_id": [9, 2, 1], "feat": [[1.5], [2.5], [3.5]]}
+    assert lists(graph["user"].node) == {"orig_id": [1, 5]}
+    assert lists(graph["item"].node) == {"orig_id": [9, 2, 1], "feat": [[1.5], [2.5], [3.5]]}
     assert typed_pairs(graph) == {
         BUYS: [(5, 1), (1, 1), (1, 2)],
         ("item", "bought_by", "user"): [(1, 5), (1, 1), (2, 1)],
     }
-    assert lists(graph.edges["item", "bought_by", "user"]) == {"n": [7, 8, 9]}
+    assert lists(graph["item", "bought_by", "user"].edge) == {"n": [7, 8, 9]}
     with pytest.raises(UsageError, match="as in --nodes user=FILE"):
         gprep.import_(file("0,1\n"), nodes=items, **TYPES)
 
@@ -41,9 +41,9 @@ def test_the_shop_agrees_with_pandas():
     orders = pd.concat([orders, pd.read_csv(SHOP.parent / "shop/orders/2024-02.csv")])
     graph = gprep.import_(SHOP)[0]
     assert typed_pairs(graph)[BUYS] == list(zip(orders.user_id, orders.item_id, strict=True))
-    np.testing.assert_array_equal(graph.nodes["user"]["feat"], pd.get_dummies(users[["age", "country"]]).astype(float))
+    np.testing.assert_array_equal(graph["user"].node["feat"], pd.get_dummies(users[["age", "country"]]).astype(float))
     times = pd.to_datetime(orders.ordered_at).dt.as_unit("us").astype("int64")
-    np.testing.assert_array_equal(graph.edges[BUYS]["time"], times)
+    np.testing.assert_array_equal(graph[BUYS].edge["time"], times)
 
 
 def test_prepare_validate_and_recipes_take_a_spec(tmp_path):
@@ -139,11 +139,11 @@ def test_held_out_links_are_in_neither_direction_of_a_typed_graph(file):
     dataset = gprep.prepare(file("u,v,split\n1,7,train\n2,8,test\n"), reverse="of", reorder=True, **TYPES)
     graph, test = dataset[0], lists(dataset.splits["test"])
     assert typed_pairs(graph) == {BUYS: [(1, 7)], ("item", "of", "user"): [(7, 1)]}
-    assert (graph.nodes["user"]["orig_id"][test["head"][0]], graph.nodes["item"]["orig_id"][test["tail"][0]]) == (2, 8)
+    assert (graph["user"].node["orig_id"][test["head"][0]], graph["item"].node["orig_id"][test["tail"][0]]) == (2, 8)
 
 
 def test_a_column_named_split_that_names_none_is_an_attribute(read):
-    assert read("src,dst,split\n0,1,even\n1,0,odd\n").edge["split"].categories == ("even", "odd")
+    assert read("src,dst,split\n0,1,even\n1,0,odd\n").edge["split"].categories == ["even", "odd"]
 
 
 def test_columns_give_types(file):
@@ -156,7 +156,7 @@ def test_columns_give_types(file):
         ("user", "knows", "shop"): [("ann", "b")],
         ("user", "knows", "user"): [("ann", "cy")],
     }
-    assert (lists(graph.nodes["user"])["feat"], lists(graph.edges["user", "buys", "shop"])) == (
+    assert (lists(graph["user"].node)["feat"], lists(graph["user", "buys", "shop"].edge)) == (
         [[2], [3]],
         {"w": [1, 3]},
     )
@@ -174,8 +174,8 @@ def test_movielens(real_data):
     graph = gprep.import_(folder / "ratings.csv", time="timestamp", nodes={"movie": folder / "movies.csv"}, **ends)[0]
     ratings = pd.read_csv(folder / "ratings.csv")
     assert typed_pairs(graph)["user", "rates", "movie"] == list(zip(ratings.userId, ratings.movieId, strict=True))
-    assert lists(graph.edges["user", "rates", "movie"])["time"] == ratings.timestamp.tolist()
-    assert lists(graph.nodes["movie"])["title"] == pd.read_csv(folder / "movies.csv").title.str.strip().tolist()
+    assert lists(graph["user", "rates", "movie"].edge)["time"] == ratings.timestamp.tolist()
+    assert lists(graph["movie"].node)["title"] == pd.read_csv(folder / "movies.csv").title.str.strip().tolist()
 
 
 def test_umls_and_college_messages(real_data):

@@ -1,15 +1,46 @@
-"""A block of CSV lines that hold numbers alone, as one array."""
+"""The parsers of all CSV, OGB's and users': a kernel for plain numbers, and Arrow for what that declines.
+
+Each is loaded on first use, since either takes longer to load than a small file to read.
+"""
 
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from gprep.kernels.cpu.numerals import PADDING
 from gprep.readers.problems import quoted
-from gprep.readers.text.parsers import by_arrow, by_kernel
 from gprep.units import counted
+
+
+def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
+    """The rows of plain numbers between commas. `text` is read-only, and ends with a line feed and `PADDING`."""
+    from gprep.kernels.cpu.numerals import parse_floats, parse_integers
+
+    values = np.empty(len(text) // 2, dtype)
+    count = (parse_integers if values.dtype.kind == "i" else parse_floats)(text, width, values)
+    return values[:count].reshape(-1, width) if count >= 0 else None
+
+
+def by_arrow(
+    data: bytes, separator: str, types: list[Any], nulls: bool = False, blank_is_row: bool = False
+) -> list[Any]:
+    """Arrow columns of these types, which may be names, or `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
+    import pyarrow as pa
+    import pyarrow.csv
+
+    # Arrow reads 0x10 as sixteen. Looking for one byte first is many times faster.
+    if "int64" in types and any(letter in data and b"0" + letter in data for letter in (b"x", b"X")):
+        raise pa.ArrowInvalid("A cell may be hexadecimal.")
+    names = list(map(str, range(len(types))))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=not blank_is_row),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)), null_values=None if nulls else []
+        ),
+    )
+    return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 
 class BadLine(Exception):
@@ -25,6 +56,8 @@ def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.n
 
     If `dtype` is int64 but a cell is no integer, the rows come as float64.
     """
+    from gprep.kernels.cpu.numerals import PADDING
+
     integers = np.dtype(dtype).kind == "i"
     if (rows := by_kernel(np.frombuffer(text, np.uint8), width, dtype)) is not None:
         return rows
@@ -44,7 +77,7 @@ def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.n
 def _with_arrow(text: bytes, width: int, dtype: str, blank_is_row: bool) -> np.ndarray:
     if not blank_is_row and not text.strip():
         return np.empty((0, width), dtype)
-    columns = by_arrow(text, ",", [pa.type_for_alias(dtype)] * width, nulls=True, blank_is_row=blank_is_row)
+    columns = by_arrow(text, ",", [dtype] * width, nulls=True, blank_is_row=blank_is_row)
     return np.stack([column.to_numpy(zero_copy_only=False) for column in columns], axis=1)
 
 
