@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.readers.buffers import to_int64
 from gprep.readers.missing import MISSING
 
 Kind = Literal["integer", "number", "text", "time", "vector", "words", "empty", "other"]
@@ -121,15 +122,6 @@ def first_padded(cells: pa.Array) -> str | None:
     padded = cells.filter(pc.starts_with(cells, "0"))
     padded = padded.filter(pc.match_substring_regex(padded, "^0[0-9]+$"))
     return padded[0].as_py() if len(padded) else None
-
-
-# These two share memory. `to_numpy` and `pa.array` import pandas, which takes as long as reading millions of rows.
-def to_int64(cells: pa.Array) -> np.ndarray:
-    return np.frombuffer(cells.buffers()[1] or b"", np.int64, len(cells), 8 * cells.offset)
-
-
-def from_int64(values: np.ndarray) -> pa.Array:
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int64))])
 
 
 def integers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,11 @@ class Heading(NamedTuple):
     width: int = 0
     coded: bool = False
 
+    @property
+    def is_text(self) -> bool:
+        """Whether it can be read as names, as a vector that is written as text can."""
+        return self.kind == "text" or (self.kind == "vector" and self.decimal is not None)
+
 
 class Wanted(NamedTuple):
     """The positions of the columns to read, and of those among them that must keep their spelling."""

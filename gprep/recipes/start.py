@@ -74,6 +74,13 @@ def _imported(name: str, options: Options) -> Snapshot | None:
     if path := Root(options.get("root")).fetched(name):
         with suppress(DataError):
             snapshot = Snapshot(path)
-            if snapshot.manifest.steps[0].name == IMPORT:
+            first = snapshot.manifest.steps[0]
+            if first.name == IMPORT and not (Path(name).is_dir() and _was_read_from(first.params, name)):
                 return snapshot
     return None
+
+
+def _was_read_from(params: dict[str, Any], folder: str) -> bool:
+    """A folder that gave an import its name may have gained files since, so it goes before that import."""
+    tables = params.get("spec", {}).get("edges", [])
+    return params.get("path") == folder or any(table["path"] == [folder] for table in tables)

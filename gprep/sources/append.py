@@ -16,10 +16,12 @@ from gprep.sources.tables.build import assemble
 from gprep.sources.tables.flags import given_options, node_files
 from gprep.sources.tables.merging import merged
 from gprep.sources.tables.options import OF_APPEND
-from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
+
+_DERIVING = ("normalize", "propagate")
 
 
 def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[ImportOptions]) -> Dataset:
@@ -58,9 +60,11 @@ class Append(Transform, frozen=True, kw_only=True):
         if snapshot.num_graphs != 1:
             raise UsageError("append extends one graph, but this is a collection. Import all its files together.")
         bench, recalled = Workbench(draft, engine), Recalled(snapshot)
-        plan = Plan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
+        plan = ImportPlan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
         additions = assemble(plan, self.options.get("missing_nodes", "add"), bench)
         manifest = merged(snapshot, additions, plan, recalled, bench)
+        for step in (step.name for step in snapshot.manifest.steps if step.name in _DERIVING):
+            bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")
         draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
         provenance.hide_folders(draft, provenance.paths_of(self.files))
         return manifest

@@ -89,10 +89,12 @@ def test_a_part_that_disagrees_is_named(folder, second, message):
         gprep.import_(folder({"a.parquet": {"src": [0], "dst": [1], "w": [1]}, "b.parquet": second}))
 
 
-def test_a_folder_is_reused_until_a_part_comes(folder):
+def test_a_folder_is_reused_until_a_part_comes(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     path = folder({"a.csv": "0,1\n"})
     assert gprep.import_(path).path == gprep.import_(path).path
-    assert gprep.import_(folder({"b.csv": "1,2\n"})).num_edges == 2
+    folder({"b.csv": "1,2\n"})
+    assert gprep.prepare("events").num_edges == gprep.import_(path).num_edges == 2
     with pytest.raises(DataError, match="No file matches"):
         gprep.import_(f"{path}/*.tsv")
 

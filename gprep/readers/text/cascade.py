@@ -24,7 +24,7 @@ def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
 def by_arrow(
     data: bytes, separator: str, types: list[Any], nulls: bool = False, blank_is_row: bool = False
 ) -> list[Any]:
-    """Arrow columns of these types, which may be names, or `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
+    """Arrow columns of these types, or else `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
     import pyarrow as pa
     import pyarrow.csv
 

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.readers.cells import BLANKS, ERROR_CELLS, ROUNDED_FROM, from_int64
+from gprep.readers.buffers import from_int64
+from gprep.readers.cells import BLANKS, ERROR_CELLS, ROUNDED_FROM
 from gprep.readers.text.cascade import by_arrow, by_kernel
 from gprep.readers.text.dialect import Dialect
 from gprep.readers.text.records import SPACES

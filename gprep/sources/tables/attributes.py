@@ -11,9 +11,11 @@ from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import Encoding
 from gprep.progress import log
 from gprep.readers.problems import quoted
+from gprep.sources.tables.categories import CategorySink
+from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.numeric import Feature, FeatureSink, NumberSink
 from gprep.sources.tables.roles import Claims
-from gprep.sources.tables.sinks import CategorySink, RaggedSink, Sink, TextSink, TimeSink, WordsSink, scan
+from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench
 

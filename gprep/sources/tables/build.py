@@ -17,7 +17,7 @@ from gprep.sources.tables.collection import build_collection
 from gprep.sources.tables.edges import EdgeRows, EdgeTable, End
 from gprep.sources.tables.lookalikes import lookalikes, placeholders
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.spec import Spec
 from gprep.sources.tables.subtypes import NodeRows, Subtypes, deal_edges
 from gprep.sources.tables.unused import check_unused
@@ -27,7 +27,7 @@ from gprep.units import counted
 
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     bench = Workbench(draft, engine)
-    plan = Plan(spec, bench)
+    plan = ImportPlan(spec, bench)
     try:
         if plan.graphs is not None:
             return build_collection(plan, plan.graphs, bench)
@@ -36,7 +36,7 @@ def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) 
         draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
 
 
-def assemble(plan: Plan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
+def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
     for nodes in plan.nodes.values():
         nodes.read_table()
     read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
@@ -72,7 +72,7 @@ def assemble(plan: Plan, missing_nodes: str, bench: Workbench, indexed_next: boo
 
 
 def _numbered(
-    edges: EdgeTable, rows: EdgeRows, plan: Plan, checked: set[str], missing_nodes: str, bench: Workbench
+    edges: EdgeTable, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
 ) -> EdgeRows:
     """The edges between numbered nodes. Those of a type in `checked` must be known."""
     types = edges.spec.type[::2]
@@ -97,7 +97,7 @@ def _numbered(
     return kept
 
 
-def _node_rows(nodes: Census, plan: Plan, bench: Workbench) -> NodeRows:
+def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
     table, source = nodes.table, (nodes.table.table if nodes.table else plan.tables[0]).name
     if table:
         count, what = table.count, f"rows in {source}"
@@ -125,7 +125,7 @@ def _node_rows(nodes: Census, plan: Plan, bench: Workbench) -> NodeRows:
     return NodeRows(nodes.count, attributes, members)
 
 
-def _report(plan: Plan, report: dict[str, Any]) -> None:
+def _report(plan: ImportPlan, report: dict[str, Any]) -> None:
     """With several node types, what is said of their tables is by type."""
     tables = {name: nodes.table for name, nodes in plan.nodes.items() if nodes.table}
     for name, table in tables.items():

@@ -16,7 +16,7 @@ from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.edges import unknown_ids
 from gprep.sources.tables.keyed import repeats_among
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.workbench import Workbench, filler
 from gprep.units import counted
 
@@ -65,7 +65,7 @@ def edge_set(
     )
 
 
-def build_collection(plan: Plan, graphs: Census, bench: Workbench) -> Manifest:
+def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Manifest:
     """A node is an id within a graph. Nodes are in the order of their table, or else of their ids."""
     (edges,), ids, missing_nodes = plan.edges, plan.nodes[NODE], plan.spec.missing_nodes
     table, attributes = ids.table, {}

@@ -15,10 +15,12 @@ from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
 from gprep.sources.tables.attributes import OtherColumns, add_attribute
+from gprep.sources.tables.categories import CategorySink
+from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.keyed import shown_id
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.numeric import NumberSink
-from gprep.sources.tables.sinks import CategorySink, Sink, TimeSink, scan
+from gprep.sources.tables.sinks import Sink, scan
 from gprep.sources.tables.spec import EdgeSpec
 from gprep.sources.tables.workbench import Workbench
 

@@ -1,6 +1,5 @@
 """The folder that `export --format parquet` writes, read back as the graph that it was."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,18 +16,15 @@ from gprep.format.column import row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Ids, Manifest, Split
 from gprep.format.paths import slug
-from gprep.model.indexing import offsets_of
 from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES, EdgeType
-from gprep.model.packed import Encoding, Packed, pack
-from gprep.readers.cells import kind_of_type
-from gprep.readers.inputs import Input
+from gprep.model.packed import pack
 from gprep.sources.given_splits import SCHEME, ids_of
 from gprep.sources.tables import collection, splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.edges import RELATION, TIME, EdgeRows
-from gprep.sources.tables.relabel.keys import FewKeys
+from gprep.sources.tables.exported_columns import read_columns
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import NO_CODE, TEXT, Workbench, dense, to_arrow, to_packed
+from gprep.sources.tables.workbench import Workbench, dense, to_arrow
 
 
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
@@ -154,46 +150,7 @@ class _Export:
         return numbers
 
     def _columns(self, name: str) -> dict[str, Column]:
-        import pyarrow.parquet as pq
-
-        bench, file = self._bench, Input(str(self._path / name), self._bench.draft.scratch)
-        with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
-            fields = list(parquet.schema_arrow)
-            names = [FewKeys(pa.string()) for _ in fields]
-            writers = [
-                bench.writer(_packed(pa.array([], f.type), f, n).encoding) for f, n in zip(fields, names, strict=True)
-            ]
-            for group in range(parquet.num_row_groups):  # The export wrote them a block at a time.
-                table = parquet.read_row_group(group, use_threads=False)
-                for field, known, writer, column in zip(fields, names, writers, table.columns, strict=True):
-                    for chunk in column.chunks:
-                        writer.append(_packed(chunk, field, known))
-        return {
-            field.name: structs.replace(writer.close(), categories=tuple(known.ids.to_pylist()))
-            for field, known, writer in zip(fields, names, writers, strict=True)
-        }
-
-
-def _packed(cells: pa.Array, field: pa.Field, categories: FewKeys) -> Packed:
-    """The inverse of what the export does to a column. A category's names are added to `categories`."""
-    count, shape = len(cells), []
-    if pa.types.is_struct(cells.type):
-        indices, values = (cells.field(name).flatten().to_numpy(zero_copy_only=False) for name in ("indices", "values"))
-        encoding = Encoding("sparse", values.dtype.name, tuple(json.loads(field.metadata[b"shape"])), "coo")
-        offsets = offsets_of(cells.field("indices").value_lengths().to_numpy())
-        return Packed(encoding, {"indices": indices, "values": values}, offsets)
-    while pa.types.is_fixed_size_list(cells.type):
-        shape.append(cells.type.list_size)
-        cells = cells.flatten()
-    if pa.types.is_dictionary(cells.type):
-        codes = np.append(categories.add(cells.dictionary), NO_CODE)
-        return pack(codes[cells.indices.fill_null(NO_CODE).to_numpy()].reshape(count, *shape))
-    if kind_of_type(cells.type) == "words":
-        rows = pack(np.fromiter(cells.to_pylist(), object, count))
-        return Packed(TEXT._replace(kind="string_list"), rows.arrays, rows.offsets)
-    if kind_of_type(cells.type) == "text":
-        return to_packed(cells)
-    return pack(cells.to_numpy(zero_copy_only=False).reshape(count, *shape))
+        return read_columns(self._path / name, self._bench)
 
 
 def _unclaimed(columns: dict[str, Column], num_graphs: int, *taken: str) -> dict[str, Column]:

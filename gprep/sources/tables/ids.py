@@ -11,6 +11,7 @@ from gprep.format.manifest import MAX_COUNT, Column
 from gprep.model.indexing import id_span, index_dtype
 from gprep.model.packed import pack
 from gprep.readers import cells
+from gprep.readers.buffers import from_int64, from_strings
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.sources.tables.relabel.space import IdSpace
@@ -39,9 +40,11 @@ UNBOUNDED = Bound(MAX_COUNT, "")
 
 
 def are_strings(table: Table, position: int) -> bool:
-    if table.headings[position].kind not in ("integer", "number", "text", "empty"):
+    if table.headings[position].is_text:
+        return True
+    if table.headings[position].kind not in ("integer", "number", "empty"):
         raise DataError(f"{table.name}: {table.title(position)} holds neither integers nor strings, so it has no ids.")
-    return table.headings[position].kind == "text"
+    return False
 
 
 class IdSink(Sink):
@@ -69,7 +72,7 @@ class IdSink(Sink):
             # A bad id is never added, so only those that were not found need to be checked.
             if (new := np.flatnonzero(codes < 0)).size:
                 new = self._sound(rows, ids, new)
-                codes[new] = self._space.add(ids.take(cells.from_int64(new)))
+                codes[new] = self._space.add(ids.take(from_int64(new)))
         largest = int(codes.max())
         return codes.astype(index_dtype(largest + 1), copy=False), largest, self._first_padded(rows)
 
@@ -89,7 +92,7 @@ class IdSink(Sink):
 
     def _cells(self, rows: RowBlock) -> pa.Array:
         if not self._strings:
-            return cells.from_int64(self._integers(rows))
+            return from_int64(self._integers(rows))
         ids = rows.columns[self.position].cast(pa.large_string())
         return ids.fill_null("") if ids.null_count else ids
 
@@ -100,8 +103,8 @@ class IdSink(Sink):
         """Those of `indices` that hold a good id. The others are reported."""
         if not self._strings:
             return indices
-        ids = ids.take(cells.from_int64(indices))
-        absent = pc.is_in(ids, pa.array(self._absent, ids.type))
+        ids = ids.take(from_int64(indices))
+        absent = pc.is_in(ids, from_strings(self._absent))
         if absent.true_count:
             self._report_missing(rows, indices[np.flatnonzero(absent)])
             return indices[np.flatnonzero(pc.invert(absent))]

@@ -14,10 +14,11 @@ from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
 from gprep.sources.tables.attributes import OtherColumns, add_attribute
-from gprep.sources.tables.lookalikes import lookalikes
+from gprep.sources.tables.categories import CategorySink, ClassSink
+from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.numeric import NumberSink
 from gprep.sources.tables.relabel.space import Repeats
-from gprep.sources.tables.sinks import CategorySink, Sink, TimeSink
+from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import NodeSpec
 from gprep.sources.tables.workbench import Workbench
 
@@ -115,8 +116,8 @@ class KeyedTable:
     def _label_sink(self, position: int) -> CategorySink | NumberSink:
         listed = {self.table.position(name, "--categories") for name in self.spec.categories or ()}
         stored = self._stored.get("label")
-        if self.table.headings[position].kind == "text" or position in listed or (stored and stored.categories):
-            return CategorySink(self.table, position, self.spec, self._bench)
+        if self.table.headings[position].is_text or position in listed or (stored and stored.categories):
+            return ClassSink(self.table, position, self.spec, self._bench)
         return NumberSink(position, self.spec, self._bench)
 
     def _labels(self, sink: CategorySink | NumberSink) -> Column:
@@ -128,8 +129,6 @@ class KeyedTable:
         column = sink.close()
         if isinstance(sink, CategorySink):
             self.report["classes"] = list(column.categories)
-            names = self._bench.put(np.array(column.categories, object))
-            self._bench.draft.warnings += lookalikes(names, self.table.name, "classes", self._bench)
         return column
 
     def _mask(self, sink: NumberSink) -> np.ndarray:
@@ -141,7 +140,7 @@ class KeyedTable:
 
 
 def shown_id(cell: Any, table: Table, position: int) -> str:
-    return quoted(cell) if table.headings[position].kind == "text" else str(cell)
+    return quoted(cell) if table.headings[position].is_text else str(cell)
 
 
 def repeats_among(keys: np.ndarray) -> Repeats:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.format.manifest import Column
+from gprep.readers.buffers import from_strings
 from gprep.readers.problems import quoted
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.workbench import Workbench, to_arrow, to_packed
@@ -20,7 +21,7 @@ def placeholders(names: Column, missing: Collection[str], file: str, bench: Work
     for rows in bench.blocks(bench.reader(names)):
         if (short := np.flatnonzero(np.diff(np.asarray(rows.offsets)) <= longest)).size:
             block = to_arrow(rows.take(short))
-            words += block.filter(pc.is_in(block, pa.array(missing, block.type))).to_pylist()
+            words += block.filter(pc.is_in(block, from_strings(missing))).to_pylist()
     if not words:
         return []
     found = " and ".join(map(quoted, sorted(words)))

@@ -20,14 +20,14 @@ from gprep.sources.tables import splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.edges import EdgeRows
-from gprep.sources.tables.plan import Plan
+from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.subtypes import NodeRows
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler
 from gprep.units import counted
 
 
-def merged(snapshot: Snapshot, new: Assembly, plan: Plan, recalled: Recalled, bench: Workbench) -> Manifest:
+def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recalled, bench: Workbench) -> Manifest:
     """`new` has a row for every node, old ones included, and the new edges alone."""
     if new.links:
         raise UsageError("append does not extend link splits. Leave the column of splits out with --drop.")

@@ -12,7 +12,8 @@ from gprep.model.packed import Encoding, Packed, pack
 from gprep.readers import cells
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.vectors import UnfitError, numbers_of
-from gprep.sources.tables.sinks import Sink, codes_among
+from gprep.sources.tables.categories import codes_among
+from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench
 

@@ -26,7 +26,7 @@ from gprep.sources.tables.workbench import Workbench
 ID_SHARE = 0.45
 
 
-class Plan:
+class ImportPlan:
     """`base` is a dataset whose nodes keep their numbers, and whose attributes the new ones are to agree with."""
 
     def __init__(self, spec: Spec, bench: Workbench, base: Snapshot | None = None) -> None:

@@ -13,6 +13,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.listing import STDIN
 from gprep.readers.table import Table, is_position
+from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.flags import node_files, pick
 from gprep.sources.tables.opening import open_edges, open_keyed
 from gprep.sources.tables.options import OF_ALL_FILES
@@ -31,9 +32,12 @@ class Recalled:
         for step in snapshot.manifest.steps[:1]:
             if step.name == IMPORT and "spec" in step.params:
                 self._spec, self._report = msgspec.convert(step.params["spec"], Spec), step.report
+        self._replaced = {name for step in snapshot.manifest.steps for name in step.report.get("attached", ())}
 
     def feat_titles(self, group: Group) -> list[str | int] | None:
-        """The columns that a group's "feat" was made of."""
+        """The columns that a group's "feat" was made of, unless it has been replaced since."""
+        if FEAT in self._replaced:
+            return None
         if isinstance(group, tuple):
             forward = next((edges.type for edges in self._spec.edges if group in edges.types), group)
             return self._report.get("edge_feat_columns", {}).get(describe(forward))

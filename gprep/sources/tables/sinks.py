@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec import structs
 
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import expand_ranges, offsets_of
 from gprep.model.packed import Encoding, Packed, pack
-from gprep.readers import cells, times
-from gprep.readers.problems import quoted
+from gprep.readers import cells
 from gprep.readers.table import RowBlock, Table, Wanted
 from gprep.readers.vectors import UnfitError
-from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import NO_CODE, TEXT, Workbench, dense, to_packed
-
-MAX_CATEGORIES = 1_000_000
+from gprep.sources.tables.workbench import TEXT, Workbench, to_packed
 
 
 class Sink:
@@ -134,97 +129,3 @@ class RaggedSink(ColumnSink):
     def close(self) -> Column:
         column = super().close()
         return structs.replace(column, shape=(column.shape[0], self._longest))
-
-
-class TimeSink(ColumnSink):
-    """Integers as they are, and dates as microseconds. A missing time is an error if `required`."""
-
-    encoding = dense(np.int64)
-
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench, required: bool = False) -> None:
-        super().__init__(table, position, spec, bench)
-        kind = table.headings[position].kind
-        if kind in ("vector", "words", "other"):
-            raise DataError(f"{self.where} holds neither integers nor dates, so it cannot be the time.")
-        self._integers = kind in ("integer", "number") and spec.time_format is None
-        self.spelled = () if self._integers else self.positions
-        self._required, self._gaps, self._finer = required, 0, False
-
-    def convert(self, rows: RowBlock) -> tuple[np.ndarray, int, bool]:
-        column = rows.columns[self.position]
-        if cells.kind_of_type(column.type) == "text":
-            column = cells.without_missing(column, self.spec.missing)
-        if self._integers:
-            values, bad = cells.integers(column)
-            why = "is not an integer. Times are integers or dates; count in a smaller unit if they have fractions."
-        else:
-            parsed = times.microseconds(column, self.spec.time_format)
-            values, bad = cells.to_int64(parsed), np.flatnonzero(parsed.is_null()) if parsed.null_count else np.empty(0)
-        gaps = np.empty(0, np.int64)
-        if column.null_count or len(bad):
-            gaps = np.flatnonzero(column.is_null(nan_is_null=True))
-            values, bad = values.copy(), np.setdiff1d(bad, gaps)
-            values[gaps] = times.NO_TIME
-        if len(bad):
-            cell = column[int(bad[0])].as_py()
-            why = why if self._integers else times.advice(cell, self.spec.time_format)
-            rows.report("such times", bad, f"{quoted(cell)} in {rows.title(self.position)} {why}")
-        if len(gaps) and self._required:
-            rows.report("missing times", gaps, f"the time in {rows.title(self.position)} is missing.")
-        return values, len(gaps), times.is_finer(column)
-
-    def append(self, converted: Any) -> None:
-        values, gaps, finer = converted
-        self._gaps, self._finer = self._gaps + gaps, self._finer or finer
-        super().append(pack(values))
-
-    def close(self) -> Column:
-        if self._gaps:
-            self.bench.warn(f"{self.where} lacks {self._gaps:,} of its times, which are the lowest int64, NumPy's NaT.")
-        if self._finer:
-            self.bench.warn(f"{self.where} has nanoseconds, which were cut to microseconds.")
-        return super().close()
-
-
-class CategorySink(ColumnSink):
-    """Codes in the sorted order of the names, and -1 for a missing one."""
-
-    encoding = dense(np.int64)
-
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
-        super().__init__(table, position, spec, bench)
-        if table.headings[position].kind in ("words", "other") or _holds_lists(table, position):
-            raise DataError(f"{self.where} should hold names.")
-        self._space = IdSpace(True, np.inf, bench)
-        self._words: set[str] = set()
-
-    def convert(self, rows: RowBlock) -> pa.DictionaryArray:
-        return rows.columns[self.position].cast(pa.large_string()).fill_null("").dictionary_encode()
-
-    def append(self, converted: Any) -> None:
-        names = cells.without_missing(converted.dictionary, self.spec.missing)
-        self._words.update(converted.dictionary.filter(names.is_null()).to_pylist())
-        codes = np.full(len(names), NO_CODE)
-        codes[np.flatnonzero(names.is_valid())] = self._space.add(names.drop_null())
-        if codes.max() >= MAX_CATEGORIES:
-            raise DataError(f"{self.where} has over {MAX_CATEGORIES:,} distinct values, the limit for a category.")
-        super().append(pack(codes[converted.indices.to_numpy()]))
-
-    def close(self) -> Column:
-        if words := sorted(self._words - {""}):
-            self.bench.warn(
-                f"{self.table.name}: took {' and '.join(map(quoted, words))} in {self.table.title(self.position)} for "
-                "a missing value. List the words that are one with --na, or pass --na '' to keep every word."
-            )
-        names = tuple(name for block in self._space.finish() for name in block.to_pylist())
-        numbers = np.append(self._space.numbers(np.arange(len(names))), NO_CODE)
-        return self.bench.changed(super().close(), numbers.take, self.encoding._replace(categories=names))
-
-
-def codes_among(column: pa.Array, names: Sequence[str]) -> np.ndarray:
-    """Each cell's position among `names`, or -1."""
-    return pc.index_in(column.cast(pa.string()), pa.array(names, pa.string())).fill_null(NO_CODE).to_numpy()
-
-
-def _holds_lists(table: Table, position: int) -> bool:
-    return table.headings[position].kind == "vector" and table.headings[position].decimal is None

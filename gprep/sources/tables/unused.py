@@ -16,7 +16,7 @@ _UNUSED_PER_END = 100
 
 
 def check_unused(ends: list[Column], nodes: Census, source: str, indexed_next: bool, bench: Workbench) -> None:
-    """Warn if fewer than half of the ids have an edge, or refuse if the next stage would pay dearly for the rest."""
+    """Warn if fewer than half of the ids have an edge, or refuse if the rest would each be given a row or an offset."""
     total = sum(end.shape[0] for end in ends)
     if nodes.inherited:
         used, count = total, nodes.count - nodes.inherited
@@ -28,7 +28,8 @@ def check_unused(ends: list[Column], nodes: Census, source: str, indexed_next: b
     message = (
         f"{source}: no more than {used:,} of the ids {nodes.count - count} to {nodes.count - 1} have an edge.{way_out}"
     )
-    if indexed_next and count >= _COSTLY and count > _UNUSED_PER_END * total:
+    has_rows = nodes.table is not None or nodes.inherited > 0
+    if (indexed_next or has_rows) and count >= _COSTLY and count > _UNUSED_PER_END * total:
         raise DataError(message)
     bench.warn(message)
 

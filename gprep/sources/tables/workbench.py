@@ -18,7 +18,7 @@ from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed, blank, concat, pack
-from gprep.readers.cells import from_int64
+from gprep.readers.buffers import from_int64, to_int64
 
 TEXT = Encoding("string", "object")
 NO_CODE = -1
@@ -185,9 +185,9 @@ def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:
 
 
 def to_packed(cells: pa.Array) -> Packed:
-    """Integers, or text with "" for a null. It shares memory where it can."""
-    if pa.types.is_integer(cells.type):
-        return pack(cells.to_numpy())
+    """int64, or text with "" for a null. It shares memory where it can."""
+    if cells.type == pa.int64():
+        return pack(to_int64(cells))
     cells = (cells.fill_null("") if cells.null_count else cells).cast(pa.large_string())
     _, offset_buffer, data = cells.buffers()
     offsets = (

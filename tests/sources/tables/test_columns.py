@@ -88,6 +88,16 @@ def test_text_and_dates_are_attributes_and_can_be_keys(file, cells):
     assert sorted(lists(gprep.prepare(path, keys=["x"])[0].edge)["x"]) == sorted(cells)
 
 
+def test_relations_that_look_alike_are_mentioned(read):
+    with pytest.warns(GprepWarning, match="'Pays' and 'pays' look alike, but are kept as two categories"):
+        read("src,dst,relation\n0,1,pays\n1,0,Pays\n")
+
+
+def test_names_that_look_like_vectors_are_still_ids_and_classes(file):
+    graph = gprep.import_(file("src,dst\n1|2,1|3\n"), nodes=file("id,label\n1|2,0;1\n1|3,1;1\n"))[0]
+    assert (named_pairs(graph), names_of(graph.node["label"])) == ([("1|2", "1|3")], ["0;1", "1;1"])
+
+
 def test_integer_triples_say_how_they_were_read(file):
     path = file("0 5 1\n1 5 2\n2 6 0\n")
     said = invoke("import", path).stderr
@@ -215,3 +225,5 @@ def test_prepare_refuses_one_edge_to_a_huge_id(file, huge):
     with pytest.raises(DataError, match="Pass --relabel"):
         gprep.prepare(path := file(f"0,{huge}\n"))
     assert gprep.prepare(path, relabel=True).num_nodes == 2
+    with pytest.raises(DataError, match="Pass --relabel"):
+        gprep.import_(path, nodes=file("id,x\n0,1\n"), missing_nodes="add")

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from gprep.model.indexing import offsets_of, spans
 from gprep.model.packed import Packed
-from gprep.readers.cells import from_int64, to_int64
+from gprep.readers.buffers import from_int64, to_int64
 from gprep.sources.tables.workbench import TEXT, to_arrow, to_packed
 
+_ABSENT = from_int64(np.array([-1]))[0]
 _WORD = 8
 _MAX_LOAD = 0.65
 _GROWTH = 1.5
@@ -37,7 +38,7 @@ class FewKeys:
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """Each id's number, or -1."""
-        return to_int64(pc.index_in(ids.cast(self.ids.type), self.ids).cast(pa.int64()).fill_null(-1)).copy()
+        return to_int64(pc.index_in(ids.cast(self.ids.type), self.ids).cast(pa.int64()).fill_null(_ABSENT)).copy()
 
     def add(self, ids: pa.Array) -> np.ndarray:
         self.ids = pc.unique(pa.concat_arrays([self.ids, ids.cast(self.ids.type)]))

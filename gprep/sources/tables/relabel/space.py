@@ -20,7 +20,7 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.packed import pack
-from gprep.readers.cells import to_int64
+from gprep.readers.buffers import from_int64, to_int64
 from gprep.sources.tables.relabel.keys import FewKeys, ManyKeys
 from gprep.sources.tables.workbench import TEXT, Workbench, dense, to_arrow, to_packed
 
@@ -153,7 +153,7 @@ class IdSpace:
         writers = [bench.writer(dense(np.int64)) for _ in self._runs]
         while heads := {i: self._head(run, done[i]) for i, run in enumerate(self._runs) if done[i] < len(run.ids)}:
             # Every id up to the least of the last ones is among these, in all the runs that have it.
-            bound = pa.scalar(min(head[-1].as_py() for head in heads.values()), self._type)
+            bound = min((head[-1] for head in heads.values()), key=lambda last: last.as_py())
             heads = {i: head[: pc.less_equal(head, bound).true_count] for i, head in heads.items()}
             codes = [
                 bench.values(self._runs[i].codes, done[i], done[i] + len(head)) + self._runs[i].first_code
@@ -179,8 +179,8 @@ class IdSpace:
     def _number(self, ids: pa.Array, codes: np.ndarray) -> tuple[np.ndarray, pa.Array]:
         """The number of each id, and those that are new. The sort is stable, so an id's lowest code comes first."""
         order = to_int64(pc.sort_indices(ids).cast(pa.int64()))
-        ids, codes = ids.take(order), codes[order]
-        is_first = np.concatenate([[True], pc.not_equal(ids[1:], ids[:-1]).to_numpy(zero_copy_only=False)])
+        ids, codes = ids.take(from_int64(order)), codes[order]
+        is_first = np.append(1, to_int64(pc.not_equal(ids[1:], ids[:-1]).cast(pa.int64()))).astype(bool)
         groups, lowest = np.cumsum(is_first) - 1, codes[is_first]
         if (again := np.flatnonzero(~is_first & (codes < self.listed))).size:
             earliest = again[codes[again].argmin()]
@@ -189,4 +189,4 @@ class IdSpace:
         numbers = np.empty(len(ids), np.int64)
         numbers[order] = np.where(is_new, self.count + np.cumsum(is_new) - 1, lowest)[groups]
         self.count += int(is_new.sum())
-        return numbers, ids.filter(is_first).filter(is_new)
+        return numbers, ids.take(from_int64(np.flatnonzero(is_first)[is_new]))
