@@ -1,6 +1,5 @@
 from .adapters.convert import convert as convert
 from .dataset.dataset import Dataset as Dataset
-from .dataset.dataset import open as open
 from .errors import DamagedError as DamagedError
 from .errors import DataError as DataError
 from .errors import DownloadError as DownloadError
@@ -16,6 +15,7 @@ from .model.batch import collate as collate
 from .model.csr import CSR as CSR
 from .model.graph import Graph as Graph
 from .model.sparse import Sparse as Sparse
+from .pipeline.opening import open as open
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
 from .sources.append import append as append
@@ -27,8 +27,12 @@ from .spmm.product import spmm as spmm
 from .steps.cast import cast as cast
 from .steps.csr import csr as csr
 from .steps.dedup import dedup as dedup
+from .steps.normalize import normalize as normalize
+from .steps.propagate import propagate as propagate
 from .steps.reorder import reorder as reorder
 from .steps.shard import shard as shard
+from .steps.split import split as split
+from .steps.subgraph import subgraph as subgraph
 from .steps.validate import validate as validate
 
 __version__: str

@@ -4,21 +4,24 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.batches import Batches, check_room, plan_padding, whole_number
 from gprep.dataset.collection import Collection
+from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
+from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
-from gprep.model.indexing import row_ids
+from gprep.model.indexing import is_one_index, row_ids
 from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import deal, shuffled
+from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 from gprep.optional import import_ogb
 
@@ -39,6 +42,7 @@ class Dataset:
     def __init__(self, path: PathLike) -> None:
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
+        self._split_texts: dict[str, list[Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path,)
@@ -55,10 +59,17 @@ class Dataset:
     def __iter__(self) -> Iterator[Graph]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: int) -> Graph:
-        """One graph. A collection's is a copy in memory; a single big graph reads its arrays on demand."""
-        if not hasattr(index, "__index__") or getattr(index, "shape", None):
-            raise UsageError("A dataset takes one integer as its index. For several graphs, use ds.batch(ids).")
+    @overload
+    def __getitem__(self, index: int) -> Graph: ...
+    @overload
+    def __getitem__(self, index: slice | str | Sequence[int] | np.ndarray) -> Subset: ...
+    def __getitem__(self, index: Any) -> Graph | Subset:
+        """One graph, or the subset that ids, a slice, a mask or a split's name select.
+
+        A collection's graph is a copy in memory; a single big graph reads its arrays on demand.
+        """
+        if not is_one_index(index):
+            return Subset(self, self._graph_ids(index).copy())
         if not -len(self) <= index < len(self):
             raise OutOfRangeError(f"There is no graph {index}; the dataset has {len(self):,}.")
         if len(self) > 1:
@@ -137,22 +148,27 @@ class Dataset:
 
     @property
     def splits(self) -> Splits:
-        """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives."""
-        return next(iter(self.split_schemes.values()), Splits())
+        """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives.
 
-    @cached_property
+        They are the caller's own, to shuffle or change.
+        """
+        splits = self._snapshot.manifest.splits
+        return self._scheme(splits[0].scheme) if splits else Splits()
+
+    @property
     def split_schemes(self) -> Schemes:
         """Every scheme's splits, the default first."""
-        schemes = Schemes()
-        for split in self._snapshot.manifest.splits:
-            splits = schemes.setdefault(split.scheme, Splits())
-            values: Any = Attribute(self._snapshot.folder, split.column).load()
-            values = values.tolist() if values.dtype == object else values
-            if split.field is None:
-                splits[split.name] = values
-            else:
-                splits.setdefault(split.name, {})[split.field] = values
-        return schemes
+        names = dict.fromkeys(split.scheme for split in self._snapshot.manifest.splits)
+        return Schemes({name: self._scheme(name) for name in names})
+
+    def index_of(self, ids: Any, type: str | None = None) -> Any:
+        """The positions of the nodes that have these original ids, in the shape of `ids`.
+
+        Each call reads the type's "orig_id" once, so ask for many ids at a time.
+        """
+        from gprep.ops.lookup import find_nodes
+
+        return find_nodes(self._snapshot, type, ids)
 
     @property
     def files(self) -> dict[str, Path]:
@@ -175,6 +191,29 @@ class Dataset:
     def _collection(self) -> Collection:
         return Collection(self._snapshot)
 
+    def _scheme(self, scheme: str) -> Splits:
+        splits = Splits()
+        for split in self._snapshot.manifest.splits:
+            if split.scheme != scheme:
+                continue
+            if split.field is None:
+                splits[split.name] = self._split_values(split)
+            else:
+                splits.setdefault(split.name, {})[split.field] = self._split_values(split)
+        for fields in splits.values():
+            if isinstance(fields, dict) and {EDGE_TYPE, "head", "tail"} <= fields.keys():
+                fields |= _pairs(fields)
+        return splits
+
+    def _split_values(self, split: Split) -> Any:
+        """Numbers are mapped, which costs little. Text is decoded once."""
+        attribute = Attribute(self._snapshot.column(split.column))
+        if attribute.dtype != object:
+            return attribute.load()
+        if split.label not in self._split_texts:
+            self._split_texts[split.label] = attribute.tolist()
+        return list(self._split_texts[split.label])
+
     def _graph_ids(self, ids: Any) -> np.ndarray:
         if isinstance(ids, str):
             splits = self._snapshot.manifest.default_split(ids)
@@ -184,9 +223,13 @@ class Dataset:
         return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
 
 
-def open(path: PathLike) -> Dataset:
-    """Open the dataset in the folder `path`. Only its manifest is read."""
-    return Dataset(path)
+def _pairs(fields: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Links between two node types are stored by their ends, each with its type. Users get pairs too, as elsewhere."""
+    return {
+        f"edge{suffix}": np.stack([fields[f"head{suffix}"].reshape(-1), fields[f"tail{suffix}"].reshape(-1)], axis=1)
+        for suffix in ("", "_neg")
+        if {f"head{suffix}", f"tail{suffix}"} <= fields.keys()
+    }
 
 
 def snapshot_of(dataset: Dataset) -> Snapshot:

@@ -22,10 +22,30 @@ from gprep.sources.tables.options import FileOptions
 from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
+from gprep.steps.normalize import Normalize
+from gprep.steps.propagate import Propagate
 from gprep.steps.reorder import Reorder
+from gprep.steps.split import Splitting
+from gprep.steps.subgraph import Subgraph
 from gprep.steps.validate import Validate
 
-STEPS: dict[str, Any] = {step.name: step for step in (Attach, Append, Validate, Dedup, Reorder, Csr, Cast, Sharding)}
+STEPS: dict[str, Any] = {
+    step.name: step
+    for step in (
+        Attach,
+        Append,
+        Validate,
+        Dedup,
+        Splitting,
+        Subgraph,
+        Normalize,
+        Propagate,
+        Reorder,
+        Csr,
+        Cast,
+        Sharding,
+    )
+}
 
 
 class _Source(FileOptions, total=False):
