@@ -29,23 +29,11 @@ from gprep.steps.split import Splitting
 from gprep.steps.subgraph import Subgraph
 from gprep.steps.validate import Validate
 
-STEPS: dict[str, Any] = {
-    step.name: step
-    for step in (
-        Attach,
-        Append,
-        Validate,
-        Dedup,
-        Splitting,
-        Subgraph,
-        Normalize,
-        Propagate,
-        Reorder,
-        Csr,
-        Cast,
-        Sharding,
-    )
-}
+_STEPS: list[Any] = [
+    *(Attach, Append, Validate, Dedup, Splitting, Subgraph),
+    *(Normalize, Propagate, Reorder, Csr, Cast, Sharding),
+]
+STEPS = {step.name: step for step in _STEPS}
 
 
 class _Source(FileOptions, total=False):
@@ -133,4 +121,6 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
         raise unknown("step", name, STEPS)
     if name in (Attach.name, Append.name):
         return STEPS[name].of(**_with_paths(checked(fields, _ReadingStep, f"{where} ({name})"), folder))
+    if name == Subgraph.name and isinstance(fields.get("nodes"), str):
+        fields = _with_paths(fields, folder)
     return checked(fields, STEPS[name], f"{where} ({name})")

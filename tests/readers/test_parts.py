@@ -68,7 +68,7 @@ def test_partitions_are_columns(tmp_path):
 
 def test_text_parts_may_differ_in_dialect_and_in_what_their_ids_look_like(folder):
     files = {"a.csv": "giver,taker,w\n1,2,0.5\n", "b.csv.gz": gzip.compress(b"taker;giver;w\nann;07;1,5\n")}
-    graph = gprep.import_(folder(files | {"c.csv": "giver,taker,w\n", "d.csv.gz": gzip.compress(b"")}))[0]
+    graph = gprep.import_(folder(files | {"c.csv": "giver,taker,w\n", "d.csv.gz": gzip.compress(b"")}), src=0, dst=1)[0]
     assert (named_pairs(graph), lists(graph.edge)) == ([("1", "2"), ("07", "ann")], {"w": [0.5, 1.5]})
 
 

@@ -14,7 +14,7 @@ from gprep.sources.tables import attached, splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.collection import build_collection
-from gprep.sources.tables.edges import EdgeRows, EdgeTable, End
+from gprep.sources.tables.edges import EdgeRows, EdgeSource, End
 from gprep.sources.tables.lookalikes import lookalikes, placeholders
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
@@ -72,7 +72,7 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
 
 
 def _numbered(
-    edges: EdgeTable, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
+    edges: EdgeSource, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
 ) -> EdgeRows:
     """The edges between numbered nodes. Those of a type in `checked` must be known."""
     types = edges.spec.type[::2]

@@ -64,7 +64,7 @@ class End(NamedTuple):
     nodes: Census
 
 
-class EdgeTable:
+class EdgeSource:
     """`keys` are the attributes that tell its parallel edges apart. `stored` are attributes to agree with."""
 
     def __init__(

@@ -18,6 +18,7 @@ from gprep.format.manifest import Column, Ids, Manifest, Split
 from gprep.format.paths import slug
 from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES, EdgeType
 from gprep.model.packed import pack
+from gprep.model.splits import EDGE_TYPE, LINK_FIELDS
 from gprep.sources.given_splits import SCHEME, ids_of
 from gprep.sources.tables import collection, splits
 from gprep.sources.tables.assembly import Assembly
@@ -94,23 +95,25 @@ class _Export:
         ):
             _, scheme, stem = file.split("/")
             name, *field = _names(f".{stem}")
-            columns = self._columns(file)
-            key = (next(iter(columns)) if len(columns) == 1 else field[0]) if field else None
-            found.setdefault((_name(scheme), name), {})[key] = list(columns.values())
+            pieces, key = self._columns(file), field[0] if field else None
+            if field and len(pieces) == 1:
+                (key,) = pieces  # The column has the name exactly.
+            found.setdefault((_name(scheme), name), {})[key] = list(pieces.values())
         for (scheme, name), fields in found.items():
-            # The types are read while the ids are looked up, so they are moved last.
-            for key, pieces in sorted(fields.items(), key=lambda item: str(item[0]).endswith("_type")):
-                ids, column = self._ids_of(key, fields, num_graphs), pieces[0]
+            meanings = {key: self._ids_of(key, fields, num_graphs) for key in fields}
+            columns = {key: fields[key][0] for key in fields}
+            for key, ids in meanings.items():
                 if ids and ids.space == "nodes" and self._originals:
-                    column = self._split_numbers(pieces, ids, fields, f"The split {name!r}")
-                yield bench.publish_split(scheme, name, key, ids, column)
+                    columns[key] = self._split_numbers(fields[key], ids, fields, f"The split {name!r}")
+            for key, column in columns.items():
+                yield bench.publish_split(scheme, name, key, meanings[key], column)
 
     def _ids_of(self, field: str | None, fields: dict[str | None, list[Column]], num_graphs: int) -> Ids | None:
         """What a split's field refers to. Links of one edge type name it in every row."""
-        named = self._bench.reader(fields[splits.EDGE_TYPE][0]) if splits.EDGE_TYPE in fields else None
+        named = self._bench.reader(fields[EDGE_TYPE][0]) if EDGE_TYPE in fields else None
         relation = np.asarray(named.rows(0, 1))[0] if named else None
         ids = ids_of(field, fields, list(self._counts), num_graphs > 1)
-        if field not in ("edge", "edge_neg", "head", "head_neg", "tail", "tail_neg"):
+        if field not in LINK_FIELDS:
             return ids or Ids(space="none")
         types = [edge_type for edge_type in self._edge_types if edge_type[1] == relation]
         return Ids(space="nodes", node_type=types[0][2 if "tail" in field else 0]) if len(types) == 1 else ids

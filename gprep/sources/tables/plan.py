@@ -13,7 +13,7 @@ from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table
 from gprep.sources.tables import attached, roles
-from gprep.sources.tables.edges import EdgeTable
+from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.ids import Bound, are_strings
 from gprep.sources.tables.keyed import KeyedTable
 from gprep.sources.tables.nodes import Census
@@ -37,7 +37,7 @@ class ImportPlan:
         tables = [(file.table, edges) for file, edges in opened] + [(open_keyed(k, bench), k) for k in keyed]
         self.tables = [table for table, _ in tables]
         shared = zip(self.tables, share_out(spec, tables), strict=True)
-        self.edges = [EdgeTable(*next(shared), bench, self._stored(edges.type), spec.graph_id) for edges in spec.edges]
+        self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec.graph_id) for edges in spec.edges]
         node_tables = {name: KeyedTable(*next(shared), bench, self._stored(name), spec.graph_id) for name in spec.nodes}
         self._file = opened[0][0] if len(opened) == 1 else None
         self.arrays = attached.find_attached(spec, self._file, bench)
@@ -90,7 +90,7 @@ class ImportPlan:
             raise UsageError("With --graph-id, import makes graphs of one type, and takes their splits from --graphs.")
         if self.arrays.splits or (self.arrays.node and not node_tables):
             raise UsageError("With --graph-id, a node array needs --nodes to give its order, and splits need --graphs.")
-        readers: list[EdgeTable | KeyedTable] = [edges, *node_tables.values()]
+        readers: list[EdgeSource | KeyedTable] = [edges, *node_tables.values()]
         columns = [(reader.table, reader.graph) for reader in readers if reader.graph is not None]
         table = None
         if opened:

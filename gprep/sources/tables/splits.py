@@ -9,6 +9,7 @@ from gprep.format.manifest import Column, Ids, Split
 from gprep.model.indexing import spans
 from gprep.model.names import NODE, EdgeType
 from gprep.model.packed import Encoding, pack
+from gprep.model.splits import EDGE_TYPE, PARTS, TRAIN
 from gprep.readers.arrays import ArrayFile
 from gprep.readers.text.header import word
 from gprep.sources.given_splits import SCHEME
@@ -16,10 +17,6 @@ from gprep.sources.tables import attached, roles
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.workbench import TEXT, Workbench, dense
-
-TRAIN = "train"
-EDGE_TYPE = "edge_type"
-_ORDER = (TRAIN, "valid", "test")
 
 Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""
@@ -54,7 +51,7 @@ def in_order(splits: Sequence[Split]) -> tuple[Split, ...]:
 
 
 def rank(name: str) -> int:
-    return _ORDER.index(name) if name in _ORDER else len(_ORDER)
+    return PARTS.index(name) if name in PARTS else len(PARTS)
 
 
 def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, EdgeRows], int]:
