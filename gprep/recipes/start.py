@@ -10,7 +10,7 @@ from msgspec import structs
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.pipeline.root import Root
+from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source
 from gprep.readers.listing import STDIN, is_glob
 from gprep.sources import catalogue
@@ -34,6 +34,9 @@ def starting_point(
         return _import(source, name, files)
     text, path = os.fspath(source), Path(source)
     if _holds_data(text):
+        imported, is_path = None, True
+    elif text.endswith(LATEST):
+        path = Root(options.get("root")).locate(text)
         imported, is_path = None, True
     else:
         imported = None if sha256 or mirror else _imported(text, options)

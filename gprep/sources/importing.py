@@ -9,6 +9,7 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
 from gprep.pipeline.produce import produce
+from gprep.pipeline.root import local_path
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.listing import STDIN, is_glob, printable, top_folder
@@ -75,7 +76,7 @@ def checked_paths(given: Tables) -> list[Any]:
     for path in paths:
         if not isinstance(path, str) and not hasattr(path, "columns"):
             raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
-        if isinstance(path, str) and path != STDIN and not is_glob(path) and not Path(path).exists():
+        if isinstance(path, str) and not local_path(path, "The input").exists() and path != STDIN and not is_glob(path):
             raise DataError(f"{path} does not exist.")
     return paths
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gprep.errors import DataError
 from gprep.format.manifest import Column
@@ -38,7 +39,10 @@ class TimeSink(ColumnSink):
             values, bad = cells.integers(column)
             why = "is not an integer. Times are integers or dates; count in a smaller unit if they have fractions."
         else:
-            parsed = times.microseconds(column, self.spec.time_format)
+            try:
+                parsed = times.microseconds(column, self.spec.time_format)
+            except pa.ArrowInvalid as error:
+                raise DataError(f"{self.where} has a time too far from 1970 to count in microseconds.") from error
             values, bad = to_int64(parsed), np.flatnonzero(parsed.is_null()) if parsed.null_count else np.empty(0)
         gaps = np.empty(0, np.int64)
         if column.null_count or len(bad):

@@ -106,7 +106,7 @@ class EdgeSource:
         split = None if self._split is None else CategorySink(table, self._split, *arguments)
         relation = None if self._relation is None else self._relation_sink(self._relation)
         guard = _RepeatedHeader(table, self.ends) if src.strings and dst.strings and table.unit == "line" else None
-        self._say_how("string" if src.strings or dst.strings else "integer")
+        self._say_how(" and ".join(dict.fromkeys("string" if nodes.strings else "integer" for nodes in (src, dst))))
         attributes = self._others.read([*ends, *more, *filter(None, (time, types, split, relation, guard))])
         if time:
             add_attribute(attributes, TIME, time.close(), table.name)

@@ -26,6 +26,8 @@ from gprep.sources.tables.subtypes import NodeRows
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler
 from gprep.units import counted
 
+_FILLERS = "0 for a number, -1 for a label or category, and empty text"
+
 
 def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recalled, bench: Workbench) -> Manifest:
     """`new` has a row for every node, old ones included, and the new edges alone."""
@@ -149,9 +151,9 @@ class _Merger:
                 head = _recoded(head, old[name].encoding, encoding, where)
             result[name] = bench.store(chain(head, tail), encoding)
         if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
-            bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get zeros, no text, label or category.")
+            bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")
         if before and (extra := [name for name in new if name not in old]):
-            bench.warn(f"The old {what}s have no {', '.join(extra)}, and get zeros, no text, label or category.")
+            bench.warn(f"The old {what}s have no {', '.join(extra)}, and get {_FILLERS}.")
         return result
 
     def _by_title(

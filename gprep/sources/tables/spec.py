@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from gprep.errors import UsageError
 from gprep.format.manifest import MAX_COUNT
 from gprep.model.names import EDGE, EdgeType, describe
+from gprep.pipeline.root import local_path
 from gprep.readers.listing import STDIN
 from gprep.readers.missing import MISSING
 from gprep.readers.settings import checked, read_toml
@@ -190,7 +191,7 @@ def read_spec(path: Path) -> Spec:
             raise UsageError(f"no edge type has [nodes.{name}] at an end. They join: {', '.join(sorted(ends))}.")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    return spec.map_paths(lambda name: str(path.parent / Path(name).expanduser()))
+    return spec.map_paths(lambda name: str(path.parent / local_path(name, f"A path in {path}").expanduser()))
 
 
 def as_list(value: Any) -> list[Any]:

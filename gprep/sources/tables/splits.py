@@ -58,7 +58,7 @@ def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, Ed
     """The edges that the graph keeps, those of each split, and how many are in no split, which it keeps too."""
     assert rows.splits is not None
     codes, spellings = rows.splits, [roles.LINK_SPLITS.get(word(name), name) for name in rows.splits.categories]
-    names = list(dict.fromkeys(spellings))
+    names = sorted(dict.fromkeys(spellings), key=rank)
     rows, empty = rows._replace(splits=None), rows._replace(splits=None).emptied(bench)
     # The code -1 takes the last entry.
     in_graph = np.array([0 if name == TRAIN else -1 for name in spellings] + [0])

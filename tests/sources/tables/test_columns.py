@@ -70,6 +70,11 @@ def test_a_bad_time_is_named(read, cell, options, message):
         read(f"src,dst,at\n0,1,{cell}\n", time="at", **options)
 
 
+def test_a_timestamp_that_overflows_is_refused():
+    with pytest.raises(DataError, match="column 'at' has a time too far from 1970"):
+        gprep.import_(edges_with(at=pa.array([2**60], pa.timestamp("s"))))
+
+
 def test_lost_nanoseconds_are_mentioned():
     with pytest.warns(GprepWarning, match="column 'at' has nanoseconds"):
         gprep.import_(edges_with(at=pa.array([1001], pa.timestamp("ns"))), time="at")
