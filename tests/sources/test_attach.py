@@ -17,15 +17,6 @@ def people(file):
     return gprep.import_(file("src,dst\nann,bob\nbob,cy\ncy,ann\n"))
 
 
-@pytest.fixture
-def npy(file):
-    def save(array):
-        np.save(path := file(b"", "array.npy"), array)
-        return path
-
-    return save
-
-
 def test_a_table_is_joined_on_the_original_id_and_the_rest_is_linked(people, file):
     scores = file("id,score,label,split\ncy,0.5,b,test\nann,1.5,a,train\nbob,2.5,b,train\n")
     result = gprep.open(invoke_json("attach", people.path, "--nodes", scores)["path"])

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 import gprep
@@ -16,6 +17,15 @@ def file(tmp_path):
         path = tmp_path / f"in{next(numbers)}" / name
         path.parent.mkdir()
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.fixture
+def npy(file):
+    def save(array):
+        np.save(path := file(b"", "array.npy"), array)
         return path
 
     return save

@@ -99,6 +99,8 @@ class _Export:
             if field and len(pieces) == 1:
                 (key,) = pieces  # The column has the name exactly.
             found.setdefault((_name(scheme), name), {})[key] = list(pieces.values())
+        if len(schemes := list(dict.fromkeys(scheme for scheme, _ in found))) > 1:
+            bench.warn(f"{self._path} does not say which split scheme is the default. Took {schemes[0]!r}.")
         for (scheme, name), fields in found.items():
             meanings = {key: self._ids_of(key, fields, num_graphs) for key in fields}
             columns = {key: fields[key][0] for key in fields}

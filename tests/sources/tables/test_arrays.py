@@ -18,15 +18,6 @@ FEAT = np.arange(10, dtype=np.float32).reshape(5, 2)
 
 
 @pytest.fixture
-def npy(file):
-    def save(array):
-        np.save(path := file(b"", "array.npy"), array)
-        return path
-
-    return save
-
-
-@pytest.fixture
 def npz(file):
     def save(**arrays):
         np.savez_compressed(path := file(b"", "graph.npz"), **arrays)

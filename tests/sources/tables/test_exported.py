@@ -51,6 +51,13 @@ def test_imported_tables(file, original_ids):
         assert contents(gprep.validate(gprep.import_(folder))) == contents(dataset)
 
 
+def test_links_that_split_made_come_back_beside_the_node_splits():
+    shop = gprep.prepare(TESTS.parent / "configs" / "shop.toml")
+    dataset = gprep.split(shop, on="edges", type=("user", "buys", "item"), ratios=(0.6, 0.2, 0.2), negatives=1)
+    with pytest.warns(gprep.GprepWarning, match="does not say which split scheme is the default"):
+        assert contents(gprep.import_(gprep.export(dataset, "parquet", original_ids=True))) == contents(dataset)
+
+
 def test_another_export_is_refused():
     with pytest.raises(UsageError, match="not as Parquet"):
         gprep.import_(gprep.export(STORED / "plain", "csv"))
