@@ -106,7 +106,7 @@ class _Export:
             columns = {key: fields[key][0] for key in fields}
             for key, ids in meanings.items():
                 if ids and ids.space == "nodes" and self._originals:
-                    columns[key] = self._split_numbers(fields[key], ids, fields, f"The split {name!r}")
+                    columns[key] = self._split_numbers(key, ids, fields, f"The split {name!r}")
             for key, column in columns.items():
                 yield bench.publish_split(scheme, name, key, meanings[key], column)
 
@@ -120,13 +120,14 @@ class _Export:
         types = [edge_type for edge_type in self._edge_types if edge_type[1] == relation]
         return Ids(space="nodes", node_type=types[0][2 if "tail" in field else 0]) if len(types) == 1 else ids
 
-    def _split_numbers(
-        self, pieces: list[Column], ids: Ids, fields: dict[str | None, list[Column]], where: str
-    ) -> Column:
+    def _split_numbers(self, field: str | None, ids: Ids, fields: dict[str | None, list[Column]], where: str) -> Column:
         """A split's original ids as numbers. Text ids come in a column for each node of a row."""
+        pieces = fields[field]
         reader, count = self._bench.reader, pieces[0].shape[0]
         values = np.stack([np.asarray(reader(piece).rows(0, count)) for piece in pieces], axis=1)
-        values = values[:, 0] if len(pieces) == 1 else values
+        one_negative_each = pieces[0].kind == "string" and str(field).endswith("_neg")
+        if len(pieces) == 1 and not one_negative_each:
+            values = values[:, 0]
         types = (
             np.asarray(reader(fields[ids.type_field][0]).rows(0, count))
             if ids.type_field
