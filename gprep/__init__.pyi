@@ -21,6 +21,8 @@ from .model.sparse import Sparse as Sparse
 from .pipeline.opening import open as open
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
+from .sources.append import append as append
+from .sources.attach import attach as attach
 from .sources.fetch import fetch as fetch
 from .sources.importing import import_ as import_
 from .sources.write import write as write

@@ -8,6 +8,7 @@ from gprep.cli.bench_spmm import bench_spmm
 from gprep.cli.cast import cast
 from gprep.cli.command import Group
 from gprep.cli.export import export
+from gprep.cli.extending import append, attach
 from gprep.cli.features import normalize, propagate
 from gprep.cli.fetch import fetch
 from gprep.cli.head import head

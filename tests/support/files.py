@@ -19,3 +19,12 @@ def lists(attributes):
 
 def table(rows, delimiter=","):
     return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def typed_pairs(graph):
+    """The edges of each type, by the ids that they had in the files."""
+    ids = {name: np.asarray(graph[name].node["orig_id"]).tolist() for name in graph.node_types}
+    return {
+        (head, name, tail): [(ids[head][src], ids[tail][dst]) for src, dst in pairs(graph[head, name, tail])]
+        for head, name, tail in graph.edge_types
+    }

@@ -18,7 +18,7 @@ from gprep.model.names import Side
 from gprep.progress import track
 from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
 from gprep.readers.sniff import what_instead
-from gprep.sources.ogb.csv_block import BadLine, parse_block
+from gprep.readers.text.cascade import BadLine, parse_block
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
 from gprep.sources.ogb.tree import Tree
 

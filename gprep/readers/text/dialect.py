@@ -1,0 +1,157 @@
+"""Working out from its first lines how a text file is laid out: delimiter, titles, header and decimal marks."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from gprep.errors import DataError
+from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
+from gprep.readers.problems import quoted
+from gprep.readers.table import Heading, check_width
+from gprep.readers.text.header import Head, Hints, find_head
+from gprep.readers.text.records import SPACES, Cells, Line, is_comment, records
+
+COMMENT_MARKS = "#%"
+# In order of preference, where several fit equally well.
+_DELIMITERS = ("\t", ";", SPACES, ",", "|")
+_SAMPLE_LINES = 1000
+_SAMPLE_BYTES = 1 << 20
+# Enough to tell what a column holds, in a table of thousands of columns.
+_SAMPLE_CELLS = 50_000
+_LEAST_LINES = 30
+_is_name = re.compile(r"[^\W\d][^\t;,|]*").fullmatch
+_OTHER_FORMAT = re.compile(
+    r"[\[{(]|<[?!]|<(graphml|gexf|html)|(strict )?(di)?graph\b.*[\[{]$|Creator \"|\*(vertices|network)", re.IGNORECASE
+)
+
+
+class Dialect(NamedTuple):
+    """`separator` is the character that usually stands between cells. The rows begin after line `skip`.
+
+    `first` is the first row, unless there is a header.
+    """
+
+    delimiter: str
+    separator: str
+    marks: str
+    skip: int
+    headings: list[Heading]
+    warnings: list[str]
+    first: Cells | None = None
+
+
+def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
+    marks = COMMENT_MARKS if hints.comment is None else hints.comment
+    sample = _sample(name, lines, marks)
+    content = [(number, line) for number, line in sample if not is_comment(line, marks)]
+    if not content:
+        what = f"only comments, which start with one of {marks!r} (see --comment)" if sample else "no rows"
+        raise DataError(f"{name} has {what}.")
+    if hints.delimiter is None and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
+        raise DataError(
+            f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
+            "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."
+        )
+    delimiter = hints.delimiter
+    if delimiter is None or (hints.keyed and not _splits_first_row(list(records(sample, delimiter, marks)))):
+        delimiter = _choose_delimiter(lambda delimiter: list(records(sample, delimiter, marks)))
+    comments: list[Line] = []
+    rows = list(records(sample, delimiter, marks, comments.append))
+    check_width(name, width := _width(rows))
+    if width == 1 and not hints.keyed:
+        raise DataError(
+            f"{name}, line {content[-1][0]}: {quoted(content[-1][1].strip())} does not split into cells. "
+            "Each row needs two or more; name what separates them with --delimiter."
+        )
+    bare = [(number, line.lstrip(BLANKS + marks)) for number, line in comments if number < rows[0][0]] if rows else []
+    head = find_head(name, rows, list(records(bare[-1:], delimiter, "")), width, delimiter, hints)
+    body = [(number, cells) for number, cells in rows if number > head.skip and len(cells) >= width]
+    tabs = 2 * sum("\t" in line for _, line in content) > len(content)
+    separator = "\t" if delimiter == SPACES and tabs else delimiter
+    headings = _headings(name, body, head, width, delimiter, hints)
+    first = body[0] if body and head.names is None else None
+    return Dialect(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), headings, head.warnings, first)
+
+
+def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
+    """The first lines. Of those above the first row, only the last is kept, as it may be a header."""
+    sample: list[Line] = []
+    size = cells = 0
+    for number, line in lines:
+        if "\0" in line:
+            raise DataError(f"{name}, line {number}: there is a NUL byte, so this is not UTF-8 text. See --encoding.")
+        if len(sample) == 1 and is_comment(line, marks) and is_comment(sample[0][1], marks):
+            sample = []
+        if line.strip(BLANKS):
+            sample.append((number, line))
+            if len(sample) > 1:
+                size += len(line)
+                cells += max(map(line.count, _DELIMITERS))
+        enough = cells >= _SAMPLE_CELLS and len(sample) >= _LEAST_LINES
+        if enough or len(sample) >= _SAMPLE_LINES or size >= _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _width(rows: list[Cells]) -> int:
+    """The commonest number of cells. Titles come first, so a tie goes to the later rows."""
+    widths = Counter(len(cells) for _, cells in reversed(rows))
+    several = [(width, count) for width, count in widths.most_common() if width > 1 and 4 * count >= len(rows)]
+    return several[0][0] if several else 1
+
+
+def _splits_first_row(rows: list[Cells]) -> bool:
+    """Whether the first row has several cells, and as many as most others."""
+    return bool(rows) and len(rows[0][1]) > 1 and 2 * sum(len(c) == len(rows[0][1]) for _, c in rows) > len(rows)
+
+
+def _choose_delimiter(split: Callable[[str], list[Cells]]) -> str:
+    """In order of weight: it fits a header too, gives integers, leaves no delimiter in a cell, and gives even rows."""
+    scores, tabbed = {}, split("\t")
+    for delimiter in _DELIMITERS:
+        rows = split(delimiter)
+        width = _width(rows)
+        even = [cells for _, cells in rows if len(cells) == width]
+        # Where there are tabs, spaces that would give more cells lie inside of cells, unless they part numbers.
+        inside = delimiter == SPACES and 1 < _width(tabbed) != width and (_numeric(tabbed) or not _numeric(rows))
+        if width > 1 and not inside:
+            integers = sum(all(map(is_integer, cells[:2])) for cells in even)
+            clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
+            # Any title splits at spaces.
+            header = delimiter != SPACES and _splits_first_row(rows) and all(map(_is_name, rows[0][1]))
+            scores[delimiter] = (header, 2 * integers >= len(even), 2 * clean >= len(even), len(even))
+    return max(scores, key=scores.__getitem__, default=",")
+
+
+def _numeric(rows: list[Cells]) -> bool:
+    """Whether the later rows, which are neither titles nor a header, have nothing but numbers."""
+    return all(is_number(cell) for _, cells in rows[len(rows) // 2 :] for cell in cells)
+
+
+def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: str, hints: Hints) -> list[Heading]:
+    columns = [[cells[position] for _, cells in body] for position in range(width)]
+    kinds = [kind_of_cells(cells, hints.missing) for cells in columns]
+    fractions = [
+        [cell for cell in cells if is_number(cell)] if kind == "number" else []
+        for cells, kind in zip(columns, kinds, strict=True)
+    ]
+    sure = {
+        mark for cells in fractions for cell in cells for mark in ".," if mark in cell and not may_group_thousands(cell)
+    }
+    # A point is in doubt only beside semicolons, which are used where the comma is the decimal mark.
+    doubtful = {",", "."} - sure if delimiter == ";" else {","} - sure
+    headings = []
+    for position, cells in enumerate(fractions):
+        seen = {mark for cell in cells for mark in ".," if mark in cell}
+        if hints.decimal is None and len(seen) == 1 and seen <= doubtful:
+            (mark,) = seen
+            number, cell = next((n, row[position]) for n, row in body if mark in row[position])
+            raise DataError(
+                f"{name}, line {number}: in {quoted(cell)}, {mark!r} may mark decimals or thousands. "
+                f"If decimals, pass --decimal {mark} and otherwise save the file without thousands separators."
+            )
+        mark = hints.decimal or ("," if (seen or sure) == {","} else ".")
+        length = max(map(vector_width, columns[position])) if kinds[position] == "vector" else 0
+        headings.append(Heading(head.names[position] if head.names else None, kinds[position], mark, length))
+    return headings

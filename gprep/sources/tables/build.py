@@ -1,0 +1,138 @@
+"""One graph from its tables: read them all, settle the nodes' numbers, and put each row where it belongs."""
+
+from typing import Any
+
+import numpy as np
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.model.names import ORIGINAL_ID, describe
+from gprep.progress import log
+from gprep.sources.tables import attached, splits
+from gprep.sources.tables.assembly import Assembly
+from gprep.sources.tables.attributes import add_attribute
+from gprep.sources.tables.collection import build_collection
+from gprep.sources.tables.edges import EdgeRows, EdgeSource, End
+from gprep.sources.tables.lookalikes import lookalikes, placeholders
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.plan import ImportPlan
+from gprep.sources.tables.spec import Spec
+from gprep.sources.tables.subtypes import NodeRows, Subtypes, deal_edges
+from gprep.sources.tables.unused import check_unused
+from gprep.sources.tables.workbench import Workbench
+from gprep.units import counted
+
+
+def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
+    bench = Workbench(draft, engine)
+    plan = ImportPlan(spec, bench)
+    try:
+        if plan.graphs is not None:
+            return build_collection(plan, plan.graphs, bench)
+        return assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+    finally:
+        draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
+
+
+def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
+    for nodes in plan.nodes.values():
+        nodes.read_table()
+    read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
+    for name, array in plan.arrays.edge.items():
+        column = attached.stored(array, read[0].length, "edges", bench)
+        add_attribute(read[0].attributes, name, column, f"{plan.edges[0].table.name}, with {array.name},")
+    listed = {name for name, nodes in plan.nodes.items() if nodes.table or nodes.inherited}
+    for name, nodes in plan.nodes.items():
+        nodes.settle(add=missing_nodes == "add" or name not in listed)
+    if not any(rows.length for rows in read) and not any(n.count or n.bound for n in plan.nodes.values()):
+        raise DataError(f"{plan.tables[0].name} has no edges.")
+
+    checked = set() if missing_nodes == "add" else listed
+    numbered = [
+        _numbered(edges, rows, plan, checked, missing_nodes, bench)
+        for edges, rows in zip(plan.edges, read, strict=True)
+    ]
+    assembly, subtypes = Assembly(bench), {}
+    for name, nodes in plan.nodes.items():
+        if nodes.space is None and nodes.bound is None and nodes.added:
+            ends = [end for rows in numbered for end in (rows.src, rows.dst)]
+            check_unused(ends, nodes, plan.tables[0].name, indexed_next, bench)
+        rows = _node_rows(nodes, plan, bench)
+        if nodes.table and nodes.table.types:
+            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, bench)
+        for node_type, dealt in (subtypes[name].deal(rows) if name in subtypes else {name: rows}).items():
+            assembly.add_nodes(node_type, dealt)
+    for edges, edge_rows in zip(plan.edges, numbered, strict=True):
+        for edge_type, dealt_edges in deal_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
+            assembly.add_edges(edge_type, dealt_edges, tuple(edges.keys), edges.spec.reverse)
+    _report(plan, bench.draft.report)
+    return assembly
+
+
+def _numbered(
+    edges: EdgeSource, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
+) -> EdgeRows:
+    """The edges between numbered nodes. Those of a type in `checked` must be known."""
+    types = edges.spec.type[::2]
+    rows = rows._replace(src=plan.nodes[types[0]].numbered(rows.src), dst=plan.nodes[types[1]].numbered(rows.dst))
+    ends = [
+        End(end, position, plan.nodes[name])
+        for end, position, name in zip((rows.src, rows.dst), edges.ends, types, strict=True)
+        if name in checked
+    ]
+    if missing_nodes != "drop" or not ends:
+        edges.refuse_unknown(ends, rows.length)
+        return rows
+
+    def piles_of(start: int, stop: int) -> np.ndarray:
+        unknown = [nodes.unknown(bench.values(end, start, stop)) for end, _, nodes in ends]
+        return np.where(np.any(unknown, axis=0), -1, 0)
+
+    kept = rows.deal(piles_of, bench).get(0) or rows.emptied(bench)
+    report, dropped = bench.draft.report, rows.length - kept.length
+    report["dropped_edges"] = report.get("dropped_edges", 0) + dropped
+    log.info("%s: dropped %s whose node has no row", edges.table.name, counted(dropped, "edge"))
+    return kept
+
+
+def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
+    table, source = nodes.table, (nodes.table.table if nodes.table else plan.tables[0]).name
+    if table:
+        count, what = table.count, f"rows in {source}"
+    else:
+        count, what = nodes.bound or (nodes.count, source)
+        what = f"nodes, going by {what}"
+    attributes = dict(table.attributes) if table else {}
+    for name, array in plan.arrays.node.items():
+        add_attribute(attributes, name, attached.stored(array, count, what, bench), f"{source}, with {array.name},")
+    members = splits.members_of(nodes, plan.arrays.splits, count)
+    attributes = nodes.arranged(attributes)
+    if table and nodes.space is None and not nodes.inherited and nodes.count > count:
+        first = count if nodes.rows is None else np.append(nodes.rows, -1).argmin()
+        bench.warn(
+            f"{source} has no row for {nodes.count - count:,} of the ids 0 to {nodes.count - 1}, first for {first}. "
+            "Such nodes get zeros, no label and no split; --relabel leaves out those without an edge."
+        )
+    if nodes.ids is not None:
+        if nodes.strings:
+            bench.draft.warnings += lookalikes(nodes.ids, source, "nodes", bench)
+        if nodes.strings and not table and not nodes.inherited:
+            bench.draft.warnings += placeholders(nodes.ids, plan.edges[0].spec.missing, source, bench)
+        # Ids that an earlier import or reorder kept are the more original ones.
+        attributes.setdefault(ORIGINAL_ID, nodes.ids)
+    return NodeRows(nodes.count, attributes, members)
+
+
+def _report(plan: ImportPlan, report: dict[str, Any]) -> None:
+    """With several node types, what is said of their tables is by type."""
+    tables = {name: nodes.table for name, nodes in plan.nodes.items() if nodes.table}
+    for name, table in tables.items():
+        for key, value in table.report.items():
+            report[key] = report.get(key, {}) | {name: value} if len(plan.nodes) > 1 else value
+    if titles := {describe(edges.spec.type): edges.feat_titles for edges in plan.edges if edges.feat_titles}:
+        report["edge_feat_columns"] = titles
+    if plan.spec.missing_nodes == "add" and tables:
+        report["added_nodes"] = sum(plan.nodes[name].count - table.count for name, table in tables.items())
+        log.info("Added %s without a row", counted(report["added_nodes"], "node"))

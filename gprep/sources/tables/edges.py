@@ -1,0 +1,198 @@
+"""An edge table, read into stored columns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.indexing import spans
+from gprep.model.packed import Encoding
+from gprep.progress import log
+from gprep.readers.table import RowBlock, Table
+from gprep.readers.text.header import word
+from gprep.sources.tables import roles
+from gprep.sources.tables.attributes import OtherColumns, add_attribute
+from gprep.sources.tables.categories import CategorySink
+from gprep.sources.tables.dates import TimeSink
+from gprep.sources.tables.keyed import shown_id
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.numeric import NumberSink
+from gprep.sources.tables.sinks import Sink, scan
+from gprep.sources.tables.spec import EdgeSpec
+from gprep.sources.tables.workbench import Workbench
+
+TIME, RELATION = "time", "reltype"
+
+
+class EdgeRows(NamedTuple):
+    """`types` and `splits` are categories that say where each edge goes."""
+
+    src: Column
+    dst: Column
+    attributes: dict[str, Column]
+    types: Column | None = None
+    splits: Column | None = None
+
+    @property
+    def length(self) -> int:
+        return self.src.shape[0]
+
+    def map(self, change: Callable[[Column], Column]) -> "EdgeRows":
+        attributes = {name: change(column) for name, column in self.attributes.items()}
+        types, splits = (None if column is None else change(column) for column in (self.types, self.splits))
+        return EdgeRows(change(self.src), change(self.dst), attributes, types, splits)
+
+    def deal(self, piles_of: Callable[[int, int], np.ndarray], bench: Workbench) -> dict[int, "EdgeRows"]:
+        """As `Workbench.deal` does."""
+        columns = [self.src, self.dst, *self.attributes.values(), *filter(None, (self.types, self.splits))]
+        places = {id(column): place for place, column in enumerate(columns)}
+        piles = bench.deal(columns, piles_of)
+        return {number: self.map(lambda old, new=pile: new[places[id(old)]]) for number, pile in piles.items()}  # type: ignore[misc]
+
+    def emptied(self, bench: Workbench) -> "EdgeRows":
+        return self.map(lambda column: bench.store([], column.encoding))
+
+
+class End(NamedTuple):
+    """One end of the edges: its node numbers, its column in the table, and its type's nodes."""
+
+    numbers: Column
+    position: int
+    nodes: Census
+
+
+class EdgeSource:
+    """`keys` are the attributes that tell its parallel edges apart. `stored` are attributes to agree with."""
+
+    def __init__(
+        self, table: Table, spec: EdgeSpec, bench: Workbench, stored: Mapping[str, Encoding], graph_id: str | int | None
+    ) -> None:
+        self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        claims = roles.Claims(table, spec)
+        self.graph = claims.choose(graph_id, "--graph-id")
+        self._time = claims.choose(spec.time, "--time")
+        self._relation = claims.choose(spec.relation, "--relation")
+        self._type = claims.choose(spec.type_column, "--edge-type-column")
+        self._split = claims.choose(spec.split_column, "--split-column")
+        self.ends = roles.edge_ends(claims, spec.src, spec.dst)
+        features = {table.position(name, "--features") for name in spec.features or ()}
+        kinds = {p: table.headings[p].kind for p in claims.unclaimed()}
+        if self._relation is None:
+            spared = features | {p for p, kind in kinds.items() if kind not in ("text", "integer")}
+            self._relation = claims.guess(roles.RELATION, "--relation", spared)
+        if self._split is None and graph_id is None:
+            spared = features | {p for p, kind in kinds.items() if kind != "text"}
+            self._split = claims.guess({"split"}, "--split-column", spared)
+        self._others = OtherColumns(claims, spec, bench, False, stored)
+        self._others.keep_coded()
+        filled = [p for p in self._others.names if table.headings[p].kind != "empty"]
+        if filled == [2] and not table.headings[2].name and table.headings[2].kind in ("integer", "number"):
+            self._others.names[2] = "weight"
+        self.keys: list[str] = []
+
+    @property
+    def feat_titles(self) -> list[str | int]:
+        return self._others.feat_titles
+
+    def read(self, src: Census, dst: Census, more: Sequence[Sink] = ()) -> EdgeRows:
+        """The edges, with their ends as codes."""
+        table, arguments = self.table, (self.spec, self._bench)
+        ends = [nodes.sink(table, position, self.spec) for nodes, position in zip((src, dst), self.ends, strict=True)]
+        time = None if self._time is None else TimeSink(table, self._time, *arguments, required=True)
+        types = None if self._type is None else CategorySink(table, self._type, *arguments)
+        split = None if self._split is None else CategorySink(table, self._split, *arguments)
+        relation = None if self._relation is None else self._relation_sink(self._relation)
+        guard = _RepeatedHeader(table, self.ends) if src.strings and dst.strings and table.unit == "line" else None
+        self._say_how(" and ".join(dict.fromkeys("string" if nodes.strings else "integer" for nodes in (src, dst))))
+        attributes = self._others.read([*ends, *more, *filter(None, (time, types, split, relation, guard))])
+        if time:
+            add_attribute(attributes, TIME, time.close(), table.name)
+            self.keys.append(TIME)
+        if relation:
+            self._add_relation(attributes, relation)
+            self.keys.append(RELATION)
+        splits = split.close() if split else None
+        if split and splits and self.spec.split_column is None and not _are_splits(splits.categories):
+            add_attribute(attributes, table.headings[split.position].name or "", splits, table.name)
+            splits = None
+        return EdgeRows(ends[0].close(), ends[1].close(), attributes, types.close() if types else None, splits)
+
+    def refuse_unknown(self, ends: list[End], length: int) -> None:
+        """Raise an error if some of these ends are nodes that are not known."""
+        found, total = [], 0
+        for start, stop in spans(length, self._bench.engine.block_rows(np.int64().itemsize)):
+            for numbers, position, nodes in ends:
+                if (unknown := np.flatnonzero(nodes.unknown(self._bench.values(numbers, start, stop)))).size:
+                    found.append((start + int(unknown[0]), position, nodes))
+                    total += unknown.size
+        if found:
+            row, position, nodes = min(found, key=lambda first: first[0])
+            listing = nodes.table.table.name if nodes.table else "the dataset"
+            raise unknown_ids(self.table, row, position, total, nodes.noun, listing, self._bench)
+
+    def _relation_sink(self, position: int) -> CategorySink | NumberSink:
+        stored = self._stored.get(RELATION)
+        if self.table.headings[position].kind == "text" or (stored and stored.categories):
+            return CategorySink(self.table, position, self.spec, self._bench)
+        return NumberSink(position, self.spec, self._bench)
+
+    def _add_relation(self, attributes: dict[str, Column], sink: CategorySink | NumberSink) -> None:
+        """Integers stay as they are, and anything else is a category."""
+        column, name = sink.close(), self.table.headings[sink.position].name
+        if isinstance(sink, NumberSink):
+            if self.spec.relation is None and name and name != RELATION and not sink.fault:
+                add_attribute(attributes, name, self._bench.copy(column), self.table.name)
+            if sink.fault or np.dtype(column.dtype).kind not in "iu" or len(column.shape) > 1:
+                scan(
+                    self.table, [names := CategorySink(self.table, sink.position, self.spec, self._bench)], self._bench
+                )
+                column = names.close()
+        add_attribute(attributes, RELATION, column, self.table.name)
+
+    def _say_how(self, ids: str) -> None:
+        table, (src, dst) = self.table, map(self.table.title, self.ends)
+        uses = {
+            self._time: "the time",
+            self._relation: "the relation",
+            self._type: "the type",
+            self._split: "the split",
+        }
+        uses |= {p: name for p, name in self._others.names.items() if name == "weight" and not table.headings[p].name}
+        how = "".join(f", {table.title(p)} as {use}" for p, use in uses.items() if p is not None)
+        log.info("%s: edges from %s to %s, with %s ids%s", table.name, src, dst, ids, how)
+        unnamed_integers = [(h.name, h.kind) for h in table.headings] == [(None, "integer")] * 3
+        if unnamed_integers and self.spec.src is None and self.spec.time is self.spec.relation is None:
+            log.info("If the rows are triples of head, relation and tail, pass --src 0 --relation 1 --dst 2")
+
+
+class _RepeatedHeader(Sink):
+    """Files joined with cat repeat their header, which among string ids would pass for an edge."""
+
+    def __init__(self, table: Table, ends: tuple[int, int]) -> None:
+        self._names = {position: table.headings[position].name for position in ends}
+
+    def convert(self, rows: RowBlock) -> None:
+        if all(self._names.values()):
+            same = pc.and_(*(pc.equal(rows.columns[position], name) for position, name in self._names.items()))
+            if same.true_count:
+                rows.report("repeated headers", np.flatnonzero(same), "the header is repeated. Remove it.")
+
+    def append(self, converted: None) -> None:
+        pass
+
+
+def unknown_ids(
+    table: Table, row: int, position: int, total: int, noun: str, listing: str, bench: Workbench
+) -> DataError:
+    file, place, cell = table.look_up(row, position, bench.engine)
+    count = f" ({total:,} such ids in all.)" if total > 1 else ""
+    way_out = " Pass --missing-nodes drop or add." if noun == "node" else ""
+    shown = shown_id(cell, table, position)
+    return DataError(f"{file.name}, {file.unit} {place}: {noun} {shown} is not in {listing}.{way_out}{count}")
+
+
+def _are_splits(names: Sequence[str]) -> bool:
+    return bool(names) and all(word(name) in roles.LINK_SPLITS for name in names)

@@ -1,0 +1,131 @@
+"""Reading a table into stored columns. A sink converts its cells on any thread, and is then given them in order."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import structs
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.indexing import expand_ranges, offsets_of
+from gprep.model.packed import Encoding, Packed, pack
+from gprep.readers import cells
+from gprep.readers.table import RowBlock, Table, Wanted
+from gprep.readers.vectors import UnfitError
+from gprep.sources.tables.spec import TableSpec
+from gprep.sources.tables.workbench import TEXT, Workbench, to_packed
+
+
+class Sink:
+    """`spelled` are the columns that it needs as they were written. Once it has a `fault`, it is given no more."""
+
+    positions: Collection[int] = ()
+    spelled: Collection[int] = ()
+    fault: UnfitError | None = None
+
+    def convert(self, rows: RowBlock) -> Any:
+        raise NotImplementedError
+
+    def append(self, converted: Any) -> None:
+        raise NotImplementedError
+
+    def close(self) -> Column:
+        raise NotImplementedError
+
+
+def scan(table: Table, sinks: Sequence[Sink], bench: Workbench) -> int:
+    """Feed all rows to the sinks, and count them. Raises one error for all bad rows."""
+
+    def convert(rows: RowBlock) -> tuple[int, list[Any]]:
+        results = []
+        for sink in sinks:
+            try:
+                results.append(sink.fault or sink.convert(rows))
+            except UnfitError as fault:
+                results.append(fault)
+        return len(rows), results
+
+    total = 0
+    wanted = Wanted({p for sink in sinks for p in sink.positions}, {p for sink in sinks for p in sink.spelled})
+    for count, results in table.map(convert, bench.engine, wanted):
+        total += count
+        for sink, result in zip(sinks, results, strict=True):
+            try:
+                if isinstance(result, UnfitError):
+                    raise result
+                if sink.fault is None:
+                    sink.append(result)
+            except UnfitError as fault:
+                sink.fault = sink.fault or fault.with_traceback(None)
+    return total
+
+
+class ColumnSink(Sink):
+    """One column of the table as one attribute."""
+
+    encoding = TEXT
+
+    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
+        self.table, self.position, self.spec, self.bench = table, position, spec, bench
+        self.positions = self.spelled = (position,)
+        self.where = f"{table.name}: {table.title(position)}"
+        self._writer = bench.writer(self.encoding)
+
+    def append(self, converted: Packed) -> None:
+        self._writer.append(converted)
+
+    def close(self) -> Column:
+        return self._writer.close()
+
+
+class TextSink(ColumnSink):
+    """Text has no missing values, so every word stays."""
+
+    def convert(self, rows: RowBlock) -> Packed:
+        return to_packed(rows.columns[self.position].cast(pa.large_string()))
+
+
+class WordsSink(ColumnSink):
+    encoding = Encoding("string_list", "object")
+
+    def convert(self, rows: RowBlock) -> Packed:
+        lists = ([word or "" for word in row or ()] for row in rows.columns[self.position].to_pylist())
+        try:
+            return pack(np.fromiter(lists, object, len(rows)))
+        except DataError as error:
+            raise UnfitError(str(error)) from error
+
+
+class RaggedSink(ColumnSink):
+    """Lists of numbers that differ in length, as sparse rows that are as wide as the longest."""
+
+    encoding, _longest = Encoding("sparse", "float64", (0,), "csr"), 0
+
+    def convert(self, rows: RowBlock) -> Packed:
+        lists = rows.columns[self.position]
+        if pa.types.is_null(lists.type):
+            lists = lists.cast(pa.list_(pa.float64()))
+        lengths = lists.value_lengths().fill_null(0).to_numpy().astype(np.int64)
+        try:
+            values = cells.numbers(lists.flatten(), None)
+        except cells.NotNumericError as error:
+            raise UnfitError(f"an item of its lists {error}.") from error
+        indices, _ = expand_ranges(np.zeros_like(lengths), lengths)
+        encoding = self.encoding._replace(dtype=values.dtype.name, shape=(int(lengths.max()),))
+        return Packed(encoding, {"indices": indices, "values": values}, offsets_of(lengths))
+
+    def append(self, converted: Packed) -> None:
+        if len(converted.arrays["values"]):
+            dtype = converted.encoding.dtype
+            if self._longest:
+                dtype = np.result_type(dtype, self._writer.encoding.dtype).name
+            if dtype != self._writer.encoding.dtype:
+                self._writer.retype(dtype)
+        self._longest = max(self._longest, converted.encoding.shape[0])
+        super().append(converted)
+
+    def close(self) -> Column:
+        column = super().close()
+        return structs.replace(column, shape=(column.shape[0], self._longest))
