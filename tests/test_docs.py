@@ -52,7 +52,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     Path("users.csv").write_text("id,age\nu1,31\nu2,45\n")
     names = {}
     for block in blocks(page, "python"):
-        if "dgl." not in block and "NeighborLoader(" not in block:  # .ci/interop has the environments for these.
+        if "dgl." not in block and "    stores," not in block:  # .ci/interop has the environments for these.
             exec(compile(block, page.name, "exec"), names)
     assert "gprep" in names
 

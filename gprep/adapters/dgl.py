@@ -51,6 +51,8 @@ def graph(source: Graph) -> Any:
     if isinstance(source, Batch):
         result.set_batch_num_nodes(_counts(source, source._nodes))
         result.set_batch_num_edges(_counts(source, source._edges))
+        if source.graph_ids is not None:
+            result.graph_ids = values(source.graph_ids)
         if source.graph_mask is not None:
             result.gdata["graph_mask"] = values(source.graph_mask)
     return result

@@ -137,6 +137,8 @@ def _mark_graphs(data: Any, stores: dict[Any, Any], keys: dict[Any, Any], batch:
         offsets = ptr[name].numpy(force=True)
         stores[name]._num_nodes = (offsets[1:] - offsets[:-1]).tolist()
     data._num_graphs, data._slice_dict, data._inc_dict = batch.num_graphs, slices, increments
+    if batch.graph_ids is not None and "graph_ids" not in stores[None]:
+        vars(data)["graph_ids"] = tensors.ids(batch.graph_ids)  # No key, so that PyG's batches and ours have the same.
     if batch.graph_mask is not None:
         stores[None]["graph_mask"] = values(batch.graph_mask)
         for group, rows in (batch._nodes | batch._edges).items():

@@ -15,7 +15,7 @@ import torch
 
 from gprep.bench.hardware import describe_hardware
 from gprep.bench.sample_check import check_draws, check_features, hops_of
-from gprep.bench.sample_peers import FEATURES, STRUCTURE, Contender, Peers
+from gprep.bench.sample_peers import FEATURES, STRUCTURE, Entrant, Peers
 from gprep.bench.timing import Timing, once
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_threads
@@ -88,7 +88,7 @@ class _Ours:
         options = {"batch_size": self._batch_size, "threads": self._threads} | options
         return NeighborLoader(self._dataset, self._fanout, (self._type, seeds), **options)
 
-    def contenders(self, device: torch.device) -> Iterator[Contender]:
+    def contenders(self, device: torch.device) -> Iterator[Entrant]:
         yield self._contender(STRUCTURE, _BASELINE, to="torch", attributes=())
         if self.has_features:
             yield self._contender(FEATURES, _BASELINE, to=self._to, attributes=self._attributes)
@@ -115,8 +115,8 @@ class _Ours:
             subprocess.run(command, input=json.dumps(options), capture_output=True, text=True, check=True).stdout
         )
 
-    def _contender(self, work: str, setting: str, **options: Any) -> Contender:
-        return Contender(work, "gprep", setting, partial(self.loader, **options), partial(self._check, work))
+    def _contender(self, work: str, setting: str, **options: Any) -> Entrant:
+        return Entrant(work, "gprep", setting, partial(self.loader, **options), partial(self._check, work))
 
     def _check(self, work: str, batch: Any) -> None:
         typed = self._dataset[0].typed
@@ -145,7 +145,7 @@ def _seeds(dataset: Dataset, split: str | None) -> tuple[str, np.ndarray]:
     return name, np.unique(by_type[name])
 
 
-def _result(contender: Contender, seeds: np.ndarray, batches: int, repeat: int, device: torch.device) -> dict[str, Any]:
+def _result(contender: Entrant, seeds: np.ndarray, batches: int, repeat: int, device: torch.device) -> dict[str, Any]:
     """A run is a whole pass. The first, which starts any workers, is checked and not timed."""
     log.info("Timing %s (%s, %s)", contender.method, contender.work, contender.setting)
     gc.collect()  # This ends the workers of the loader before it, which PyG keeps in a cycle.

@@ -21,7 +21,7 @@ from gprep.progress import log
 STRUCTURE, FEATURES = "structure", "with features"
 
 
-class Contender(NamedTuple):
+class Entrant(NamedTuple):
     """`loader(seeds)` gives their batches in order. `check` fails unless the batch that it is given is right."""
 
     work: str
@@ -38,7 +38,7 @@ class Peers:
     batch_size: int
     threads: int
 
-    def contenders(self, with_features: bool) -> Iterator[Contender]:
+    def contenders(self, with_features: bool) -> Iterator[Entrant]:
         if find_spec("pyg_lib") and find_spec("torch_geometric"):
             yield from self._pyg_lib()
             if with_features:
@@ -59,7 +59,7 @@ class Peers:
         indptr = arrays["indptr"].read().astype(index_dtype(snapshot.num_edges))
         return torch.from_numpy(indptr), torch.from_numpy(arrays["indices"].read())
 
-    def _in_workers(self, method: str, sample: Callable[[Any], Any], check: Any) -> Iterator[Contender]:
+    def _in_workers(self, method: str, sample: Callable[[Any], Any], check: Any) -> Iterator[Entrant]:
         """A sampler in this process, and in a worker for each thread. Workers drop their batches, to spare the copy."""
 
         def here(seeds: np.ndarray) -> Iterable[Any]:
@@ -71,11 +71,11 @@ class Peers:
             options: dict[str, Any] = {"num_workers": self.threads, "persistent_workers": True}
             return DataLoader(batches, None, collate_fn=lambda ids: len(sample(ids)), **options)
 
-        yield Contender(STRUCTURE, method, "no workers", here, check)
+        yield Entrant(STRUCTURE, method, "no workers", here, check)
         if self.threads > 1:
-            yield Contender(STRUCTURE, method, f"{self.threads} workers", in_workers, lambda _: None)
+            yield Entrant(STRUCTURE, method, f"{self.threads} workers", in_workers, lambda _: None)
 
-    def _pyg_lib(self) -> Iterator[Contender]:
+    def _pyg_lib(self) -> Iterator[Entrant]:
         neighbor_sample = import_module("pyg_lib").sampler.neighbor_sample
         colptr, row = (ids.long() for ids in self._csc)
 
@@ -90,7 +90,7 @@ class Peers:
 
         return self._in_workers("pyg-lib", sample, check)
 
-    def _pyg_loader(self) -> Iterator[Contender]:
+    def _pyg_loader(self) -> Iterator[Entrant]:
         method, snapshot = "PyG's NeighborLoader", snapshot_of(self.dataset)
         data = convert(self.dataset, "pyg")
         for key in set(data.keys()) - {"x", "y", "edge_index", "num_nodes"}:
@@ -106,12 +106,12 @@ class Peers:
             check_draws(snapshot, method, hops_of({NODE: batch}, {EDGE: batch}, self.fanout))
             check_features(snapshot, method, NODE, batch.n_id, batch.x)
 
-        yield Contender(FEATURES, method, "no workers", partial(loader, filter_per_worker=False), check)
+        yield Entrant(FEATURES, method, "no workers", partial(loader, filter_per_worker=False), check)
         for setting, gather in ((f"{self.threads} workers", True), (f"{self.threads} workers that only sample", False)):
             in_workers = partial(loader, num_workers=self.threads, filter_per_worker=gather, persistent_workers=True)
-            yield Contender(FEATURES, method, setting, in_workers, check)
+            yield Entrant(FEATURES, method, setting, in_workers, check)
 
-    def _graphbolt(self, graphbolt: Any) -> Iterator[Contender]:
+    def _graphbolt(self, graphbolt: Any) -> Iterator[Entrant]:
         """The two calls that its NeighborSampler makes for each hop. As in DGL, a hop expands every node so far."""
         indptr, indices = self._csc
         graph = graphbolt.fused_csc_sampling_graph(indptr, indices)

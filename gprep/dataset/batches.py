@@ -81,7 +81,7 @@ def plan_padding(collection: Collection, pad: Any, size: int, order: np.ndarray)
         for group in collection.counts:
             rows[group] = most(ranges[group][1] - ranges[group][0] for ranges in choices) + isinstance(group, str)
     else:
-        rows |= _given_rows(pad, list(collection.counts))
+        rows |= given_rows(pad, list(collection.counts))
     entries = {
         (group, name): most(column.entries(*ranges[group]) for ranges in choices)
         for group, columns in collection.columns.items()
@@ -102,7 +102,7 @@ def check_room(collection: Collection, padding: Padding, ids: np.ndarray, offset
             )
 
 
-def _given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
+def given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
     if isinstance(pad, tuple | list) and len(pad) == len(groups) == 2:
         pad = dict(zip(groups, pad, strict=True))
     if not isinstance(pad, Mapping):

@@ -62,7 +62,7 @@ class Collection:
             for group, columns in self.columns.items()
         }
         edges = {name: ends.join(slices) for name, ends in self._edges.items()}
-        return assemble({group: rows.ptr for group, rows in slices.items()}, edges, values)
+        return assemble({group: rows.ptr for group, rows in slices.items()}, edges, values, ranges[None][0].copy())
 
     def row_bytes(self, group: Group) -> float:
         """About how much memory one row of a group takes in a batch."""

@@ -153,6 +153,10 @@ class CollectionShard(Batch, Shard):
     def num_graphs(self) -> int:  # type: ignore[override]
         return len(self.graphs)
 
+    @property
+    def graph_ids(self) -> np.ndarray:
+        return np.arange(self.graphs.start, self.graphs.stop)
+
 
 def window(kind: Any, snapshot: Snapshot, shard: ShardSpan | None = None) -> Any:
     """A Graph, or a subclass, over the rows that `shard` spans, or over all."""

@@ -20,6 +20,8 @@ from gprep.ops.reach import components
 _BYTES_PER_NODE = 12
 _DIRECTIONS: dict[str, Side] = {"in": "dst", "out": "src"}
 
+_MAX_LISTED = 100_000
+
 
 def dataset_stats(snapshot: Snapshot, engine: Engine) -> dict[str, Any]:
     require_memory(engine, _BYTES_PER_NODE * snapshot.num_nodes, f"Describing {snapshot.num_nodes:,} nodes")
@@ -68,20 +70,21 @@ def _components(snapshot: Snapshot, engine: Engine) -> dict[str, Any]:
 
 
 def _ranges(snapshot: Snapshot, engine: Engine) -> Iterator[dict[str, Any]]:
-    """`low` and `high` are each column's. A value that does not exist is None."""
+    """`low` and `high` are those of the first columns. A value that does not exist is None."""
     for group, columns in snapshot.columns.items():
         for name, column in columns.items():
             if name == ORIGINAL_ID or not holds_numbers(column) or (ranges := find_ranges(column, engine)) is None:
                 continue
-            has_values = (ranges.low <= ranges.high).tolist()
+            has_values = ranges.low <= ranges.high
+            listed = slice(_MAX_LISTED)
             low, high = (
-                [v if has else None for v, has in zip(a.tolist(), has_values, strict=True)] for a in ranges[:2]
+                np.where(has_values[listed], ends[listed].astype(object), None).tolist() for ends in ranges[:2]
             )
             yield {
                 "of": describe(group),
                 "name": name,
-                "min": min((value for value in low if value is not None), default=None),
-                "max": max((value for value in high if value is not None), default=None),
+                "min": ranges.low[has_values].min().item() if has_values.any() else None,
+                "max": ranges.high[has_values].max().item() if has_values.any() else None,
                 "nonfinite": ranges.nonfinite,
                 "constant_columns": len(constant_columns(column, ranges)),
                 "low": low,

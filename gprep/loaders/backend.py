@@ -26,7 +26,7 @@ class Incoming(Protocol):
     def sources(self, edges: Array) -> Array: ...
 
 
-class Backend(ABC):
+class SamplingBackend(ABC):
     xp: Any
     """numpy or torch, for the functions that both have."""
     block: int

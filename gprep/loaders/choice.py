@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gprep.errors import DataError
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.backend import ALL, Array, Backend, Numbers
+from gprep.loaders.backend import ALL, Array, Numbers, SamplingBackend
 from gprep.loaders.rules import Rules
 from gprep.model.names import EdgeType, describe
 
@@ -25,7 +25,7 @@ class Frontier(NamedTuple):
 
 
 class Choice:
-    def __init__(self, snapshot: Snapshot, edge_type: EdgeType, rules: Rules, backend: Backend) -> None:
+    def __init__(self, snapshot: Snapshot, edge_type: EdgeType, rules: Rules, backend: SamplingBackend) -> None:
         self._type, self._rules, self._backend, self._xp = edge_type, rules, backend, backend.xp
         edges = next(edges for edges in snapshot.manifest.edges if edges.type == edge_type)
         self.incoming = backend.incoming(snapshot.edges(edges))

@@ -10,7 +10,7 @@ from gprep.format.reader import bad_offsets
 from gprep.format.topology import mapped_rows
 from gprep.kernels.cpu import draw, relabel
 from gprep.kernels.cpu.mapped_csr import INTACT, Pieces, narrow_to_columns, read_bounds, read_columns
-from gprep.loaders.backend import Backend, Numbers, number_dtype
+from gprep.loaders.backend import Numbers, SamplingBackend, number_dtype
 from gprep.model.indexing import index_dtype, offsets_of
 
 # A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
@@ -48,7 +48,7 @@ class MappedIncoming:
         return starts, stops
 
 
-class NumbaSampling(Backend):
+class NumbaSampling(SamplingBackend):
     xp = np
     block = 1 << 17  # Its arrays then stay in the cache.
 

@@ -11,7 +11,7 @@ from gprep.features.memory import host_memory
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
 from gprep.format.reader import bad_offsets, read_offsets
-from gprep.loaders.backend import Backend, Numbers, number_dtype
+from gprep.loaders.backend import Numbers, SamplingBackend, number_dtype
 from gprep.model.indexing import index_dtype, spans
 from gprep.optional import require
 
@@ -23,7 +23,7 @@ _COPY_ROWS = 1 << 22
 _DIRECT_PLACES = 1024
 
 
-class TritonSampling(Backend):
+class TritonSampling(SamplingBackend):
     """With `pinned`, all that has a value for each edge stays in host memory. Offsets are always on the device."""
 
     xp = torch

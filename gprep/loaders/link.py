@@ -11,7 +11,7 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import DataError
 from gprep.format.snapshot import PathLike
 from gprep.loaders.cpu import MappedIncoming
-from gprep.loaders.links import Links
+from gprep.loaders.links import GivenLinks
 from gprep.loaders.loader import Loader
 from gprep.loaders.padding import FixedShapes
 from gprep.loaders.sampler import Request, Sampler
@@ -66,7 +66,7 @@ class LinkLoader(Loader):
         self._labels = None if labels is None else self._links.labels(labels)
 
     def _read_inputs(self, split: Any, before: Any) -> int:
-        self._links = Links(self._dataset, split, self._edge_type)
+        self._links = GivenLinks(self._dataset, split, self._edge_type)
         self._before = None if before is None else self._links.times(before)
         return len(self._links)
 

@@ -14,7 +14,7 @@ from gprep.model.names import Attributes, EdgeType
 from gprep.model.values import as_values
 
 
-class Links:
+class GivenLinks:
     """Link `i` goes from `pairs[0, i]` to `pairs[1, i]`, and has the edge type `types[kinds[i]]`.
 
     `fields` has their other columns, such as a time or their own negatives.

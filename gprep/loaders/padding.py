@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.batches import _given_rows
+from gprep.dataset.batches import given_rows
 from gprep.errors import UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.loaders.backend import ALL
@@ -35,7 +35,7 @@ class FixedShapes:
     ) -> None:
         self._inputs, self._seeds, self._links = inputs, seeds, links
         groups: list[Group] = [*snapshot.node_types, *snapshot.edge_types]
-        self._rows = _largest(snapshot, rules, seeds) if pad is True else _given_rows(pad, groups)
+        self._rows = _largest(snapshot, rules, seeds) if pad is True else given_rows(pad, groups)
 
     def apply(self, batch: Subgraph) -> Subgraph:
         """`batch` holds NumPy arrays, and is changed."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import on_stream
-from gprep.loaders.backend import Backend
+from gprep.loaders.backend import SamplingBackend
 from gprep.loaders.cpu import NumbaSampling
 from gprep.model.indexing import index_dtype
 from gprep.model.subgraph import Subgraph
@@ -54,7 +54,7 @@ class Placement:
     def samples_on_gpu(self) -> bool:
         return self.topology != "mapped"
 
-    def backend(self, snapshot: Snapshot) -> Backend:
+    def backend(self, snapshot: Snapshot) -> SamplingBackend:
         if self.gpu is None or not self.samples_on_gpu:
             return NumbaSampling()
         from gprep.features.budget import free_gpu_memory

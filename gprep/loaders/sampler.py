@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.backend import Array, Backend
+from gprep.loaders.backend import Array, SamplingBackend
 from gprep.loaders.choice import Choice, Frontier
 from gprep.loaders.rules import Rules
 from gprep.model.names import Attributes, EdgeType
@@ -51,7 +51,7 @@ class _Found:
 class Sampler:
     """It keeps nothing from one call to the next, so threads may share one."""
 
-    def __init__(self, snapshot: Snapshot, rules: Rules, backend: Backend) -> None:
+    def __init__(self, snapshot: Snapshot, rules: Rules, backend: SamplingBackend) -> None:
         self.backend, self._rules = backend, rules
         self._totals = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
         followed = [name for name, fanout in rules.fanout.items() if any(fanout)]

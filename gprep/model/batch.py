@@ -42,11 +42,13 @@ class Batch(Graph):
 
     num_graphs: int
     graph_mask: Any = None
+    graph_ids: Any = None
+    """Each graph's id in its dataset, or -1 for padding. None if the graphs came from no dataset."""
 
     @classmethod
-    def _of_graphs(cls, nodes: dict, edges: dict, graph: Attributes[Any], count: int, mask: Any = None) -> Self:
+    def _of_graphs(cls, nodes: dict, edges: dict, graph: Attributes[Any], count: int, mask: Any, ids: Any) -> Self:
         self = cls._of(nodes, edges, graph)
-        self.num_graphs, self.graph_mask = count, mask
+        self.num_graphs, self.graph_mask, self.graph_ids = count, mask, ids
         return self
 
     @property
@@ -101,8 +103,8 @@ class Batch(Graph):
         return self.unbatch()
 
     def _slice(self, start: int, stop: int) -> "Batch":
-        """The graphs [start, stop) of an unpadded NumPy batch, sharing its dense attributes."""
-        nodes, edges, firsts = {}, {}, {}
+        """The graphs [start, stop) of a dataset's unpadded NumPy batch, sharing its dense attributes."""
+        nodes, edges, firsts, graphs = {}, {}, {}, slice(start, stop)
         for name, joined in self._nodes.items():
             ptr = joined.ptr[start : stop + 1]
             firsts[name] = low = ptr.item(0)
@@ -115,7 +117,7 @@ class Batch(Graph):
             edge_index = _shifted_back(joined.edge_index[:, rows], firsts[source], firsts[target])
             sizes = nodes[source].num_nodes, nodes[target].num_nodes
             edges[edge_type] = BatchEdges(edge_index, sizes, select(joined.edge, rows), ptr - rows.start)
-        return Batch._of_graphs(nodes, edges, select(self.graph, slice(start, stop)), stop - start)
+        return Batch._of_graphs(nodes, edges, select(self.graph, graphs), stop - start, None, self.graph_ids[graphs])
 
     def _map(self, kind: Any, values: Callable[[Any], Any], ids: Callable[[Any], Any]) -> Any:
         def mask(given: Any) -> Any:
@@ -127,7 +129,8 @@ class Batch(Graph):
             nodes[name].batch = ids(n.batch)
         for edge_type, e in self._edges.items():
             edges[edge_type] = BatchEdges(ids(e.edge_index), e.sizes, mapped(e.edge, values), ids(e.ptr), mask(e.mask))
-        return kind._of_graphs(nodes, edges, mapped(self.graph, values), self.num_graphs, mask(self.graph_mask))
+        graph, graph_ids = mapped(self.graph, values), None if self.graph_ids is None else ids(self.graph_ids)
+        return kind._of_graphs(nodes, edges, graph, self.num_graphs, mask(self.graph_mask), graph_ids)
 
 
 class Collated(Sequence[Graph]):
@@ -164,14 +167,16 @@ def collate(graphs: Iterable[Graph]) -> Batch:
     return assemble(stack.ptr, edges, values)
 
 
-def assemble(ptr: dict[Any, np.ndarray], edge_index: dict[Any, np.ndarray], values: dict[Any, Attributes]) -> Batch:
+def assemble(
+    ptr: dict[Any, np.ndarray], edge_index: dict[Any, np.ndarray], values: dict[Any, Attributes], graph_ids: Any = None
+) -> Batch:
     """A batch from each group's offsets and attributes, and each edge type's ids, which count through the graphs."""
     nodes = {name: BatchNodes(ptr[name].item(-1), values[name], ptr[name]) for name in ptr if isinstance(name, str)}
     edges = {
         name: BatchEdges(ids, (nodes[name[0]].num_nodes, nodes[name[2]].num_nodes), values[name], ptr[name])
         for name, ids in edge_index.items()
     }
-    return Batch._of_graphs(nodes, edges, values[None], len(ptr[None]) - 1)
+    return Batch._of_graphs(nodes, edges, values[None], len(ptr[None]) - 1, None, graph_ids)
 
 
 def _shifted_back(edge_index: np.ndarray, source: int, target: int) -> np.ndarray:

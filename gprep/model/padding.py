@@ -41,7 +41,9 @@ class Padding:
             values, mask = self._values(edge_type, e.edge), self._mask(edge_type, e.num_edges)
             edges[edge_type] = BatchEdges(edge_index, sizes, values, self._ptr(edge_type, e), mask)
         values, mask = self._values(None, batch.graph), self._mask(None, batch.num_graphs)
-        return Batch._of_graphs(nodes, edges, values, self.rows[None], mask)
+        graph_ids = np.full(self.rows[None], -1)
+        graph_ids[: batch.num_graphs] = batch.graph_ids
+        return Batch._of_graphs(nodes, edges, values, self.rows[None], mask, graph_ids)
 
     def _ptr(self, group: Group, rows: Any) -> np.ndarray:
         ptr = np.full(self.rows[None] + 1, rows.ptr[-1])

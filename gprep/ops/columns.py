@@ -18,7 +18,7 @@ _MOMENT_VALUES = 1 << 17
 # Rows narrower than this are laid side by side, because NumPy takes as long for a short row as for a long one.
 _WIDE = 1024
 # With one row in a block, each array of statistics is as large as the block, or twice that in float64.
-_RANGE_COPIES = 10
+_RANGE_COPIES = 12
 _MOMENT_COPIES = 32
 
 

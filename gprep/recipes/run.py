@@ -26,11 +26,11 @@ from gprep.steps.normalize import Normalize
 from gprep.steps.propagate import Propagate
 from gprep.steps.reorder import Reorder
 from gprep.steps.split import Splitting
-from gprep.steps.subgraph import Subgraph
+from gprep.steps.subgraph import Selecting
 from gprep.steps.validate import Validate
 
 _STEPS: list[Any] = [
-    *(Attach, Append, Validate, Dedup, Splitting, Subgraph),
+    *(Attach, Append, Validate, Dedup, Splitting, Selecting),
     *(Normalize, Propagate, Reorder, Csr, Cast, Sharding),
 ]
 STEPS = {step.name: step for step in _STEPS}
@@ -121,6 +121,6 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
         raise unknown("step", name, STEPS)
     if name in (Attach.name, Append.name):
         return STEPS[name].of(**_with_paths(checked(fields, _ReadingStep, f"{where} ({name})"), folder))
-    if name == Subgraph.name and isinstance(fields.get("nodes"), str):
+    if name == Selecting.name and isinstance(fields.get("nodes"), str):
         fields = _with_paths(fields, folder)
     return checked(fields, STEPS[name], f"{where} ({name})")

@@ -106,7 +106,7 @@ class TritonBackend(Backend):
         super().__init__(structure, device)
         self._kernels = spmm
         indptr, indices = (ids.to(device, copy=True) for ids in (structure.indptr, structure.indices))
-        self._plan = spmm_plan.Plan(indptr, indices, structure.shape[1])
+        self._plan = spmm_plan.DevicePlan(indptr, indices, structure.shape[1])
         self.indptr = self._plan.indptr
 
     def multiply(

@@ -58,11 +58,11 @@ def subgraph(
         if ids.size and ids.dtype.kind not in "biu":
             raise UsageError(f"nodes holds {ids.dtype}; give positions or a mask. `ds.index_of` finds original ids.")
         nodes = tuple(ids.ravel().tolist())
-    step = Subgraph(where=where, nodes=nodes, hops=hops, type=type, largest_component=bool(largest_component))
+    step = Selecting(where=where, nodes=nodes, hops=hops, type=type, largest_component=bool(largest_component))
     return produce(dataset, [step], options)
 
 
-class Subgraph(Transform, frozen=True, kw_only=True):
+class Selecting(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "subgraph"
 
     where: str | None = None

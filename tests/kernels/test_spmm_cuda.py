@@ -14,7 +14,7 @@ DTYPES = {"fp32": torch.float32, "fp64": torch.float64, "fp16": torch.float16, "
 
 def test_a_hub_is_cut_into_levels_of_bounded_segments():
     counts = torch.tensor([0, 2, 5_000, 0, 32])
-    plan = spmm_plan.Plan(counts.cumsum(0), torch.zeros(5_034, dtype=torch.int32), 1)
+    plan = spmm_plan.DevicePlan(counts.cumsum(0), torch.zeros(5_034, dtype=torch.int32), 1)
     assert [(len(level.segments), level.num_partials) for level in plan.levels] == [(160, 157), (5, 5), (1, 0)]
     starts, lengths, _, _ = plan.levels[0].segments.T.tolist()
     assert max(lengths) == spmm_plan.MIN_LENGTH
@@ -75,7 +75,7 @@ def test_rows_are_taken_by_community_with_the_same_result(monkeypatch):
 
     monkeypatch.setattr(spmm_plan, "MIN_LENGTH", 8)
     x = normal(93, 4, device=device)
-    plain = spmm.multiply(spmm_plan.Plan(indptr, indices, 93), x, None, "mean")[0]
+    plain = spmm.multiply(spmm_plan.DevicePlan(indptr, indices, 93), x, None, "mean")[0]
     monkeypatch.setattr(spmm_plan, "MIN_ORDERED", 0)
-    assert torch.equal(spmm.multiply(spmm_plan.Plan(indptr, indices, 93), x, None, "mean")[0], plain)
+    assert torch.equal(spmm.multiply(spmm_plan.DevicePlan(indptr, indices, 93), x, None, "mean")[0], plain)
     assert_close(plain, by_loop(adj, x, "mean"))

@@ -15,11 +15,13 @@ from gprep.dataset.views import CollectionShard, Shard, StoredEdges, StoredNodes
 from gprep.errors import Problem
 from gprep.features.prefetch import Prefetched
 from gprep.format.column import ColumnReader
+from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph
 
 REPOSITORY = Path(__file__).parents[2]
 PUBLIC = REPOSITORY / "tests/compatibility/public.txt"
 COMMANDS = REPOSITORY / "docs/commands.md"
 RETURNED = [Attribute, Batches, CollectionShard, Prefetched, Problem, Shard, StoredEdges, StoredNodes, Subset]
+RETURNED += [SampledEdges, SampledNodes, Subgraph]
 """Types that public calls return, though users never name them."""
 PROTOCOLS = {
     "__init__",

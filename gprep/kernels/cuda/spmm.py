@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gprep.kernels.cuda.launch import launch
 from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
-from gprep.kernels.cuda.spmm_plan import Plan
+from gprep.kernels.cuda.spmm_plan import DevicePlan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 
 # Wider rows are shared between programs.
@@ -19,7 +19,7 @@ UNROLL = 8
 
 
 def multiply(
-    plan: Plan,
+    plan: DevicePlan,
     x: Tensor,
     weight: Tensor | None,
     reduce: str,
@@ -48,7 +48,7 @@ def multiply(
     return out, winners
 
 
-def weight_grad(plan: Plan, x: Tensor, grad: Tensor, winners: Tensor | None) -> Tensor:
+def weight_grad(plan: DevicePlan, x: Tensor, grad: Tensor, winners: Tensor | None) -> Tensor:
     """For each entry, `grad[row] @ x[column]`; with `winners`, only over the features that the entry won."""
     out = x.new_zeros(len(plan.indices), dtype=accumulator(x.dtype))
     if len(out) and x.shape[1]:

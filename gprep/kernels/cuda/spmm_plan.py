@@ -30,7 +30,7 @@ class Level(NamedTuple):
     num_partials: int
 
 
-class Plan:
+class DevicePlan:
     """Takes over the arrays of a valid matrix. Nobody else may hold them, since the kernels trust every index."""
 
     def __init__(self, indptr: Tensor, indices: Tensor, num_columns: int) -> None:
@@ -49,12 +49,12 @@ class Plan:
             self.levels.append(level)
 
     @cached_property
-    def transposed(self) -> tuple["Plan", Tensor]:
+    def transposed(self) -> tuple["DevicePlan", Tensor]:
         """The transpose, and the position here of each of its entries."""
         columns, origins = torch.sort(self.indices, stable=True)
         indptr = torch.searchsorted(columns, torch.arange(self.num_columns + 1, device=columns.device).to(columns))
         rows = torch.searchsorted(self.indptr, origins, right=True, out_int32=self.num_rows <= INT32_LIMIT) - 1
-        return Plan(indptr, rows, self.num_rows), origins.to(id_dtype(len(origins)))
+        return DevicePlan(indptr, rows, self.num_rows), origins.to(id_dtype(len(origins)))
 
 
 def _cut(rows: Tensor, firsts: Tensor, counts: Tensor, length: int) -> tuple[Level, Tensor, Tensor]:

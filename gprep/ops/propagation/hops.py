@@ -13,14 +13,14 @@ import numpy as np
 
 from gprep.engine.engine import Engine, Work
 from gprep.engine.space import require_space
-from gprep.format.column import ColumnReader
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.kernels.cpu.propagation import finish_rows, scale_rows
 from gprep.kernels.cpu.spmm import aligned_empty
-from gprep.model.indexing import spans
+from gprep.model.indexing import owners, spans
 from gprep.model.packed import Packed
 from gprep.ops.budget import require_memory
 from gprep.ops.choosing import width_of
@@ -86,7 +86,9 @@ class Hops:
 
         def load(span: Span) -> int:
             first_column = 0
-            if self._hop == 1:
+            if self._hop == 1 and self._features.encoding.ragged:
+                rows = _dense_strip(self._features.read(*span), *self._strips[number])
+            elif self._hop == 1:
                 rows = np.asarray(self._features.rows(*span), np.float32).reshape(-1, self._width)
                 first_column = self._strips[number][0]
             elif isinstance(self._product, Resident):
@@ -95,9 +97,7 @@ class Hops:
                 rows = self._spilled[number].read(*span)
             return scale_rows(rows, first_column, self._factors.inner.read(*span), x[slice(*span)])
 
-        # A sparse row may have every entry, each with an index and, unpacked, its coordinates.
-        value_bytes = 40 if self._features.encoding.ragged else 8
-        blocks = spans(self._count, self._engine.block_rows(value_bytes * self._width))
+        blocks = list(row_blocks([self._features], self._count, self._engine.block_bytes, FLOAT_BYTES * x.shape[1]))
         nonfinite = sum(self._map(load, blocks))
         if self._hop == 1:
             self.nonfinite += nonfinite
@@ -111,6 +111,15 @@ class Hops:
         earlier = [self._spilled[number].read(*span) for number in range(len(self._strips) - 1)]
         whole = np.hstack([*earlier, rows]) if earlier else rows
         return rows, encode(whole.reshape(-1, *self._features.shape[1:]), span[0])
+
+
+def _dense_strip(rows: Packed, low: int, high: int) -> np.ndarray:
+    """The columns [low, high) of sparse rows."""
+    assert rows.offsets is not None
+    columns, strip = rows.arrays["indices"], np.zeros((len(rows), high - low), np.float32)
+    inside = (columns >= low) & (columns < high)
+    strip[owners(rows.offsets)[inside], columns[inside] - low] = rows.arrays["values"][inside]
+    return strip
 
 
 def _choose(matrix: Matrix, width: int, device: Any, engine: Engine) -> tuple[Product, int]:

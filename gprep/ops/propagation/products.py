@@ -93,7 +93,7 @@ class OnDevice(Product):
             if self._weights is not None:
                 self._weights[slice(*span)] = torch.from_numpy(weights)
         indptr = torch.from_numpy(matrix.offsets(0, matrix.num_rows)).to(device)
-        self._plan = spmm_plan.Plan(indptr, indices, matrix.num_rows)
+        self._plan = spmm_plan.DevicePlan(indptr, indices, matrix.num_rows)
         self.most_columns = max(1, _free_memory(device) // (_GPU_COPIES * FLOAT_BYTES * max(matrix.num_rows, 1)))
 
     def start(self, x: np.ndarray) -> None:

@@ -1,0 +1,78 @@
+"""Each stage's output is pinned beside its `version`, since a stored result is reused for as long as that stays."""
+
+import numpy as np
+import pytest
+
+import gprep
+from gprep.format.manifest_io import digest_of
+from gprep.pipeline.stage import Stage
+from tests.support import archives
+from tests.support.interface import REPOSITORY
+
+SHOP = REPOSITORY / "configs/shop.toml"
+pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")
+
+# If a digest changes, raise the stage's `version` and change both here. Never change a digest alone.
+PINS = {}
+
+
+def graph(folder):
+    """Made by arithmetic, so that no library's random numbers decide it. Its hubs have more edges than are sampled."""
+    n, e = np.arange(600), np.arange(30_000)
+    src = e * e // 7 % 600
+    dst = src // 100 * 100 + e * e * e // 11 % (1 + e % 100)
+    dst[::9] = e[::9] % 600
+    node = {"feat": (n[:, None] * [1, 3, 7] % 17 / 8).astype(np.float32), "label": n % 3}
+    splits = {"train": n[::2]}
+    return gprep.write(gprep.Graph(600, [src, dst], node, {"w": e % 5}), folder / "graph", splits=splits)
+
+
+def fetched(folder):
+    files = {"raw/edge.csv.gz": "0,1\n2,1\n", "raw/num-node-list.csv.gz": "3\n", "raw/num-edge-list.csv.gz": "2\n"}
+    archives.write_tree(folder / "mirror/ogbn_products", files | {"raw/node-feat.csv.gz": "0.5\n1\n2\n"})
+    return gprep.fetch("ogbn-products", mirror=folder / "mirror")
+
+
+def table(folder, text):
+    (folder / "table.csv").write_text(text)
+    return folder / "table.csv"
+
+
+RUNS = {
+    "write": graph,
+    "demo": lambda folder: gprep.fetch("demo"),
+    "fetch": fetched,
+    "import": lambda folder: gprep.import_(SHOP),
+    "attach": lambda folder: gprep.attach(graph(folder), nodes=table(folder, "id,score\n5,0.5\n2,1\n")),
+    "append": lambda folder: gprep.append(graph(folder), table(folder, "src,dst,w\n5,600,1\n")),
+    "dedup": lambda folder: gprep.dedup(graph(folder), undirected=True, reduce={"w": "max"}, keep_ids=True),
+    "csr": lambda folder: gprep.csr(graph(folder), rows="src"),
+    "reorder": lambda folder: gprep.reorder(graph(folder)),
+    "cast": lambda folder: gprep.cast(graph(folder), "int8"),
+    "shard": lambda folder: gprep.shard(graph(folder), count=3),
+    "split": lambda folder: gprep.split(gprep.split(graph(folder), stratify="label"), on="edges", negatives=1),
+    "subgraph": lambda folder: gprep.subgraph(graph(folder), where="label > 0"),
+    "normalize": lambda folder: gprep.normalize(graph(folder), method="l1"),
+    "propagate": lambda folder: gprep.propagate(graph(folder), hops=1, norm="row"),
+}
+
+
+def pin_of(dataset):
+    manifest = dataset._snapshot.manifest
+    contents = [[array.dtype, array.shape, [part.digest for part in array.parts]] for array in manifest.arrays()]
+    return manifest.steps[-1].version, digest_of(contents)[:12]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_same_version_gives_the_same_bytes(name, tmp_path):
+    assert pin_of(RUNS[name](tmp_path)) == PINS[name]
+
+
+def test_every_stage_that_writes_is_pinned():
+    def names(kind):
+        for child in kind.__subclasses__():
+            yield getattr(child, "name", None)
+            yield from names(child)
+
+    assert all(getattr(gprep, name) for name in gprep.__all__)
+    assert set(names(Stage)) - {None, "validate"} <= PINS.keys()
