@@ -74,6 +74,14 @@ def test_recipes_run(page, tmp_path):
         assert gprep.run(tmp_path / "recipe.toml").shards
 
 
+def test_the_readme_goes_from_tables_to_a_batch(monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    (code,), names = blocks(REPOSITORY / "README.md", "python shop"), {}
+    exec(code, names)
+    assert sorted(names["x"][:2, 0].tolist()) == [29, 41]  # The ages of the two training users.
+    assert names["edge_index"].shape[1] > 0
+
+
 def test_the_readmes_output_is_real(root):
     (session,) = blocks(REPOSITORY / "README.md", "console")
     command, *expected = session.splitlines()

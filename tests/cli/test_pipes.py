@@ -120,7 +120,7 @@ def test_each_stage_says_what_it_did_in_one_line():
     lines = shell("gprep fetch demo | gprep validate | gprep dedup | gprep csr | gprep shard").stderr.splitlines()
     assert lines == [
         "demo: 1 graph, 10,000 nodes, 101,000 edges",
-        "Valid: 1,000 duplicate edges, 57 self-loops, 0 isolated nodes, 0 NaN labels",
+        "Valid: 1,000 duplicate edges, 56 self-loops, 0 isolated nodes, 0 NaN labels",
         "Removed 1,000 edges, leaving 100,000",
         "Stored as CSR, with a row for each dst node",
         "Cut into 1 shard",

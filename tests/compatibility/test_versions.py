@@ -13,7 +13,23 @@ SHOP = REPOSITORY / "configs/shop.toml"
 pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")
 
 # If a digest changes, raise the stage's `version` and change both here. Never change a digest alone.
-PINS = {}
+PINS = {
+    "write": (1, "096faf606243"),
+    "demo": (1, "cb6b59fa69cb"),
+    "fetch": (1, "36b4a4098949"),
+    "import": (2, "cfabb54c5d87"),
+    "attach": (1, "5f999a46bdde"),
+    "append": (1, "a440c6f85292"),
+    "dedup": (2, "319bffaf31e0"),
+    "csr": (1, "a1ae3a834c69"),
+    "reorder": (1, "85f8b010cdb2"),
+    "cast": (1, "473d6de35a05"),
+    "shard": (1, "9f200f5ba541"),
+    "split": (1, "31b880c14d63"),
+    "subgraph": (1, "7a75a57af37e"),
+    "normalize": (1, "927475140e8d"),
+    "propagate": (1, "c02be7b1cabf"),
+}
 
 
 def graph(folder):
