@@ -1,4 +1,4 @@
-"""A `.csv.gz` file of OGB's: inflated in one stream, and parsed in blocks on all threads."""
+"""A `.csv.gz` file of OGB's: inflated as a stream, and parsed in blocks on all threads."""
 
 import csv
 import io
@@ -17,6 +17,7 @@ from gprep.kernels.cpu.numerals import PADDING
 from gprep.model.names import Side
 from gprep.progress import track
 from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
+from gprep.readers.inflate import ParallelGzip, spare_workers
 from gprep.readers.sniff import what_instead
 from gprep.readers.text.cascade import BadLine, parse_block
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
@@ -110,7 +111,7 @@ class CsvTable:
     def _texts(self, skip_header: bool = False) -> Iterator[bytes]:
         """Blocks of whole lines, each followed by the padding that the parser needs."""
         size = 0
-        with self._open() as stream, track(self.name, None) as advance:
+        with self._open_whole() as stream, track(self.name, None) as advance:
             if skip_header:
                 stream.readline(MAX_LINE_BYTES)
             for text in line_blocks(stream, min(_TEXT_BYTES, self._engine.block_bytes // 4 + 1), PADDING):
@@ -118,6 +119,17 @@ class CsvTable:
                     raise self._tree.too_large(self.name)
                 advance(len(text))
                 yield text
+
+    @contextmanager
+    def _open_whole(self) -> Iterator[IO[bytes]]:
+        """For reading all of it: on many cores, if there are some to spare."""
+        workers, scratch = spare_workers(self._engine, self._tree.sizes[self.name]), self._engine.scratch
+        with self._open() as serial:
+            if not workers or scratch is None:
+                yield serial
+                return
+            with io.BufferedReader(ParallelGzip(self._tree.on_disk(self.name, scratch), workers, serial)) as stream:
+                yield stream
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
