@@ -43,3 +43,11 @@ def test_nothing_is_accepted_that_python_reads_otherwise(text):
     for kernel, kind in ((parse_floats, float), (parse_integers, int)):
         if (values := parse(kernel, text + "\n", 2, kind)) is not None:
             assert values.reshape(-1, 2).tolist() == [[kind(c) for c in line.split(",")] for line in text.split("\n")]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.from_regex(r"-?[0-9]{1,8}(\.[0-9]{0,7})?", fullmatch=True), min_size=1, max_size=40), st.booleans())
+def test_short_decimals_at_any_place_in_a_block(cells, crlf):
+    text = (",".join(cells) + ("\r\n" if crlf else "\n")) * 2
+    values = parse(parse_floats, text, len(cells), np.float64)
+    assert [value.hex() for value in values] == [float(cell).hex() for cell in cells * 2]
