@@ -29,8 +29,7 @@ def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Back
     return known[key]
 
 
-@torch.library.custom_op("gprep::spmm", mutates_args=())
-def spmm(
+def multiply(
     ticket: Tensor,
     indptr: Tensor,
     indices: Tensor,
@@ -43,10 +42,13 @@ def spmm(
     with_winners: bool,
 ) -> tuple[Tensor, Tensor]:
     """The result and, if asked, the entries that won a min or max. With 0 `threads`, it takes torch's number."""
-    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (num_rows, len(x))), x.device)
+    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (num_rows, x.shape[0])), x.device)
     threads = threads or torch.get_num_threads()
     out, winners = backend.multiply(x.contiguous(), backend.by_entry(weight), reduce, threads, with_winners)
     return out, x.new_empty(0, dtype=torch.int32) if winners is None else winners
+
+
+spmm = torch.library.custom_op("gprep::spmm", multiply, mutates_args=())
 
 
 @torch.library.custom_op("gprep::spmm_x_grad", mutates_args=())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import has_torch_function
 
 from gprep.errors import UsageError
 from gprep.kernels.spmm_dtypes import accumulator
@@ -31,7 +32,9 @@ class _Tensors:
 
 
 def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
-    if not (torch.compiler.is_compiling() and isinstance(adj, CSR)):
+    if not torch.compiler.is_compiling():
+        return _eager(adj, x, reduce, weight, threads)
+    if not isinstance(adj, CSR):
         return _untraced(adj, x, reduce, weight, threads)
     tensors = getattr(adj, "_tensors", None)
     if tensors is None:
@@ -40,10 +43,13 @@ def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | N
     return _call_op(tensors, adj.shape, x, reduce, weight, threads)
 
 
-@torch.compiler.disable  # The compiler can follow neither SciPy nor sparse tensors.
-def _untraced(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
+def _eager(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
     tensors = getattr(adj, "_tensors", None) or remembered(adj, _as_tensors)
     return _call_op(tensors, adj.shape, x, reduce, values_of(adj) if weight is None else weight, threads)
+
+
+# The compiler can follow neither SciPy nor sparse tensors.
+_untraced = torch.compiler.disable(_eager)
 
 
 def _as_tensors(adj: Any) -> _Tensors:
@@ -67,8 +73,19 @@ def _call_op(adj: _Tensors, shape: tuple[int, int], x: Tensor, reduce: str, weig
     with_winners = needs_grad and reduce in ("min", "max")
     rows = x if x.ndim == 2 else x.reshape(x.shape[0], math.prod(x.shape[1:]))
     matrix = adj.ticket, adj.indptr, adj.indices, adj.edge_ids
-    out, _ = ops.spmm(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
+    # The op's dispatch takes longer than a small product does on a GPU.
+    call = ops.spmm if needs_grad or _is_watched(rows, weight) else ops.multiply
+    out, _ = call(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
     return out if x.ndim == 2 else out.reshape(shape[0], *x.shape[1:])
+
+
+def _is_watched(x: Tensor, weight: Tensor | None) -> bool:
+    """Whether a compiler, a tracer, a transform or a kind of tensor needs to see the product as an op."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or has_torch_function((x, weight)):
+        return True
+    if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
+        return True
+    return x.is_meta or x.is_neg() or not {type(x), type(weight)} <= {Tensor, torch.nn.Parameter, type(None)}
 
 
 def _weight_tensor(weight: Any, num_entries: int) -> Tensor:

@@ -98,3 +98,18 @@ def test_the_op_passes_torchs_checks(where, reduce):
     structure = torch.zeros(1), torch.from_numpy(adj.indptr), torch.from_numpy(adj.indices), None
     results = torch.library.opcheck(ops.spmm, (*structure, x, weight, reduce, 0, 3, reduce == "min"))
     assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_and_transforms_see_the_op_where_no_gradient_is_needed():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    adj, x = gprep.Graph(3, [[0, 1, 2], [1, 2, 2]]).csr(), torch.randn(2, 3, 4)
+    expected = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 1, 1]]) @ x
+
+    def layer(features):
+        return gprep.spmm(adj, features)
+
+    torch.testing.assert_close(layer(x[1]), expected[1])
+    torch.testing.assert_close(torch.vmap(layer)(x), expected)
+    torch.testing.assert_close(make_fx(layer)(x[0])(x[1]), expected[1])

@@ -29,8 +29,8 @@ def launch(kernel: Any, programs: int, beside: torch.Tensor, *args: Any, **const
 class Launcher:
     """Launches one kernel many times. Triton's own choice of a compiled variant takes longer than a small kernel."""
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Any, **options: Any) -> None:
+        self._kernel, self._options = kernel, options
         self._compiled: dict[Hashable, Any] = {}
 
     def __call__(self, variant: Hashable | None, programs: int, arguments: tuple[Any, ...], wait: bool) -> None:
@@ -43,7 +43,7 @@ class Launcher:
         if compiled is not None and device == torch.cuda.current_device():
             compiled[programs, 1, 1](*arguments)
         else:
-            compiled = launch(self._kernel, programs, arguments[0], *arguments)
+            compiled = launch(self._kernel, programs, arguments[0], *arguments, **self._options)
             if variant is not None:
                 self._compiled[variant] = compiled
         if wait:

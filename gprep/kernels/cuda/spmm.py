@@ -5,10 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gprep.kernels.cuda.launch import launch
+from gprep.kernels.cuda.launch import Launcher, launch
 from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
 from gprep.kernels.cuda.spmm_plan import DevicePlan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
+from gprep.model.indexing import INT32_LIMIT
 
 # Wider rows are shared between programs.
 MAX_FEATURES = 256
@@ -16,6 +17,8 @@ MAX_FEATURES = 256
 WARPS = 1
 # The rows of x that a thread has in flight.
 UNROLL = 8
+
+_reduce = Launcher(reduce_segments, num_warps=WARPS)
 
 
 def multiply(
@@ -38,11 +41,12 @@ def multiply(
     for segments, num_partials in plan.levels if width else ():
         partials = x.new_empty((num_partials, width), dtype=real)
         partial_winners = None if winners is None else winners.new_empty((num_partials, width))
-        shape = _tile_shape(x)
-        programs = -(-len(segments) // shape["SEGMENTS"]) * -(-width // shape["FEATURES"])
-        inputs = segments, len(segments), plan.indptr, indices, x, weight, x_winners, origins
-        outputs = out, winners, partials, partial_winners
-        launch(reduce_segments, programs, x, *inputs, *outputs, reduce, UNROLL=UNROLL, **shape)
+        shape, count = _tile_shape(x), segments.shape[0]
+        programs = -(-count // shape["SEGMENTS"]) * -(-width // shape["FEATURES"])
+        tensors = plan.indptr, indices, x, weight, x_winners, origins, out, winners, partials, partial_winners
+        constants = reduce, width, shape["SEGMENTS"], shape["FEATURES"], UNROLL
+        variant = x.device, count < INT32_LIMIT, *constants, *map(_kind, tensors)
+        _reduce(variant, programs, (segments, count, *tensors, *constants), wait=False)
         x, x_winners = partials, partial_winners
         indices = weight = origins = None  # type: ignore[assignment]
     return out, winners
@@ -56,6 +60,11 @@ def weight_grad(plan: DevicePlan, x: Tensor, grad: Tensor, winners: Tensor | Non
         programs = -(-len(segments) // shape["SEGMENTS"])
         launch(dot_segments, programs, x, segments, len(segments), plan.indices, x, grad, winners, out, **shape)
     return out
+
+
+def _kind(tensor: Tensor | None) -> tuple[torch.dtype, bool] | None:
+    """What Triton compiles for, of a pointer."""
+    return None if tensor is None else (tensor.dtype, tensor.data_ptr() % 16 == 0)
 
 
 def _tile_shape(x: Tensor) -> dict[str, int]:
