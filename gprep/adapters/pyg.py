@@ -1,7 +1,6 @@
 """PyG's `Data`, `HeteroData` and `Batch`, with the names and dtypes that OGB's PyG loader gives."""
 
-import copy
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -33,13 +32,13 @@ def pyg_name(group: Group, name: str) -> str:
 def graph(source: Graph) -> Any:
     source._require_whole()
     typed, batch = source.typed, source if isinstance(source, Batch) else None
-    kind = pyg.HeteroData if typed else pyg.Data
-    data = kind() if batch is None else copy.copy(_empty_batch(kind))
-    stores = {group: data[group] if typed and group is not None else data.stores[0] for group, _, _ in source._groups()}
+    groups = {group: attributes for group, _, attributes in source._groups()}
+    only: dict[str, Any] = {}  # In a plain graph, nodes, edges and the graph share one store.
+    stores = {group: {} if typed else only for group in groups}
     sampled = _sampled(source) if isinstance(source, Subgraph) else {}
     reserved = (*_reserved(batch), *(key for own in sampled.values() for key in own))
-    keys = _keys(tuple((group, tuple(attributes)) for group, _, attributes in source._groups()), typed, reserved)
-    for group, _, attributes in source._groups():
+    keys = _keys(tuple((group, tuple(attributes)) for group, attributes in groups.items()), typed, reserved)
+    for group, attributes in groups.items():
         for name, value in attributes.items():
             if group is None and batch is None and not isinstance(value, str | list):
                 value = as_rows(as_row(value, f"The graph attribute {name!r}"))
@@ -55,9 +54,20 @@ def graph(source: Graph) -> Any:
         stores[edge_type]["edge_index"] = tensors.ids(edges.edge_index)
     for group, own in sampled.items():
         stores[group].update(own)
+
+    kind = pyg.HeteroData if typed else pyg.Data
+    data = kind() if batch is None else _empty_batch(kind).__copy__()
     if batch is not None:
         _mark_graphs(data, stores, keys, batch, typed)
+    for group in groups if typed else [None]:
+        _store(data, group)._mapping.update(stores[group])  # Key by key, PyG takes longer than collating does.
     return data
+
+
+def _store(data: Any, group: Group) -> Any:
+    if isinstance(data, pyg.Data):
+        return data._store
+    return data._global_store if group is None else data[group]
 
 
 def adjacency(csr: CSR) -> torch.Tensor:
@@ -116,11 +126,16 @@ def _empty_batch(kind: Any) -> Any:
     return pyg.Batch(_base_cls=kind)
 
 
+@lru_cache(16)
+def _steps(count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The offsets of `count` single rows, and as many zeros. PyG only reads them, so batches can share them."""
+    return torch.from_numpy(np.arange(count + 1)), torch.from_numpy(np.zeros(count, np.int64))
+
+
 def _mark_graphs(data: Any, stores: dict[Any, Any], keys: dict[Any, Any], batch: Batch, typed: bool) -> None:
     """Record where each graph lies, as `Batch.from_data_list` does, so that `to_data_list` works."""
     ptr: dict[Group, Any] = {name: tensors.ids(rows.ptr) for name, rows in (batch._nodes | batch._edges).items()}
-    ptr[None] = torch.arange(batch.num_graphs + 1)
-    unchanged = torch.zeros(batch.num_graphs, dtype=torch.int64)
+    ptr[None], unchanged = _steps(batch.num_graphs)
     slices: dict[Any, Any] = {}
     increments: dict[Any, Any] = {}
     for group, names in keys.items():
@@ -130,13 +145,14 @@ def _mark_graphs(data: Any, stores: dict[Any, Any], keys: dict[Any, Any], batch:
             own_slices[key], own_increments[key] = ptr[group], unchanged
         if isinstance(group, tuple):
             own_slices["edge_index"] = ptr[group]
-            firsts = torch.stack([ptr[group[0]], ptr[group[2]]], 1)[:, :, None] if typed else ptr[group[0]]
-            own_increments["edge_index"] = firsts[:-1]
+            if typed:
+                own_increments["edge_index"] = torch.stack([ptr[group[0]], ptr[group[2]]], 1)[:-1, :, None]
+            else:
+                own_increments["edge_index"] = tensors.ids(batch.ptr[:-1])
     for name, nodes in batch._nodes.items():
         stores[name]["batch"], stores[name]["ptr"] = tensors.ids(nodes.batch), ptr[name]
-        offsets = ptr[name].numpy(force=True)
-        stores[name]._num_nodes = (offsets[1:] - offsets[:-1]).tolist()
-    data._num_graphs, data._slice_dict, data._inc_dict = batch.num_graphs, slices, increments
+        vars(_store(data, name))["_num_nodes"] = (nodes.ptr[1:] - nodes.ptr[:-1]).tolist()
+    vars(_store(data, None)).update(_num_graphs=batch.num_graphs, _slice_dict=slices, _inc_dict=increments)
     if batch.graph_ids is not None and "graph_ids" not in stores[None]:
         vars(data)["graph_ids"] = tensors.ids(batch.graph_ids)  # No key, so that PyG's batches and ours have the same.
     if batch.graph_mask is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.slices import SliceReader, Slices
+from gprep.dataset.slices import KERNELS_FROM, SliceReader, Slices
 from gprep.format.column import ColumnReader
 from gprep.format.folder import Folder
 from gprep.format.manifest import Column, EdgeSet
@@ -56,7 +56,7 @@ class Collection:
         return ranges | {None: (ids, ids + 1)}
 
     def batch(self, ranges: dict[Group, tuple[np.ndarray, np.ndarray]]) -> Batch:
-        slices = {group: Slices(*bounds) for group, bounds in ranges.items()}
+        slices = {group: Slices(*bounds, self.num_graphs >= KERNELS_FROM) for group, bounds in ranges.items()}
         values = {
             group: Attributes({name: column.join(slices[group]) for name, column in columns.items()})
             for group, columns in self.columns.items()
@@ -141,6 +141,11 @@ class _Ends:
                 self._expand(array, nodes, edges, edge_index[end])
                 continue
             ids = array.join(edges)
+            if edges.compiled:
+                from gprep.kernels.cpu.collate import shift_ids
+
+                if shift_ids(ids, edges.ptr, nodes.ptr, edge_index[end]):
+                    continue  # Otherwise, what follows finds the wrong id.
             largest = np.maximum.reduceat(_unsigned(ids), edges.ptr[edges.filled])
             if (wrong := largest >= nodes.lengths[edges.filled]).any():
                 raise array.reader.damaged("it names a node that does not exist", edges.starts[edges.filled][wrong][0])

@@ -2,21 +2,26 @@
 
 from bisect import bisect_right
 from operator import getitem
-from typing import Any
 
 import numpy as np
 
 from gprep.format.reader import ArrayReader, check_ranges, checked_offsets
 from gprep.model.indexing import offsets_of
 
-Places = tuple[list[int], list[int], list[int]]
+Places = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# Loading Numba takes as long as its kernels save in a few epochs of this many graphs.
+KERNELS_FROM = 1 << 14
 
 
 class Slices:
-    """The rows `starts[i]:stops[i]` for each `i`, known to be in range. `ptr` has their offsets once joined."""
+    """The rows `starts[i]:stops[i]` for each `i`, known to be in range. `ptr` has their offsets once joined.
 
-    def __init__(self, starts: np.ndarray, stops: np.ndarray) -> None:
-        self.starts, self.stops, self.lengths = starts, stops, stops - starts
+    If `compiled`, kernels join them.
+    """
+
+    def __init__(self, starts: np.ndarray, stops: np.ndarray, compiled: bool = False) -> None:
+        self.starts, self.stops, self.lengths, self.compiled = starts, stops, stops - starts, compiled
         self.ptr = offsets_of(self.lengths)
         self.filled = np.flatnonzero(self.lengths)
         """The slices that have rows."""
@@ -32,7 +37,7 @@ class Slices:
             starts, stops = self.starts[self.filled], self.stops[self.filled]
             homes = parts[:, 0].searchsorted(starts, "right") - 1
             firsts, lasts = parts[homes].T
-            places = homes.tolist(), (starts - firsts).tolist(), (stops - firsts).tolist()
+            places = homes, starts - firsts, stops - firsts
             self._places[key] = None if np.count_nonzero(stops > lasts) else places
         return self._places[key]
 
@@ -62,26 +67,38 @@ class SliceReader:
             return np.empty(shape, reader.dtype)
         if len(reader.parts) == 1 and shape[0] == len(slices.filled) == len(slices.starts):  # Single rows.
             return reader.take(slices.starts + self._skip)
-        return np.frombuffer(bytearray().join(self._pieces(slices)), reader.dtype).reshape(shape)
+        places = slices.places(self._bounds)
+        if places is None:  # Only the shards of a single graph cut through a slice.
+            spans = np.stack([slices.starts, slices.stops], axis=1) + self._skip
+            return np.concatenate([self.one(*span) for span in spans])
+        homes, starts, stops = places
+        parts = {home: reader.mapped(reader.parts[home])[self._skip :] for home in self._distinct(homes)}
+        if slices.compiled:
+            from gprep.kernels.cpu.collate import copy_slices
+
+            addresses, rows = np.empty(len(reader.parts), np.int64), np.empty(shape, reader.dtype)
+            addresses[list(parts)] = [part.ctypes.data for part in parts.values()]
+            copy_slices(
+                addresses[homes] + starts * reader.row_bytes, (stops - starts) * reader.row_bytes, rows.ctypes.data
+            )
+            return rows
+        # Memoryviews, because they are sliced and joined faster than arrays.
+        views = {home: part.data for home, part in parts.items()}
+        pieces = map(getitem, map(views.__getitem__, homes.tolist()), map(slice, starts.tolist(), stops.tolist()))
+        return np.frombuffer(bytearray().join(pieces), reader.dtype).reshape(shape)
 
     def join_offsets(self, slices: Slices, limit: int) -> tuple[np.ndarray, Slices]:
         """From an array of offsets up to `limit`: the length of each row in `slices`, and the entries of each slice."""
-        bounds = Slices(slices.starts, slices.stops + 1)
+        bounds = Slices(slices.starts, slices.stops + 1, slices.compiled)
         offsets = self.join(bounds).astype(np.int64, copy=False)
         firsts, lasts = bounds.ptr[:-1], bounds.ptr[1:] - 1
         starts, stops = np.delete(offsets, lasts), np.delete(offsets, firsts)
         check_ranges(self.reader, starts, stops, limit)
-        return stops - starts, Slices(offsets[firsts], offsets[lasts])
+        return stops - starts, Slices(offsets[firsts], offsets[lasts], slices.compiled)
 
     def one_offsets(self, start: int, stop: int, limit: int) -> np.ndarray:
         """From an array of offsets up to `limit`: those that bound the rows [start, stop)."""
         return checked_offsets(self.reader, self.one(start, stop + 1).astype(np.int64), limit, start)
 
-    def _pieces(self, slices: Slices) -> list[Any]:
-        """Memoryviews, because they are sliced and joined faster than arrays."""
-        places, skip = slices.places(self._bounds), self._skip
-        if places is None:  # Only the shards of a single graph cut through a slice.
-            return [self.one(*span).data for span in np.stack([slices.starts, slices.stops], axis=1) + skip]
-        homes, starts, stops = places
-        views = {home: self.reader.mapped(self.reader.parts[home]).data[skip:] for home in set(homes)}
-        return list(map(getitem, map(views.__getitem__, homes), map(slice, starts, stops)))
+    def _distinct(self, homes: np.ndarray) -> set[int]:
+        return {0} if len(self._starts) == 1 else set(homes.tolist())

@@ -6,6 +6,8 @@ import pytest
 import gprep
 from gprep import Graph, UsageError
 from gprep.dataset import batches as module
+from gprep.dataset import collection
+from tests.support.datasets import change_array
 from tests.support.graphs import EDGE_TYPES, assert_same_graph, assert_same_graphs, random_graphs
 
 COUNT = 50
@@ -150,3 +152,21 @@ def test_typed_padding_takes_a_number_for_each_type(tmp_path):
     assert {name: len(batch[name].mask) for name in pad} == pad
     with pytest.raises(UsageError, match="pad for paper is None"):
         dataset.batches(2, pad={"author": 20})
+
+
+@pytest.mark.parametrize("layout", [lambda dataset: dataset, gprep.csr], ids=["coo", "csr"])
+def test_kernels_join_what_numpy_does(varied, layout, monkeypatch):
+    dataset = layout(varied[0])
+    expected = list(dataset.batches(5, shuffle=True))
+    monkeypatch.setattr(collection, "KERNELS_FROM", 0)
+    for batch, reference in zip(dataset.batches(5, shuffle=True), expected, strict=True):
+        assert_same_graphs(batch.unbatch(), reference.unbatch())
+
+
+@pytest.mark.parametrize("wrong", [-1, 2])
+def test_kernels_notice_an_id_outside_its_graph(wrong, tmp_path, monkeypatch):
+    dataset = gprep.write([Graph(2, [[0], [1]])] * 3, tmp_path / "pairs")
+    change_array(dataset.path / "edges/node.to.node/dst.npy", 1, wrong)
+    monkeypatch.setattr(collection, "KERNELS_FROM", 0)
+    with pytest.raises(gprep.DamagedError, match="names a node that does not exist"):
+        gprep.open(dataset.path).batch([0, 1, 2])

@@ -54,7 +54,7 @@ class Segments:
 
 
 @intrinsic
-def _copy(typing: Any, target: Any, source: Any, size: Any) -> Any:
+def copy_bytes(typing: Any, target: Any, source: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
         cgutils.raw_memcpy(builder, *pointers, args[2], 1)
@@ -89,7 +89,7 @@ def _copy_rows(
                 for offset in range(0, min(width, _PREFETCH_BYTES), CACHE_LINE):
                     prefetch(sources[k + _ROWS_AHEAD] + offset)
             if sources[k]:
-                _copy(target + (low + k) * width, sources[k], width)
+                copy_bytes(target + (low + k) * width, sources[k], width)
     return hits
 
 
@@ -100,9 +100,9 @@ def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
         prefetch(source)
     for k in range(len(sources)):
         if sources[k] and width == 8:
-            _copy(target + k * 8, sources[k], 8)
+            copy_bytes(target + k * 8, sources[k], 8)
         elif sources[k]:
-            _copy(target + k * 4, sources[k], 4)
+            copy_bytes(target + k * 4, sources[k], 4)
 
 
 @jit
