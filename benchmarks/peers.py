@@ -25,6 +25,36 @@ def ogb_and_pyg(archive: Path, work: Path) -> None:
     print(data.adj_t._nnz())
 
 
+def polars_and_scipy(archive: Path, work: Path) -> None:
+    """The same as a careful engineer would write it by hand, with no checks. Prints the number of edges."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    import numpy as np
+    import polars as pl
+    import scipy.sparse
+
+    def read(name: str, width: int, dtype: type[pl.DataType]) -> pl.DataFrame:
+        with zipfile.ZipFile(archive) as file:
+            packed = file.read(f"products/{name}.csv.gz")
+        return pl.read_csv(packed, has_header=False, schema={str(column): dtype for column in range(width)})
+
+    def save(name: str, width: int, dtype: type[pl.DataType]) -> None:
+        np.save(work / f"{Path(name).name}.npy", read(name, width, dtype).to_numpy(order="c"))
+
+    with ThreadPoolExecutor(1) as second:
+        features = second.submit(save, "raw/node-feat", 100, pl.Float32)
+        count = read("raw/num-node-list", 1, pl.Int64).item()
+        src, dst = (column.to_numpy() for column in read("raw/edge", 2, pl.Int32))
+        ends = np.concatenate([dst, src]), np.concatenate([src, dst])
+        matrix = scipy.sparse.coo_array((np.ones(len(ends[0]), bool), ends), (count, count)).tocsr()
+        np.save(work / "indptr.npy", matrix.indptr)
+        np.save(work / "indices.npy", matrix.indices)
+        for name in ("raw/node-label", *(f"split/sales_ranking/{split}" for split in ("train", "valid", "test"))):
+            save(name, 1, pl.Int64)
+        features.result()
+    print(matrix.nnz)
+
+
 def floor(archive: Path) -> None:
     """Inflate and parse the edges and the features with gprep's reader, and keep nothing."""
     from gprep.engine.engine import Engine

@@ -1,4 +1,4 @@
-"""Time the main job on a products-like archive, beside OGB with PyG, SciPy, and the floor of inflating and parsing.
+"""Time the main job on a products-like archive, beside OGB with PyG, Polars with SciPy, and the floor of reading.
 
     python -m benchmarks.prepare FOLDER [--small FOLDER] [--plot FILE]
 
@@ -18,7 +18,7 @@ import click
 from benchmarks.processes import Usage, measure, median
 from tests.support.server import serve_apart
 
-PEER, OURS = "OGB + PyG", "gprep prepare"
+PEER, SCRIPT, OURS = "OGB + PyG", "Polars + SciPy", "gprep prepare"
 PIPE = "gprep fetch ogbn-products {0} -q | gprep validate -q | gprep dedup -q | gprep csr -q | gprep shard -q --json"
 
 
@@ -48,12 +48,15 @@ def whole_job(bench: Bench, folder: Path, small: Path | None) -> dict[str, Usage
                 "  --memory 1GiB": (f"{prepare} --memory 1GiB", folder),
                 "  with the download": (prepare, url),
                 "five-command pipe": (PIPE.format("--mirror {}"), folder),
+                SCRIPT: ("python -m benchmarks.peers polars_and_scipy {} {}", archive, bench.root),
                 "floor": ("python -m benchmarks.peers floor {}", archive),
             }
             | ({"  a tenth of the size": (prepare, small)} if small else {})
         )
     results[PEER] = bench.once("python -m benchmarks.peers ogb_and_pyg {} {} 2>/dev/null", archive, bench.root)
     edges = int(results[PEER].output.split()[-1])
+    if int(results[SCRIPT].output) != edges:
+        sys.exit(f"{SCRIPT} gave {results[SCRIPT].output} edges, but PyG has {edges}.")
     for name, usage in results.items():
         if "num_edges" in usage.output and "tenth" not in name and json.loads(usage.output)["num_edges"] != edges:
             sys.exit(f"{name} gave {usage.output}, but PyG has {edges} edges.")
@@ -87,10 +90,10 @@ def single_steps(bench: Bench, folder: Path) -> None:
 def draw(results: dict[str, Usage], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure, names = Figure((8, 1.7), layout="constrained"), [OURS, PEER]
+    figure, names = Figure((8, 2), layout="constrained"), [PEER, SCRIPT, OURS]
     panels = {"Seconds": [results[n].wall for n in names], "Peak memory, GiB": [results[n].peak / 2**30 for n in names]}
     for axes, (title, values) in zip(figure.subplots(1, 2, sharey=True), panels.items(), strict=True):
-        axes.bar_label(axes.barh(names, values, color=["#1f77b4", "#aaaaaa"]), fmt="%.1f", padding=3)
+        axes.bar_label(axes.barh(names, values, color=["#aaaaaa", "#aaaaaa", "#1f77b4"]), fmt="%.1f", padding=3)
         axes.set(title=title, xticks=[], xlim=(0, 1.2 * max(values)))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None})

@@ -1,120 +1,112 @@
-"""Time SpMM against its targets, on a graph as it is and after `reorder`.
+"""Time SpMM beside torch, with its first call, on graphs with and without communities.
 
-    python -m benchmarks.spmm SOURCE [--name ogbn-products] [--device cuda] [--dim 100]
+    python -m benchmarks.spmm GRAPH... [--device cuda] [--dim 100] [--reduce max] [--reorder]
 
-SOURCE is whatever `gprep prepare` takes. The targets are for products at its full size; on other graphs they are only
-a yardstick. Every result is checked as by `gprep bench-spmm`.
+A graph is "uniform" or "rmat", which are generated, or whatever `gprep prepare` takes. Every result is checked as by
+`gprep bench-spmm`.
 """
 
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import click
+import numpy as np
 import torch
 
 import gprep
 from gprep.bench.hardware import describe_hardware, summarise_hardware
-from gprep.bench.spmm import Result, compare, random_features, torch_threads
+from gprep.bench.spmm import compare, random_features, torch_threads
 from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case
-from gprep.bench.timing import once
 from gprep.kernels.device import resolve_device
-from gprep.spmm.product import REDUCTIONS
 
 SPARSE_CALLS = ("csr @ x", "sparse.mm(reduce)")
 BAG = "embedding_bag"
-# The width of the CPU's targets. At others the CPU times only sum and max, since torch takes minutes.
-TARGET_WIDTH = 100
-HEADER = ("width", "reduce", "gprep", "spread", "torch sparse", "speed-up", BAG, "reordered", "torch reordered")
+HEADER = ("width", "reduce", "gprep", "spread", "first call", "torch sparse", "ratio", BAG, "ratio")
+NODE_BITS, EDGES = 20, 25_000_000
+# Graph500's chances of the four quadrants.
+QUADRANTS = (0.57, 0.19, 0.19, 0.05)
 
 
-class Row(NamedTuple):
-    """Median seconds, or None for what was not run. `sparse` is torch's fastest sparse call."""
-
-    ours: float
-    spread: float
-    sparse: float | None
-    bag: float | None
-    reordered: float
-    sparse_reordered: float | None
+def uniform(random: np.random.Generator) -> np.ndarray:
+    return random.integers(0, 1 << NODE_BITS, (2, EDGES), np.int32)
 
 
-def prepare_twice(source: str, name: str | None, **options) -> tuple[list[gprep.CSR], float, float]:
-    """The matrix as prepared and as reordered, and the seconds that each step took."""
-    gprep.reorder(gprep.prepare("demo", **options), **options)  # Compiles the kernels.
-    prepared, preparing = once(lambda: gprep.prepare(source, name=name, **options), torch.device("cpu"))
-    reordered, reordering = once(lambda: gprep.reorder(prepared, **options), torch.device("cpu"))
-    return [dataset[0].csr() for dataset in (prepared, reordered)], preparing, reordering
+def rmat(random: np.random.Generator) -> np.ndarray:
+    """Skewed degrees (Chakrabarti, Zhan and Faloutsos, 2004), with the ids shuffled."""
+    ends, by_percent = (
+        np.zeros((2, EDGES), np.int32),
+        np.arange(4, dtype=np.uint8).repeat([round(100 * p) for p in QUADRANTS]),
+    )
+    for _ in range(NODE_BITS):
+        quadrants = by_percent[random.integers(0, 100, EDGES, np.uint8)]
+        ends <<= 1
+        ends[0] |= quadrants >> 1
+        ends[1] |= quadrants & 1
+    return random.permutation(1 << NODE_BITS).astype(np.int32)[ends]
 
 
-def run(adj: gprep.CSR, x: torch.Tensor, reduce: str, repeat: int, *peers: str) -> dict[str, Result]:
-    chosen = [contender for contender in CONTENDERS if contender.name in (OURS, *peers)]
-    return {result.name: result for result in compare(Case(adj, x, reduce, False), repeat, chosen)[1]}
+GENERATED = {"uniform": uniform, "rmat": rmat}
 
 
-def fastest(results: dict[str, Result], *names: str) -> float | None:
-    return min(filter(None, (result.median_seconds for name, result in results.items() if name in names)), default=None)
+def versions(source: str, reorder: bool, root: str) -> Iterator[tuple[str, gprep.CSR]]:
+    start = source
+    if source in GENERATED:
+        start = gprep.write(gprep.Graph(1 << NODE_BITS, GENERATED[source](np.random.default_rng(0))), f"{root}/graph")
+    dataset = gprep.prepare(start, root=root)
+    yield source, dataset[0].csr()
+    if reorder:
+        yield f"{source}, reordered", gprep.reorder(dataset, root=root)[0].csr()
 
 
-def time_row(matrices: list[gprep.CSR], x: torch.Tensor, reduce: str, repeat: int) -> Row:
-    before = run(matrices[0], x, reduce, repeat, *SPARSE_CALLS, *([BAG] if x.is_cuda or reduce == "sum" else []))
-    after = run(matrices[1], x, reduce, repeat, *(SPARSE_CALLS if x.is_cuda else ()))
-    peers = fastest(before, *SPARSE_CALLS), fastest(before, BAG)
-    return Row(fastest(before, OURS), before[OURS].spread, *peers, fastest(after, OURS), fastest(after, *SPARSE_CALLS))
-
-
-def cpu_targets(rows: dict[str, Row], bfloat16: float) -> Iterator[tuple[str, float, float]]:
-    for reduce, row in rows.items():
-        yield f"{reduce} / torch's fastest sparse call", row.sparse / row.ours, 2
-        yield f"{reduce} after reorder / torch before it", row.sparse / row.reordered, 5
-    yield f"sum / {BAG}", rows["sum"].bag / rows["sum"].ours, 1
-    yield "bfloat16 / our float32", rows["sum"].ours / bfloat16, 1.5
-
-
-def gpu_targets(rows: dict[str, Row]) -> Iterator[tuple[str, float, float]]:
-    yield "sum / cuSPARSE", rows["sum"].sparse / rows["sum"].ours, 1.2
-    for reduce in ("min", "max"):
-        yield f"{reduce} / our sum", rows["sum"].ours / rows[reduce].ours, 1 / 1.15
+def time_row(adj: gprep.CSR, x: torch.Tensor, reduce: str, repeat: int) -> None:
+    # So that the first call counts the check and the planning, but no compilation.
+    gprep.spmm(gprep.CSR(adj.indptr[:2], adj.indices[: adj.indptr[1]], (1, adj.shape[1])), x, reduce)
+    names = (OURS, *SPARSE_CALLS, *([BAG] if x.is_cuda or reduce == "sum" else []))
+    ours, *peers = compare(Case(adj, x, reduce, False), repeat, [c for c in CONTENDERS if c.name in names])[1]
+    cells = [ms(ours.median_seconds), f"{ours.spread:.0%}", ms(ours.median_seconds + ours.setup_seconds)]
+    for group in (SPARSE_CALLS, [BAG]):
+        best = min((peer.median_seconds for peer in peers if peer.name in group and peer.median_seconds), default=None)
+        cells += [ms(best), f"{best / ours.median_seconds:.2f}x"] if best else ["-", "-"]
+    show(x.shape[1], reduce, *cells)
 
 
 def show(*cells: object) -> None:
-    click.echo("".join(f"{cell!s:>{max(len(name), 8) + 2}}" for cell, name in zip(cells, HEADER, strict=False)))
+    click.echo("".join(f"{cell!s:>{max(len(name), 7) + 2}}" for cell, name in zip(cells, HEADER, strict=True)))
 
 
-def ms(seconds: float | None) -> str:
-    return "-" if seconds is None else f"{seconds * 1e3:.4g}" if seconds < 1 else f"{seconds * 1e3:.0f}"
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g}" if seconds < 1 else f"{seconds * 1e3:.0f}"
 
 
 @click.command(help=__doc__)
-@click.argument("source")
-@click.option("--name", help="The catalogue name of an archive or folder.")
+@click.argument("graphs", nargs=-1, required=True)
 @click.option("--device", default="auto")
-@click.option("--dim", "dims", multiple=True, default=[16, TARGET_WIDTH, 256], help="Feature width; repeatable.")
+@click.option("--dim", "dims", multiple=True, default=[16, 100, 256], help="Feature width; repeatable.")
+@click.option("--reduce", "reductions", multiple=True, default=["sum", "max"], help="Repeatable.")
+@click.option("--reorder", is_flag=True, help="Time each graph after `gprep reorder` too.")
 @click.option("--threads", type=click.IntRange(1))
 @click.option("--repeat", default=3)
-def main(source: str, name: str | None, device: str, dims: tuple[int, ...], threads: int | None, repeat: int) -> None:
+def main(
+    graphs: tuple[str, ...],
+    device: str,
+    dims: tuple[int, ...],
+    reductions: tuple[str, ...],
+    reorder: bool,
+    threads: int | None,
+    repeat: int,
+) -> None:
     target = resolve_device(device)
-    with tempfile.TemporaryDirectory() as root, torch_threads(threads):
-        matrices, preparing, reordering = prepare_twice(source, name, root=root, threads=threads)
-        targets = [(f"reorder ({reordering:.1f} s) / prepare ({preparing:.1f} s)", preparing / reordering, 1)]
+    with torch_threads(threads):
         click.echo(summarise_hardware(describe_hardware(target)))
-        click.echo(f"{matrices[0].shape[0]:,} nodes, {len(matrices[0].indices):,} edges; median milliseconds\n")
-        show(*HEADER)
-        for dim in dims:
-            x, rows = random_features(matrices[0].shape[1], dim, torch.float32, target), {}
-            in_full = x.is_cuda or dim == TARGET_WIDTH
-            for reduce in REDUCTIONS if in_full else ("sum", "max"):
-                rows[reduce] = row = time_row(matrices, x, reduce, repeat)
-                speedup = f"{row.sparse / row.ours:.2f}x" if row.sparse else "-"
-                show(dim, reduce, ms(row.ours), f"{row.spread:.0%}", ms(row.sparse), speedup, *map(ms, row[3:]))
-            if in_full:
-                bfloat16 = fastest(run(matrices[0], x.bfloat16(), "sum", repeat), OURS)
-                show(dim, "bf16 sum", ms(bfloat16))
-                reached = gpu_targets(rows) if x.is_cuda else cpu_targets(rows, bfloat16)
-                targets += [(f"width {dim}: {label}", ratio, goal) for label, ratio, goal in reached]
-    click.echo("\nSpeed as a multiple of the other's:")
-    for label, ratio, goal in targets:
-        click.echo(f"{label:56} {ratio:6.2f}x (target {goal:.2f}x){'' if ratio >= goal else ' MISSED'}")
+        for source in graphs:
+            with tempfile.TemporaryDirectory() as root:
+                for name, adj in versions(source, reorder, root):
+                    click.echo(f"\n{name}: {adj.shape[0]:,} nodes, {len(adj.indices):,} edges; median milliseconds")
+                    show(*HEADER)
+                    for dim in dims:
+                        x = random_features(adj.shape[1], dim, torch.float32, target)
+                        for reduce in reductions:
+                            time_row(adj, x, reduce, repeat)
 
 
 if __name__ == "__main__":

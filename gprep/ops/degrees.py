@@ -1,9 +1,11 @@
 """How many edges each node has."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from gprep.engine.engine import Engine
 from gprep.format.edges import EdgeReader
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
@@ -31,6 +33,26 @@ def degrees(snapshot: Snapshot, node_type: str, nodes: range | None = None) -> n
     return counts
 
 
+def all_degrees(snapshot: Snapshot, node_type: str, engine: Engine) -> np.ndarray:
+    """`degrees` on all threads, each with counts of its own, as far as a quarter of the budget has room for those."""
+    counts = np.zeros(snapshot.manifest.nodes[node_type].count, index_dtype(2 * snapshot.num_edges))
+    parts = max(min(engine.threads, engine.budget // (4 * counts.nbytes + 1)), 1)
+
+    def count(edges: EdgeReader, side: Side, span: tuple[int, int]) -> np.ndarray:
+        own = np.zeros_like(counts)
+        _count_ends(edges, side, own, 0, *span)
+        return own
+
+    for edges, side in ends_at(snapshot, node_type):
+        if parts == 1 or (edges.order and edges.order.rows == side):
+            add_degrees(edges, side, counts)
+            continue
+        shares = spans(edges.count, max(edges.count // parts + 1, _BLOCK))
+        for own in engine.map(partial(count, edges, side), shares, local=True):
+            counts += own
+    return counts
+
+
 def ends_at(snapshot: Snapshot, node_type: str) -> Iterator[tuple[EdgeReader, Side]]:
     """Each end of an edge type at which the nodes are of this type."""
     for edges in map(snapshot.edges, snapshot.manifest.edges):
@@ -44,8 +66,12 @@ def add_degrees(edges: EdgeReader, side: Side, counts: np.ndarray, first: int = 
             counts[start:stop] += np.diff(
                 read_offsets(edges.arrays["indptr"], first + start, first + stop, edges.count)
             )
-        return
-    for span in spans(edges.count, _BLOCK):
+    else:
+        _count_ends(edges, side, counts, first, 0, edges.count)
+
+
+def _count_ends(edges: EdgeReader, side: Side, counts: np.ndarray, first: int, start: int, stop: int) -> None:
+    for span in spans(stop, _BLOCK, start):
         ids = edges.read(*span, [side])[side]
         if edges.count >= _KERNEL_FROM:
             from gprep.kernels.cpu.gather import count_ids

@@ -11,7 +11,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ops.budget import require_memory
-from gprep.ops.degrees import degrees
+from gprep.ops.degrees import all_degrees
 from gprep.ops.numbering import Renumbering
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
@@ -56,6 +56,17 @@ class Reorder(Transform, frozen=True, kw_only=True):
         labels = communities(snapshot, draft, engine) if self.by == "community" else {}
         renumberings = {}
         for name, nodes in snapshot.manifest.nodes.items():
-            keys = [-degrees(snapshot, name), labels.pop(name)] if labels else [-degrees(snapshot, name)]
-            renumberings[name] = Renumbering.of(np.lexsort(keys), nodes.count, name, draft)
+            order = _order(all_degrees(snapshot, name, engine), labels.pop(name, None))
+            renumberings[name] = Renumbering.of(order, nodes.count, name, draft)
         return renumber(snapshot, renumberings, draft, engine)
+
+
+def _order(degrees: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """The nodes by label, then by falling degree, then by id."""
+    from gprep.ops.sorting.buckets import stable_order
+
+    most = int(degrees.max(initial=0))
+    keys = (most - degrees).astype(np.uint64)
+    if labels is not None:
+        keys += labels.astype(np.uint64) * np.uint64(most + 1)
+    return stable_order(keys, int(keys.max(initial=0)).bit_length())

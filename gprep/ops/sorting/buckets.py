@@ -151,7 +151,7 @@ def _sort(runs: list[_Run], bounds: np.ndarray, prefixes: np.ndarray, low: int) 
         return Sorted(keys, offsets, prefixes, {})
     order = regroup(np.arange(len(keys)), counts)
     for bucket in buckets:
-        moves = _stable_order(keys[bucket], low)
+        moves = stable_order(keys[bucket], low)
         keys[bucket], order[bucket] = keys[bucket][moves], order[bucket][moves]
     attributes = {
         name: concat([run.attributes[name].read(start, stop) for run, start, stop in pieces]).take(order)
@@ -160,11 +160,15 @@ def _sort(runs: list[_Run], bounds: np.ndarray, prefixes: np.ndarray, low: int) 
     return Sorted(keys, offsets, prefixes, attributes)
 
 
-def _stable_order(keys: np.ndarray, bits: int) -> np.ndarray:
+def stable_order(keys: np.ndarray, bits: int) -> np.ndarray:
+    """The positions of `keys`, which have up to `bits` bits, from the least to the greatest."""
     spare = len(keys).bit_length()
     if bits + spare > 64:
         return np.argsort(keys, kind="stable")
     # NumPy's vectorised sort is several times faster than its stable one; positions in the low bits break ties.
-    packed = keys.astype(np.uint64) << np.uint64(spare) | np.arange(len(keys), dtype=np.uint64)
+    packed = keys.astype(np.uint64)
+    packed <<= np.uint64(spare)
+    packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
-    return (packed & np.uint64((1 << spare) - 1)).view(np.int64)
+    packed &= np.uint64((1 << spare) - 1)
+    return packed.view(np.int64)
