@@ -46,6 +46,7 @@ def fetch(name: str, dry_run: bool, run: dict[str, Any], **download: Any) -> Non
     if output.settings().json:
         output.print_json(None, **facts)
         return
-    sizes = {"Size": "bytes", "To download": "download_bytes", "Free in the root": "free_bytes"}
+    sizes = {"Size": "bytes", "To download": "download_bytes", "Converted, about": "converted_bytes"}
+    sizes = {label: key for label, key in sizes.items() if key in facts} | {"Free in the root": "free_bytes"}
     rows = [(label, "unknown" if facts[key] is None else format_size(facts[key])) for label, key in sizes.items()]
     output.table(facts["name"], ("", ""), [("Source", facts["source"]), *rows], result=True)

@@ -59,11 +59,12 @@ file_options = reading_options(FileOptions.__annotations__)
 @file_options
 @step_options
 def import_(path: tuple[str, ...], name: str | None, files: dict[str, Any], run: dict[str, Any]) -> None:
-    """Convert your own tables, a TUDataset, or an OGB folder or archive.
+    """Convert your own tables or SMILES, a TUDataset, or an OGB folder or archive.
 
     PATH has the edges, as text (compressed or not; - for stdin), Parquet, .npy, .npz or Matrix Market. A folder, a
     glob or several files are one table. A .toml file describes several tables, of several types. The layout of text
     is worked out from the file; where it could be read in two ways, the error names the option that settles it.
+    With --smiles, PATH has a molecule in each row.
 
     \b
     Example: gprep import follows.csv --src user --dst friend --nodes users.csv | gprep dedup

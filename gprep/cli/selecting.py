@@ -32,7 +32,9 @@ def _ratios(context: click.Context, option: click.Parameter, given: str | None) 
     "--ratios", metavar="A,B,C", callback=_ratios, help="Shares of train, valid and test.  [default: 0.8,0.1,0.1]"
 )
 @click.option("--stratify", metavar="NAME", help="Give each split its share of each class of this attribute.")
-@click.option("--by", metavar="NAME", help="Split in the order of this attribute, such as a time.")
+@click.option(
+    "--by", metavar="NAME", help="Split in the order of this attribute, such as a time; or molecules by scaffold."
+)
 @click.option("--folds", type=int, metavar="N", help="Make N schemes for cross-validation.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides a random split, and the negatives.")
 @click.option("--type", metavar="TYPE", help="The node type, or the edge type as in user,buys,item.")

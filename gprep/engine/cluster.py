@@ -3,7 +3,7 @@
 import pickle
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class Cluster:
     def close(self) -> None:
         self._client.close()
 
-    def map(self, task: Callable[[Any], Any], items: Iterable[Any], scratch: Path) -> Iterator[Any]:
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any], scratch: Path) -> Generator[Any]:
         pending: deque = deque()
         ahead = 2 * max(1, sum(self._client.nthreads().values()))
         try:

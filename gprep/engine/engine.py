@@ -2,11 +2,12 @@
 
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar
@@ -30,6 +31,8 @@ MIN_BLOCK = 1 << 20
 # A task holds its input, its output and a few temporaries, and its result may wait for its turn.
 BLOCKS_PER_THREAD = 24
 MAX_STREAMS = 3
+# A worker process has an interpreter of its own, with NumPy and RDKit.
+WORKER_BYTES = 96 << 20
 
 
 class Resources(TypedDict, total=False):
@@ -102,6 +105,29 @@ class Engine:
             return self._cluster.map(task, items, self.scratch)
         return self._map_on_threads(task, items)
 
+    @contextmanager
+    def apart(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
+        """`map` for small tasks that hold Python's lock: on the cluster, or in as many processes as there is room for.
+
+        They end with the `with` statement.
+        """
+        from gprep.engine.workers import Workers
+
+        items = iter(items)
+        first = list(islice(items, min(self.threads, self.budget // WORKER_BYTES)))
+        items = chain(first, items)
+        if self.scheduler and self.scratch:
+            with closing(self._cluster.map(task, items, self.scratch)) as results:
+                yield results
+        elif len(first) < 2:
+            yield map(task, items)
+        else:
+            with (
+                Workers(len(first)) as workers,
+                closing(self._map_on_threads(partial(workers.call, task), items)) as results,
+            ):
+                yield results
+
     def side_by_side(self, jobs: Sequence[Callable[[], R]]) -> list[R]:
         """The results of jobs that each drive a serial stream, such as one gzip file, a few at a time.
 
@@ -122,7 +148,7 @@ class Engine:
         if self._stopping:
             raise CancelledError
 
-    def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
         pending: deque[tuple[Future[R], float]] = deque()
         try:
             for item in items:

@@ -15,6 +15,8 @@ from gprep.ops.quantiles import find_cuts, ranks_of
 
 # An item's id, key and class, its place in their order with the sort's own arrays, and its split.
 ITEM_BYTES = 56
+# An item's key twice, and what finding the distinct keys holds beside them.
+GROUPING_BYTES = 48
 
 
 def by_time(times: ColumnReader, ids: np.ndarray, ratios: Sequence[float], what: str, engine: Engine) -> np.ndarray:
@@ -24,6 +26,24 @@ def by_time(times: ColumnReader, ids: np.ndarray, ratios: Sequence[float], what:
         return ordered(rows.reshape(-1))
 
     return _by_keys(_keys_at(times, ids, keys_of, engine), ratios, engine)
+
+
+def by_group(keys: np.ndarray, ratios: Sequence[float]) -> np.ndarray:
+    """Items that share a key stay together. As in OGB, each group goes to the first split that has room for it: the
+    largest first and, among equals, the one that starts latest."""
+    _, firsts, groups, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    # Rounding keeps 0.7 + 0.3 of the items from being fewer than all.
+    train_room, both_room = np.round(np.cumsum(ratios)[:2] / sum(ratios) * len(keys), 6).tolist()
+    parts, train, both = np.empty(len(sizes), np.int8), 0, 0
+    for group in np.lexsort([firsts, sizes])[::-1]:
+        size = int(sizes[group])
+        if train + size <= train_room:
+            parts[group], train, both = 0, train + size, both + size
+        elif (ratios[1] and both + size <= both_room) or not ratios[2]:
+            parts[group], both = 1, both + size
+        else:
+            parts[group] = 2
+    return parts[groups]
 
 
 def at_random(

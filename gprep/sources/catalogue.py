@@ -1,4 +1,4 @@
-"""OGB's catalogue, read from the installed ogb package without importing it."""
+"""OGB's catalogue, read from the installed ogb package without importing it, and its large-scale challenge."""
 
 import csv
 from dataclasses import dataclass
@@ -17,6 +17,22 @@ _KEYS = ("year", "reltype")
 # OGB lists features that the archive does not have.
 _WITHOUT_FEATURES = {("ogbl-vessel", "edge")}
 
+MAG240M, WIKIKG90MV2, PCQM4MV2 = "mag240m", "wikikg90mv2", "pcqm4mv2"
+_LSC_URL = "https://dgl-data.s3-accelerate.amazonaws.com/dataset/OGB-LSC"
+
+
+@dataclass(frozen=True)
+class Published:
+    """An archive of the large-scale challenge: its MD5, and roughly its size and that of the dataset it makes."""
+
+    md5: str
+    archive_bytes: int
+    stored_bytes: int
+
+    def converted(self, archive_bytes: int) -> int:
+        """About what an archive of this size takes as a dataset."""
+        return archive_bytes * self.stored_bytes // self.archive_bytes
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -28,6 +44,7 @@ class Entry:
     node_attributes: tuple[str, ...]
     edge_attributes: tuple[str, ...]
     task: Task
+    lsc: Published | None = None
 
     @property
     def archive(self) -> str:
@@ -36,7 +53,34 @@ class Entry:
     @property
     def folder(self) -> str:
         """What OGB's own loaders call the unpacked dataset."""
-        return self.name.replace("-", "_")
+        return self.download_name if self.lsc else self.name.replace("-", "_")
+
+
+def _large_scale(task: Task, folder: str, split: str, published: Published) -> Entry:
+    return Entry(task.name, f"{_LSC_URL}/{folder}.zip", folder, False, split, (), (), task, published)
+
+
+# ogb has these facts only in the code and comments of ogb.lsc.
+_LARGE_SCALE = (
+    _large_scale(
+        Task(name=MAG240M, level="node", type="multiclass classification", metric="acc", num_tasks=1, num_classes=153),
+        "mag240m_kddcup2021",
+        "time",
+        Published("bd61c9446f557fbe4430d9a7ce108b34", 167 << 30, 189 << 30),
+    ),
+    _large_scale(
+        Task(name=WIKIKG90MV2, level="link", type="KG completion", metric="mrr", dedup_keys=("reltype",)),
+        "wikikg90m-v2",
+        "time",
+        Published("bfd6257134b7eb59e2edc0a4af21faa8", 89 << 30, 160 << 30),
+    ),
+    _large_scale(
+        Task(name=PCQM4MV2, level="graph", type="regression", metric="mae", num_tasks=1),
+        "pcqm4m-v2",
+        "cid",
+        Published("65b742bafca5670be4497499db7d361b", 59 << 20, 8 << 30),
+    ),
+)
 
 
 @cache
@@ -49,7 +93,7 @@ def catalogue() -> dict[str, Entry]:
         with (Path(package.origin).parent / f"{level}proppred" / "master.csv").open(newline="") as file:
             fields, *columns = zip(*csv.reader(file), strict=True)
         entries += [_entry(level, dict(zip(fields, column, strict=True))) for column in columns]
-    return {entry.name: entry for entry in entries}
+    return {entry.name: entry for entry in (*entries, *_LARGE_SCALE)}
 
 
 def find(name: str) -> Entry | None:

@@ -10,12 +10,13 @@ from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.engine.space import free_space
+from gprep.engine.space import free_space, require_space, same_disk
 from gprep.errors import DataError, DownloadError, GprepError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import read_manifest
 from gprep.format.snapshot import PathLike
+from gprep.optional import require
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options, Source
@@ -26,9 +27,11 @@ from gprep.sources.demo import Demo
 from gprep.sources.download.urls import join
 from gprep.sources.download.verify import parse_pin
 from gprep.sources.ogb.source import stamp
+from gprep.sources.ogb.tree import is_dataset_folder
 from gprep.sources.zips import is_broken
 
 CONNECTIONS = 4
+_STAT_BLOCK = 512
 
 
 def fetch(
@@ -59,6 +62,8 @@ class Fetch(Source, frozen=True, kw_only=True):
     edition: str
     """Tells apart the contents that the name has had: a download's SHA-256, or a stamp of the user's files."""
     downloaded: bool = False
+    results: Path
+    """A folder on the disk that the converted dataset goes to."""
 
     @property
     def remote(self) -> bool:
@@ -76,6 +81,10 @@ class Fetch(Source, frozen=True, kw_only=True):
     def obtain(self) -> Source:
         if self.downloaded or not self.remote:
             return self
+        if self.entry.name == catalogue.PCQM4MV2:
+            require("rdkit", "rdkit")
+        if self.entry.lsc and not self.path.exists():
+            self._require_space(download.probe(self.origin) or self.entry.lsc.archive_bytes)
         digest = download.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
         return structs.replace(self, edition=digest, downloaded=True)
 
@@ -93,12 +102,31 @@ class Fetch(Source, frozen=True, kw_only=True):
         from gprep.sources.ogb.convert import convert
 
         try:
-            return convert(self.path, self.entry, draft, engine)
+            manifest = convert(self.path, self.entry, draft, engine)
         except DataError as error:
             # Damage may show as anything, such as a bad cell, long before the CRC at the end of its member.
             if self.remote and is_broken(self.path) and download.discard(self.path):
                 raise DataError(f"{error} The download was removed, so the next run gets it afresh.") from error
             raise
+        if self.entry.lsc and (md5 := draft.report.get("md5", self.entry.lsc.md5)) != self.entry.lsc.md5:
+            # OGB published it for an earlier server and never checks it, and a mirror may hold a sample on purpose.
+            message = f"{self.entry.archive} has the MD5 {md5}, but the one that OGB published is {self.entry.lsc.md5}."
+            if self.origin == self.entry.url:
+                draft.warnings.append(message)
+            else:
+                log.info("%s", message)
+        return manifest
+
+    def _require_space(self, archive_bytes: int) -> None:
+        """For the archive and the dataset both, since the download may take a day."""
+        assert self.entry.lsc
+        unfinished = self.path.parent.glob(f"{self.path.name}.*")
+        to_download = max(archive_bytes - sum(file.stat().st_blocks * _STAT_BLOCK for file in unfinished), 0)
+        to_store = self.entry.lsc.converted(archive_bytes)
+        if same_disk(self.path, self.results):
+            require_space(self.results, to_download + to_store, f"Downloading and converting {self.entry.name}")
+        else:
+            require_space(self.results, to_store, f"Converting {self.entry.name}")
 
     @property
     def shown_origin(self) -> str:
@@ -129,7 +157,10 @@ def fetch_source(
     else:
         path, origin = root.downloads / entry.archive, join(place, entry.archive) if place else entry.url
         edition = sha256 or download.recorded_sha256(path) or _earlier_edition(entry, root)
-    return Fetch(entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition)
+    results = Path(options.get("out") or root.path / entry.name)
+    return Fetch(
+        entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition, results=results
+    )
 
 
 def describe_fetch(source: Source, root: Root) -> dict[str, Any]:
@@ -142,6 +173,8 @@ def describe_fetch(source: Source, root: Root) -> dict[str, Any]:
             facts["bytes"] = sum(file.stat().st_size for file in files if file.is_file())
         else:
             facts["bytes"] = facts["download_bytes"] = download.probe(source.origin)
+        if source.entry.lsc and not source.path.is_dir():
+            facts["converted_bytes"] = source.entry.lsc.converted(facts["bytes"] or source.entry.lsc.archive_bytes)
     return facts | {"root": str(root.path), "free_bytes": free_space(root.path)}
 
 
@@ -152,7 +185,7 @@ def _at_hand(entry: Entry, root: Root, mirror: Path | None, archive_only: bool) 
     if mirror:
         archives, folders = [mirror / entry.archive], [mirror / entry.folder, mirror / entry.download_name]
     found = [path for path in archives if path.is_file()]
-    found += [path for path in folders if (path / "raw").is_dir() and not archive_only]
+    found += [path for path in folders if is_dataset_folder(path) and not archive_only]
     if mirror and not found:
         raise DownloadError(
             f"The mirror {mirror} has no {entry.archive}" + ("." if mirror.is_dir() else ": no such folder.")

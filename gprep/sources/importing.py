@@ -14,8 +14,9 @@ from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.listing import STDIN, is_glob, printable, top_folder
 from gprep.sources import catalogue
+from gprep.sources.molecules.source import ImportMolecules
 from gprep.sources.ogb.source import OgbFiles
-from gprep.sources.ogb.tree import dataset_folder
+from gprep.sources.ogb.tree import dataset_folder, large_scale_name, open_tree
 from gprep.sources.tables.flags import given_options, plain, spec_of_flags, with_flags
 from gprep.sources.tables.folders import is_export, tudataset_stems
 from gprep.sources.tables.options import FileOptions, flag_of
@@ -33,11 +34,11 @@ class ImportOptions(FileOptions, Options, total=False):
 
 
 def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
-    """Convert the user's tables or arrays, a TOML spec of them, a TUDataset, or an OGB folder or archive.
+    """Convert the user's tables or arrays, a TOML spec of them, SMILES, a TUDataset, or an OGB folder or archive.
 
     `path` is a file ("-" is stdin), a folder or a glob, a list of those, or a pandas, Polars or Arrow table.
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
-    keys. docs/tables.md lists the options for other files.
+    keys. docs/tables.md lists the options for other files, and docs/molecules.md those for SMILES.
     """
     file_options, rest = split_options(options)
     return produce(source_for(path, name, file_options), [], rest)
@@ -51,6 +52,10 @@ def split_options(options: Any) -> tuple[Any, Any]:
 
 def source_for(path: Tables, name: str | None, file_options: FileOptions) -> Source:
     paths, options = checked_paths(path), given_options(file_options)
+    if not options.get("skip_invalid", True):
+        del options["skip_invalid"]
+    if "smiles" in options or "skip_invalid" in options:
+        return ImportMolecules.of(paths, options, printable(name or _name_of(paths)))
     if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
         return ImportTables(spec=spec_of_flags(paths, options), dataset=printable(name or _name_of(paths)))
     place, dataset = Path(paths[0]), printable(name or _name_of(paths))
@@ -108,7 +113,7 @@ def _name_of(paths: list[Any]) -> str:
 
 
 def _ogb_name(place: Path, given: str | None) -> str:
-    name = given or (place.name if place.is_dir() else place.stem)
+    name = given or large_scale_name(open_tree(place)) or (place.name if place.is_dir() else place.stem)
     if given and given.lower().startswith(("ogbn", "ogbl", "ogbg")):
         return catalogue.lookup(given).name
     if entry := catalogue.find(name):

@@ -25,6 +25,7 @@ from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 
 TARGETS = ("nodes", "graphs", "edges")
+SCAFFOLD = "scaffold"
 RATIOS = (0.8, 0.1, 0.1)
 MIN_FOLDS, MAX_FOLDS = 3, 1000
 
@@ -47,7 +48,8 @@ def split(
 
     `on` is "nodes", "graphs" or "edges"; by default a collection's graphs, or one graph's nodes. `ratios` default to
     (0.8, 0.1, 0.1). The split is random, within each class of the attribute `stratify` if given, or in the order of the
-    attribute `by`. `folds` makes that many schemes. Unlabelled nodes and graphs are in no split.
+    attribute `by`. For molecules, `by="scaffold"` keeps those with one Bemis-Murcko scaffold together. `folds` makes
+    that many schemes. Unlabelled nodes and graphs are in no split.
 
     Held-out edges leave the graph, with their duplicates and reverses, and each gets `negatives` pairs that are no
     edge. `undirected` lists a link once for both directions.
@@ -99,7 +101,8 @@ class Splitting(Transform, frozen=True, kw_only=True):
             if self.ratios is not None or self.by is not None:
                 raise UsageError("Folds are random and of equal size, so they take neither --ratios nor --by.")
         if self.by is not None and self.stratify is not None:
-            raise UsageError("A split by time cannot be stratified too. Give --by or --stratify.")
+            kind = SCAFFOLD if self.by == SCAFFOLD else "time"
+            raise UsageError(f"A split by {kind} cannot be stratified too. Give --by or --stratify.")
         if self.on == "edges" and (self.folds is not None or self.stratify is not None):
             raise UsageError("Edges are split at random or by time; --folds and --stratify are for nodes and graphs.")
         if self.on != "edges" and (self.undirected or self.negatives):
@@ -111,8 +114,8 @@ class Splitting(Transform, frozen=True, kw_only=True):
         return structs.asdict(self) | numbers
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        manifest, schemes = snapshot.manifest, self._schemes(snapshot.manifest)
         on = self.on or ("nodes" if snapshot.num_graphs == 1 else "graphs")
+        manifest, schemes = snapshot.manifest, self._schemes(snapshot.manifest, on)
         draft.report["split"] = {"on": on, "schemes": schemes}
         if on == "edges":
             manifest, splits, sizes = self._edges(snapshot, schemes[0], draft, engine)
@@ -131,11 +134,14 @@ class Splitting(Transform, frozen=True, kw_only=True):
     def _ratios(self) -> tuple[float, ...]:
         return RATIOS if self.ratios is None else self.ratios
 
-    def _schemes(self, manifest: Manifest) -> list[str]:
+    def _schemes(self, manifest: Manifest, on: str) -> list[str]:
         """Names that no scheme has yet."""
-        stems = (
-            ["random" if self.by is None else "time"] if self.folds is None else [f"fold{n}" for n in range(self.folds)]
-        )
+        if self.folds is not None:
+            stems = [f"fold{number}" for number in range(self.folds)]
+        elif self.by == SCAFFOLD and on == "graphs":
+            stems = [SCAFFOLD]
+        else:
+            stems = ["random" if self.by is None else "time"]
         taken = {split.scheme for split in manifest.splits}
         choices = (stems if number == 1 else [f"{stem}-{number}" for stem in stems] for number in count(1))
         return next(names for names in choices if taken.isdisjoint(names))
@@ -175,6 +181,12 @@ class Splitting(Transform, frozen=True, kw_only=True):
             roles = np.full(self.folds, PARTS.index("train"), np.int8)
             roles[:2] = PARTS.index("test"), PARTS.index("valid")
             dealt: Any = (np.roll(roles, fold)[folds] for fold in range(self.folds))
+        elif self.by == SCAFFOLD and group is None:
+            from gprep.ops.scaffolds import scaffold_keys
+
+            needed = total + (dealing.ITEM_BYTES + dealing.GROUPING_BYTES) * total
+            require_memory(engine, needed, f"Splitting {total:,} molecules")
+            dealt = [dealing.by_group(scaffold_keys(snapshot, draft, engine)[ids], self._ratios)]
         elif self.by is not None:
             require_one_number(columns[self.by], title(group, self.by), "a time")
             dealt = [dealing.by_time(columns[self.by], ids, self._ratios, title(group, self.by), engine)]

@@ -48,7 +48,7 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if not content:
         what = f"only comments, which start with one of {marks!r} (see --comment)" if sample else "no rows"
         raise DataError(f"{name} has {what}.")
-    if hints.delimiter is None and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
+    if hints.delimiter is None and not hints.brackets and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
         raise DataError(
             f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
             "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."

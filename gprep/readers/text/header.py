@@ -27,7 +27,8 @@ class Hints(NamedTuple):
     """What is known of a text file before it is read.
 
     `columns` are those that were asked for. A row that has a word from each set in `usual` is a header. A `keyed`
-    table has a row for each id, so one column is enough; its `delimiter` is used only if it fits.
+    table has a row for each id, so one column is enough; its `delimiter` is used only if it fits. With `brackets`, a
+    row may start as JSON does.
     """
 
     columns: tuple[str | int | None, ...] = ()
@@ -39,6 +40,7 @@ class Hints(NamedTuple):
     comment: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] = MISSING
+    brackets: bool = False
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether a row has the names that were asked for, or the usual ones."""
@@ -144,7 +146,8 @@ class _Top:
         numbered_names = re.findall("[0-9]+", " ".join(self._rows[first])) == ["1", "2"]
         if self._like_rest(first) and not numbered_names:
             return None
-        way_out = "Add a header that names the column 'id'." if self._hints.keyed else "Pass --header or --no-header."
+        of_ids = self._hints.keyed and self._hints.usual
+        way_out = "Add a header that names the column 'id'." if of_ids else "Pass --header or --no-header."
         raise DataError(
             f"{self._name}, line {self._lines[first]}: {quoted(', '.join(self._rows[first]))} may be a header "
             f"or a row of data. {way_out}"

@@ -1,6 +1,8 @@
 """From an OGB folder or archive to a draft dataset."""
 
+import hashlib
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
@@ -8,39 +10,61 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
-from gprep.sources.catalogue import Entry
-from gprep.sources.download import file_sha256
+from gprep.sources.catalogue import Entry, lookup
 from gprep.sources.ogb.ingest import Ingest
 from gprep.sources.ogb.layouts import find_layout
+from gprep.sources.ogb.lsc import LscReader
 from gprep.sources.ogb.splits import SplitReader
 from gprep.sources.ogb.tables import OgbLayout
-from gprep.sources.ogb.tree import Tree, open_tree
+from gprep.sources.ogb.tree import Tree, large_scale_name, open_tree
 
 
 def convert(path: Path, entry: Entry | None, draft: Draft, engine: Engine) -> Manifest:
-    """Read the dataset at `path` as OGB's reader does for `entry`. An archive's SHA-256 goes in the report."""
-    tree, task = open_tree(path), entry.task if entry else None
-    layout = find_layout(tree, engine, draft.scratch, token_labels=task is not None and "subtoken" in task.type)
-    if entry:
-        _compare(layout, entry, draft)
-    ingest = Ingest(layout, entry is not None and entry.add_inverse_edges, draft, engine)
-    if path.is_file() and "sha256" not in draft.report:
-        manifest = ingest.run(lambda: draft.report.update(sha256=file_sha256(path)))
+    """Read the dataset at `path` as OGB's reader does for `entry`. An archive's digests go in the report."""
+    tree, digests = open_tree(path), dict[str, str]()
+    if entry is None and (name := large_scale_name(tree)):
+        entry = lookup(name)
+    wanted = ["sha256", "md5"] if entry and entry.lsc else ["sha256"]
+    kinds = [kind for kind in wanted if path.is_file() and kind not in draft.report]
+    alongside = [lambda: digests.update(_digests(path, kinds, engine))] if kinds else []
+    if entry and entry.lsc:
+        manifest = LscReader(tree, entry, draft, engine, alongside).read()
     else:
-        manifest = ingest.run()
-    of_graphs = task.level == "graph" if task else manifest.num_graphs > 1 or bool(manifest.graph)
-    splits = SplitReader(tree, manifest, of_graphs, draft, engine).read(entry.default_split if entry else None)
+        manifest = _read_raw(tree, entry, draft, engine, alongside)
+    draft.report.update(digests)
     files = {}
     for name in (f"mapping/{name}" for name in tree.under("mapping")):
         with tree.open(name) as stream:
             files[name] = draft.put_file(name, stream)
-    if entry and entry.default_split not in {split.scheme for split in splits}:
-        instead = f"; its default is {splits[0].scheme!r}" if splits else ""
-        draft.warnings.append(f"{entry.name} should have split/{entry.default_split}/, but lacks it{instead}.")
     if ignored := sorted(name for name in tree.unread if _may_be_data(name, tree)):
         draft.warnings.append(f"OGB's layout has no place for {', '.join(ignored[:10])}, so that was left out.")
     tree.check_unread()
-    return structs.replace(manifest, splits=splits, task=task, files=files)
+    return structs.replace(manifest, files=files)
+
+
+def _read_raw(tree: Tree, entry: Entry | None, draft: Draft, engine: Engine, alongside: list[Any]) -> Manifest:
+    task = entry.task if entry else None
+    layout = find_layout(tree, engine, draft.scratch, token_labels=task is not None and "subtoken" in task.type)
+    if entry:
+        _compare(layout, entry, draft)
+    manifest = Ingest(layout, entry is not None and entry.add_inverse_edges, draft, engine).run(*alongside)
+    of_graphs = task.level == "graph" if task else manifest.num_graphs > 1 or bool(manifest.graph)
+    splits = SplitReader(tree, manifest, of_graphs, draft, engine).read(entry.default_split if entry else None)
+    if entry and entry.default_split not in {split.scheme for split in splits}:
+        instead = f"; its default is {splits[0].scheme!r}" if splits else ""
+        draft.warnings.append(f"{entry.name} should have split/{entry.default_split}/, but lacks it{instead}.")
+    return structs.replace(manifest, splits=splits, task=task)
+
+
+def _digests(path: Path, kinds: list[str], engine: Engine) -> dict[str, str]:
+    """In one pass, which ends early if the conversion fails."""
+    digests = {kind: hashlib.new(kind, usedforsecurity=False) for kind in kinds}
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            engine.check_running()
+            for digest in digests.values():
+                digest.update(block)
+    return {kind: digest.hexdigest() for kind, digest in digests.items()}
 
 
 def _compare(layout: OgbLayout, entry: Entry, draft: Draft) -> None:

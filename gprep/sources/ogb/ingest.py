@@ -19,7 +19,7 @@ from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type
 from gprep.model.packed import Encoding, pack
-from gprep.sources.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawFile
+from gprep.sources.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawCounts, RawFile
 
 MAX_NODES = 2**32
 
@@ -32,7 +32,7 @@ class _Rows:
     source: str
     copies: int = 1
 
-    def check(self, table: RawFile, seen: int, finished: bool = False) -> None:
+    def check(self, table: RawCounts, seen: int, finished: bool = False) -> None:
         if seen > self.count:
             raise DataError(f"{table.place(self.count)}: there are more rows than the {self.count:,} in {self.source}.")
         if finished and seen < self.count:
@@ -84,7 +84,7 @@ class Ingest:
     def _stored(self, group: Group) -> int:
         return self._rows[group].count * self._rows[group].copies
 
-    def _write_ptr(self, group: Group, table: RawFile, copies: int) -> None:
+    def _write_ptr(self, group: Group, table: RawCounts, copies: int) -> None:
         writer, total = self._draft.array(group, "ptr", np.int64), 0
         limit = MAX_NODES if isinstance(group, str) else MAX_COUNT // 2
         writer.append(np.zeros(1))

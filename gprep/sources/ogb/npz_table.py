@@ -1,4 +1,4 @@
-"""An array in an `.npz` file of OGB's, streamed in blocks."""
+"""An array of OGB's, in an `.npz` file or by itself, streamed in blocks."""
 
 import math
 from collections.abc import Iterator
@@ -41,13 +41,19 @@ class NpzTable:
                 raise DataError(f"{self.name} has shape {array.shape}; expected one number for each graph.")
             yield from self._whole(block.reshape(-1) for block in self._blocks(array))
 
-    def ends(self) -> Iterator[dict[Side, np.ndarray]]:
+    def num_edges(self) -> int:
         with self._open() as array:
             if not math.prod(array.shape):
-                return
+                return 0
             if len(array.shape) != 2 or array.shape[0] != 2:
                 fix = " If each row is an edge, transpose it." if array.shape[1:] == (2,) else ""
                 raise DataError(f"{self.name} has shape {array.shape}; expected (2, num_edges).{fix}")
+            return array.shape[1]
+
+    def ends(self) -> Iterator[dict[Side, np.ndarray]]:
+        if not self.num_edges():
+            return
+        with self._open() as array:
             if array.fortran_order:
                 for block in self._whole(self._blocks(array, transpose=True)):
                     yield {"src": block[:, 0], "dst": block[:, 1]}

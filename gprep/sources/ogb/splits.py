@@ -1,6 +1,6 @@
 """OGB's split folders, stored as plain arrays that declare what their ids refer to."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,10 @@ class SplitReader:
     def read(self, default: str | None) -> tuple[Split, ...]:
         """Every scheme's splits, those of `default` first, with their ids checked."""
         schemes = {name.split("/")[0] for name in self._tree.under("split") if "/" in name}
-        placed = [item for scheme in sorted(schemes, key=lambda s: (s != default, s)) for item in self._scheme(scheme)]
+        ordered = sorted(schemes, key=lambda scheme: (scheme != default, scheme))
+        return self.checked([item for scheme in ordered for item in self._scheme(scheme)])
+
+    def checked(self, placed: list[Placed]) -> tuple[Split, ...]:
         splits = tuple(split for split, _ in placed)
         for split, place in placed:
             for row, _, problem in wrong_split_ids(split, splits, self._manifest, self._draft.attribute, self._engine):
@@ -46,13 +49,14 @@ class SplitReader:
         files = sorted(self._tree.under(folder), key=lambda file: _rank(file.rpartition("/")[2].partition(".")[0]))
         if "split_dict.pt" in files:
             file = f"{folder}/split_dict.pt"
-            for name, value in sorted(_mapping(self._load(file), file).items(), key=lambda item: _rank(item[0])):
-                yield from self._from_pickle(scheme, name, value, file)
+            for name, value in load_mapping(self._tree, file, self._draft, self._engine).items():
+                yield from self.from_pickle(scheme, name, value, file)
             return
         for file in files:
             node_type, _, name = file.rpartition("/")
             if name.endswith(".pt") and not node_type:
-                yield from self._from_pickle(scheme, name[:-3], self._load(f"{folder}/{file}"), f"{folder}/{file}")
+                value = _load(self._tree, f"{folder}/{file}", self._draft, self._engine)
+                yield from self.from_pickle(scheme, name[:-3], value, f"{folder}/{file}")
             elif name.endswith(".csv.gz") and not name.startswith("nodetype-has-"):
                 yield self._from_csv(scheme, name.removesuffix(".csv.gz"), node_type or None, f"{folder}/{file}")
 
@@ -64,25 +68,37 @@ class SplitReader:
         split = Split(scheme=scheme, name=name, field=node_type, ids=self._ids(node_type, ()), column=writer.close())
         return split, table.place
 
-    def _from_pickle(self, scheme: str, name: str, value: Any, file: str) -> Iterator[Placed]:
+    def from_pickle(self, scheme: str, name: str, value: Any, file: str) -> Iterator[Placed]:
         fields: Mapping[Any, Any] = _mapping(value, file) if isinstance(value, Mapping) else {None: value}
         for field, item in fields.items():
             where = f"{file}: {field or name}"
-            ids = self._ids(field, fields)
-            writer = None
-            for values in _blocks(item, where, self._engine.block_bytes):
-                rows = pack(as_split_rows(values, ids, where))
-                writer = writer or self._draft.split_column(scheme, name, field, rows.encoding)
-                writer.append(rows)
-            assert writer is not None
-            split = Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
-            yield split, partial("{}, row {}".format, where)
+            yield self.from_blocks(scheme, name, field, fields, _blocks(item, where, self._engine.block_bytes), where)
 
-    def _load(self, file: str) -> Any:
-        return load_pickle(self._tree.on_disk(file, self._draft.scratch), file, self._draft.scratch, self._engine)
+    def from_blocks(
+        self, scheme: str, name: str, field: str | None, siblings: Any, blocks: Iterable[Any], where: str
+    ) -> Placed:
+        """`siblings` are the split's fields. There is at least one block."""
+        ids, writer = self._ids(field, siblings), None
+        for values in blocks:
+            rows = pack(as_split_rows(values, ids, where))
+            writer = writer or self._draft.split_column(scheme, name, field, rows.encoding)
+            writer.append(rows)
+        assert writer is not None
+        split = Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
+        return split, partial("{}, row {}".format, where)
 
     def _ids(self, field: str | None, siblings: Any) -> Ids | None:
         return ids_of(field, siblings, list(self._manifest.nodes), self._of_graphs)
+
+
+def load_mapping(tree: Tree, file: str, draft: Draft, engine: Engine) -> dict[str, Any]:
+    """What a pickle holds by name, with train, valid and test first."""
+    found = _mapping(_load(tree, tree.need(file), draft, engine), file)
+    return {name: found[name] for name in sorted(found, key=_rank)}
+
+
+def _load(tree: Tree, file: str, draft: Draft, engine: Engine) -> Any:
+    return load_pickle(tree.on_disk(file, draft.scratch), file, draft.scratch, engine)
 
 
 def _blocks(item: Any, where: str, block_bytes: int) -> Iterator[Any]:

@@ -14,16 +14,18 @@ class NotIntegers(Exception):
     """A table that began with integers holds something else further on, and must be read again as floats."""
 
 
-class RawFile(Protocol):
+class RawCounts(Protocol):
     name: str
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
 
-    def least_row_bytes(self) -> int: ...
-
     def ids(self) -> Iterator[np.ndarray]:
         """A single column, in blocks of int64."""
+
+
+class RawFile(RawCounts, Protocol):
+    def least_row_bytes(self) -> int: ...
 
     def ends(self) -> Iterator[dict[Side, np.ndarray]]:
         """Edges: the next int64 ids of one end or of both."""
@@ -36,7 +38,7 @@ class RawFile(Protocol):
 class OgbPart:
     """A node or edge type: its count in each graph, its attributes and, for edges, their ends."""
 
-    counts: RawFile
+    counts: RawCounts
     attributes: dict[str, RawFile] = field(default_factory=dict)
     ends: RawFile | None = None
 

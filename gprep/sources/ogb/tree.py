@@ -9,10 +9,13 @@ from typing import IO
 
 from gprep.engine.space import require_space
 from gprep.errors import DataError
+from gprep.sources.catalogue import MAG240M, PCQM4MV2, WIKIKG90MV2
 from gprep.sources.zips import ZipMember, read_index
 from gprep.units import format_size
 
 FOLDERS = ("raw", "split", "mapping")
+# In the large-scale challenge. With META come arrays in processed/, which otherwise holds OGB's own cache.
+META, SPLIT_DICT, MOLECULES = "meta.pt", "split_dict.pt", "raw/data.csv.gz"
 # No file may inflate past both of these.
 ALWAYS_ALLOWED = 256 << 20
 MAX_EXPANSION = 100
@@ -106,22 +109,35 @@ def open_tree(path: Path) -> Tree:
         return ZipTree(path)
     top = dataset_folder(path)
     if top is None:
-        raise DataError(f"{path} is not an OGB dataset: it has no raw/ folder.")
+        raise DataError(f"{path} is not an OGB dataset: it has no raw/ folder, nor a {META}.")
     return FolderTree(top)
+
+
+def large_scale_name(tree: Tree) -> str | None:
+    """The dataset of the large-scale challenge whose layout the files have, if any."""
+    if META in tree.sizes and not tree.under("raw"):
+        return MAG240M if SPLIT_DICT in tree.sizes or tree.under("processed/paper") else WIKIKG90MV2
+    return PCQM4MV2 if MOLECULES in tree.sizes and SPLIT_DICT in tree.sizes else None
+
+
+def is_dataset_folder(path: Path) -> bool:
+    return (path / "raw").is_dir() or ((path / META).is_file() and (path / "processed").is_dir())
 
 
 def dataset_folder(path: Path) -> Path | None:
     """`path` if it has OGB's layout, or the one folder in it that has."""
-    found = [path / "raw"] if (path / "raw").is_dir() else list(path.glob("*/raw"))
-    return found[0].parent if len(found) == 1 else None
+    found = [path] if is_dataset_folder(path) else list(filter(is_dataset_folder, path.glob("*")))
+    return found[0] if len(found) == 1 else None
 
 
 def dataset_files(folder: Path) -> list[Path]:
-    """The files of an OGB folder that gprep reads. OGB's own cache, processed/, is not among them."""
-    walks = (entry for name in FOLDERS for entry in os.walk(folder / name, followlinks=True))
+    """The files of an OGB folder that gprep reads. OGB's own cache is not among them."""
+    folders = FOLDERS if (folder / "raw").is_dir() else ("processed", "mapping")
+    walks = (entry for name in folders for entry in os.walk(folder / name, followlinks=True))
     files = sorted(Path(parent, name) for parent, _, names in walks for name in names)
     files = [file for file in files if not _is_litter(file.relative_to(folder))]
-    for link in (path for path in (*(folder / name for name in FOLDERS), *files) if path.is_symlink()):
+    files += [folder / name for name in (META, SPLIT_DICT) if os.path.lexists(folder / name)]
+    for link in (path for path in (*(folder / name for name in folders), *files) if path.is_symlink()):
         if not link.exists():
             raise DataError(f"{link} is a link to {link.readlink()}, which does not exist.")
     return files
@@ -129,6 +145,7 @@ def dataset_files(folder: Path) -> list[Path]:
 
 def _top(names: list[str], archive: Path) -> str:
     tops = {f"/{name}".partition("/raw/")[0] for name in names if "/raw/" in f"/{name}"}
+    tops = tops or {f"/{name}".removesuffix(f"/{META}") for name in names if f"/{name}".endswith(f"/{META}")}
     if len(tops) != 1:
         raise DataError(f"{archive} is not an OGB archive: it has {len(tops)} raw/ folders; expected one.")
     return f"{tops.pop()}/".lstrip("/")

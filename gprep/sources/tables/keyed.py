@@ -7,7 +7,8 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.format.manifest import Column
-from gprep.model.packed import Encoding
+from gprep.model.indexing import spans
+from gprep.model.packed import Encoding, pack
 from gprep.progress import log
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
@@ -17,9 +18,10 @@ from gprep.sources.tables.attributes import OtherColumns, add_attribute
 from gprep.sources.tables.categories import CategorySink, ClassSink
 from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.numeric import NumberSink
+from gprep.sources.tables.options import Chosen, Several
 from gprep.sources.tables.relabel.space import Repeats
 from gprep.sources.tables.sinks import Sink
-from gprep.sources.tables.spec import NodeSpec
+from gprep.sources.tables.spec import NodeSpec, as_list, items_of
 from gprep.sources.tables.workbench import Workbench
 
 
@@ -37,6 +39,7 @@ class KeyedTable:
         stored: Mapping[str, Encoding],
         graph_id: str | int | None = None,
         gather: bool = True,
+        id_flag: str = "--node-id",
     ) -> None:
         if not table.headings:
             raise DataError(f"{table.name} has no columns.")
@@ -45,12 +48,12 @@ class KeyedTable:
         self.graph = claims.choose(graph_id, "--graph-id")
         self._time = claims.choose(spec.time, "--time")
         self._type = claims.choose(spec.type_column, "--node-type-column")
-        self._label = claims.choose(spec.label, "--label")
+        self._label_columns = [claims.take(column, "--label") for column in _listed(spec.label, table)]
         self._split = claims.choose(spec.split_column, "split_column")
-        self.id = self._find_id(claims)
+        self.id = self._find_id(claims) if spec.id is None else claims.take(spec.id, id_flag)
         features = {table.position(name, "--features") for name in spec.features or ()}
-        if self._label is None:
-            self._label = claims.guess(roles.LABEL, "--label", features)
+        if not self._label_columns and (guess := claims.guess(roles.LABEL, "--label", features)) is not None:
+            self._label_columns = [guess]
         self._masks: dict[int, str] = {}
         for position in claims.unclaimed() if graph_id is None else ():
             name = word(table.headings[position].name)
@@ -74,15 +77,16 @@ class KeyedTable:
         time = None if self._time is None else TimeSink(table, self._time, *arguments)
         types = None if self._type is None else CategorySink(table, self._type, *arguments)
         split = None if self._split is None else CategorySink(table, self._split, *arguments)
-        label = None if self._label is None else self._label_sink(self._label)
+        labels = list(map(self._label_sink, self._label_columns))
         masks = {NumberSink(position, *arguments): name for position, name in self._masks.items()}
-        self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split, label)), *masks])
+        self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split)), *labels, *masks])
         if self._others.feat_titles:
             self.report["feat_columns"] = self._others.feat_titles
         if time:
             add_attribute(self.attributes, "time", time.close(), table.name)
-        if label and self.count:
-            add_attribute(self.attributes, "label", self._labels(label), table.name)
+        if labels and self.count:
+            label = self._labels(labels[0]) if len(labels) == 1 else self._side_by_side(labels)
+            add_attribute(self.attributes, "label", label, table.name)
         self.types = types.close() if types else None
         for sink, name in masks.items():
             self.masks[name] = self._mask(sink)
@@ -104,9 +108,7 @@ class KeyedTable:
         )
 
     def _find_id(self, claims: roles.Claims) -> int:
-        """The column that --node-id chose, else the one with a name such as "id", else the first."""
-        if self.spec.id is not None:
-            return claims.take(self.spec.id, "--node-id")
+        """The column with a name such as "id", else the first."""
         if (position := claims.guess(roles.NODE_ID, "--node-id")) is not None:
             return position
         if not claims.unclaimed():
@@ -114,6 +116,8 @@ class KeyedTable:
         return claims.take(claims.unclaimed()[0], "--node-id")
 
     def _label_sink(self, position: int) -> CategorySink | NumberSink:
+        if len(self._label_columns) > 1:
+            return NumberSink(position, self.spec, self._bench)
         listed = {self.table.position(name, "--categories") for name in self.spec.categories or ()}
         stored = self._stored.get("label")
         if self.table.headings[position].is_text or position in listed or (stored and stored.categories):
@@ -131,12 +135,31 @@ class KeyedTable:
             self.report["classes"] = list(column.categories)
         return column
 
+    def _side_by_side(self, sinks: Sequence[CategorySink | NumberSink]) -> Column:
+        """The labels of several tasks, in a dtype that holds them all."""
+        columns, bench = list(map(self._labels, sinks)), self._bench
+        for sink in (sink for sink, column in zip(sinks, columns, strict=True) if len(column.shape) > 1):
+            title = self.table.title(sink.position)
+            raise DataError(f"{self.table.name}: {title} holds lists, so it can only be the label by itself.")
+        self.report["label_columns"] = [self.table.headings[sink.position].name or sink.position for sink in sinks]
+        dtype = np.result_type(*(column.dtype for column in columns))
+        blocks = spans(self.count, bench.engine.block_rows(dtype.itemsize * len(columns)))
+        rows = (pack(np.stack([bench.values(column, *span) for column in columns], axis=1)) for span in blocks)
+        return bench.store(rows, Encoding("dense", dtype.name, (len(columns),)))
+
     def _mask(self, sink: NumberSink) -> np.ndarray:
         flags = self._bench.values(sink.close())
         if sink.fault or flags.ndim > 1 or not (np.isin(flags, (0, 1)) | np.isnan(flags)).all():
             title = self.table.title(sink.position)
             raise DataError(f"{self.table.name}: {title} should hold 0 and 1, or true and false.")
         return flags == 1
+
+
+def _listed(label: Chosen | Several, table: Table) -> list[str | int]:
+    """Commas part the columns of labels, unless the whole is one column's name."""
+    if isinstance(label, str) and not table.named(label):
+        return items_of(label) or [label]
+    return as_list(label)
 
 
 def shown_id(cell: Any, table: Table, position: int) -> str:

@@ -17,7 +17,7 @@ from gprep.readers.text.header import Hints, word
 from gprep.sources.tables import roles
 from gprep.sources.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
 from gprep.sources.tables.options import flag_of
-from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec
+from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list, items_of
 from gprep.sources.tables.workbench import Workbench
 
 _TEXT_OPTIONS = ("delimiter", "header", "skip_rows")
@@ -54,12 +54,24 @@ def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile,
 
 
 def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
+    labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
+    hints = _hints(spec, (spec.id, *(labels or ()), *(spec.features or ())), (roles.NODE_ID | roles.LABEL,), keyed=True)
+    refusal = "--nodes takes a table, as text or Parquet. Attach {} with --node-attr NAME=FILE."
+    return _open_rows(spec, hints, refusal, bench)
+
+
+def open_molecules(spec: NodeSpec, bench: Workbench) -> Table:
+    # A SMILES may begin with a bracket, which would otherwise be taken for the start of JSON.
+    hints = _hints(spec, (spec.id,), (), keyed=True)._replace(brackets=True)
+    return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", bench)
+
+
+def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, bench: Workbench) -> Table:
     listed = _list(spec.path)
     files = _inputs(listed, spec, bench)
     for file in (file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")):
-        raise UsageError(f"--nodes takes a table, as text or Parquet. Attach {file.name} with --node-attr NAME=FILE.")
-    columns = (spec.id, spec.label, *(spec.features or ()))
-    return _joined(listed, files, spec, _hints(spec, columns, (roles.NODE_ID | roles.LABEL,), keyed=True))
+        raise UsageError(refusal.format(file.name))
+    return _joined(listed, files, spec, hints)
 
 
 def share_out(whole: Spec, tables: list[tuple[Table, Any]]) -> list[Any]:

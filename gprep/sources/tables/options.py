@@ -28,6 +28,9 @@ class FileOptions(TypedDict, total=False):
     split_column: Annotated[Chosen, Flag("COLUMN", "Column that puts each edge in train, valid or test.")]
     graph_id: Annotated[Chosen, Flag("COLUMN", "Column that says which graph of a collection a row is in.")]
 
+    smiles: Annotated[Chosen, Flag("COLUMN", "Column of SMILES. Each row becomes a molecule, with OGB's features.")]
+    skip_invalid: Annotated[bool, Flag("", "Leave out rows with no valid SMILES, and keep row numbers as orig_id.")]
+
     src_type: Annotated[str | None, Flag("NAME", "Node type of the sources. Each type has its own ids.")]
     dst_type: Annotated[str | None, Flag("NAME", "Node type of the destinations.")]
     edge_type: Annotated[str | None, Flag("NAME", "Name of the edge type.  [default: to]")]
@@ -38,7 +41,7 @@ class FileOptions(TypedDict, total=False):
     nodes: Annotated[Any, Flag("[TYPE=]FILE...", "Table of features, labels and splits. Repeat it for more parts.")]
     graphs: Annotated[Any, Flag("FILE...", "Table with a row for each graph of a collection.")]
     node_id: Annotated[Chosen, Flag("COLUMN", "The node table's column of ids.")]
-    label: Annotated[Chosen, Flag("COLUMN", "The column of labels in the table of nodes or graphs.")]
+    label: Annotated[Chosen | Several, Flag("A,B...", "The columns of labels in the table of nodes or graphs.")]
     features: Annotated[Several, Flag("A,B...", "The columns of feat; text is one-hot.  [default: a node's numbers]")]
     categories: Annotated[Several, Flag("A,B...", "Columns to store as codes, with their names.")]
     drop: Annotated[Several, Flag("A,B...", "Columns to leave out.")]

@@ -69,7 +69,7 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
     """A table with a row for each node, or for each graph."""
 
     id: Chosen = None
-    label: Chosen = None
+    label: Chosen | Several = None
 
 
 class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):

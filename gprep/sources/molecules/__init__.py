@@ -1,0 +1,1 @@
+"""Tables of SMILES, as collections with OGB's atom and bond features."""

@@ -1,0 +1,148 @@
+"""A collection from a table with a SMILES in each row."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gprep.errors import DataError
+from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES
+from gprep.model.packed import Encoding, pack
+from gprep.optional import require
+from gprep.progress import track
+from gprep.readers.problems import quoted
+from gprep.readers.smiles import SMILES, SmilesParser, smiles_blocks
+from gprep.readers.table import Table
+from gprep.sources.molecules.features import ATOM_WIDTH, BOND_WIDTH, Molecules, featurise
+from gprep.sources.tables import splits
+from gprep.sources.tables.attributes import FEAT, add_attribute
+from gprep.sources.tables.keyed import KeyedTable
+from gprep.sources.tables.sinks import TextSink
+from gprep.sources.tables.spec import NodeSpec
+from gprep.sources.tables.workbench import Workbench, dense
+from gprep.units import counted
+
+
+def build_molecules(
+    table: Table, spec: NodeSpec, bench: Workbench, skip_invalid: bool = False, any_valence: bool = False
+) -> Manifest:
+    """`spec.id` is the column of SMILES. `any_valence` keeps molecules whose only fault is an atom's valence."""
+    report = bench.draft.report
+    report["rdkit"] = require("rdkit", "rdkit").__version__
+    rows = KeyedTable(table, spec, bench, {}, gather=False, id_flag="--smiles")
+    if not table.headings[rows.id].is_text and table.headings[rows.id].kind != "empty":
+        raise DataError(f"{table.name}: {table.title(rows.id)} holds no text. Choose the SMILES with --smiles.")
+    rows.read([text := TextSink(table, rows.id, spec, bench)])
+    bench.draft.warnings[:0] = table.warnings
+    report.update(rows.report)
+    attributes = dict(rows.attributes)
+    add_attribute(attributes, SMILES, text.close(), table.name)
+
+    graphs = _Graphs(rows, bench)
+    valid = graphs.write(attributes[SMILES], skip_invalid, any_valence)
+    masks = rows.masks
+    if skip_invalid:
+        report["skipped"] = graphs.invalid.count
+        if graphs.invalid.count:
+            kept = bench.deal(list(attributes.values()), lambda *span: np.where(bench.values(valid, *span), 0, -1))
+            attributes = dict(zip(attributes, kept[0], strict=True))
+            masks = {name: mask[bench.values(valid)] for name, mask in masks.items()}
+        add_attribute(attributes, ORIGINAL_ID, graphs.row_numbers.close(), f"{table.name}, with --skip-invalid,")
+    members = {(splits.SCHEME, name): np.flatnonzero(mask) for name, mask in masks.items()}
+    nodes, edges = graphs.close()
+    return Manifest(
+        num_graphs=graphs.row_numbers.rows,
+        nodes={NODE: nodes},
+        edges=(edges,),
+        graph=bench.publish(None, attributes),
+        splits=splits.in_order(splits.put_members(members, None, [NODE], bench)),
+    )
+
+
+@dataclass
+class _Tally:
+    count: int = 0
+    first: int = 0
+
+    def add(self, marked: np.ndarray, start: int) -> None:
+        if not self.count:
+            self.first = start + int(marked.argmax())
+        self.count += int(np.count_nonzero(marked))
+
+
+class _Graphs:
+    """The atoms and bonds of a table's molecules. Each bond is followed by its reverse."""
+
+    def __init__(self, rows: KeyedTable, bench: Workbench) -> None:
+        self._rows, self._bench, draft = rows, bench, bench.draft
+        self._atoms = draft.column(NODE, FEAT, Encoding("dense", "int64", (ATOM_WIDTH,)))
+        self._bonds = draft.column(EDGE, FEAT, Encoding("dense", "int64", (BOND_WIDTH,)))
+        self._ends = {side: draft.array(EDGE, side, np.int32) for side in SIDES}
+        self._node_ptr, self._edge_ptr = draft.array(NODE, "ptr", np.int64), draft.array(EDGE, "ptr", np.int64)
+        for ptr in (self._node_ptr, self._edge_ptr):
+            ptr.append(np.zeros(1))
+        self.row_numbers = bench.writer(dense(np.int64))
+        self.invalid, self._strained, self._named = _Tally(), _Tally(), _Tally()
+
+    def write(self, smiles: Column, skip_invalid: bool, any_valence: bool) -> Column:
+        """Returns whether each row is valid."""
+        engine, column, valid = self._bench.engine, self._bench.reader(smiles), self._bench.writer(dense(bool))
+        task, blocks = partial(featurise, column, any_valence), smiles_blocks(column, engine.block_bytes)
+        with track("Featurising", len(column), " molecules") as advance, engine.apart(task, blocks) as results:
+            for block in results:
+                self._append(block, valid.rows)
+                if self.invalid.count and not skip_invalid:
+                    way_out = "" if any_valence else " Correct it, or leave such rows out with --skip-invalid."
+                    raise DataError(f"{self._fault()}{way_out}")
+                valid.append(pack(block.valid))
+                advance(len(block.valid))
+        if not self.row_numbers.rows:
+            first = f" {self._fault()}" if self.invalid.count else ""
+            raise DataError(f"{self._rows.table.name} has no molecules.{first}")
+        self._warn()
+        return valid.close()
+
+    def close(self) -> tuple[NodeSet, EdgeSet]:
+        nodes = NodeSet(count=self._atoms.rows, ptr=self._node_ptr.close(), attributes={FEAT: self._atoms.close()})
+        ends: dict[str, Array] = {side: writer.close() for side, writer in self._ends.items()}
+        bonds = {FEAT: self._bonds.close()}
+        return nodes, EdgeSet(
+            type=EDGE, count=self._bonds.rows, ptr=self._edge_ptr.close(), arrays=ends, attributes=bonds
+        )
+
+    def _append(self, block: Molecules, start: int) -> None:
+        self._node_ptr.append(self._atoms.rows + np.cumsum(block.sizes[:, 0], dtype=np.int64))
+        self._edge_ptr.append(self._bonds.rows + 2 * np.cumsum(block.sizes[:, 1], dtype=np.int64))
+        self._atoms.append(pack(block.atoms))
+        self._bonds.append(pack(block.bonds.repeat(2, axis=0)))
+        self._ends["src"].append(block.ends.ravel())
+        self._ends["dst"].append(block.ends[:, ::-1].ravel())
+        self.row_numbers.append(pack(start + np.flatnonzero(block.valid)))
+        self.invalid.add(~block.valid, start)
+        self._strained.add(block.strained, start)
+        self._named.add(block.named, start)
+
+    def _warn(self) -> None:
+        if count := self.invalid.count:
+            self._bench.warn(f"Left out {counted(count, 'row')} with no valid SMILES. First: {self._fault()}")
+        if count := self._strained.count:
+            place, text = self._find(self._strained.first)
+            self._bench.warn(
+                f"Kept {counted(count, 'molecule')} with a valence that this release of RDKit does not allow. "
+                f"First: {place}: {quoted(text)}."
+            )
+        if count := self._named.count:
+            place, text = self._find(self._named.first)
+            self._bench.warn(
+                f"A SMILES ends at a space, so what follows one was taken for a name in {counted(count, 'row')}. "
+                f"First: {place}: {quoted(text)}."
+            )
+
+    def _fault(self) -> str:
+        place, text = self._find(self.invalid.first)
+        return f"{place}: {quoted(text)} is not a molecule: {SmilesParser().fault(text)}."
+
+    def _find(self, row: int) -> tuple[str, str]:
+        file, place, cell = self._rows.table.look_up(row, self._rows.id, self._bench.engine)
+        return f"{file.name}, {file.unit} {place}", str(cell or "")

@@ -1,0 +1,58 @@
+"""The source that reads a user's table of SMILES. Arrow and RDKit are loaded only when it runs."""
+
+from typing import Any, ClassVar, Self
+
+from gprep.engine.engine import Engine
+from gprep.errors import UsageError
+from gprep.format.draft import Draft
+from gprep.format.manifest import Manifest
+from gprep.pipeline.stage import Source
+from gprep.sources.tables import provenance
+from gprep.sources.tables.flags import pick
+from gprep.sources.tables.options import OF_ALL_FILES, flag_of
+from gprep.sources.tables.spec import NodeSpec, Spec
+from gprep.sources.tables.stages import IMPORT
+
+_OF_THE_TABLE = (
+    *OF_ALL_FILES,
+    *("header", "skip_rows", "label", "features", "categories", "drop", "time", "split_column"),
+)
+
+
+class ImportMolecules(Source, frozen=True, kw_only=True):
+    """`table.id` is the column of SMILES."""
+
+    name: ClassVar[str] = IMPORT
+
+    table: NodeSpec
+    skip_invalid: bool
+    dataset: str
+
+    @classmethod
+    def of(cls, paths: list[Any], options: dict[str, Any], dataset: str) -> Self:
+        if "smiles" not in options:
+            raise UsageError("--skip-invalid is for molecules. Name their column with --smiles.")
+        for name in (name for name in options if name not in (*_OF_THE_TABLE, "smiles", "skip_invalid")):
+            raise UsageError(f"{flag_of(name)} does not apply with --smiles, where each row is a whole molecule.")
+        table = NodeSpec(path=paths, id=options["smiles"], **pick(options, _OF_THE_TABLE))
+        return cls(table=table, skip_invalid=options.get("skip_invalid", False), dataset=dataset)
+
+    def dataset_name(self) -> str:
+        return self.dataset
+
+    def identity(self) -> Any:
+        return provenance.stamps_of(Spec(graphs=self.table))
+
+    def params(self) -> dict[str, Any]:
+        table = provenance.params_of(Spec(graphs=self.table))["graphs"]
+        return {"path": table["path"][0], "molecules": table, "skip_invalid": self.skip_invalid}
+
+    def create(self, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.sources.molecules.build import build_molecules
+        from gprep.sources.tables.opening import open_molecules
+        from gprep.sources.tables.workbench import Workbench
+
+        bench = Workbench(draft, engine)
+        manifest = build_molecules(open_molecules(self.table, bench), self.table, bench, self.skip_invalid)
+        provenance.hide_folders(draft, self.table.path)
+        return manifest
