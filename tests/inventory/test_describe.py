@@ -33,5 +33,5 @@ def test_list_has_the_catalogue_and_the_root():
         (str(dataset.path), ["fetch", "dedup", "csr", "shard"])
     ]
     assert [item["name"] for item in found["catalogue"] if item["local"]] == ["demo"]
-    assert len(found["catalogue"]) == 28
+    assert len(found["catalogue"]) == 31
     assert str(dataset.path) in invoke("list").stdout

@@ -21,6 +21,6 @@ def tudataset_stems(path: Path) -> list[str]:
             str(file.relative_to(path)) for depth in ("", "*/", "*/raw/") for file in path.glob(f"{depth}*{_INDICATOR}")
         ]
     else:
-        with suppress(zipfile.BadZipFile, OSError, ValueError), zipfile.ZipFile(path) as archive:
+        with suppress(zipfile.BadZipFile, NotImplementedError, OSError, ValueError), zipfile.ZipFile(path) as archive:
             names = archive.namelist()
     return sorted(n.removesuffix(_INDICATOR) for n in names if n.endswith(_INDICATOR) and Path(n).name[0] != ".")
