@@ -77,9 +77,7 @@ def _ranges(snapshot: Snapshot, engine: Engine) -> Iterator[dict[str, Any]]:
                 continue
             has_values = ranges.low <= ranges.high
             listed = slice(_MAX_LISTED)
-            low, high = (
-                np.where(has_values[listed], ends[listed].astype(object), None).tolist() for ends in ranges[:2]
-            )
+            low, high = (np.ma.array(ends[listed], mask=~has_values[listed]).tolist() for ends in ranges[:2])
             yield {
                 "of": describe(group),
                 "name": name,

@@ -1,15 +1,13 @@
-"""A small generated dataset in OGB's CSV layout, for trying gprep without a network."""
+"""A small generated dataset, for trying gprep without a network."""
 
-import gzip
-import io
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
+from gprep.format.manifest import EdgeSet, Ids, Manifest, NodeSet
+from gprep.model.names import EDGE, NODE, SIDES
 from gprep.pipeline.stage import Source
 from gprep.sources.catalogue import DEMO
 
@@ -29,37 +27,31 @@ class Demo(Source, frozen=True, kw_only=True):
         return DEMO
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
-        from gprep.sources.ogb.convert import convert
+        # The legacy generator, because NumPy promises that its numbers never change.
+        random, labels = np.random.RandomState(0), np.arange(NODES) % CLASSES
+        ends = {}
+        for side, ids in zip(SIDES, _edges(random, labels), strict=True):
+            writer = draft.array(EDGE, side, np.int32)
+            writer.append(ids)
+            ends[str(side)] = writer.close()
+        features = random.randn(CLASSES, WIDTH)[labels] * 0.3 + random.randn(NODES, WIDTH)
+        attributes = {"feat": features.round(4).astype(np.float32), "label": labels[:, None]}
+        columns = {name: draft.put_column(NODE, name, values) for name, values in attributes.items()}
+        members = np.split(random.permutation(NODES), [NODES * 6 // 10, NODES * 8 // 10])
+        of_nodes, count = Ids(space="nodes", node_type=NODE), EDGES + DUPLICATES
+        return Manifest(
+            num_graphs=1,
+            nodes={NODE: NodeSet(count=NODES, ptr=draft.put_ptr(NODE, [0, NODES]), attributes=columns)},
+            edges=(EdgeSet(type=EDGE, count=count, ptr=draft.put_ptr(EDGE, [0, count]), arrays=ends),),
+            splits=tuple(
+                draft.put_split("random", name, None, of_nodes, ids)
+                for name, ids in zip(("train", "valid", "test"), members, strict=True)
+            ),
+        )
 
-        for name, rows in _tables().items():
-            _save(draft.scratch / DEMO / f"{name}.csv.gz", rows)
-        return convert(draft.scratch / DEMO, None, draft, engine)
 
-
-def _tables() -> dict[str, np.ndarray]:
-    # The legacy generator, because NumPy promises that its numbers never change.
-    random = np.random.RandomState(0)
-    labels = np.arange(NODES) % CLASSES
+def _edges(random: np.random.RandomState, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     src, dst = random.randint(NODES, size=(2, 2 * EDGES))
     dst = np.where(random.rand(len(dst)) < _SHARE_INSIDE, dst - labels[dst] + labels[src], dst)
-    edges = random.permutation(np.unique(np.stack([src, dst], axis=1), axis=0))[:EDGES]
-    edges = random.permutation(np.concatenate([edges, edges[:DUPLICATES]]))
-    features = random.randn(CLASSES, WIDTH)[labels] * 0.3 + random.randn(NODES, WIDTH)
-    train, valid, test = np.split(random.permutation(NODES), [NODES * 6 // 10, NODES * 8 // 10])
-    return {
-        "raw/edge": edges,
-        "raw/node-feat": features,
-        "raw/node-label": labels,
-        "raw/num-node-list": np.array([NODES]),
-        "raw/num-edge-list": np.array([len(edges)]),
-        "split/random/train": train,
-        "split/random/valid": valid,
-        "split/random/test": test,
-    }
-
-
-def _save(path: Path, rows: np.ndarray) -> None:
-    text = io.BytesIO()
-    np.savetxt(text, rows, "%.4f" if rows.dtype.kind == "f" else "%d", ",")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(text.getvalue(), 1))
+    pairs = random.permutation(np.unique(src * NODES + dst))[:EDGES]
+    return np.divmod(random.permutation(np.concatenate([pairs, pairs[:DUPLICATES]])), NODES)

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare, jit
 from gprep.kernels.cpu.prefetch import CACHE_LINE, prefetch
 from gprep.kernels.cpu.threads import run_parts
 from gprep.model.indexing import offsets_of
@@ -93,7 +93,7 @@ def _copy_rows(
     return hits
 
 
-@jit
+@bare
 def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
     """Rows of one number, such as labels. A copy of a constant size is an instruction, and any other a call."""
     for source in sources:
@@ -105,7 +105,7 @@ def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
             copy_bytes(target + k * 4, sources[k], 4)
 
 
-@jit
+@bare
 def segment_of(starts: np.ndarray, slot: int) -> int:
     """Bisection without branches, which random ids would mispredict half the time."""
     segment, count = 0, len(starts) - 1
@@ -116,7 +116,7 @@ def segment_of(starts: np.ndarray, slot: int) -> int:
     return segment
 
 
-@jit
+@bare
 def count_ids(ids: np.ndarray, first_id: int, counts: np.ndarray) -> None:
     """Add 1 to `counts[id - first_id]` for each id that has a place there."""
     for node in ids:

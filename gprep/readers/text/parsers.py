@@ -89,7 +89,7 @@ def _has_padded_number(data: bytes, separator: str) -> bool:
 
 def _has_odd_rows(columns: list[pa.Array], dialect: Dialect) -> bool:
     """Whether some row may be a comment or blank, or has more spaces than one between its cells."""
-    texts = [pc.equal(column, "") for column in columns if column.type == pa.string()]
+    texts = [pc.invert(pc.binary_length(column).cast(pa.bool_())) for column in columns if column.type == pa.string()]
     if dialect.delimiter == SPACES and any(empty.true_count for empty in texts):
         return True
     if len(texts) == len(columns) and np.all([empty.to_numpy(False) for empty in texts], axis=0).any():
