@@ -62,6 +62,10 @@ class DownloadError(GprepError):
     """An archive could not be had from its server."""
 
 
+class StorageError(DownloadError):
+    """Object storage could not be read or written."""
+
+
 class UnknownKeyError(UsageError, KeyError):
     """No attribute, type or split has this name."""
 

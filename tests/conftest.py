@@ -1,4 +1,6 @@
 import os
+import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,12 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from gprep.optional import import_ogb
+from tests.support.s3 import Bucket, S3Server, confine_clients, reserved_port
+
+# Before any client exists. A test that forgets its bucket is refused by a port of our own.
+NO_SERVER, NO_ENDPOINT = reserved_port()
+confine_clients(NO_ENDPOINT)
+sys.modules["gcsfs"] = None  # Its client would look for a metadata server.
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
@@ -33,6 +41,24 @@ def root(tmp_path, monkeypatch):
     # A test that forgets its mirror fails here instead of reaching the catalogue's server.
     monkeypatch.setenv("GPREP_MIRROR", str(tmp_path / "no-mirror"))
     return tmp_path / "root"
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    server = S3Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """An empty bucket on loopback, which every client of this test is pointed at."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server.endpoint)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")  # s3fs has retries of its own, which wait less.
+    s3_server.fault = None
+    made = Bucket(s3_server, f"test-{uuid.uuid4().hex[:12]}")
+    s3_server.requests.clear()
+    return made
 
 
 @pytest.fixture(scope="session")

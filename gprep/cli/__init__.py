@@ -15,6 +15,7 @@ from gprep.cli.head import head
 from gprep.cli.importing import import_
 from gprep.cli.inventory import clean, info, list_
 from gprep.cli.recipes import prepare, run_recipe
+from gprep.cli.remote import pull, push
 from gprep.cli.selecting import split, subgraph
 from gprep.cli.steps import csr, dedup, reorder, shard
 from gprep.cli.store import bench_gather, load
@@ -24,6 +25,7 @@ _COMMANDS = [
     *(fetch, import_, attach, append, validate, dedup, split, subgraph, normalize, propagate),
     *(reorder, csr, cast, shard, prepare, run_recipe),
     *(load, export, info, head, list_, clean, bench_spmm, bench_gather, bench_sample),
+    *(push, pull),
 ]
 
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from gprep.errors import DataError, GprepError, UsageError
+from gprep.format.urls import is_url
 from gprep.pipeline.root import Root
 from gprep.progress import log
 
@@ -14,18 +15,26 @@ _MAX_LINE = 1 << 24
 _MAX_PATH = 4096
 
 
-def choose(argument: str | None, root: Root, or_latest: bool = False) -> Path:
-    if argument and argument != "-":
-        return root.locate(argument, or_latest)
-    if argument == "-" or _stdin_is_pipe():
-        text = _read_stdin()
-        if len(text) > _MAX_PATH:
-            raise DataError(f"The path on stdin has {len(text):,} characters; the limit is {_MAX_PATH:,}.")
-        return root.locate(text, or_latest)
+def choose(argument: str | None, root: Root, or_latest: bool = False) -> Path | str:
+    """A folder, or a URL as text."""
+    if text := piped(argument):
+        return text if is_url(text) else root.locate(text, or_latest)
     if last := root.last():
         log.info("Using %s (the last result)", last)
         return last
     raise UsageError(f"No dataset was named, and {root.path} has no last result. Give a path or a name.")
+
+
+def piped(argument: str | None) -> str | None:
+    """The argument, or else what the command before this one printed."""
+    if argument and argument != "-":
+        return argument
+    if argument != "-" and not _stdin_is_pipe():
+        return None
+    text = _read_stdin()
+    if len(text) > _MAX_PATH:
+        raise DataError(f"The path on stdin has {len(text):,} characters; the limit is {_MAX_PATH:,}.")
+    return text
 
 
 def _stdin_is_pipe() -> bool:

@@ -4,12 +4,16 @@ import contextlib
 import json
 import signal
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gprep.cli.options import universal_options
 from gprep.errors import GprepError, UsageError
+
+if TYPE_CHECKING:
+    from gprep.dataset.dataset import Dataset
+    from gprep.pipeline.root import Root
 
 _RUN_OPTIONS = ("out", "force", "threads", "memory", "scheduler")
 _INTERRUPTED = 130
@@ -31,8 +35,7 @@ class Command(click.Command):
             raise
 
     def invoke(self, context: click.Context) -> None:
-        from gprep.cli import choose, output
-        from gprep.dataset.dataset import Dataset
+        from gprep.cli import output
         from gprep.pipeline.root import Root
 
         params = context.params
@@ -50,7 +53,7 @@ class Command(click.Command):
                 signal.signal(signal.SIGINT, signal.default_int_handler)
             with output.listening():
                 if "dataset" in params:
-                    params["dataset"] = Dataset(choose.choose(params["dataset"], root, self.name in _DESCRIBING))
+                    params["dataset"] = self._open(params, root)
                 if "force" in run and not params.get("dry_run"):
                     root.set_last(None)  # Now, because a job that is killed cannot do it later.
                 super().invoke(context)
@@ -61,6 +64,19 @@ class Command(click.Command):
             with contextlib.suppress(OSError):
                 output.failure(_explain(error), getattr(error, "problems", ()))
             context.exit(_status(error))
+
+    def _open(self, params: dict[str, Any], root: "Root") -> "Dataset | str":
+        """A URL is pulled, except for an `info` that needs the manifest alone."""
+        from gprep.cli.choose import choose
+        from gprep.dataset.dataset import Dataset
+        from gprep.pipeline.remote.pull import pulled
+
+        chosen = choose(params["dataset"], root, self.name in _DESCRIBING)
+        if not isinstance(chosen, str):
+            return Dataset(chosen)
+        if self.name == "info" and not params["stats"] and params["plot"] is None:
+            return chosen
+        return Dataset(pulled(chosen, root))
 
 
 class Group(click.Group):

@@ -24,23 +24,37 @@ _BAR = 30
     "--plot", type=click.Path(dir_okay=False), metavar="FILE", help="Draw those in a .png, .svg or .pdf file."
 )
 @resource_options
-def info(dataset: "Dataset", stats: bool, plot: str | None, run: dict[str, Any]) -> None:
+def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str, Any]) -> None:
     """Describe a dataset: schema, sizes, degrees and history.
+
+    Of a URL it reads the manifest alone, which has no degrees.
 
     \b
     Example: gprep prepare demo | gprep info --stats
     """
+    from gprep.dataset.dataset import Dataset
+    from gprep.format.folder import PARTIAL
     from gprep.inventory.describe import describe_dataset
+    from gprep.pipeline.remote.manifests import read_outline
+    from gprep.pipeline.remote.place import Remote
 
-    facts = describe_dataset(dataset)
+    if isinstance(dataset, str):
+        remote = Remote(dataset)
+        dataset = Dataset(read_outline(remote).snapshot)
+        facts = {"path": remote.url, **describe_dataset(dataset, read=False)}
+    else:
+        partial = (dataset.path / PARTIAL).exists()
+        facts = {"path": str(dataset.path), **describe_dataset(dataset, read=not partial)}
+        if partial:
+            facts["partial"] = True
     if stats or plot is not None:
         facts["stats"] = find_stats(dataset, plot, run)
     if output.settings().json:
         output.print_json(dataset, **facts)
         return
-    overview = [("Path", dataset.path), ("Size", format_size(facts["bytes"])), ("Graphs", len(dataset))]
+    overview = [("Path", facts["path"]), ("Size", format_size(facts["bytes"])), ("Graphs", len(dataset))]
     if facts["num_shards"]:
-        overview.append(("Shards", facts["num_shards"]))
+        overview.append(("Shards", f"{facts['num_shards']:,}" + (", not all pulled" if "partial" in facts else "")))
     if task := facts["task"]:
         overview.append(("Task", f"{task['level']} {task['type']}, by {task['metric']}"))
     if facts["files"]:
@@ -91,7 +105,7 @@ def list_() -> None:
 
 @command()
 @click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
-@click.option("--downloads", is_flag=True, help="Remove downloaded archives too.")
+@click.option("--downloads", is_flag=True, help="Remove downloaded archives and files too.")
 def clean(dry_run: bool, downloads: bool) -> None:
     """Free intermediate results and what killed jobs left.
 
@@ -130,7 +144,7 @@ def _column(column: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def _bars(bins: list[dict[str, int]]) -> list[tuple[str, int, str]]:
-    most = max(1, *(item["nodes"] for item in bins))
+    most = max([1, *(item["nodes"] for item in bins)])
     labels = [f"{b['min']:,} to {b['max']:,}" if b["max"] > b["min"] else f"{b['min']:,}" for b in bins]
     return [(label, b["nodes"], "#" * -(-_BAR * b["nodes"] // most)) for label, b in zip(labels, bins, strict=True)]
 

@@ -36,7 +36,12 @@ resource_options = together(
 )
 
 step_options = together(
-    click.option("--out", type=click.Path(), metavar="DIR", help="Put the result exactly here, not in the root."),
+    click.option(
+        "--out",
+        type=click.Path(),
+        metavar="DIR|URL",
+        help="Put the result exactly here, not in the root. To a URL it is pushed.",
+    ),
     click.option("--force", is_flag=True, help="Rebuild the result even if it exists."),
     resource_options,
 )

@@ -48,10 +48,15 @@ def validate(
     """
     from gprep.cli.choose import choose
     from gprep.ops.checking.findings import chosen_findings, fail_on_findings
+    from gprep.pipeline.remote.copies import local_copy
+    from gprep.pipeline.remote.pull import holds_dataset, pulled
     from gprep.recipes.check_file import check_file, is_importable
 
     gate = chosen_findings(fail_on)
-    path = choose(target, output.settings().root)
+    root = output.settings().root
+    path = choose(target, root)
+    if isinstance(path, str):
+        path = pulled(path, root) if holds_dataset(path, root) else Path(local_copy(path, root.path))
     if is_importable(path):
         report = check_file(path, name, files, **run)  # type: ignore[arg-type]
         fail_on_findings(path.name, report, gate)

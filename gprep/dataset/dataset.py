@@ -16,6 +16,7 @@ from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.urls import is_url
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids
@@ -40,6 +41,8 @@ class Dataset:
     path: Path
 
     def __init__(self, path: PathLike) -> None:
+        if is_url(path):
+            raise UsageError("Dataset takes a folder on this machine. Open a URL with gprep.open.")
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
         self._split_texts: dict[str, list[Any]] = {}

@@ -20,6 +20,8 @@ Stamp = tuple[int, int]
 
 # The kernel allows a process about 65,000 mappings.
 MAX_MAPPED = 4096
+PARTIAL = ".gprep-partial"
+"""Marks a copy that has only some ranks' shards, and holds the URL that it came from."""
 
 
 class Folder:
@@ -43,6 +45,12 @@ class Folder:
         try:
             stream = FileIO(path)
         except OSError as error:
+            if isinstance(error, FileNotFoundError) and (self.path / PARTIAL).exists():
+                url = (self.path / PARTIAL).read_text(errors="replace")
+                raise DataError(
+                    f"{path} was not pulled: this copy has only the shards of the ranks that asked. "
+                    f"Run `gprep pull {url}` without --rank for the rest."
+                ) from None
             problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
             raise DamagedError(f"{path} {problem}.") from error
         with stream:

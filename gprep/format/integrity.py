@@ -6,7 +6,7 @@ from pathlib import Path
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError, DataError
 from gprep.format import npy
-from gprep.format.folder import Folder
+from gprep.format.folder import PARTIAL, Folder
 from gprep.format.manifest import File, Manifest
 from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.snapshot import Snapshot
@@ -34,7 +34,7 @@ def foreign_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path] if path.exists() else []
     try:
-        ours = {MANIFEST, *(file.path for file in read_manifest(path).all_files())}
+        ours = {MANIFEST, PARTIAL, *(file.path for file in read_manifest(path).all_files())}
     except DataError:
         ours = set()
     files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())

@@ -7,6 +7,7 @@ import xxhash
 from gprep.model.names import Group
 
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_-]{0,47}")
+_SHARD = re.compile("^shard-([0-9]+)/")
 
 
 def slug(name: str) -> str:
@@ -29,6 +30,11 @@ def split_path(scheme: str, name: str, field: str | None) -> str:
     return f"splits/{slug(scheme)}/{slug(name)}" + ("" if field is None else f".{slug(field)}")
 
 
+def shard_of(path: str) -> int | None:
+    """The shard that keeps the file at `path`, if one does."""
+    return int(match[1]) if (match := _SHARD.match(path)) else None
+
+
 def shard_path(shard: int, path: str) -> str:
     """Where a shard keeps its part of the array that has, or has a part at, `path`."""
-    return f"shard-{shard:05}/{re.sub('^shard-[0-9]+/', '', path)}"
+    return f"shard-{shard:05}/{_SHARD.sub('', path)}"

@@ -26,7 +26,8 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
     `dry_run`, would go) and the bytes that this frees; a file that is still linked elsewhere frees none.
     """
     home, tally = Root(root), _Tally(dry_run)
-    for folder in sorted(path for above in ("", "*/", "exports/*/") for path in home.path.glob(f"{above}.*{SUFFIX}")):
+    places = ("", "*/", "exports/*/", f"{home.copies.relative_to(home.path)}/")
+    for folder in sorted(path for above in places for path in home.path.glob(f"{above}.*{SUFFIX}")):
         with _if_unused(folder / LOCK) as unused:
             if unused and not folder.is_symlink() and tally.add(folder):
                 discard(folder)
@@ -42,6 +43,9 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
     for files in download.reclaimable(home.downloads, finished=downloads):
         for file in filter(tally.add, files):
             file.unlink()
+    for folder in filter(tally.add, sorted(home.copies.glob("[0-9a-f]" * 16)) if downloads else ()):
+        with workspace(folder) as work:
+            folder.rename(work / "removed")
     return tally.freed
 
 

@@ -19,9 +19,11 @@ from gprep.pipeline.root import Root
 from gprep.sources.catalogue import DEMO, catalogue
 
 
-def describe_dataset(dataset: Dataset) -> dict[str, Any]:
+def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
+    """Unless `read`, from the manifest alone, and so without degrees."""
     snapshot = snapshot_of(dataset)
-    check_sizes(snapshot)
+    if read:
+        check_sizes(snapshot)
     manifest = snapshot.manifest
     return {
         "name": manifest.name,
@@ -34,7 +36,7 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
                 "type": describe(edges.type),
                 "count": edges.count,
                 "order": _fields(edges.order),
-                "in_degrees": degree_histogram(degrees_at(snapshot.edges(edges), "dst")),
+                "in_degrees": degree_histogram(degrees_at(snapshot.edges(edges), "dst")) if read else [],
             }
             for edges in manifest.edges
         ],

@@ -1,20 +1,29 @@
 """From what a user calls a dataset to the dataset."""
 
+import os
+from pathlib import Path
+
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.urls import is_url
+from gprep.pipeline.remote.pull import pulled
 from gprep.pipeline.root import Root
 
 
 def open(path: PathLike, *, root: PathLike | None = None) -> Dataset:
     """Open the dataset in the folder `path`, or the one that NAME or NAME@latest stands for in the root.
 
-    Only its manifest is read.
+    Only its manifest is read. A URL is first pulled into the root, unless it has been.
     """
-    return Dataset(Root(root).locate(path))
+    return Dataset(_folder_of(path, Root(root)))
 
 
 def open_input(dataset: PathLike, root: PathLike | None = None) -> Snapshot:
     """The same for a step, which may be given an open dataset too."""
     if isinstance(dataset, Dataset):
         return snapshot_of(dataset)
-    return dataset if isinstance(dataset, Snapshot) else Snapshot(Root(root).locate(dataset))
+    return dataset if isinstance(dataset, Snapshot) else Snapshot(_folder_of(dataset, Root(root)))
+
+
+def _folder_of(dataset: PathLike, root: Root) -> Path:
+    return pulled(os.fspath(dataset), root) if is_url(dataset) else root.locate(dataset)

@@ -11,19 +11,22 @@ from typing import Any
 
 from msgspec import structs
 
-from gprep.dataset.dataset import Dataset
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import DamagedError, DataError, GprepError, GprepWarning, UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.integrity import check_sizes, damaged_files, foreign_files
+from gprep.format.integrity import check_sizes, damaged_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
 from gprep.format.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.urls import is_url
 from gprep.pipeline.opening import open_input
+from gprep.pipeline.remote.copies import local_copy
+from gprep.pipeline.remote.push import destination, send
 from gprep.pipeline.root import Root
 from gprep.pipeline.sharding import resharded
 from gprep.pipeline.stage import Options, Source, Stage, Transform
-from gprep.pipeline.target import Target, check_apart, output_folder
+from gprep.pipeline.target import Target, check_apart, check_replaceable, output_folder
 from gprep.pipeline.workspace import flushing, publish, remove, workspace
 from gprep.progress import log
 
@@ -36,7 +39,14 @@ def engine_for(options: Resources, kind: type = Options) -> Engine:
 
 def produce(start: PathLike | Source, steps: Sequence[Transform], options: Options) -> Dataset:
     """Run `steps` on a dataset, or on what a source makes. Only the last result is published."""
-    first = start if isinstance(start, Source) else open_input(start, options.get("root"))
+    if is_url(out := options.get("out")):
+        remote = destination(str(out))
+        built = produce(start, steps, options | {"out": None})
+        send(snapshot_of(built), remote, options.get("force", False), options.get("memory"))
+        return built
+    copy = partial(local_copy, root=options.get("root"))
+    first = start.with_paths(copy) if isinstance(start, Source) else open_input(start, options.get("root"))
+    steps = [step.with_paths(copy) for step in steps]
     pipeline = _Pipeline(first, resharded(first, steps), options)
     result = pipeline.target.reuse()
     if result is None and isinstance(first, Source) and pipeline.needs_source():
@@ -140,15 +150,11 @@ class _Pipeline:
         return self.root.result(self.name, self.stages[stage].name, self.keys[stage])
 
     def _check_target(self) -> None:
-        """A folder that the user chose may be replaced only if it is empty or holds a dataset and nothing else."""
         if not self.elsewhere:
             return
         if self.input is not None:
             check_apart(self.folder, self.input.path)
-        if foreign := foreign_files(self.folder):
-            raise UsageError(
-                f"{self.folder} is in the way: gprep did not write {foreign[0]}. Choose a new or empty folder."
-            )
+        check_replaceable(self.folder)
 
     def _resume(self, work: Path) -> tuple[int, Snapshot | None]:
         """How many stages an earlier run has finished, and their result."""

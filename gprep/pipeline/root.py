@@ -1,7 +1,6 @@
 """The folder that holds results, downloads and the pointer to the last result."""
 
 import os
-import re
 import time
 import uuid
 from contextlib import suppress
@@ -10,17 +9,10 @@ from pathlib import Path
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.paths import slug
+from gprep.format.urls import local_path
 
 LATEST = "@latest"
 _FETCHED = "fetched"
-# A URL that has passed through `Path` has lost one of its slashes.
-_URL = re.compile(r"([a-z][a-z0-9+.-]+):/", re.IGNORECASE)
-
-
-def local_path(given: str | os.PathLike[str], what: str) -> Path:
-    if url := _URL.match(os.fspath(given)):
-        raise UsageError(f"{what} is a URL ({url[1]}://...), but it must be a path on this machine or a mounted disk.")
-    return Path(given)
 
 
 class Root:
@@ -33,6 +25,7 @@ class Root:
         except (OSError, RuntimeError) as error:  # The current folder is gone, or symbolic links make a loop.
             raise UsageError(f"The root {given} cannot be found: {error}.") from error
         self.downloads = self.path / "downloads"
+        self.copies = self.downloads / "objects"
         self.state = self.path / ".gprep"
 
     def result(self, name: str, step: str, key: str) -> Path:
@@ -53,6 +46,13 @@ class Root:
 
     def set_fetched(self, name: str, dataset: Path) -> None:
         self._write(f"{_FETCHED}-{slug(name)}", dataset)
+
+    def pulled(self, key: str) -> Path | None:
+        """The whole copy that was last pulled from the URL with this digest."""
+        return self._read(f"pulled-{key}")
+
+    def set_pulled(self, key: str, dataset: Path) -> None:
+        self._write(f"pulled-{key}", dataset)
 
     def latest(self, name: str) -> Path | None:
         """The result of this name that was last made or reused."""

@@ -1,8 +1,8 @@
 """What a source or a step is to the code that runs it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 
@@ -29,6 +29,10 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def params(self) -> dict[str, Any]:
         """What the manifest records. With the input, it decides whether an earlier result can be reused."""
         return msgspec.to_builtins(self)
+
+    def with_paths(self, change: Callable[[Any], Any]) -> Self:
+        """With `change` applied to each of the users' files that it names. That is how a URL becomes a local copy."""
+        return self
 
 
 class Source(Stage, frozen=True, kw_only=True):

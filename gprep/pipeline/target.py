@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from gprep.errors import UsageError
+from gprep.format.integrity import foreign_files
 from gprep.format.snapshot import PathLike
-from gprep.pipeline.root import local_path
+from gprep.format.urls import local_path
 from gprep.pipeline.workspace import publish, workspace
 from gprep.progress import log
 
@@ -46,6 +47,12 @@ def output_folder(out: PathLike) -> Path:
     if Path.cwd().is_relative_to(folder):
         raise UsageError(f"The output {str(out)!r} is the current folder, or is above it. Name a new folder.")
     return folder
+
+
+def check_replaceable(folder: Path) -> None:
+    """A folder that the user chose may be replaced only if it is empty or holds a dataset and nothing else."""
+    if foreign := foreign_files(folder):
+        raise UsageError(f"{folder} is in the way: gprep did not write {foreign[0]}. Choose a new or empty folder.")
 
 
 def check_apart(target: Path, source: Path) -> None:

@@ -93,13 +93,20 @@ def remove(path: Path) -> None:
 
 def publish(built: Path, target: Path) -> None:
     """Make `built`, a file or folder in the workspace, durable, then put it in place of `target`."""
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE, "gprep-sync") as pool:
-        list(pool.map(_sync, (*built.rglob("*"), built)))
+    _sync_all([*built.rglob("*"), built])
     if target.is_dir() and any(target.iterdir()):
         remove(built.with_name("replaced"))
         target.rename(built.with_name("replaced"))
     built.replace(target)
     _sync(target.parent)
+
+
+def publish_into(built: Path, target: Path, names: list[str]) -> None:
+    """Make these files of the folder `built` durable, then move each into `target`, which keeps its others."""
+    _sync_all([built / name for name in names])
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (built / name).replace(target / name)
 
 
 @contextmanager
@@ -124,6 +131,11 @@ def _flush_until(done: threading.Event, folder: Path) -> None:
                 if not done.is_set() and (size := path.stat().st_size) - flushed.get(path, 0) >= _FLUSH_BYTES:
                     flushed[path] = size
                     _sync(path)
+
+
+def _sync_all(paths: list[Path]) -> None:
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE, "gprep-sync") as pool:
+        list(pool.map(_sync, paths))
 
 
 def _sync(path: Path) -> None:

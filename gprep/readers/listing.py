@@ -12,7 +12,7 @@ from gprep.errors import DataError
 STDIN = "-"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _NOTES = re.compile(r"(readme|licen[cs]e)(\.\w+)?|.*\.(md|crc)", re.IGNORECASE)
-_has_wildcard = re.compile(r"[*?[]").search
+has_wildcard = re.compile(r"[*?[]").search
 
 
 class Listed(NamedTuple):
@@ -23,7 +23,7 @@ class Listed(NamedTuple):
 
 
 def is_glob(path: str) -> bool:
-    return _has_wildcard(path) is not None and not Path(path).exists()
+    return has_wildcard(path) is not None and not Path(path).exists()
 
 
 def files_of(path: str) -> list[Listed]:

@@ -10,6 +10,8 @@ from msgspec import structs
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.urls import is_url, redact
+from gprep.pipeline.remote.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source
 from gprep.readers.listing import STDIN, is_glob
@@ -31,9 +33,17 @@ def starting_point(
 ) -> Snapshot | Source:
     """A catalogue name is fetched, a path is imported, and a dataset, or the name of an import, is taken as it is."""
     if not isinstance(source, str | os.PathLike):
-        return _import(source, name, files)
+        return _import(source, name, files, options)
     text, path = os.fspath(source), Path(source)
-    if _holds_data(text):
+    if is_url(text):
+        root = Root(options.get("root"))
+        if sha256:
+            raise UsageError("--sha256 pins the archive of a catalogue dataset, but a URL was given.")
+        if not holds_dataset(text, root):
+            return _import(text, name, files, options)
+        path = pulled(text, root)
+        text, imported, is_path = redact(text), None, True
+    elif _holds_data(text):
         imported, is_path = None, True
     elif text.endswith(LATEST):
         path = Root(options.get("root")).locate(text)
@@ -45,7 +55,7 @@ def starting_point(
     if is_path and sha256:
         raise UsageError(f"--sha256 pins the archive of a catalogue dataset, but {text} is a path.")
     if is_path and not (path / MANIFEST).exists():
-        return _import(source, name, files)
+        return _import(source, name, files, options)
     if name or files:
         raise UsageError(
             f"{flag_of('name' if name else next(iter(files)))} is for importing files, but {text} is a dataset."
@@ -55,8 +65,8 @@ def starting_point(
     return imported or fetch_source(text, options, mirror, sha256, connections)
 
 
-def _import(path: Tables, name: str | None, files: Any) -> Source:
-    source = source_for(path, name, files)
+def _import(path: Tables, name: str | None, files: Any, options: Options) -> Source:
+    source = source_for(path, name, files, options.get("root"))
     return structs.replace(source, indexed_next=True) if isinstance(source, ImportTables) else source
 
 

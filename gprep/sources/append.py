@@ -1,6 +1,9 @@
 """Add edges and nodes to a dataset, whose nodes keep their numbers."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, Unpack
+
+from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
@@ -49,6 +52,9 @@ class Append(Transform, frozen=True, kw_only=True):
             raise UsageError("There is nothing to append. Give a table of edges, or one of nodes with --nodes.")
         edges = [] if path is None else [EdgeSpec(path=checked_paths(path))]
         return cls(files=Spec(nodes=nodes, edges=edges), options={k: v for k, v in options.items() if k != "nodes"})
+
+    def with_paths(self, change: Callable[[Any], Any]) -> Self:
+        return structs.replace(self, files=self.files.map_paths(change))
 
     def params(self) -> dict[str, Any]:
         return {"files": provenance.params_of(self.files), "options": self.options}

@@ -1,5 +1,6 @@
 """Add attributes, labels and splits to a dataset."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
@@ -65,6 +66,9 @@ class Attach(Transform, frozen=True, kw_only=True):
                 raise UsageError("Attach a table to one node type at a time.")
             spec.nodes, type = {ANY_TYPE: NodeSpec(path=paths, **of_table)}, prefix or type
         return cls(spec=spec, type=type)
+
+    def with_paths(self, change: Callable[[Any], Any]) -> Self:
+        return structs.replace(self, spec=self.spec.map_paths(change))
 
     def params(self) -> dict[str, Any]:
         return {"spec": provenance.params_of(self.spec), "type": self.type}

@@ -16,6 +16,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import read_manifest
 from gprep.format.snapshot import PathLike
+from gprep.format.urls import join
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options, Source
@@ -23,7 +24,6 @@ from gprep.progress import log
 from gprep.sources import catalogue, download
 from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
-from gprep.sources.download.urls import join
 from gprep.sources.download.verify import parse_pin
 from gprep.sources.ogb.source import stamp
 from gprep.sources.zips import is_broken

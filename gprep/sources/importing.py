@@ -8,8 +8,9 @@ from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
+from gprep.format.urls import is_url
 from gprep.pipeline.produce import produce
-from gprep.pipeline.root import local_path
+from gprep.pipeline.remote.copies import local_copy
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.listing import STDIN, is_glob, printable, top_folder
@@ -40,7 +41,7 @@ def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOp
     keys. docs/tables.md lists the options for other files.
     """
     file_options, rest = split_options(options)
-    return produce(source_for(path, name, file_options), [], rest)
+    return produce(source_for(path, name, file_options, rest.get("root")), [], rest)
 
 
 def split_options(options: Any) -> tuple[Any, Any]:
@@ -49,15 +50,16 @@ def split_options(options: Any) -> tuple[Any, Any]:
     return reading, {key: value for key, value in options.items() if key not in reading}
 
 
-def source_for(path: Tables, name: str | None, file_options: FileOptions) -> Source:
-    paths, options = checked_paths(path), given_options(file_options)
+def source_for(path: Tables, name: str | None, file_options: FileOptions, root: PathLike | None = None) -> Source:
+    given, options = checked_paths(path), given_options(file_options)
+    paths = [local_copy(each, root) for each in given]
     if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
         return ImportTables(spec=spec_of_flags(paths, options), dataset=printable(name or _name_of(paths)))
     place, dataset = Path(paths[0]), printable(name or _name_of(paths))
     if (place / MANIFEST).exists():
         raise UsageError(f"{place} is a gprep dataset already. Pass it to a step as it is.")
     if place.suffix.lower() == ".toml" and not place.is_dir():
-        return ImportTables(spec=with_flags(read_spec(place), options, paths[0]), dataset=dataset)
+        return ImportTables(spec=with_flags(read_spec(place, given[0]), options, paths[0]), dataset=dataset)
     layout = _layout(place)
     if layout is None:
         return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
@@ -76,7 +78,7 @@ def checked_paths(given: Tables) -> list[Any]:
     for path in paths:
         if not isinstance(path, str) and not hasattr(path, "columns"):
             raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
-        if isinstance(path, str) and not local_path(path, "The input").exists() and path != STDIN and not is_glob(path):
+        if isinstance(path, str) and not (is_url(path) or Path(path).exists() or path == STDIN or is_glob(path)):
             raise DataError(f"{path} does not exist.")
     return paths
 

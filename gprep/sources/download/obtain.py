@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gprep.errors import DownloadError, UsageError
+from gprep.format.urls import redact, scheme_of
+from gprep.pipeline.remote.place import BUCKETS
 from gprep.progress import log
 from gprep.sources.download import ledger, verify
+from gprep.sources.download.bucket import object_size, transfer_object
 from gprep.sources.download.partial import Partial
 from gprep.sources.download.retry import NetworkError
-from gprep.sources.download.urls import redact
 from gprep.sources.download.verify import WrongContent
 
 
@@ -39,7 +41,7 @@ def probe(url: str) -> int | None:
     from gprep.sources.download.transfer import remote_size
 
     with _explained(url, None):
-        return remote_size(url)
+        return object_size(url) if scheme_of(url) in BUCKETS else remote_size(url)
 
 
 def _existing(target: Path, pin: str | None) -> str | None:
@@ -66,10 +68,12 @@ def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
     from gprep.sources.download.transfer import transfer
 
     log.info("Downloading %s", redact(url))
-    partial = Partial(target, redact(url))
-    digest = transfer(url, partial, connections)
+    if scheme_of(url) in BUCKETS:
+        digest = transfer_object(url, target)
+    else:
+        digest = transfer(url, Partial(target, redact(url)), connections)
     try:
-        verify.check_zip(partial.path)
+        verify.check_zip(ledger.beside(target, ledger.PART))
         verify.check_pin(digest, pin)
     except WrongContent:
         ledger.remove_unfinished(target)

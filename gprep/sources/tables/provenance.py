@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from gprep.format.draft import Draft
-from gprep.pipeline.root import local_path
 from gprep.pipeline.stage import stamps
 from gprep.readers.listing import STDIN, files_of, is_glob, printable, top_folder
 from gprep.sources.tables.spec import Spec
@@ -24,8 +23,6 @@ def stamps_of(spec: Spec) -> list[Any] | None:
     paths = paths_of(spec)
     if not all(isinstance(path, str) and path != STDIN for path in paths):
         return None
-    for path in paths:
-        local_path(path, "A table or array")
     # What is not there is a member of an .npz file, or is about to be reported.
     found = [
         stamps(Path(file.path) for file in files_of(path)) if is_glob(path) or Path(path).exists() else []

@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from gprep.errors import UsageError
 from gprep.format.manifest import MAX_COUNT
+from gprep.format.urls import named_in
 from gprep.model.names import EDGE, EdgeType, describe
-from gprep.pipeline.root import local_path
 from gprep.readers.listing import STDIN
 from gprep.readers.missing import MISSING
 from gprep.readers.settings import checked, read_toml
@@ -166,8 +166,8 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
         return structs.replace(self.map_tables(changed), **arrays)
 
 
-def read_spec(path: Path) -> Spec:
-    """The spec in a TOML file, with its paths made relative to where we are."""
+def read_spec(path: Path, origin: str | None = None) -> Spec:
+    """The spec in a TOML file, with its paths made relative to where we are. The file may be a copy of `origin`."""
     try:
         content = read_toml(path)
         if "source" in content:
@@ -191,7 +191,7 @@ def read_spec(path: Path) -> Spec:
             raise UsageError(f"no edge type has [nodes.{name}] at an end. They join: {', '.join(sorted(ends))}.")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    return spec.map_paths(lambda name: str(path.parent / local_path(name, f"A path in {path}").expanduser()))
+    return spec.map_paths(lambda name: named_in(origin or path, name))
 
 
 def as_list(value: Any) -> list[Any]:

@@ -1,7 +1,10 @@
 """The sources that read users' files. Arrow is loaded only when one of them runs."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
@@ -29,6 +32,9 @@ class ImportTables(Source, frozen=True, kw_only=True):
 
     def identity(self) -> Any:
         return provenance.stamps_of(self.spec)
+
+    def with_paths(self, change: Callable[[Any], Any]) -> Self:
+        return structs.replace(self, spec=self.spec.map_paths(change))
 
     def params(self) -> dict[str, Any]:
         return {"spec": provenance.params_of(self.spec)}

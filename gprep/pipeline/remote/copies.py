@@ -1,0 +1,118 @@
+"""Local copies of the users' files that a URL names, for the readers, which jump about and read more than once."""
+
+import os
+import re
+import uuid
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from gprep.errors import DataError, StorageError, UsageError
+from gprep.format.manifest_io import MANIFEST, digest_of
+from gprep.format.snapshot import PathLike
+from gprep.format.urls import is_url
+from gprep.pipeline.remote.place import Listing, Remote
+from gprep.pipeline.remote.transfer import Wanted, download, transfer_engine
+from gprep.pipeline.root import Root
+from gprep.pipeline.workspace import publish_into, remove, workspace
+from gprep.progress import log
+from gprep.readers.listing import has_wildcard
+from gprep.units import counted
+
+
+def local_copy(given: Any, root: PathLike | None) -> Any:
+    """The file, folder or glob in the root that stands for a URL. Anything else is returned as it is.
+
+    Only objects that are new or have changed are downloaded.
+    """
+    if not is_url(given):
+        return given
+    found = _Objects(given)
+    home = Root(root).copies / digest_of(os.fspath(given).encode(errors="backslashreplace"))[:16]
+    # First without the lock, so that a root that cannot be written still serves what it has.
+    if found.outdated(home) or found.strays(home):
+        with transfer_engine() as engine, workspace(home) as work:
+            files = found.outdated(home)
+            log.info("Downloading %s from %s", counted(len(files), "file"), found.url)
+            # Named by their versions, so that no file is continued with the bytes of another.
+            wanted = [Wanted(name, listing.size, work / found.edition(name)) for name, listing in files.items()]
+            download(found.remote, wanted, engine)
+            found.check_unchanged(files)
+            for item in wanted:
+                os.utime(item.path, (found.time(item.name),) * 2)
+                (target := work / "new" / found.local(item.name)).parent.mkdir(parents=True, exist_ok=True)
+                item.path.replace(target)
+            for path in found.strays(home):
+                remove(path)
+            publish_into(work / "new", home, list(map(found.local, files)))
+    return os.fspath(home / found.top / found.pattern)
+
+
+class _Objects:
+    """What a URL names: one object, all below it, or all that `pattern` matches below the folder `top`."""
+
+    def __init__(self, url: str) -> None:
+        self.remote, self.pattern, self._run = Remote(url), "", uuid.uuid4().hex
+        self.url = self.remote.url
+        single = self.remote.look("")
+        if single is None and not self.remote.is_web and has_wildcard(self.url):
+            parts = self.url.split("/")
+            first = next(index for index, part in enumerate(parts) if has_wildcard(part))
+            self.remote, self.pattern = Remote("/".join(parts[:first])), "/".join(parts[first:])
+        top = self.remote.url.rpartition("/")[2]
+        self.top = _checked(unquote(top).replace("/", "_") if self.remote.is_web else top, self.url)
+        self._files = {"": single} if single else self._below()
+        if not self._files:
+            raise DataError(f"No file matches {self.url}." if self.pattern else f"{self.url} does not exist.")
+        if MANIFEST in self._files and not self.pattern:
+            raise UsageError(f"{self.url} is a gprep dataset already. Pass it to a step as it is.")
+
+    def local(self, name: str) -> str:
+        return f"{self.top}/{_checked(name, self.url)}" if name else self.top
+
+    def edition(self, name: str) -> str:
+        size, version = self._files[name]
+        return digest_of([name, size, version or self._run])
+
+    def time(self, name: str) -> int:
+        """A copy's modification time stands for its version. So results are reused, and alike on every machine."""
+        return int(self.edition(name), 16) % (1 << 30)
+
+    def outdated(self, home: Path) -> dict[str, Listing]:
+        return {name: listing for name, listing in self._files.items() if not self._is_current(home, name)}
+
+    def strays(self, home: Path) -> list[Path]:
+        """Copies of objects that are gone."""
+        ours = {home / self.local(name) for name in self._files}
+        return [path for path in home.rglob("*") if path.is_file() and path not in ours]
+
+    def check_unchanged(self, files: dict[str, Listing]) -> None:
+        """An object comes in pieces, which must all be of one version."""
+        now = {"": self.remote.look("")} if "" in self._files else self._below()
+        for name in (name for name in files if now.get(name) != files[name]):
+            raise StorageError(f"{self.remote.shown(name)} changed while it was being read. Run the command again.")
+
+    def _is_current(self, home: Path, name: str) -> bool:
+        with suppress(OSError):
+            status = (home / self.local(name)).stat()
+            return status.st_mtime == self.time(name) and self._files[name].size in (None, status.st_size)
+        return False
+
+    def _below(self) -> dict[str, Any]:
+        from fsspec.utils import glob_translate
+
+        files = {} if self.remote.is_web else self.remote.list()
+        folders = {name: list(map(str, PurePosixPath(name).parents))[:-1] for name in files}
+        # Some tools mark a folder with an empty object of its name.
+        markers = {folder for parents in folders.values() for folder in parents}
+        matches = re.compile(glob_translate(self.pattern or "**")).match
+        return {
+            name: files[name] for name in files if name not in markers and any(map(matches, [name, *folders[name]]))
+        }
+
+
+def _checked(name: str, url: str) -> str:
+    if {"", ".", ".."} & set(name.split("/")) or "\0" in name:
+        raise DataError(f"{url} has the object {name!r}, whose name no file can have. Rename it.")
+    return name
