@@ -1,3 +1,4 @@
+import atexit
 import os
 import sys
 import uuid
@@ -13,6 +14,7 @@ from tests.support.s3 import Bucket, S3Server, confine_clients, reserved_port
 # Before any client exists. A test that forgets its bucket is refused by a port of our own.
 NO_SERVER, NO_ENDPOINT = reserved_port()
 confine_clients(NO_ENDPOINT)
+atexit.register(NO_SERVER.close)
 sys.modules["gcsfs"] = None  # Its client would look for a metadata server.
 
 HAS_GPU = torch.cuda.is_available()

@@ -12,7 +12,8 @@ from gprep.engine.engine import Engine
 from gprep.errors import DamagedError, GprepError
 from gprep.features.store import FeatureStore
 from gprep.format.integrity import damaged_files
-from gprep.format.manifest import File
+from gprep.format.manifest import MAX_COUNT, File
+from gprep.format.reader import take_ranges
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
@@ -57,7 +58,8 @@ def _files(store: FeatureStore, snapshot: Snapshot) -> Iterator[File]:
         span, attribute = store.row_range(group), snapshot.columns[group][name]
         rows = entries = span.start, span.stop
         if span and attribute.offsets is not None:
-            entries = attribute.offsets.read(rows[0], rows[0] + 1)[0], attribute.offsets.read(rows[1], rows[1] + 1)[0]
+            starts, stops = take_ranges(attribute.offsets, np.array([span[0], span[-1]]), MAX_COUNT)
+            entries = starts[0], stops[1]
         for component, array in columns[group][name].arrays.items():
             start, stop = rows if component == "offsets" else entries
             yield from (part for part in array.parts if max(part.start, start) < min(part.stop, stop))

@@ -63,12 +63,19 @@ class ArrayReader:
         """One part, read-only, in the dataset's shared mapping. Never hand it to a user."""
         return self.folder.shared_map(part, self._header(part), self.dtype, self._shape(part))
 
-    def take(self, ids: np.ndarray) -> np.ndarray:
-        """Copy the rows at `ids`, which are one-dimensional and in range."""
+    def take(self, ids: np.ndarray, ends: bool = False) -> np.ndarray:
+        """Copy the rows at `ids`, which are one-dimensional and in range.
+
+        Two parts of an array of offsets share a row. As the end of a range it comes from the earlier, since the
+        later may be another rank's.
+        """
         if len(self.parts) == 1 and len(ids):
             return self.mapped(self.parts[0]).take(ids, axis=0)
         rows = np.empty((len(ids), *self.shape[1:]), self.dtype)
-        homes = np.searchsorted(self._starts, ids, side="right") - 1
+        if ends:
+            homes = np.searchsorted([part.stop for part in self.parts], ids, side="right")
+        else:
+            homes = np.searchsorted(self._starts, ids, side="right") - 1
         order = np.argsort(homes, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1) if len(ids) else ():
             part = self.parts[homes[places[0]]]
@@ -117,7 +124,8 @@ def read_offsets(reader: ArrayReader, start: int, stop: int, limit: int) -> np.n
 
 def take_ranges(reader: ArrayReader, rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The int64 starts and stops that an array of offsets gives for `rows`, checked likewise."""
-    starts, stops = (reader.take(ids).astype(np.int64, copy=False) for ids in (rows, rows + 1))
+    starts = reader.take(rows).astype(np.int64, copy=False)
+    stops = reader.take(rows + 1, ends=True).astype(np.int64, copy=False)
     check_ranges(reader, starts, stops, limit)
     return starts, stops
 

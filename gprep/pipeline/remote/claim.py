@@ -9,11 +9,11 @@ slow job could make it again.
 import re
 from collections.abc import Iterable
 
-from gprep.errors import DataError, UsageError
+from gprep.errors import DataError, StorageError, UsageError
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import Snapshot
-from gprep.pipeline.remote.manifests import find_outline
+from gprep.pipeline.remote.manifests import find_outline, outline_of
 from gprep.pipeline.remote.place import Remote
 
 _CLAIM = re.compile(r"\.gprep/claim-(0|[1-9][0-9]*)")
@@ -37,9 +37,12 @@ class Claim:
             self._number += 1
             if not self._remote.create(_name(self._number), self._content):
                 self._check_held()
+                # The winner has the same dataset, and may have changed the place since it was listed.
+                self.objects = self._remote.list()
         for number in _numbers(self.objects):
             if number < self._number and self.objects[_name(number)].size:
                 self._clear(number)
+                self.objects = self._remote.list()
 
     @property
     def in_doubt(self) -> bool:
@@ -56,6 +59,9 @@ class Claim:
         if self._is_ours(self._published):
             return
         self._check_held()
+        present = self._remote.list()
+        for file in (file for file in self._manifest.all_files() if file.path not in present):
+            raise StorageError(f"{self._remote.shown(file.path)} was removed during the push. Run the command again.")
         if not self._remote.create(MANIFEST, self._content) and not self._is_ours(self._read(MANIFEST)):
             raise in_the_way(self._remote, MANIFEST)
 
@@ -87,15 +93,22 @@ class Claim:
         if self._published is not None and self._published.checksum == old.checksum:
             names.insert(0, MANIFEST)
         for name in names:
-            if self.objects.pop(name, None):
-                self._remote.remove(name)
+            if name not in self.objects:
+                continue
+            # Another job with this dataset may have cleared the place meanwhile, and be filling it.
+            if self._remote.look(_name(number)) != self.objects[_name(number)]:
+                return
+            self._remote.remove(name)
         self._remote.empty(_name(number))
 
     def _read(self, name: str) -> Manifest | None:
-        if name != MANIFEST and not getattr(self._remote.look(name), "size", 0):
-            return None
+        """None if there is no manifest, or the claim has been emptied."""
         try:
-            outline = find_outline(self._remote, name)
+            if name == MANIFEST:
+                outline = find_outline(self._remote)
+            else:
+                content = self._remote.read(name)
+                outline = outline_of(content, self._remote, name) if content else None
         except DataError as error:
             raise UsageError(f"{self._remote.url} is in use by something else. Choose another URL. {error}") from None
         return outline.snapshot.manifest if outline else None

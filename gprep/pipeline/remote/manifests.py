@@ -17,14 +17,20 @@ class Outline(NamedTuple):
     snapshot: Snapshot
 
 
-def find_outline(remote: Remote, name: str = MANIFEST) -> Outline | None:
-    """None if there is no such object."""
-    listing = remote.look(name)
+def find_outline(remote: Remote) -> Outline | None:
+    """None if the place has no manifest."""
+    listing = remote.look(MANIFEST)
     if listing is None:
         return None
     if (listing.size or 0) > MAX_MANIFEST_BYTES:
-        raise DamagedError(f"{remote.shown(name)} is over {MAX_MANIFEST_BYTES >> 20} MiB, the limit for a manifest.")
-    content = remote.read(name)
+        raise DamagedError(
+            f"{remote.shown(MANIFEST)} is over {MAX_MANIFEST_BYTES >> 20} MiB, the limit for a manifest."
+        )
+    return outline_of(remote.read(MANIFEST), remote, MANIFEST)
+
+
+def outline_of(content: bytes, remote: Remote, name: str) -> Outline:
+    """It is checked as any other manifest is. Errors name the object that it came from."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         (folder / MANIFEST).write_bytes(content)

@@ -98,12 +98,12 @@ def test_an_object_that_changes_midway_is_not_used(bucket, both):
     def change(request):
         if request.range.startswith("bytes=0-"):
             bucket.server.fault = None
-            bucket.put("data/log/day=1/part-2.csv", b"src,dst\n3,4\n")
+            bucket.put("data/log/day=1/part-2.csv", b"src,dst\n1,0\n")
 
     bucket.server.fault = change
     url = f"{both[0]}/log/day=1/part-2.csv"
     assert "changed while" in invoke("import", url, code=1).stderr
-    assert edge_list(gprep.import_(url)[0]) == [(3, 4)]
+    assert edge_list(gprep.import_(url)[0]) == [(1, 0)]
 
 
 def test_a_mirror_in_a_bucket(bucket, tmp_path):

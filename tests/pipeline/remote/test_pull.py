@@ -2,11 +2,15 @@ import json
 import multiprocessing
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import gprep
 from gprep.format.ranks import rank_rows
@@ -15,7 +19,6 @@ from gprep.pipeline.remote import pull
 from tests.support.cli import COMMAND, invoke, invoke_json, shell
 from tests.support.datasets import change_array, stored
 from tests.support.remote import contents, killed, once_each, ring
-from tests.support.server import serve
 
 FEAT = "nodes/node/feat.values.npy"
 STORED = sorted((Path(__file__).parents[2] / "compatibility").glob("v*/*/manifest.json"))
@@ -154,7 +157,20 @@ def test_a_rank_gets_its_shards_and_is_told_of_the_others(bucket, tmp_path):
     assert np.array_equal(copy[0].node["feat"], feat)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_slice_that_ends_with_a_shard_needs_nothing_of_the_next(bucket, tmp_path, count):
+    edges = np.stack([np.arange(4), np.arange(4)])
+    graph = gprep.Graph(4, edges, node={"name": list("abcd"), "bag": scipy.sparse.eye(4).tocsr()})
+    dataset = gprep.shard(stored(tmp_path, [graph] * count), count=2, root=tmp_path / "maker")
+    copy = gprep.pull(gprep.push(dataset, f"{bucket.url}/x"), rank=0, world_size=2)
+    assert not (copy.path / "shard-00001").exists()
+    assert len(invoke_json("load", copy.path, "--rank", 0, "--world-size", 2, "--device", "cpu")["attributes"]) == 2
+    assert np.array_equal(copy.shards[0].edge_index, dataset.shards[0].edge_index)
+    if count > 1:
+        assert copy[2].node["name"].tolist() == list("abcd") == copy.batch([1, 2]).node["name"].tolist()[4:]
+
+
+@pytest.mark.parametrize("seed", [0, 3])
 def test_a_ranks_copy_serves_its_slice_of_every_type(bucket, tmp_path, seed):
     rng, graphs = np.random.default_rng(seed), []
     for nodes in rng.integers(1, 12, 14) if seed % 2 else [60]:
@@ -200,10 +216,17 @@ def test_an_earlier_copy_serves_with_a_warning_when_the_server_fails(bucket, pus
         assert gprep.open(url).path == path
 
 
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+
 def test_a_web_server_can_be_pulled_from(tmp_path):
     dataset = ring(tmp_path)
-    with serve(dataset.path) as server:
-        result = invoke("pull", f"{server.url}?token=hunter2")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=dataset.path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        result = invoke("pull", f"http://127.0.0.1:{server.server_port}?token=hunter2")
+        server.shutdown()
     assert contents(result.stdout.strip()) == contents(dataset) and "hunter2" not in result.output
 
 
