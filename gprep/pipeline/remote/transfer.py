@@ -14,9 +14,11 @@ from gprep.progress import Advance, log, track
 from gprep.units import format_size
 
 DEFAULT_MEMORY = 512 << 20
-PIECE_BYTES = 32 << 20
+PIECE_BYTES = 48 << 20
 PART_BYTES = 16 << 20
 _MAX_PARTS = 10_000
+# Python, NumPy and the client. A transfer loads neither Numba nor Arrow.
+_RESIDENT = 128 << 20
 
 
 class Wanted(NamedTuple):
@@ -30,6 +32,7 @@ class Wanted(NamedTuple):
 def transfer_engine(memory: int | str | None = None) -> Engine:
     engine = Engine(memory=DEFAULT_MEMORY if memory is None else memory)
     engine.threads = CONNECTIONS  # They wait on the network, and each task says what memory it takes.
+    engine.budget = min(engine.budget, (engine.memory - _RESIDENT) // 2)  # The client copies what is in flight.
     return engine
 
 
@@ -86,8 +89,7 @@ def _read(remote: Remote, pieces: list[tuple[str, int, int]], engine: Engine) ->
             raise StorageError(f"{remote.shown(name)} was truncated or replaced: it does not have {stop:,} bytes.")
         return data
 
-    # The client gathers a piece in blocks, and then joins them.
-    jobs = (Work(partial(read, name, start, stop), 1.5 * (stop - start), name) for name, start, stop in pieces)
+    jobs = (Work(partial(read, name, start, stop), stop - start, name) for name, start, stop in pieces)
     return engine.map(Work.__call__, jobs)
 
 

@@ -3,6 +3,7 @@ import multiprocessing
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,6 +17,7 @@ import gprep
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
 from gprep.pipeline.remote import pull
+from gprep.pipeline.remote.transfer import PIECE_BYTES
 from tests.support.cli import COMMAND, invoke, invoke_json, shell
 from tests.support.datasets import change_array, stored
 from tests.support.remote import contents, killed, once_each, ring
@@ -100,13 +102,14 @@ def test_force_repairs_the_copy(bucket, pushed):
 
 @pytest.mark.parametrize("crashed", [False, True])
 def test_a_killed_pull_continues_within_a_file(bucket, tmp_path, root, crashed):
-    dataset, piece = ring(tmp_path, width=220_000), 32 << 20
+    dataset, piece = ring(tmp_path, width=PIECE_BYTES // 150), PIECE_BYTES
     url = gprep.push(dataset, f"{bucket.url}/x")
 
     def first_piece_is_written(request):
         while request.range.startswith(f"bytes={piece}-"):
             if any(path.stat().st_size == piece for path in root.rglob("feat.values.npy")):
                 return True
+            time.sleep(0.01)
         return False
 
     killed(bucket, ["pull", url], first_piece_is_written)

@@ -1,3 +1,4 @@
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -43,6 +44,13 @@ def test_a_large_file_goes_in_parts_and_appears_whole_or_not_at_all(bucket, tmp_
     gprep.push(dataset, url)
     assert bucket.server.client.head_object(Bucket=bucket.name, Key=f"x/{FEAT}")["ETag"].endswith('-3"')
     assert bucket.files("x") == contents(dataset) == contents(gprep.pull(url))
+
+
+def test_ctrl_c_does_not_wait_for_a_large_file(bucket, tmp_path):
+    args = ["push", ring(tmp_path, width=220_000).path, f"{bucket.url}/x", "--memory", "384MiB"]
+    assert "Interrupted" in killed(bucket, args, lambda request: "partNumber=1" in request.query, signal.SIGINT)
+    assert not [request for request in bucket.server.requests if "partNumber=3" in request.query]
+    assert "Uploads" not in bucket.server.client.list_multipart_uploads(Bucket=bucket.name)
 
 
 @pytest.mark.parametrize("fault", ["drop", "lose"])
