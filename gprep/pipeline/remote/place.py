@@ -39,7 +39,9 @@ class Remote:
             given = f"{scheme}://..." if scheme else repr(redact(os.fspath(url)))
             raise UsageError(f"{given} is not a URL that gprep can use. Give s3://BUCKET/PATH or gs://BUCKET/PATH.")
         self.is_web = scheme in _WEB
-        self._path = os.fspath(url).partition(":")[2].strip("/")
+        path, mark, query = os.fspath(url).partition(":")[2].partition("?")
+        # A signature may end in a slash.
+        self._path = path.strip("/") + mark + query if self.is_web else (path + mark + query).strip("/")
         self._given = f"{scheme}://{self._path}"
         if not self._path:
             raise UsageError(f"{scheme}:// names no bucket or server.")

@@ -71,6 +71,12 @@ def test_a_signature_reaches_no_traceback(bucket):
         assert "Signature" not in "".join(traceback.format_exception(caught.value))
 
 
+def test_a_signature_is_sent_as_it_was_given(bucket):
+    query = "Signature=a%2Fb%7E+c/"
+    invoke("import", f"{bucket.server.endpoint}/{bucket.name}/absent.csv?{query}", code=1)
+    assert {request.query for request in bucket.server.requests} == {query}
+
+
 def test_usage(tmp_path):
     path = ring(tmp_path).path
     assert "not a URL" in invoke("push", path, tmp_path / "there", code=2).stderr
