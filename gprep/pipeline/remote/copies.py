@@ -13,7 +13,7 @@ from gprep.format.manifest_io import MANIFEST, digest_of
 from gprep.format.snapshot import PathLike
 from gprep.format.urls import is_url
 from gprep.pipeline.remote.place import Listing, Remote
-from gprep.pipeline.remote.transfer import Wanted, download, transfer_engine
+from gprep.pipeline.remote.transfer import ObjectCopy, download, transfer_engine
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import publish_into, remove, workspace
 from gprep.progress import log
@@ -36,7 +36,7 @@ def local_copy(given: Any, root: PathLike | None) -> Any:
             files = found.outdated(home)
             log.info("Downloading %s from %s", counted(len(files), "file"), found.url)
             # Named by their versions, so that no file is continued with the bytes of another.
-            wanted = [Wanted(name, listing.size, work / found.edition(name)) for name, listing in files.items()]
+            wanted = [ObjectCopy(name, listing.size, work / found.edition(name)) for name, listing in files.items()]
             download(found.remote, wanted, engine)
             found.check_unchanged(files)
             for item in wanted:

@@ -17,7 +17,7 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.pipeline.remote.manifests import Outline, read_outline
 from gprep.pipeline.remote.place import Remote
 from gprep.pipeline.remote.share import rank_files
-from gprep.pipeline.remote.transfer import Wanted, download, transfer_engine
+from gprep.pipeline.remote.transfer import ObjectCopy, download, transfer_engine
 from gprep.pipeline.root import Root
 from gprep.pipeline.target import check_replaceable, output_folder
 from gprep.pipeline.workspace import flushing, publish, publish_into, remove, workspace
@@ -137,7 +137,7 @@ class _Pull:
         # Twice, since what a crash of the machine left may be wrong, and so may what came over the wire.
         for _ in range(2):
             with flushing(self._draft):
-                wanted = [Wanted(file.path, file.bytes, self._draft / file.path) for file in files]
+                wanted = [ObjectCopy(file.path, file.bytes, self._draft / file.path) for file in files]
                 download(self._remote, list(dict.fromkeys(wanted)), self._engine)
                 damaged = self._damaged(self._draft, files)
             for item in wanted:

@@ -21,7 +21,7 @@ _MAX_PARTS = 10_000
 _RESIDENT = 128 << 20
 
 
-class Wanted(NamedTuple):
+class ObjectCopy(NamedTuple):
     """An object, and the file that is to hold it."""
 
     name: str
@@ -36,7 +36,7 @@ def transfer_engine(memory: int | str | None = None) -> Engine:
     return engine
 
 
-def download(remote: Remote, wanted: Sequence[Wanted], engine: Engine) -> None:
+def download(remote: Remote, wanted: Sequence[ObjectCopy], engine: Engine) -> None:
     """Complete each file. Pieces are asked for side by side but written in order, so a file's size is its progress."""
     if not wanted:
         return
@@ -93,7 +93,7 @@ def _read(remote: Remote, pieces: list[tuple[str, int, int]], engine: Engine) ->
     return engine.map(Work.__call__, jobs)
 
 
-def _held(remote: Remote, item: Wanted) -> int:
+def _held(remote: Remote, item: ObjectCopy) -> int:
     """How much of the file an earlier run has left that can be kept."""
     item.path.parent.mkdir(parents=True, exist_ok=True)
     size = item.path.stat().st_size if item.path.exists() else 0

@@ -6,7 +6,7 @@ import msgspec
 
 from gprep.errors import StorageError
 from gprep.pipeline.remote.place import Listing, Remote
-from gprep.pipeline.remote.transfer import Wanted, download, transfer_engine
+from gprep.pipeline.remote.transfer import ObjectCopy, download, transfer_engine
 from gprep.sources.download import ledger, verify
 
 
@@ -24,7 +24,7 @@ def transfer_object(url: str, target: Path) -> str:
         ledger.remove_unfinished(target)
         progress.write_bytes(note)
     with transfer_engine() as engine:
-        download(remote, [Wanted("", listing.size, part)], engine)
+        download(remote, [ObjectCopy("", listing.size, part)], engine)
     if remote.look("") != listing:
         raise StorageError(f"{remote.url} changed while it was being read. Run the command again.")
     return verify.file_sha256(part)
