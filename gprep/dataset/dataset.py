@@ -11,11 +11,13 @@ import numpy as np
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.batches import Batches, check_room, plan_padding, whole_number
 from gprep.dataset.collection import Collection
+from gprep.dataset.evaluators import evaluator_of
 from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.urls import is_url
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids
@@ -23,7 +25,6 @@ from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import deal, shuffled
 from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
-from gprep.optional import import_ogb
 
 
 class Splits(Named[str, Any]):
@@ -40,6 +41,8 @@ class Dataset:
     path: Path
 
     def __init__(self, path: PathLike) -> None:
+        if is_url(path):
+            raise UsageError("Dataset takes a folder on this machine. Open a URL with gprep.open.")
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
         self._split_texts: dict[str, list[Any]] = {}
@@ -185,7 +188,7 @@ class Dataset:
         task = self._snapshot.manifest.task
         if task is None:
             raise UsageError(f"{self.name} is not an OGB dataset, so it has no evaluator.")
-        return import_ogb(f"ogb.{task.level}proppred").Evaluator(task.name)
+        return evaluator_of(task)
 
     @cached_property
     def _collection(self) -> Collection:

@@ -16,6 +16,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import read_manifest
 from gprep.format.snapshot import PathLike
+from gprep.format.urls import is_url, join
 from gprep.optional import require
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
@@ -24,7 +25,6 @@ from gprep.progress import log
 from gprep.sources import catalogue, download
 from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
-from gprep.sources.download.urls import join
 from gprep.sources.download.verify import parse_pin
 from gprep.sources.ogb.source import stamp
 from gprep.sources.ogb.tree import is_dataset_folder
@@ -157,7 +157,8 @@ def fetch_source(
     else:
         path, origin = root.downloads / entry.archive, join(place, entry.archive) if place else entry.url
         edition = sha256 or download.recorded_sha256(path) or _earlier_edition(entry, root)
-    results = Path(options.get("out") or root.path / entry.name)
+    out = options.get("out")
+    results = Path(out) if out and not is_url(out) else root.path / entry.name
     return Fetch(
         entry=entry, origin=origin, path=path, sha256=sha256, connections=connections, edition=edition, results=results
     )
