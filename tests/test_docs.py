@@ -27,6 +27,12 @@ def test_the_page_of_commands_is_current():
     assert COMMANDS.read_text() == commands_page(), "Run python -m tests.support.interface"
 
 
+def test_help_lists_each_command_once_under_a_purpose():
+    sections = dict(re.findall(r"^(\S.*):\n((?:  \w.*\n)+)", invoke("--help").stdout, re.MULTILINE))
+    assert "  fetch " in sections["Get a graph in"] and "  push " in sections["Use and share"]
+    assert sorted(line.split()[0] for text in sections.values() for line in text.splitlines()) == sorted(main.commands)
+
+
 @pytest.mark.parametrize("name", main.commands)
 def test_help_has_an_example(name):
     assert re.search(rf"Example: .*gprep {name}\b", invoke(name, "--help").stdout)

@@ -21,20 +21,23 @@ from gprep.cli.steps import csr, dedup, reorder, shard
 from gprep.cli.store import bench_gather, load
 from gprep.cli.validate import validate
 
-_COMMANDS = [
-    *(fetch, import_, attach, append, validate, dedup, split, subgraph, normalize, propagate),
-    *(reorder, csr, cast, shard, prepare, run_recipe),
-    *(load, export, info, head, list_, clean, bench_spmm, bench_gather, bench_sample),
-    *(push, pull),
-]
+_SECTIONS = {
+    "Do it all": [prepare, run_recipe],
+    "Get a graph in": [fetch, import_, attach, append],
+    "Clean and preprocess": [dedup, split, subgraph, normalize, propagate],
+    "Lay out for training": [csr, reorder, cast, shard],
+    "Use and share": [load, export, push, pull],
+    "Inspect and tidy": [validate, info, head, list_, clean],
+    "Measure": [bench_sample, bench_gather, bench_spmm],
+}
 
 
 @click.group(
-    cls=Group, commands=_COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=Group, sections=_SECTIONS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
 @click.version_option(__version__, prog_name="gprep")
 def main() -> None:
-    """Download, check, deduplicate and shard graph datasets, and load them into a feature store.
+    """Take graphs from raw tables or OGB to shards and a feature store that feed GNN training.
 
     A command prints its dataset's path on stdout, and the next one reads it from the pipe.
 

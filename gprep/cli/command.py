@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -19,6 +20,8 @@ _RUN_OPTIONS = ("out", "force", "threads", "memory", "scheduler")
 _INTERRUPTED = 130
 # These only look, so a bare name may stand for its newest result.
 _DESCRIBING = ("info", "head")
+# A pipe's commands all start at once, so torch can load while the earlier ones work.
+_SLOW_IMPORTS = {"load": "gprep.bench.load"}
 
 
 class Command(click.Command):
@@ -71,6 +74,8 @@ class Command(click.Command):
         from gprep.dataset.dataset import Dataset
         from gprep.pipeline.remote.pull import pulled
 
+        if self.name in _SLOW_IMPORTS:
+            import_module(_SLOW_IMPORTS[self.name])
         chosen = choose(params["dataset"], root, self.name in _DESCRIBING)
         if not isinstance(chosen, str):
             return Dataset(chosen)
@@ -80,9 +85,17 @@ class Command(click.Command):
 
 
 class Group(click.Group):
-    def list_commands(self, context: click.Context) -> list[str]:
-        """In the order in which a job uses them."""
-        return list(self.commands)
+    """Its help lists the commands under the headings of `sections`."""
+
+    def __init__(self, *args: Any, sections: dict[str, list[click.Command]], **options: Any) -> None:
+        super().__init__(*args, commands=[each for section in sections.values() for each in section], **options)
+        self._sections = sections
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in self._sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(90)) for each in commands])
 
     def resolve_command(self, context: click.Context, args: list[str]) -> Any:
         try:
