@@ -14,6 +14,7 @@ def test_export_prints_its_folder_and_names_what_it_leaves_out(tmp_path):
         "path": str(tmp_path / "out"),
         **{"num_graphs": 1, "num_nodes": 2, "num_edges": 1},
         **{"format": "npz", "files": ["adjacency.npz"], "left_out": ["node 'name'"]},
+        "warnings": ["Left out node 'name': arrays of numbers cannot hold text, but --format parquet can."],
     }
 
 

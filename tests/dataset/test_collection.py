@@ -94,8 +94,7 @@ def test_one_graph_by_index(numbered):
     assert [numbered[index].graph["id"] for index in (1, -1, np.int8(2), torch.tensor(3))] == [1, 5, 2, 3]
     with pytest.raises(IndexError, match="There is no graph 6"):
         numbered[6]
-    with pytest.raises(UsageError, match=r"use ds\.batch"):
-        numbered[[0, 1]]
+    assert [graph.graph["id"] for graph in numbered[[4, 1]]] == [4, 1]
 
 
 @pytest.mark.parametrize(
