@@ -31,6 +31,7 @@ from .steps.cast import cast as cast
 from .steps.csr import csr as csr
 from .steps.dedup import dedup as dedup
 from .steps.normalize import normalize as normalize
+from .steps.partition import partition as partition
 from .steps.propagate import propagate as propagate
 from .steps.reorder import reorder as reorder
 from .steps.shard import shard as shard

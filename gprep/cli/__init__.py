@@ -14,6 +14,7 @@ from gprep.cli.fetch import fetch
 from gprep.cli.head import head
 from gprep.cli.importing import import_
 from gprep.cli.inventory import clean, info, list_
+from gprep.cli.partition import partition
 from gprep.cli.recipes import prepare, run_recipe
 from gprep.cli.selecting import split, subgraph
 from gprep.cli.steps import csr, dedup, reorder, shard
@@ -22,7 +23,7 @@ from gprep.cli.validate import validate
 
 _COMMANDS = [
     *(fetch, import_, attach, append, validate, dedup, split, subgraph, normalize, propagate),
-    *(reorder, csr, cast, shard, prepare, run_recipe),
+    *(reorder, partition, csr, cast, shard, prepare, run_recipe),
     *(load, export, info, head, list_, clean, bench_spmm, bench_gather, bench_sample),
 ]
 

@@ -27,6 +27,7 @@ def describe_dataset(dataset: Dataset) -> dict[str, Any]:
         "name": manifest.name,
         "bytes": _bytes(manifest),
         "num_shards": len(manifest.shards),
+        "parts": _parts(snapshot),
         "task": _fields(manifest.task),
         "nodes": [{"type": name, "count": nodes.count} for name, nodes in manifest.nodes.items()],
         "edges": [
@@ -76,6 +77,14 @@ def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
         dict(zip(("name", "level", "task", "metric"), task, strict=True), local=task[0] in names) for task in tasks
     ]
     return {"catalogue": known, "local": sorted(local, key=lambda dataset: (dataset["name"], len(dataset["steps"])))}
+
+
+def _parts(snapshot: Snapshot) -> list[dict[str, int]]:
+    if not snapshot.manifest.parts:
+        return []
+    from gprep.ops.partitioning.figures import part_figures  # It loads Numba.
+
+    return part_figures(snapshot)
 
 
 def _fields(record: Record | None) -> dict[str, Any] | None:

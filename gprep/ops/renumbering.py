@@ -12,7 +12,7 @@ from gprep.errors import DamagedError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest, NodeSet, Split
 from gprep.format.snapshot import Snapshot
-from gprep.model.indexing import spans
+from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
 from gprep.model.packed import Encoding, pack
 from gprep.ops.numbering import DROPPED, Renumbering
@@ -24,7 +24,38 @@ Renumberings = dict[str, Renumbering]
 
 
 def renumber(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any) -> Manifest:
-    """Attributes, edges and splits follow their nodes, or go with them. The edges end up sorted, as `job` says."""
+    """Attributes, edges and splits follow their nodes, or go with them. The edges end up sorted, as `job` says.
+
+    Nodes stay in their parts, if there are any, and take the new order within each.
+    """
+    manifest, parts = snapshot.manifest, {}
+    for name, bounds in manifest.parts.items():
+        old_ids = renumberings[name].old_ids.read()
+        homes = (np.searchsorted(bounds, old_ids, "right") - 1).astype(index_dtype(manifest.num_parts))
+        order, parts[name] = _by_part(homes, manifest.num_parts)
+        renumberings = renumberings | {name: Renumbering.of(old_ids[order], bounds[-1], name, draft)}
+        del old_ids, homes, order
+    return structs.replace(_rewrite(snapshot, renumberings, draft, engine, **job), parts=parts)
+
+
+def renumber_by_part(
+    snapshot: Snapshot, homes: dict[str, np.ndarray], count: int, draft: Draft, engine: Engine
+) -> Manifest:
+    """Put each node in its one of `count` parts. Within a part, nodes keep their order."""
+    renumberings, parts = {}, {}
+    for name, own in homes.items():
+        order, parts[name] = _by_part(own, count)
+        renumberings[name] = Renumbering.of(order, len(order), name, draft)
+        del order
+    return structs.replace(_rewrite(snapshot, renumberings, draft, engine), parts=parts)
+
+
+def _by_part(homes: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The order that sorts nodes by their parts, and where each part then starts and ends."""
+    return homes.argsort(kind="stable"), tuple(offsets_of(np.bincount(homes, minlength=count)).tolist())
+
+
+def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any) -> Manifest:
     manifest = snapshot.manifest
     nodes = {name: _nodes(snapshot, name, renumberings[name], draft, engine) for name in manifest.nodes}
     edges = []
@@ -32,7 +63,7 @@ def renumber(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engin
         ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
         edges.append(sort_edges(snapshot, old, draft, engine, renumberings=ends, **job))
     splits = _splits(snapshot, renumberings, draft, engine)
-    return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, shards=(), parts={})
+    return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, shards=())
 
 
 def _nodes(snapshot: Snapshot, name: str, renumbering: Renumbering, draft: Draft, engine: Engine) -> NodeSet:

@@ -14,6 +14,8 @@ from gprep.units import parse_size
 
 DEFAULT_SIZE = 256 << 20
 MAX_SHARDS = 20_000
+PARTITION = "partition"
+"""The step after which shards are the parts."""
 
 
 class Sharding(Transform, frozen=True, kw_only=True):
@@ -39,8 +41,12 @@ class Sharding(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         from gprep.ops.sharding import Cutter
 
-        cutter = Cutter(snapshot, draft, engine)
-        count = min(int(self.count or 0) or max(1, -(-cutter.total_bytes() // self._bytes)), cutter.most_shards)
+        cutter, parts = Cutter(snapshot, draft, engine), snapshot.manifest.num_parts
+        count = min(int(self.count or parts) or max(1, -(-cutter.total_bytes() // self._bytes)), cutter.most_shards)
+        if parts and count != parts:
+            draft.warnings.append(f"With {count:,} shards for {parts:,} parts, a shard is no longer one part.")
+        elif parts and self._bytes != DEFAULT_SIZE:
+            draft.warnings.append(f"Each of the {parts:,} parts is a shard, whatever its size. --count cuts otherwise.")
         if count > MAX_SHARDS:
             raise UsageError(f"That size makes {count:,} shards, and the limit is {MAX_SHARDS:,}. Give a larger one.")
         if self.count and count < self.count:
@@ -52,8 +58,10 @@ class Sharding(Transform, frozen=True, kw_only=True):
 def resharded(start: Snapshot | Source, steps: Sequence[Transform]) -> list[Transform]:
     """`steps` and, if one of them undoes the shards, a last one that cuts them again by the latest rule."""
     history = start.manifest.steps if isinstance(start, Snapshot) and start.manifest.shards else ()
-    rules = [Sharding(**earlier.params) for earlier in history if earlier.name == Sharding.name]
-    rules += [step for step in steps if isinstance(step, Sharding)]
+    cutting = (Sharding.name, PARTITION)
+    records = [(earlier.name, earlier.params) for earlier in history if earlier.name in cutting]
+    records += [(step.name, step.params()) for step in steps if step.name in cutting]
+    rules = [Sharding() if name == PARTITION else Sharding(**params) for name, params in records]
     changes = [step for step in steps if step.name != "validate"]
     if rules and changes and not isinstance(changes[-1], Sharding):
         return [*steps, rules[-1]]

@@ -23,6 +23,7 @@ from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.normalize import Normalize
+from gprep.steps.partition import Partitioning
 from gprep.steps.propagate import Propagate
 from gprep.steps.reorder import Reorder
 from gprep.steps.split import Splitting
@@ -31,7 +32,7 @@ from gprep.steps.validate import Validate
 
 _STEPS: list[Any] = [
     *(Attach, Append, Validate, Dedup, Splitting, Selecting),
-    *(Normalize, Propagate, Reorder, Csr, Cast, Sharding),
+    *(Normalize, Propagate, Reorder, Partitioning, Csr, Cast, Sharding),
 ]
 STEPS = {step.name: step for step in _STEPS}
 
@@ -106,7 +107,9 @@ def _with_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
             raise UsageError(f"{name!r} is not a path.")
         return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
 
-    fields |= {key: located(fields[key]) for key in ("path", "nodes", "graphs", "mirror") if key in fields}
+    fields |= {
+        key: located(fields[key]) for key in ("path", "nodes", "graphs", "mirror", "assignment") if key in fields
+    }
     for key in fields.keys() & {"node_attr", "edge_attr", "split"}:  # What is not a file is a member of an .npz file.
         fields[key] = {name: located(f) if Path(located(f)).exists() else f for name, f in fields[key].items()}
     return fields
@@ -122,5 +125,9 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
     if name in (Attach.name, Append.name):
         return STEPS[name].of(**_with_paths(checked(fields, _ReadingStep, f"{where} ({name})"), folder))
     if name == Selecting.name and isinstance(fields.get("nodes"), str):
+        fields = _with_paths(fields, folder)
+    if name == Partitioning.name and "assignment" in fields:
+        if not isinstance(fields["assignment"], str):
+            raise UsageError(f"{where} ({name}): assignment is {fields['assignment']!r}; expected a path.")
         fields = _with_paths(fields, folder)
     return checked(fields, STEPS[name], f"{where} ({name})")

@@ -1,0 +1,1 @@
+"""Cutting one big graph into even parts, with its edges on disk."""
