@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 @dataset_argument
 @click.option(
     "--format",
-    type=click.Choice(["graphbolt", "parquet", "npz", "csv"], case_sensitive=False),
+    type=click.Choice(["graphbolt", "dgl-chunked", "parquet", "npz", "csv"], case_sensitive=False),
     required=True,
-    help="A folder for DGL's OnDiskDataset, of Parquet tables, of SciPy matrices and NumPy arrays, or of CSV tables.",
+    help="A folder for DGL's OnDiskDataset or its distributed pipeline, of Parquet tables, of SciPy matrices and NumPy "
+    "arrays, or of CSV tables.",
 )
 @click.option("--original-ids", is_flag=True, help="In Parquet and CSV, name nodes by the ids that were imported.")
 @step_options

@@ -23,7 +23,7 @@ from gprep.pipeline.target import Target, check_apart, output_folder
 from gprep.pipeline.workspace import remove
 
 # Each names a module here, with the function `write`.
-Format = Literal["graphbolt", "parquet", "npz", "csv"]
+Format = Literal["graphbolt", "dgl-chunked", "parquet", "npz", "csv"]
 # Raise it when the same dataset would give other files.
 _VERSION = 1
 
@@ -31,8 +31,9 @@ _VERSION = 1
 def export(
     dataset: Dataset | PathLike, format: Format, *, original_ids: bool = False, **options: Unpack[Options]
 ) -> Path:
-    """Write a dataset as "graphbolt", "parquet", "npz" or "csv", and return the folder: `out`, or one in the root.
+    """Write a dataset as "graphbolt", "dgl-chunked", "parquet", "npz" or "csv", and return the folder.
 
+    That is `out`, or one in the root. "dgl-chunked" needs the parts that `partition` makes.
     With `original_ids`, Parquet and CSV name each node by its attribute "orig_id", in edges and splits too.
     Whatever the format cannot hold is left out, and named in a `GprepWarning`.
     """
@@ -67,7 +68,7 @@ def _build(snapshot: Snapshot, format: Format, original_ids: bool, key: str, eng
             for problem in damaged_files(snapshot, engine):
                 raise DamagedError(problem)
             job = Export(snapshot, format, folder, engine, original_ids)
-            import_module(f"{__name__}.{format}").write(job)
+            import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
         receipt.write(job, key)
         return folder
     except BaseException:

@@ -85,7 +85,7 @@ class Budget:
         return [_on_host(*each) for each in zip(needs, shares, granted, strict=True)]
 
 
-def parse_cache(cache: Cache) -> int | float | None:
+def parse_cache(cache: Cache, name: str = "cache") -> int | float | None:
     """Bytes as an int, or a fraction as a float."""
     if isinstance(cache, str):
         match = _FRACTION.fullmatch(cache.strip())
@@ -98,7 +98,9 @@ def parse_cache(cache: Cache) -> int | float | None:
     elif isinstance(cache, numbers.Real) and not isinstance(cache, bool) and cache >= 0:
         fraction = not isinstance(cache, numbers.Integral) and cache <= _LARGEST_FRACTION
         return float(cache) if fraction else None if math.isinf(cache) else int(cache)
-    raise UsageError(f"cache is {cache!r}; expected a size such as 4GiB, or a fraction of the data such as 0.2 or 20%.")
+    raise UsageError(
+        f"{name} is {cache!r}; expected a size such as 4GiB, or a fraction of the data such as 0.2 or 20%."
+    )
 
 
 def free_gpu_memory(device: torch.device) -> int:

@@ -1,9 +1,9 @@
 """Making a store's tables: from a dataset's files, or from a user's tensor."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from gprep.features.index import RowRange
 from gprep.features.loading import MAX_THREADS, Staging, fill
 from gprep.features.mapped import Mapped
 from gprep.features.ragged import Ragged
-from gprep.features.ranking import assign_slots, given_counts
+from gprep.features.ranking import assign_slots, given_counts, hottest, reads_from
 from gprep.features.row_format import RowFormat
 from gprep.features.tiers import Tiers
 from gprep.format.column import ColumnReader
@@ -30,6 +30,19 @@ from gprep.progress import track
 Key = tuple[Group, str]
 
 _COPY_BYTES = 16 << 20
+_ID_BYTES = 8
+
+
+class Copies(NamedTuple):
+    """Other ranks' rows that this one keeps: row `i` of `table` has the id `ids[i]`. The ids rise."""
+
+    ids: torch.Tensor
+    table: Tiers
+
+
+def held_by(tables: Iterable[Tiers | Ragged]) -> Held:
+    usage = [[tier.bytes for tier in table.usage()] for table in tables if isinstance(table, Tiers)]
+    return Held(sum(map(sum, usage)), sum(sizes[0] for sizes in usage), sum(sizes[1] for sizes in usage))
 
 
 class Builder:
@@ -60,7 +73,7 @@ class Builder:
         for group, values in (counts or {}).items():
             if group not in self.groups:
                 raise unknown("group", group, self.groups)
-            self._counts[group] = given_counts(values, group, self.groups[group])
+            self._counts[group] = given_counts(values, group, self.groups[group]).copy()
 
     def load(self, attributes: Mapping[Key, ColumnReader]) -> dict[Key, Tiers | Ragged]:
         assert self.snapshot is not None
@@ -93,6 +106,35 @@ class Builder:
             table.put(torch.arange(start, stop) + rows.span.start, form.encode(values[start:stop], str))
         return table
 
+    def room_for_copies(self, tables: Mapping[Key, Tiers | Ragged], size: int | float) -> dict[Key, Copies]:
+        """Unfilled tables for the other ranks' rows that this one reads most, in what the budget has left.
+
+        `size` is in bytes, or a fraction of the rank's own rows. Only rows that can be ranked get copies.
+        """
+        assert self.snapshot is not None
+        dense = {key: table for key, table in tables.items() if isinstance(table, Tiers) and table.form.row_bytes}
+        ranked = {key: table for key, table in dense.items() if self._need(key[0], table.rows, table.form).ranked}
+        own_bytes = sum(len(table.rows.span) * (table.form.row_bytes + _ID_BYTES) for table in ranked.values())
+        fraction = size if isinstance(size, float) else size / max(own_bytes, 1)
+        groups: list[Any] = list(dict.fromkeys(group for group, _ in ranked))
+        counts = {
+            g: self._counts[g] if g in self._counts else reads_from(self.snapshot, g, self.groups) for g in groups
+        }
+
+        def chosen(key: Key, number: int) -> np.ndarray:
+            return hottest(counts[key[0]], ranked[key].rows.span, number)
+
+        needs = [
+            Need(len(chosen(key, int(fraction * len(table.rows.span)))), table.form.row_bytes + _ID_BYTES, False, True)
+            for key, table in ranked.items()
+        ]
+        copies = {}
+        for (key, table), share in zip(ranked.items(), self._budget.share(needs, held_by(dense.values())), strict=True):
+            if count := share.device + share.host:
+                kept = Tiers(table.form, RowRange(count, range(count)), share, None, (), self.device, self._threads)
+                copies[key] = Copies(torch.from_numpy(chosen(key, count)).to(self.device), kept)
+        return copies
+
     def _need(self, group: Group, rows: RowRange, form: RowFormat) -> Need:
         # In a collection, an epoch reads every graph once, whatever its degrees.
         by_degree = (
@@ -106,6 +148,6 @@ class Builder:
 
     def _ranking(self, group: Group) -> np.ndarray:
         if group in self._counts:
-            return self._counts[group]
+            return self._counts[group][self.groups[group].span.start : self.groups[group].span.stop]
         assert self.snapshot is not None and isinstance(group, str)
         return degrees(self.snapshot, group, self.groups[group].span)

@@ -38,10 +38,10 @@ class RowRange:
         except (TypeError, ValueError) as error:
             raise UsageError(f"The index selects no rows. {error}") from error
 
-    def check(self, ids: torch.Tensor) -> None:
-        if not len(ids):
+    def check(self, ids: torch.Tensor, *, any_rank: bool = False) -> None:
+        if not ids.numel():
             return
         extremes = [int(extreme) for extreme in torch.aminmax(ids)]
         row_ids(extremes, self.total)
-        if foreign := [extreme for extreme in extremes if extreme not in self.span]:
+        if foreign := [extreme for extreme in extremes if extreme not in self.span and not any_rank]:
             raise OutOfRangeError(f"Row {foreign[0]} belongs to another rank; this one holds {self.span}.")

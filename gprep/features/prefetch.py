@@ -16,6 +16,13 @@ class Prefetched:
     def __init__(self, future: Future) -> None:
         self._future = future
 
+    @classmethod
+    def of(cls, rows: Any) -> "Prefetched":
+        """Rows that are here already."""
+        future: Future = Future()
+        future.set_result(rows)
+        return cls(future)
+
     def result(self) -> Any:
         """Wait for the rows, or raise what the gather raised. They are then ready for the current stream."""
         return handed_over(self._future.result())

@@ -7,6 +7,7 @@ import torch
 from gprep.features.index import RowRange
 from gprep.features.tiers import TIERS, Usage
 from gprep.format.column import ColumnReader
+from gprep.model.packed import Packed
 from gprep.model.sparse import Sparse
 
 
@@ -31,8 +32,15 @@ class Ragged:
     def gather(self, ids: torch.Tensor, dtype: torch.dtype | None = None) -> Any:
         """A sparse COO tensor on the device or, for text, a NumPy array of objects."""
         self.rows.check(ids)
-        rows = self._attribute.rows_at(ids.cpu().long().numpy())
+        rows = self.unpack(self.take(ids), dtype)
         self.hits[-1] += len(ids)
+        return rows
+
+    def take(self, ids: torch.Tensor) -> Packed:
+        return self._attribute.take(ids.cpu().long().numpy())
+
+    def unpack(self, packed: Packed, dtype: torch.dtype | None) -> Any:
+        rows = self._attribute.unpack(packed)
         if not isinstance(rows, Sparse):
             return rows
         options: dict[str, Any] = {"is_coalesced": True, "check_invariants": False}

@@ -82,6 +82,21 @@ class Tiers:
         self.hits = list(map(operator.add, self.hits, hits))
         return out
 
+    def take(self, ids: torch.Tensor) -> Parts:
+        """The rows at `ids`, which are in range, as they are kept. They count as no tier's hits."""
+        parts = [empty(len(ids), width, self.device) for width in self.form.widths]
+        for tier, places, where in self._locate(ids, range(len(TIERS)) if self.form.widths[0] else ()):
+            for component, part in enumerate(parts):
+                if TIERS[tier] == "device":
+                    rows = self.near[component].index_select(0, where.to(self.device))
+                else:
+                    rows = self._staged(tier, component, where.cpu().numpy())
+                if len(rows) == len(part):
+                    parts[component] = rows
+                else:
+                    part.index_copy_(0, places.to(self.device), rows)
+        return parts
+
     def put(self, ids: torch.Tensor, parts: Parts) -> None:
         """Change the rows at `ids`, which are on the CPU, in range, distinct and rising."""
         self.changed = True
@@ -105,21 +120,25 @@ class Tiers:
         """Add the rows that the device cannot read where they are: the CPU gathers them, and they are copied."""
         self.rows.check(ids)
         for tier, places, where in self._locate(ids, (2,) if self._pinned else (1, 2)):
-            wanted, parts = where.cpu().numpy(), [upload_buffer(len(where), w, self.device) for w in self.form.widths]
-            for component, part in enumerate(parts):
-                if TIERS[tier] == "mapped":
-                    self._mapped[component].take(wanted, part.numpy(), self._threads())
-                else:
-                    Segments([self.far[component].numpy()]).gather(wanted, part.numpy(), self._threads())
-            rows = self.form.decode([part.to(self.device, non_blocking=True) for part in parts], dtype)
+            wanted = where.cpu().numpy()
+            rows = self.form.decode([self._staged(tier, at, wanted) for at in range(len(self.form.widths))], dtype)
             hits[tier] = len(rows)
             if len(rows) == len(ids):
                 return rows
             if out is None:
                 out = rows.new_empty((len(ids), *self.form.shape))
-            _as_words(out).index_copy_(0, places.to(self.device), _as_words(rows))
+            as_words(out).index_copy_(0, places.to(self.device), as_words(rows))
         assert out is not None
         return out
+
+    def _staged(self, tier: int, component: int, places: np.ndarray) -> torch.Tensor:
+        """Bytes from the host or the files, on their way to the device."""
+        part = upload_buffer(len(places), self.form.widths[component], self.device)
+        if TIERS[tier] == "mapped":
+            self._mapped[component].take(places, part.numpy(), self._threads())
+        else:
+            Segments([self.far[component].numpy()]).gather(places, part.numpy(), self._threads())
+        return part.to(self.device, non_blocking=True)
 
     def _locate(self, ids: torch.Tensor, tiers: Sequence[int]) -> Iterator[tuple[int, torch.Tensor, torch.Tensor]]:
         """Each of `tiers` that has any of `ids`, with their positions among `ids` and their places in that tier."""
@@ -145,6 +164,6 @@ def _scatter(rows: torch.Tensor, where: torch.Tensor, target: torch.Tensor) -> N
         target.index_copy_(0, where.to(target.device), rows.to(target.device))
 
 
-def _as_words(rows: torch.Tensor) -> torch.Tensor:
+def as_words(rows: torch.Tensor) -> torch.Tensor:
     """The same bits as signed integers, since torch cannot scatter its wider unsigned types."""
     return rows.view(getattr(torch, f"int{8 * rows.itemsize}"))

@@ -28,6 +28,12 @@ class AttributeSource:
             raise unknown("attribute" if store is None else "attribute of the store", stray[0], known)
         self.keys = [key for key, text in is_text.items() if (not text if names is None else key[1] in names)]
 
+    @property
+    def ranks(self) -> tuple[int, int] | None:
+        """This rank and their number, if the store is spread over ranks and so every read is collective."""
+        spread = None if self._store is None else self._store._spread
+        return None if spread is None else (spread.exchange.rank, spread.exchange.world_size)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_mapped"}
 
@@ -57,9 +63,9 @@ def _in_store(store: "FeatureStore", snapshot: Snapshot) -> dict[Key, bool]:
     counts = {group: count for group, count, _ in snapshot.manifest.groups() if group is not None}
     keys = [(group, name) for group, name in store if group is not None]
     for group in dict.fromkeys(group for group, _ in keys):
-        if store.row_range(group) != range(counts.get(group, 0)):
+        if store._readable(group) != range(counts.get(group, 0)):
             raise UsageError(
-                f"The store holds the {describe(group)} rows {store.row_range(group)}, but {snapshot.name} has "
-                f"{counts.get(group, 0):,}. Load it from the same dataset, without rank and world_size."
+                f"The store holds the {describe(group)} rows {store._readable(group)}, but {snapshot.name} has "
+                f"{counts.get(group, 0):,}. Load it from the same dataset, without rank and world_size, or with group."
             )
     return {key: store._table(*key).is_text for key in keys}

@@ -85,11 +85,15 @@ class Loader(ABC):
             snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=before is not None
         )
         self._batch_size, self._seed = whole_number("batch_size", batch_size, 1), whole_number("seed", seed, 0)
+        self._attributes = AttributeSource(snapshot, store, attributes)
+        if ranks := self._attributes.ranks:
+            if (rank, world_size) not in ((0, 1), ranks):
+                raise UsageError("The store's process group gives the rank and the world_size. Leave them out.")
+            rank, world_size = ranks
         self._ranks = whole_number("world_size", world_size, 1)
         self._rank = whole_number("rank", rank, 0, self._ranks - 1)
         self._threads = None if threads is None else whole_number("threads", threads, 1)
         self._shuffle, self._drop_last, self._to = shuffle, drop_last, to
-        self._attributes = AttributeSource(snapshot, store, attributes)
         self._placement = Placement.choose(store, topology, to, bool(pad))
         self._num_inputs = self._read_inputs(split, before)
         self._shapes = self._fixed_shapes(pad) if pad else None
@@ -106,12 +110,16 @@ class Loader(ABC):
     def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
         """The structure of the batch that has the inputs at `positions`."""
 
+    def _deal(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """This rank's share of the inputs, and the offsets of its batches in that."""
+        return deal(order, self._batch_size, self._rank, self._ranks, self._drop_last)
+
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         """Choose the epoch, which decides the shuffle and the samples. `start` skips that many steps, to resume."""
         epoch = whole_number("epoch", epoch, 0)
         order = np.arange(self._num_inputs)
         order = shuffled(order, self._seed, epoch) if self._shuffle else order
-        share, offsets = deal(order, self._batch_size, self._rank, self._ranks, self._drop_last)
+        share, offsets = self._deal(order)
         self._schedule = _Schedule(epoch, whole_number("start", start, 0, len(offsets) - 1), share, offsets)
 
     def __len__(self) -> int:
@@ -128,14 +136,22 @@ class Loader(ABC):
         sampler, recycler, placement = self._sampler, Recycler(), self._placement
         schedule = self._schedule  # A later set_epoch does not reach into this pass.
         aside = placement.aside()
+        # Collectives must keep their order among the model's, so rows from other ranks come on the caller's thread.
+        collective = self._attributes.ranks is not None
 
         def prepare(step: int) -> Subgraph:
             with recycler.active():
+                if collective:
+                    return aside(lambda: placement.moved(self._structure(sampler, schedule, step)))
                 return aside(lambda: self._batch(sampler, schedule, step))
+
+        def finish(batch: Subgraph) -> Any:
+            batch = placement.received(batch)
+            return convert(self._with_rows(batch) if collective else batch, self._to)
 
         # On a GPU, a thread only launches work, and a second would take turns with it for the GIL.
         threads = self._threads or (1 if placement.samples_on_gpu else min(available_threads(), _DEFAULT_THREADS))
-        return (convert(placement.received(batch), self._to) for batch in ahead(prepare, len(self), threads))
+        return (finish(batch) for batch in ahead(prepare, len(self), threads))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in self._PER_PROCESS}
@@ -169,6 +185,8 @@ class Loader(ABC):
         return self._sample(sampler, share[offsets[step] : offsets[step + 1]], random)
 
     def _batch(self, sampler: Sampler, schedule: _Schedule, step: int) -> Subgraph:
-        batch = self._placement.moved(self._structure(sampler, schedule, step))
+        return self._with_rows(self._placement.moved(self._structure(sampler, schedule, step)))
+
+    def _with_rows(self, batch: Subgraph) -> Subgraph:
         self._attributes.add_to(batch)
         return self._shapes.apply(convert(batch, "numpy")) if self._shapes else batch

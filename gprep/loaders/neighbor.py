@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gprep.dataset.dataset import snapshot_of
+from gprep.format.ranks import follows_parts
 from gprep.loaders.loader import Loader
 from gprep.loaders.padding import FixedShapes
 from gprep.loaders.sampler import Sampler
@@ -26,11 +27,28 @@ class NeighborLoader(Loader):
 
     Rows come from `store`, or else from the dataset's files: those of `attributes`, or of all but text. With a store
     on a GPU, sampling runs there too, on a `topology` that is on the "device" or "pinned"; "mapped" samples on the CPU.
+
+    After `gprep.partition`, each rank gets the seeds of its own parts, spread over as many steps as every other rank.
+    A store that was loaded with a process group gives `rank` and `world_size`.
     """
 
     def _read_inputs(self, split: Any, before: Any) -> int:
         self._seeds = Seeds(self._dataset, split, before)
         return len(self._seeds)
+
+    def _deal(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        snapshot = snapshot_of(self._dataset)
+        if self._ranks == 1 or not follows_parts(snapshot, self._ranks):
+            return super()._deal(order)
+        owners = self._seeds.owners(snapshot, self._ranks)[order]
+        counts, own = np.bincount(owners, minlength=self._ranks), order[owners == self._rank]
+        if self._drop_last:
+            steps = counts.min() // self._batch_size
+            return own[: steps * self._batch_size], np.arange(steps + 1) * self._batch_size
+        steps = -(-counts.max() // self._batch_size)
+        if len(own) < steps:  # As in `deal`, no batch is empty.
+            own = np.resize(own if len(own) else order, steps)
+        return own, np.arange(steps + 1) * len(own) // max(steps, 1)
 
     def _fixed_shapes(self, pad: Any) -> FixedShapes:
         seeds = dict.fromkeys(self._seeds.types, self._batch_size)

@@ -8,6 +8,8 @@ import numpy as np
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError, unknown
+from gprep.format.ranks import rank_rows
+from gprep.format.snapshot import Snapshot
 from gprep.loaders.sampler import Request
 from gprep.model.indexing import row_ids
 from gprep.model.names import NODE
@@ -34,6 +36,14 @@ class Seeds:
         """Those of `positions` that hold each type."""
         kinds = self._ends.searchsorted(positions, "right")
         return {name: positions[kinds == kind] for kind, name in enumerate(self.types)}
+
+    def owners(self, snapshot: Snapshot, world_size: int) -> np.ndarray:
+        """The rank whose rows each seed is among."""
+        found = [np.empty(0, np.int64)]
+        for name, ids in zip(self.types, np.split(self._ids, self._ends), strict=False):
+            ends = [rank_rows(snapshot, name, rank, world_size).stop for rank in range(world_size)]
+            found.append(np.searchsorted(ends, ids, "right"))
+        return np.concatenate(found)
 
     def request(self, positions: Mapping[str, np.ndarray]) -> Request:
         seeds = {name: self._ids[rows] for name, rows in positions.items()}

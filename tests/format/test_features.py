@@ -78,7 +78,7 @@ def test_shards_and_ranks_follow_parts(dataset):
     assert [shard.ids for shard in sharded.shards] == expected
     assert [rank_rows(Snapshot(sharded), "node", rank, 3) for rank in range(3)] == expected
     assert [rank_rows(Snapshot(sharded), "node", rank, 2) for rank in range(2)] == [range(2), range(2, 5)]
-    assert features(gprep.reorder(sharded)) is None
+    assert [shard.ids for shard in gprep.reorder(sharded).shards] == expected
 
 
 def test_mapped_rows_are_the_csr():

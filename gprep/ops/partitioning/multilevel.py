@@ -17,7 +17,8 @@ from gprep.progress import track
 BALANCE = 1.05
 # With clusters no larger, the parts can still be made even from whole ones.
 _CLUSTERS_PER_PART = 32
-_CLUSTER_ROUNDS, _REFINE_ROUNDS, _SHED_ROUNDS = 6, 12, 24
+_CLUSTER_ROUNDS, _REFINE_ROUNDS, _SHED_ROUNDS, _TRADE_ROUNDS = 6, 12, 24, 8
+_OVERFILL = 1.25
 # A round is the last if it moves this share of the nodes, or saves this share of the cut.
 _FEW_MOVES, _LITTLE_GAIN = 0.03, 0.001
 _LEAST_SHRINKAGE = 0.9
@@ -43,7 +44,7 @@ def find_parts(
     totals = weights.sum(axis=0, dtype=np.int64)
     limits = np.maximum(part_limits(totals, count), weights.max(axis=0))
     finer = []
-    while graph.distinct > coarsest.MAX_ENTRIES or len(graph) > coarsest.MAX_NODES:
+    while len(graph) > coarsest.MAX_NODES:
         labels, merged = _clusters(graph, weights, (totals // (count * _CLUSTERS_PER_PART)).clip(min=1), seed, engine)
         if len(merged) > _LEAST_SHRINKAGE * len(graph):
             break
@@ -111,16 +112,34 @@ class _Refiner:
         if last:
             self._even_out(np.where(np.arange(len(self._limits)) == 0, self._limits, _NO_LIMIT))
             self._fill_empty_parts()
-        self._improve()
+        self._trade(self._improve())
         return self._parts
 
-    def _improve(self) -> None:
-        state = self._weights, self._parts, self._loads, self._limits
-        fewest = max(1, int(self._loads[:, 0].mean() / 2))
+    def _improve(self) -> int:
+        """Returns about how many edges are then cut."""
         for _ in range(_REFINE_ROUNDS):
-            figures = [improve(*block, *state, fewest) for block in self._graph.blocks(self._engine)]
-            gained, cut_entries = np.sum(figures, axis=0)
-            if 2 * gained <= _LITTLE_GAIN * cut_entries:
+            gained, cut = self._round(self._limits)
+            if gained <= _LITTLE_GAIN * cut:
+                break
+        return cut
+
+    def _round(self, limits: np.ndarray) -> tuple[int, int]:
+        state = self._weights, self._parts, self._loads, limits, max(1, int(self._loads[:, 0].mean() / 2))
+        gained, entries = np.sum([improve(*block, *state) for block in self._graph.blocks(self._engine)], axis=0)
+        return int(gained), int(entries) // 2
+
+    def _trade(self, cut: int) -> None:
+        """Let full parts take the nodes that want in, and then shed the cheapest. That brings a dense core together."""
+        for _ in range(_TRADE_ROUNDS):
+            parts, loads = self._parts.copy(), self._loads.copy()
+            before = cut
+            if self._round((self._limits * _OVERFILL).astype(np.int64))[0] > _LITTLE_GAIN * cut:
+                self._even_out(self._limits)
+                cut = self._improve()
+            if cut >= before or (self._loads.max(axis=0) > np.maximum(loads.max(axis=0), self._limits)).any():
+                self._parts[:], self._loads[:] = parts, loads
+                break
+            if before - cut <= _LITTLE_GAIN * cut:
                 break
 
     def _even_out(self, limits: np.ndarray) -> None:

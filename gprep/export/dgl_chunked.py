@@ -1,0 +1,150 @@
+"""The input of DGL's distributed pipeline: `metadata.json`, a chunk of each array for each part, and the assignment."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from gprep.errors import UsageError
+from gprep.export.arrays import save, stem_of, values_of
+from gprep.export.job import Export
+from gprep.export.sheets import Field, Sheet
+from gprep.format.manifest import Span, Split
+from gprep.format.paths import slug
+from gprep.model.indexing import row_ids, spans
+from gprep.model.names import Group
+from gprep.model.packed import Encoding, pack
+from gprep.ops.training_rows import members
+
+_ASSIGNMENT = "assignment"
+# DGL takes no wider unsigned type than uint8.
+_SIGNED = {"uint16": "int32", "uint32": "int64"}
+_LINES = 1 << 20
+
+
+def write(job: Export) -> None:
+    snapshot, manifest = job.snapshot, job.snapshot.manifest
+    if not manifest.parts:
+        raise UsageError(f"{snapshot.name} has no parts for DGL to take. Run gprep partition --parts K first.")
+    sheets = {group: sheet for group, sheet in job.sheets.items() if group is None or sheet.count}
+    for group in job.sheets:
+        if group not in sheets:
+            job.leave_out(f"the type {_type_name(group)!r}", "DGL's reader fails on a type with no rows")
+    if None in sheets:
+        job.held(sheets.pop(None), lambda field: "DGL's chunks have no attributes of whole graphs")
+    for name in dict.fromkeys(chain(manifest.nodes, *snapshot.edge_types)):
+        if _name(name) != name:
+            job.warnings.append(f"Wrote the type {name!r} as {_name(name)!r}: DGL splits names at colons and slashes.")
+
+    nodes = {name: sheet for name, sheet in sheets.items() if isinstance(name, str)}
+    edges = {name: sheet for name, sheet in sheets.items() if isinstance(name, tuple)}
+    masks = _masks(job)
+    metadata: dict[str, Any] = {"graph_name": re.sub(r"\W", "_", snapshot.name, flags=re.ASCII)}
+    for kind, of_kind in (("node", nodes), ("edge", edges)):
+        metadata[f"{kind}_type"] = list(map(_type_name, of_kind))
+        metadata[f"num_{kind}s_per_type"] = [sheet.count for sheet in of_kind.values()]
+        metadata[f"num_{kind}s_per_chunk"] = [[b - a for a, b in _chunks(job, sheet)] for sheet in of_kind.values()]
+        metadata[f"{kind}_data"] = {
+            _type_name(group): _attributes(job, sheet, masks.get(group, [])) for group, sheet in of_kind.items()
+        }
+    metadata["edges"] = {_type_name(group): _edges(job, sheet) for group, sheet in edges.items()}
+    job.path("metadata.json").write_text(json.dumps(metadata, indent=2) + "\n")
+
+    for name in nodes:
+        with job.path(f"{_ASSIGNMENT}/{_name(name)}.txt").open("wb") as stream:
+            for part, size in enumerate(np.diff(manifest.parts[name]).tolist()):
+                stream.writelines(b"%d\n" % part * (stop - start) for start, stop in spans(size, _LINES))
+    # DGL refuses any other name than "metis" and "random".
+    about = {"version": "1.0.0", "num_parts": manifest.num_parts, "algo_name": "metis"}
+    job.path(f"{_ASSIGNMENT}/partition_meta.json").write_text(json.dumps(about, indent=2) + "\n")
+
+
+def _name(name: str) -> str:
+    return slug(name) if re.search(r"[:/\0]", name) else name
+
+
+def _type_name(group: Group) -> str:
+    assert group is not None
+    return ":".join(map(_name, group if isinstance(group, tuple) else [group]))
+
+
+def _chunks(job: Export, sheet: Sheet) -> list[Span]:
+    """Even chunks, with any empty ones last. DGL's reader loses count of the rows that follow an empty chunk."""
+    size, larger = divmod(sheet.count, count := job.snapshot.manifest.num_parts)
+    starts = [chunk * size + min(chunk, larger) for chunk in range(count + 1)]
+    return [(starts[chunk], starts[chunk + 1]) for chunk in range(count)]
+
+
+def _within(field: Field, first: int) -> Field:
+    """The field's rows from `first` on."""
+    return field._replace(read=lambda start, stop: field.read(first + start, first + stop))
+
+
+def _edges(job: Export, sheet: Sheet) -> dict[str, Any]:
+    paths = []
+    for number, (start, stop) in enumerate(_chunks(job, sheet)):
+        paths.append(f"{sheet.stem}/{number}.txt")
+        ends = [_within(end, start) for end in sheet.keys]
+        with job.path(paths[-1]).open("wb") as stream:
+            stream.writelines(job.blocks(paths[-1], stop - start, ends, partial(_lines, ends)))
+    return {"format": {"name": "csv", "delimiter": " "}, "data": paths}
+
+
+def _lines(ends: list[Field], start: int, stop: int) -> pa.Buffer:
+    sink, table = pa.BufferOutputStream(), pa.table({end.name: end.values(start, stop) for end in ends})
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False, delimiter=" "))
+    return sink.getvalue()
+
+
+def _attributes(job: Export, sheet: Sheet, masks: list[Field]) -> dict[str, Any]:
+    renamed = [field._replace(name=_name(field.name)) for field in (*sheet.fields, *masks)]
+    found = {}
+    for field in job.held(Sheet(sheet.stem, sheet.count, [], renamed), _objection):
+        stem, paths = stem_of(sheet, field), []
+        dtype, shape = _SIGNED.get(field.encoding.dtype, field.encoding.dtype), field.encoding.shape
+        if len(shape) > 1:
+            job.warnings.append(f"Wrote each row of {field.title} flat: DGL's reader takes two axes at most.")
+            shape = (field.width,)
+        if field.encoding.categories:
+            np.save(job.path(f"{stem}.categories.npy"), np.array(field.encoding.categories))
+        for number, (start, stop) in enumerate(_chunks(job, sheet)):
+            blocks = values_of(job, stop - start, _within(field, start))
+            paths.append(save(job, f"{stem}.{number}.npy", dtype, (stop - start, *shape), blocks))
+        found[field.name] = {"format": {"name": "numpy"}, "data": paths}
+    return found
+
+
+def _objection(field: Field) -> str | None:
+    if field.encoding.ragged or field.encoding.dtype == "uint64":
+        return "DGL's chunks cannot hold text, sparse rows or uint64, but --format parquet can"
+    return None
+
+
+def _masks(job: Export) -> dict[Group, list[Field]]:
+    """The default scheme's splits of nodes, as the masks that DGL's training scripts read."""
+    manifest = job.snapshot.manifest
+    default = [split for split in manifest.splits if split.scheme == manifest.splits[0].scheme]
+    chosen = {name: members(job.snapshot, default, name) for name in manifest.nodes}
+    for split in manifest.splits:
+        if not any(split in own for own in chosen.values()):
+            job.leave_out(f"split {split.label!r}", "DGL's chunks hold only the default scheme's splits of nodes")
+    return {name: list(_mask_fields(job, name, own)) for name, own in chosen.items()}
+
+
+def _mask_fields(job: Export, node_type: str, splits: list[Split]) -> Iterator[Field]:
+    for split in splits:
+        mask, ids = np.zeros(job.sheets[node_type].count, np.uint8), job.snapshot.column(split.column)
+        for span in spans(len(ids), job.engine.block_rows(8)):
+            mask[row_ids(ids.rows(*span), len(mask))] = 1
+        name = f"{'val' if split.name == 'valid' else split.name}_mask"
+        yield Field(name, f"split {split.label!r}", Encoding("dense", "uint8"), partial(_rows_of, mask))
+
+
+def _rows_of(mask: np.ndarray, start: int, stop: int) -> Any:
+    return pack(mask[start:stop])
