@@ -28,7 +28,7 @@ from gprep.pipeline.sharding import MAX_SHARDS, PARTITION
 from gprep.pipeline.stage import Options, Transform, stamps
 
 BALANCES = {"edges": "edges", "train": "training nodes"}
-_MAX_NODES = 2**32
+_MAX_NODES = 2**32 - 1
 # Offsets, labels, weights and loads, then the new order, its inverse and the sort's own arrays.
 _BYTES_PER_NODE, _BYTES_PER_WEIGHT = 24, 24
 

@@ -11,7 +11,10 @@ from gprep.kernels.cpu.jit import jit
 
 U = np.uint64
 # A row asks this many neighbours, and more if it stands for many nodes, so a round's work goes with the nodes.
-_SAMPLE, _PER_NODE, _MOST = 24, 8, 2048
+_SAMPLE, _PER_NODE, _MOST = 16, 8, 256
+# A node stays where it is if so many of the commonest clusters are full.
+_CHOICES = 4
+_NOBODY = 2**32 - 1
 
 
 def fits(weights: np.ndarray, node: int, loads: np.ndarray, label: int, limits: np.ndarray) -> bool:
@@ -28,7 +31,15 @@ def move(weights: np.ndarray, node: int, loads: np.ndarray, labels: np.ndarray, 
     labels[node] = label
 
 
-fits, move = jit(fits, inline="always"), jit(move, inline="always")
+def _count(seen: np.ndarray, width: np.uint64, label: np.uint32) -> int:
+    count = np.int32(0)
+    for start in range(U(0), width, U(_SAMPLE)):
+        for i in range(_SAMPLE):
+            count = np.int32(count + np.int32(seen[U(start) + U(i)] == label))
+    return int(count)
+
+
+fits, move, _count = (jit(function, inline="always") for function in (fits, move, _count))
 
 
 @jit
@@ -47,42 +58,48 @@ def join_neighbours(
 
     `wishes` gets the commonest cluster, with room or without.
     """
-    seen, slots = np.empty(_MOST, np.int64), np.empty(_MOST, np.uint64)
-    names, votes = np.zeros(4 * _MOST, np.int64), np.zeros(4 * _MOST, np.int32)
+    seen, scores = np.empty(_MOST, np.uint32), np.empty(_MOST, np.int32)
     moved = 0
     for row in range(len(indptr) - 1):
         node, start, degree = first + row, U(indptr[row] - indptr[0]), U(indptr[row + 1] - indptr[row])
         if degree == 0:
             continue
-        count = min(degree, U(min(_SAMPLE + _PER_NODE * (np.int64(weights[node, 0]) - 1), _MOST)))
+        count = min(degree, U(_SAMPLE + _PER_NODE * min(weights[node, 0] - 1, (_MOST - _SAMPLE) // _PER_NODE)))
         # In 32.32 fixed point: evenly spaced columns from a random place, which also breaks ties.
         end, stride = degree << U(32), (degree << U(32)) // count
-        at, asked = mix(salt ^ U(node)) % end, 0
+        at, asked, own = mix(salt ^ U(node)) % end, U(0), np.uint32(labels[node])
         for _ in range(count):
             neighbour = indices[start + (at >> U(32))]
             seen[asked] = labels[U(neighbour)]
-            asked += neighbour != node
+            asked += U(neighbour != node)
             at += stride
             at -= end * U(at >= end)
-        distinct, own, best, most, commonest = 0, labels[node], labels[node], 0, 0
+        # Comparing every pair, a vector at a time, needs no table and no branches.
+        width = (asked + U(_SAMPLE - 1)) // U(_SAMPLE) * U(_SAMPLE)
+        for i in range(asked, width):
+            seen[i] = _NOBODY
+        staying = _count(seen, width, own)
+        if 2 * staying >= np.int64(asked):
+            continue
         for i in range(asked):
-            slot = (U(seen[i]) * U(0x9E3779B97F4A7C15) >> U(32)) % U(4 * _MOST)
-            while votes[slot] and names[slot] != seen[i]:
-                slot = (slot + U(1)) % U(4 * _MOST)
-            slots[distinct] = slot
-            distinct += votes[slot] == 0
-            names[slot] = seen[i]
-            votes[slot] += 1
-            most += seen[i] == own
-        for i in range(distinct):
-            label, number = names[slots[i]], votes[slots[i]]
-            votes[slots[i]] = 0
-            if number > commonest:
-                wishes[node], commonest = label, number
-            if number > most and fits(weights, node, loads, label, limits):
-                best, most = label, number
+            scores[i] = _count(seen, width, seen[i]) * _MOST + (_MOST - 1 - np.int64(i))
+        best = own
+        for choice in range(_CHOICES):
+            top = 0
+            for i in range(asked):
+                top = max(top, scores[i])
+            if top // _MOST <= staying:
+                break
+            label = seen[_MOST - 1 - top % _MOST]
+            if choice == 0:
+                wishes[node] = label
+            if fits(weights, node, loads, label, limits):
+                best = label
+                break
+            for i in range(asked):
+                scores[i] *= seen[i] != label
         if best != own:
-            move(weights, node, loads, labels, best)
+            move(weights, node, loads, labels, int(best))
             moved += 1
     return moved
 

@@ -85,7 +85,7 @@ def shed(
     """
     moved = 0
     for node in nodes:
-        own, best = parts[node], np.int64(targets[node])
+        own, best = parts[node], targets[node]
         if not _relief(weights, node, loads, own, limits):
             continue
         if best == own or not fits(weights, node, loads, best, limits):
@@ -122,7 +122,7 @@ def _best_other(
     near: np.ndarray,
 ) -> tuple[int, int]:
     """The other part with room that has most of `columns`, and how many; or the node's own, and 0."""
-    count, best, most = 0, np.int64(parts[node]), 0
+    count, best, most = 0, parts[node], 0
     for column in columns:
         near[count] = parts[U(column)]
         links[near[count]] += 1

@@ -49,7 +49,7 @@ def _checked(given: Any, size: int, what: str, count: int) -> np.ndarray:
 def _read(path: Path) -> np.ndarray:
     try:
         if path.suffix == ".npy":
-            return np.load(path)
+            return np.asarray(np.load(path))
         with warnings.catch_warnings(action="ignore"):  # A type without nodes has an empty file.
             return np.loadtxt(path, delimiter=",", quotechar='"', ndmin=1, encoding="utf-8-sig")
     except (OSError, ValueError, EOFError) as error:

@@ -30,9 +30,9 @@ def in_memory(graph: Adjacency, engine: Engine) -> scipy.sparse.csr_array:
     for first, indptr, columns in graph.blocks(engine):
         rows = owners(indptr, first)
         rows, columns = rows[rows < columns], columns[rows < columns].astype(np.int64)
-        keys = pair_keys(rows, columns, False, np.uint64(0))
-        keys, places, counts = np.unique(keys, return_index=True, return_counts=True)
-        kept = keys % np.uint64(light) < counts
+        places = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(columns, prepend=-1))
+        counts = np.diff(places, append=len(rows))
+        kept = pair_keys(rows[places], columns[places], False, np.uint64(0)) % np.uint64(light) < counts
         pieces.append((rows[places[kept]], columns[places[kept]], np.maximum(counts[kept], light)))
     rows, columns, weights = map(np.concatenate, zip(*pieces, strict=True))
     upper = scipy.sparse.csr_array((weights, (rows, columns)), shape=(len(graph), len(graph)))

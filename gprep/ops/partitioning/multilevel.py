@@ -7,6 +7,7 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
+from gprep.format.reader import ArrayReader
 from gprep.kernels.cpu.clusters import join_loners, join_neighbours
 from gprep.kernels.cpu.refine import improve, price_moves, shed
 from gprep.model.indexing import index_dtype, owners
@@ -22,6 +23,8 @@ _OVERFILL = 1.25
 # A round is the last if it moves this share of the nodes, or saves this share of the cut.
 _FEW_MOVES, _LITTLE_GAIN = 0.03, 0.001
 _LEAST_SHRINKAGE = 0.9
+# Up to this size, every first answer is refined before the best is chosen.
+_CHEAP_ENTRIES = 1 << 22
 _NO_LIMIT = 2**62
 
 
@@ -43,7 +46,7 @@ def find_parts(
     """Each node's part. None is empty or has too many nodes; a hub may leave one with too much of something else."""
     totals = weights.sum(axis=0, dtype=np.int64)
     limits = np.maximum(part_limits(totals, count), weights.max(axis=0))
-    finer = []
+    finer: list[tuple[Adjacency, np.ndarray, ArrayReader]] = []
     while len(graph) > coarsest.MAX_NODES:
         labels, merged = _clusters(graph, weights, (totals // (count * _CLUSTERS_PER_PART)).clip(min=1), seed, engine)
         if len(merged) > _LEAST_SHRINKAGE * len(graph):
@@ -92,7 +95,9 @@ def _best_first_answer(
         return round(overload, 2), matrix.data[parts[owners(matrix.indptr)] != parts[matrix.indices]].sum()
 
     # A part's number takes two bytes, so that more of them stay in the cache.
-    answers = (parts.astype(np.int16) for parts in coarsest.first_answers(matrix, weights, count, seed))
+    answers = [parts.astype(np.int16) for parts in coarsest.first_answers(matrix, weights, count, seed)]
+    if len(graph.indices) > _CHEAP_ENTRIES:
+        answers = [min(answers, key=badness)]
     last = weights[:, 0].max() == 1
     return min((_Refiner(graph, weights, parts, limits, count, engine).run(last) for parts in answers), key=badness)
 
