@@ -19,7 +19,7 @@ BALANCE = 1.05
 # With clusters no larger, the parts can still be made even from whole ones.
 _CLUSTERS_PER_PART = 32
 _CLUSTER_ROUNDS, _REFINE_ROUNDS, _SHED_ROUNDS, _TRADE_ROUNDS = 6, 12, 24, 8
-_OVERFILL = 1.25
+_OVERFILL, _LOWER_AIM = 1.25, 0.97
 # A round is the last if it moves this share of the nodes, or saves this share of the cut.
 _FEW_MOVES, _LITTLE_GAIN = 0.03, 0.001
 _LEAST_SHRINKAGE = 0.9
@@ -114,6 +114,10 @@ class _Refiner:
     def run(self, last: bool) -> np.ndarray:
         """On the `last` level, which has the nodes themselves, their number comes before any other limit."""
         self._even_out(self._limits)
+        if last and len(self._limits) > 1 and (self._loads > self._limits).any():
+            # Every other part is full of something else. A lower aim makes them shed too, which leaves room.
+            self._even_out((self._limits * _LOWER_AIM).astype(np.int64).clip(min=1))
+            self._even_out(self._limits)
         if last:
             self._even_out(np.where(np.arange(len(self._limits)) == 0, self._limits, _NO_LIMIT))
             self._fill_empty_parts()

@@ -23,4 +23,6 @@ def test_dgl_finds_the_same_parts_and_halos():
         part = parts[number]
         inner = part.ndata["inner_node"].bool()
         assert sorted(part.ndata[dgl.NID][inner].tolist()) == list(dataset.shards[number].ids)
-        assert (int((~inner).sum()), int(part.edata["inner_edge"].sum())) == (figures["halo"], figures["edges"])
+        # DGL's halo also has the nodes that a part's edges lead to. Its inner edges are those into the part.
+        sources = part.edges()[0][part.edata["inner_edge"].bool()]
+        assert (len(sources[~inner[sources]].unique()), len(sources)) == (figures["halo"], figures["edges"])
