@@ -14,6 +14,7 @@ from gprep.cli.fetch import fetch
 from gprep.cli.head import head
 from gprep.cli.importing import import_
 from gprep.cli.inventory import clean, info, list_
+from gprep.cli.partition import partition
 from gprep.cli.recipes import prepare, run_recipe
 from gprep.cli.remote import pull, push
 from gprep.cli.selecting import split, subgraph
@@ -25,7 +26,7 @@ _SECTIONS = {
     "Do it all": [prepare, run_recipe],
     "Get a graph in": [fetch, import_, attach, append],
     "Clean and preprocess": [dedup, split, subgraph, normalize, propagate],
-    "Lay out for training": [csr, reorder, cast, shard],
+    "Lay out for training": [csr, reorder, partition, cast, shard],
     "Use and share": [load, export, push, pull],
     "Inspect and tidy": [validate, info, head, list_, clean],
     "Measure": [bench_sample, bench_gather, bench_spmm],

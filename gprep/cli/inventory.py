@@ -8,6 +8,7 @@ import gprep
 from gprep.cli import output
 from gprep.cli.command import command
 from gprep.cli.options import dataset_argument, resource_options
+from gprep.cli.partition import parts_table
 from gprep.cli.stats import find_stats, stats_tables
 from gprep.units import format_size
 
@@ -67,6 +68,7 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
         ("", ("Type", "Count", "Layout"), types),
         ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),
         ("", ("Split", *columns), [(split["name"], *_column(split)) for split in facts["splits"]]),
+        parts_table(facts["parts"]),
         *(("", (f"In-degree ({e['type']})", "Nodes", ""), _bars(e["in_degrees"])) for e in facts["edges"]),
         *(stats_tables(facts["stats"]) if "stats" in facts else ()),
         (
