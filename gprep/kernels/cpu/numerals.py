@@ -25,6 +25,8 @@ _COMMA, _LINE_FEED, _RETURN, _MINUS, _PLUS, _POINT, _E, _ZERO = b",\n\r-+.e0"
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
 # A whole number up to 2**53, times or over one of these, is rounded once and so is exact (Clinger, 1990).
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])
+# For 16 digits, by how many of them come before the point and by the sign.
+_DIVISORS = np.outer(_EXACT_TENS[16:0:-1], [1, -1])
 
 
 @bare
@@ -50,55 +52,76 @@ def _sixteen_digits(text: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint
     return high * _TENS[low_length * goes_on] + low * goes_on, high_length + low_length * goes_on
 
 
-@bare
 def parse_integers(text: np.ndarray, width: int, out: np.ndarray) -> int:
-    start, count, column = U(0), U(0), 0
-    for chunk in range(0, len(text) - len(PADDING), 64):
-        ends = _separators(text.ctypes.data + U(chunk))
-        while ends:
-            end, ends = U(chunk) + trailing_zeros(ends), ends & (ends - U(1))
-            column = 0 if column == width - 1 else column + 1
-            negative = text[start] == _MINUS
-            first = start + U(negative)
-            value, length = _eight_digits(text, first)
-            if length == 8:
-                value, length = _sixteen_digits(text, first)
-            padded = (text[first] == _ZERO) & (length > 1)  # 07 may be a name rather than a number.
-            if length == 0 or padded or first + length != _cell_end(text, end, column == 0):
-                return -1
-            out[count] = -np.int64(value) if negative else np.int64(value)
-            start, count = end + U(1), count + U(1)
-    return np.int64(count)  # type: ignore[return-value]
+    return _parse(_integers, text, width, out)
 
 
-@bare
 def parse_floats(text: np.ndarray, width: int, out: np.ndarray) -> int:
-    start, count, column = U(0), U(0), 0
-    for chunk in range(0, len(text) - len(PADDING), 64):
-        ends = _separators(text.ctypes.data + U(chunk))
-        while ends:
-            end, ends = U(chunk) + trailing_zeros(ends), ends & (ends - U(1))
-            column = 0 if column == width - 1 else column + 1
-            negative = text[start] == _MINUS
-            first, stop = start + U(negative), _cell_end(text, end, column == 0)
-            digits, whole_digits, plain = _short_decimal(text.ctypes.data + first, stop - first)
-            if plain:
-                # Even, and below 2**54, so a float holds it exactly.
-                number = np.float64(digits) / _EXACT_TENS[U(16) - whole_digits]
-            else:
-                number = _any_decimal(text, first, stop)
-                if number < 0:
-                    return -1
-            out[count] = number * (1.0 - 2.0 * negative)
-            start, count = end + U(1), count + U(1)
-    return np.int64(count)  # type: ignore[return-value]
+    return _parse(_floats, text, width, out)
+
+
+def _parse(kernel: Any, text: np.ndarray, width: int, out: np.ndarray) -> int:
+    ends = np.empty(len(text), np.uint32)
+    cells, lines = _find_ends(text, ends)
+    return cells if cells == lines * width and kernel(text, ends[:cells], width, out) else -1
 
 
 @bare
-def _cell_end(text: np.ndarray, at: np.uint64, last: bool) -> np.uint64:
-    """Where the cell ends whose separator is at `at`, or 0 if that is the wrong separator."""
-    if not last:
-        return at if text[at] == _COMMA else U(0)
+def _find_ends(text: np.ndarray, ends: np.ndarray) -> tuple[int, int]:
+    """Fill `ends` with the places of the commas and line feeds. Returns how many there are, and how many lines."""
+    cells, lines = U(0), U(0)
+    for chunk in range(0, len(text) - len(PADDING), 64):
+        found, count, feeds = _separators(text.ctypes.data + U(chunk))
+        for first in range(0, count, 8):  # Always eight, since a loop of varying length is mispredicted.
+            for place in range(8):
+                ends[cells + U(first + place)] = U(chunk) + trailing_zeros(found)
+                found &= found - U(1)
+        cells, lines = cells + U(count), lines + U(feeds)
+    return np.int64(cells), np.int64(lines)  # type: ignore[return-value]
+
+
+@bare
+def _integers(text: np.ndarray, ends: np.ndarray, width: int, out: np.ndarray) -> bool:
+    start, last = U(0), U(width - 1)
+    for cell in range(U(len(ends))):
+        stop = U(ends[cell])
+        if cell == last:
+            stop, last = _line_end(text, stop), last + U(width)
+        negative = text[start] == _MINUS
+        first = start + U(negative)
+        value, length = _eight_digits(text, first)
+        if length == 8:
+            value, length = _sixteen_digits(text, first)
+        padded = (text[first] == _ZERO) & (length > 1)  # 07 may be a name rather than a number.
+        if length == 0 or padded or first + length != stop:
+            return False
+        out[cell], start = -np.int64(value) if negative else np.int64(value), U(ends[cell]) + U(1)
+    return True
+
+
+@bare
+def _floats(text: np.ndarray, ends: np.ndarray, width: int, out: np.ndarray) -> bool:
+    start, last = U(0), U(width - 1)
+    for cell in range(U(len(ends))):
+        stop = U(ends[cell])
+        if cell == last:
+            stop, last = _line_end(text, stop), last + U(width)
+        negative = U(text[start] == _MINUS)
+        first, start = start + negative, U(ends[cell]) + U(1)
+        digits, whole_digits, plain = _short_decimal(text.ctypes.data + first, stop - first)
+        if plain:  # The digits are an even number below 2**54, so a float holds them exactly.
+            out[cell] = np.float64(digits) / _DIVISORS[whole_digits, negative]
+            continue
+        number = _any_decimal(text, first, stop)
+        if number < 0:
+            return False
+        out[cell] = -number if negative else number
+    return True
+
+
+@bare
+def _line_end(text: np.ndarray, at: np.uint64) -> np.uint64:
+    """Where a line's last cell ends, given its separator's place; or 0 if that is no line feed."""
     return at - U(at > 0 and text[at - U(1)] == _RETURN) if text[at] == _LINE_FEED else U(0)
 
 
@@ -128,14 +151,15 @@ def _any_decimal(text: np.ndarray, at: np.uint64, stop: np.uint64) -> float:
 
 @intrinsic
 def _separators(typing: Any, address: Any) -> Any:
-    """A bit for each of the 64 bytes at `address`, set if it is a comma or a line feed."""
+    """A bit for each of the 64 bytes at `address`, set for a comma or a line feed; their count; the line feeds'."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         text = _load(b, arguments[0], 64)
         commas, feeds = (b.icmp_unsigned("==", text, _each(text.type, byte)) for byte in (_COMMA, _LINE_FEED))
-        return b.bitcast(b.or_(commas, feeds), _I64)
+        found = b.bitcast(b.or_(commas, feeds), _I64)
+        return context.make_tuple(b, signature.return_type, [found, b.ctpop(found), b.ctpop(b.bitcast(feeds, _I64))])
 
-    return types.uint64(types.uint64), emit
+    return types.Tuple([types.uint64, types.int64, types.int64])(types.uint64), emit
 
 
 @intrinsic
