@@ -31,6 +31,7 @@ MIN_BLOCK = 1 << 20
 # A task holds its input, its output and a few temporaries, and its result may wait for its turn.
 BLOCKS_PER_THREAD = 24
 MAX_STREAMS = 3
+_AHEAD = 4
 # A worker process has an interpreter of its own, with NumPy and RDKit.
 WORKER_BYTES = 96 << 20
 
@@ -127,6 +128,19 @@ class Engine:
                 closing(self._map_on_threads(partial(workers.call, task), items)) as results,
             ):
                 yield results
+
+    @contextmanager
+    def ahead(self, items: Iterator[T]) -> Iterator[Iterator[T]]:
+        """`items`, of which a thread of its own makes a few in advance, so that a serial stream waits for nothing."""
+        with ThreadPoolExecutor(1, "gprep-ahead") as thread:
+            pending = deque(thread.submit(list, islice(items, 1)) for _ in range(_AHEAD))
+
+            def taken() -> Iterator[T]:
+                while item := pending.popleft().result():
+                    pending.append(thread.submit(list, islice(items, 1)))
+                    yield item[0]
+
+            yield taken()
 
     def side_by_side(self, jobs: Sequence[Callable[[], R]]) -> list[R]:
         """The results of jobs that each drive a serial stream, such as one gzip file, a few at a time.

@@ -16,6 +16,7 @@ from gprep.features.row_format import Parts, RowFormat
 from gprep.kernels.cpu.gather import Segments
 
 TIERS = ("device", "host", "mapped")
+_FEW_BYTES = 2 << 20
 
 
 class Usage(NamedTuple):
@@ -53,7 +54,16 @@ class Tiers:
         self._pinned = all(pinned for _, pinned in allocated)
         self._slots = None if slots is None else torch.from_numpy(slots).to(device if share.slots == "device" else CPU)
         self._mapped, self._threads = mapped, threads
-        self._kernel = None
+        self._kernel, self._whole, self._few = None, None, 0
+        whole = share.device == rows.total > 0 and slots is None
+        if (
+            whole
+            and device.type == "cpu"
+            and form.row_bytes
+            and form.dtype == form.stored
+            and form.dtype.is_floating_point
+        ):
+            self._whole, self._few = form.decode(self.near, form.dtype), _FEW_BYTES // form.row_bytes
         if share.device or (share.host and self._pinned):
             direct = self.far if self._pinned else [part[:0] for part in self.far]
             self._kernel = resident.kernel_for(device, form, self.near, direct, threads)
@@ -75,6 +85,8 @@ class Tiers:
         if not (count and self.form.widths[0]):
             self.rows.check(ids)
             return torch.empty((count, *self.form.shape), dtype=dtype, device=self.device)
+        if count <= self._few and dtype is self.form.dtype and ids.is_cpu and self._may_use_torch():
+            return self._select(ids)
         out, near, far = self._kernel(*self._kernel_input(ids), dtype) if self._kernel else (None, 0, 0)
         hits = [near, far, 0]
         if out is None or near + far < count:
@@ -107,6 +119,20 @@ class Tiers:
                     self._mapped[component].put(where.numpy(), rows.cpu().numpy())
                 else:
                     _scatter(rows, where, (self.near, self.far)[tier][component])
+
+    def _may_use_torch(self) -> bool:
+        return self._threads() >= torch.get_num_threads() > 1
+
+    def _select(self, ids: torch.Tensor) -> torch.Tensor:
+        """torch's threads wait busily, so they can share a gather that would be over before ours had woken."""
+        assert self._whole is not None
+        try:
+            out = self._whole.index_select(0, ids)
+        except (IndexError, RuntimeError):
+            self.rows.check(ids)
+            raise
+        self.hits = [self.hits[0] + ids.numel(), *self.hits[1:]]
+        return out
 
     def _kernel_input(self, ids: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None, int]:
         if self._slots is None or self._slots.device == self.device:

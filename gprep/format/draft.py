@@ -1,6 +1,6 @@
 """A dataset while it is being built."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,10 +12,27 @@ from gprep.format.folder import Folder
 from gprep.format.manifest import Array, Column, File, Ids, Split
 from gprep.format.paths import group_path, slug, split_path
 from gprep.format.reader import ArrayReader
-from gprep.format.writer import ArrayWriter, ColumnWriter
+from gprep.format.writer import ArrayWriter, ColumnWriter, ShardWriter
+from gprep.model.indexing import even_cuts
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, pack
 from gprep.model.values import Values
+
+
+class Forecast:
+    """Where a last stage will probably cut a plain graph into shards, so that earlier ones can write there at once.
+
+    A wrong forecast changes no result: that stage then copies the rows, as it does without one.
+    """
+
+    def __init__(self, count_for: Callable[[int], int]) -> None:
+        self._count_for = count_for
+        self.node_cuts: list[int] | None = None
+        """Where each shard but the first starts, if there will be several."""
+
+    def expect(self, nodes: int, nbytes: int) -> None:
+        count = min(self._count_for(nbytes), nodes)
+        self.node_cuts = even_cuts(nodes, count)[1:-1] if count > 1 else None
 
 
 class Draft:
@@ -25,8 +42,9 @@ class Draft:
     stored with the step, so a reused result repeats them.
     """
 
-    def __init__(self, folder: Path, scratch: Path) -> None:
+    def __init__(self, folder: Path, scratch: Path, forecast: Forecast | None = None) -> None:
         self.folder, self.scratch = folder, scratch
+        self.forecast = forecast or Forecast(lambda nbytes: 1)
         self.report: dict[str, Any] = {}
         self.warnings: list[str] = []
 
@@ -38,8 +56,14 @@ class Draft:
         """A writer for one of a type's own arrays: ptr, src, dst, indptr or indices."""
         return ArrayWriter(self.folder, f"{group_path(group, name)}.npy", dtype)
 
-    def column(self, group: Group, name: str, encoding: Encoding) -> ColumnWriter:
-        return ColumnWriter(self.folder, group_path(group, name), encoding)
+    def cut_array(self, group: Group, name: str, dtype: Any, cuts: list[int] | None) -> ArrayWriter | ShardWriter:
+        """The same, in shards if there are `cuts`."""
+        if cuts is None:
+            return self.array(group, name, dtype)
+        return ShardWriter(self.folder, f"{group_path(group, name)}.npy", dtype, (), cuts)
+
+    def column(self, group: Group, name: str, encoding: Encoding, cuts: list[int] | None = None) -> ColumnWriter:
+        return ColumnWriter(self.folder, group_path(group, name), encoding, cuts)
 
     def split_column(self, scheme: str, name: str, field: str | None, encoding: Encoding) -> ColumnWriter:
         return ColumnWriter(self.folder, split_path(scheme, name, field), encoding)

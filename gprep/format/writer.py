@@ -1,5 +1,6 @@
 """Writing arrays and attributes block by block."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from gprep.errors import DataError
 from gprep.format import npy
 from gprep.format.folder import Folder
 from gprep.format.manifest import Array, Column, Part
+from gprep.format.paths import shard_path
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, Packed
@@ -62,14 +64,44 @@ class ArrayWriter:
         self._file.write_bytes(npy.header(self.dtype.name, (0, *self.row_shape)))
 
 
-class ColumnWriter:
-    """Appends rows to an attribute, whose component arrays are named `<path>.<component>.npy`."""
+class ShardWriter:
+    """Appends rows to an array that has a file in each shard's folder.
 
-    def __init__(self, folder: Path, path: str, encoding: Encoding) -> None:
+    `cuts` has the row at which each shard but the first starts. It may grow, as long as no cut is behind the rows.
+    """
+
+    def __init__(self, folder: Path, path: str, dtype: Any, row_shape: tuple[int, ...], cuts: list[int]) -> None:
+        self._open = lambda shard: ArrayWriter(folder, shard_path(shard, path), dtype, row_shape)
+        self._cuts, self._writers, self.rows = cuts, [self._open(0)], 0
+
+    def append(self, rows: np.ndarray) -> None:
+        for cut in self._cuts[len(self._writers) - 1 :]:
+            if (room := cut - self.rows) >= len(rows):
+                break
+            self._writers[-1].append(rows[:room])
+            self._writers.append(self._open(len(self._writers)))
+            self.rows, rows = cut, rows[room:]
+        self._writers[-1].append(rows)
+        self.rows += len(rows)
+
+    def close(self) -> Array:
+        arrays = [writer.close(start) for writer, start in zip(self._writers, [0, *self._cuts], strict=False)]
+        parts = tuple(array.parts[0] for array in arrays if array.shape[0]) or arrays[0].parts
+        return Array(dtype=arrays[0].dtype, shape=(self.rows, *arrays[0].shape[1:]), parts=parts)
+
+
+class ColumnWriter:
+    """Appends rows to an attribute, whose component arrays are named `<path>.<component>.npy`.
+
+    With `cuts`, rows of one size go to shards, as by `ShardWriter`.
+    """
+
+    def __init__(self, folder: Path, path: str, encoding: Encoding, cuts: list[int] | None = None) -> None:
         self.encoding, self.rows = encoding, 0
         self._entries = 0
-        self._arrays = {
-            name: ArrayWriter(folder, f"{path}.{name}.npy", dtype, shape)
+        kind = ArrayWriter if cuts is None or encoding.ragged else partial(ShardWriter, cuts=cuts)
+        self._arrays: dict[str, Any] = {
+            name: kind(folder, f"{path}.{name}.npy", dtype, shape)
             for name, (dtype, shape) in encoding.components().items()
         }
         if encoding.ragged:

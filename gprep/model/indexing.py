@@ -53,6 +53,11 @@ def id_span(count: int) -> str:
     return f"ids 0 to {count - 1}" if count else "no ids"
 
 
+def even_cuts(rows: int, count: int) -> list[int]:
+    """Where `count` runs of about as many rows start and end."""
+    return [rows * part // count for part in range(count + 1)]
+
+
 def offsets_of(lengths: Any) -> np.ndarray:
     """The int64 offsets, one more than `lengths`, at which runs of those lengths start and end."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

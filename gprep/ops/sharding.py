@@ -16,7 +16,7 @@ from gprep.format.paths import shard_path
 from gprep.format.reader import ArrayReader, checked_offsets, take_rising
 from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
-from gprep.model.indexing import spans
+from gprep.model.indexing import even_cuts, spans
 from gprep.model.names import Group, end_type
 from gprep.progress import track
 
@@ -25,6 +25,7 @@ Cuts = list[int]
 # Offsets that lie within this many rows are read together.
 _NEARBY = 1 << 13
 _PTR_BYTES = 8
+_MOST_OVER_MEAN = 1.05
 
 
 class Cutter:
@@ -54,9 +55,10 @@ class Cutter:
             )
         return self._graph_bytes_before(np.array([self._manifest.num_graphs])).item()
 
-    def cut(self, count: int) -> Manifest:
+    def cut(self, count: int, limit: float) -> Manifest:
+        """`limit` is the bytes that a shard was asked to keep to."""
         manifest = self._manifest
-        cuts = self._choose(count)
+        cuts = self._choose(count, limit)
         wanted: dict[Array, list[tuple[int, int]]] = {}
 
         def want(array: Array, rows: Cuts, offsets: bool = False) -> None:
@@ -87,21 +89,26 @@ class Cutter:
         copied = self._copy(wanted)
         return structs.replace(manifest.map_arrays(lambda array: copied.get(array, array)), shards=shards)
 
-    def _choose(self, count: int) -> dict[Group, Cuts]:
+    def _choose(self, count: int, limit: float) -> dict[Group, Cuts]:
         manifest = self._manifest
         cuts: dict[Group, Cuts]
         if self._single:
-            cuts = {name: self._node_cuts(name, count) for name in manifest.nodes}
+            cuts = {name: self._node_cuts(name, count, limit) for name in manifest.nodes}
             return cuts | {e.type: self._at(e.arrays["indptr"], cuts[_row_type(e)]) for e in manifest.edges}
-        graphs = _even_cuts(self._graph_bytes_before, manifest.num_graphs, count)
+        graphs = _cuts_by_bytes(self._graph_bytes_before, manifest.num_graphs, count)
         cuts = {None: graphs, **{name: self._at(nodes.ptr, graphs) for name, nodes in manifest.nodes.items()}}
         return cuts | {edges.type: self._at(edges.ptr, graphs) for edges in manifest.edges}
 
-    def _node_cuts(self, node_type: str, count: int) -> Cuts:
-        """Those of the parts, if there are as many of them."""
+    def _node_cuts(self, node_type: str, count: int, limit: float) -> Cuts:
+        """Those of the parts, if there are as many of them. Otherwise a `Forecast`'s, if they are even enough."""
         if count == self._manifest.num_parts:
             return list(self._manifest.parts[node_type])
-        return _even_cuts(partial(self._row_bytes_before, node_type), self._manifest.nodes[node_type].count, count)
+        bytes_before, rows = partial(self._row_bytes_before, node_type), self._manifest.nodes[node_type].count
+        if len(self._manifest.nodes) == 1:
+            sizes = np.diff(bytes_before(np.array(cuts := even_cuts(rows, count))))
+            if sizes.max() <= min(limit, _MOST_OVER_MEAN * sizes.mean()):
+                return cuts
+        return _cuts_by_bytes(bytes_before, rows, count)
 
     def _copy(self, wanted: dict[Array, list[tuple[int, int]]]) -> dict[Array, Array]:
         """Write the parts that do not exist already. A shard with none of an array's rows gets no part of it."""
@@ -173,13 +180,13 @@ def _row_type(edges: EdgeSet) -> str:
     return end_type(edges.type, edges.order.rows if edges.order else "dst")
 
 
-def _even_cuts(bytes_before: Callable[[np.ndarray], np.ndarray], rows: int, count: int) -> Cuts:
+def _cuts_by_bytes(bytes_before: Callable[[np.ndarray], np.ndarray], rows: int, count: int) -> Cuts:
     """`count + 1` cuts that share the bytes evenly, and leave no shard empty if there are rows enough."""
     total, cuts, gap = bytes_before(np.array([rows])).item(), [0], int(rows >= count)
     if total:
         evens = _first_reaching(bytes_before, rows, np.array([total * shard // count for shard in range(1, count)]))
     else:
-        evens = [rows * shard // count for shard in range(1, count)]
+        evens = even_cuts(rows, count)[1:-1]
     for shard, even in enumerate(evens, 1):
         cuts.append(min(max(even, cuts[-1] + gap), rows - gap * (count - shard)))
     return [*cuts, rows]

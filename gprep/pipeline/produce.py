@@ -4,7 +4,7 @@ import shutil
 import uuid
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from gprep.pipeline.opening import open_input
 from gprep.pipeline.remote.copies import local_copy
 from gprep.pipeline.remote.push import destination, send
 from gprep.pipeline.root import Root
-from gprep.pipeline.sharding import resharded
+from gprep.pipeline.sharding import forecast_for, resharded
 from gprep.pipeline.stage import Options, Source, Stage, Transform
 from gprep.pipeline.target import Target, check_apart, check_replaceable, output_folder
 from gprep.pipeline.workspace import flushing, publish, remove, workspace
@@ -87,6 +87,7 @@ class _Pipeline:
             inputs = self._or_unique(stage.inputs()) if isinstance(stage, Transform) else []
             key = digest_of([key, stage.name, stage.version, stage.params(), *inputs])
             self.keys.append(key)
+        self.forecast = forecast_for(self.stages)
         self.trusted: set[File] = set()
         self.warnings: list[str] = []
         """Those of the stages so far, for a run that fails."""
@@ -173,13 +174,14 @@ class _Pipeline:
 
     def _run(self, index: int, snapshot: Snapshot | None, work: Path) -> Snapshot:
         stage, folder = self.stages[index], work / self.keys[index]
-        draft = Draft(work / "draft", work / "scratch")
+        draft = Draft(work / "draft", work / "scratch", self.forecast)
         self.engine.scratch = draft.scratch
         try:
             for path in (draft.folder, draft.scratch):
                 remove(path)
                 path.mkdir()
-            with flushing(draft.folder) if index + 1 == len(self.stages) else nullcontext():
+            # What an earlier stage writes in shards is likely to be published as it is.
+            with flushing(draft.folder, "**/*.npy" if index + 1 == len(self.stages) else "shard-*/**/*.npy"):
                 manifest = self._make(stage, snapshot, draft, work)
             steps = (*(snapshot.manifest.steps if snapshot is not None else ()), _record(stage, draft))
             inputs = () if self.input is None else (*self.input.manifest.made_from, self.input.manifest.checksum)

@@ -110,11 +110,11 @@ def publish_into(built: Path, target: Path, names: list[str]) -> None:
 
 
 @contextmanager
-def flushing(folder: Path) -> Iterator[None]:
-    """Write the large files in `folder` to the disk as they grow, so that `publish` has little left to wait for."""
+def flushing(folder: Path, pattern: str = "**/*.npy") -> Iterator[None]:
+    """Write the large files that match to the disk as they grow, so that `publish` has little left to wait for."""
     done = threading.Event()
     with ThreadPoolExecutor(1, "gprep-flush") as pool:
-        flusher = pool.submit(_flush_until, done, folder)
+        flusher = pool.submit(_flush_until, done, folder, pattern)
         try:
             yield
         finally:
@@ -122,12 +122,12 @@ def flushing(folder: Path) -> Iterator[None]:
         flusher.result()  # The kernel reports a failed write to the first sync only.
 
 
-def _flush_until(done: threading.Event, folder: Path) -> None:
+def _flush_until(done: threading.Event, folder: Path, pattern: str) -> None:
     flushed: dict[Path, int] = {}
     files: list[Path] = []
     while not done.wait(_FLUSH_SECONDS + len(files) * _FILE_SECONDS):
         with suppress(FileNotFoundError):
-            for path in (files := list(folder.rglob("*.npy"))):
+            for path in (files := list(folder.glob(pattern))):
                 if not done.is_set() and (size := path.stat().st_size) - flushed.get(path, 0) >= _FLUSH_BYTES:
                     flushed[path] = size
                     _sync(path)

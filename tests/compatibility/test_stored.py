@@ -9,7 +9,7 @@ import scipy.sparse
 import gprep
 from tests.support.graphs import assert_same_graphs
 
-V1 = Path(__file__).parent / "v1"
+V1, V2 = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
 WRITES = ("author", "writes", "paper")
 FEAT = np.array([[0, 127], [-63.5, 31.5], [0, 0]], np.float32)
 
@@ -38,7 +38,7 @@ def test_graphs(kind):
     assert_same_graphs(gprep.open(V1 / kind), EXPECTED[kind])
 
 
-@pytest.mark.parametrize("folder", sorted(V1.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", sorted([*V1.iterdir(), *V2.iterdir()]), ids=lambda folder: folder.name)
 def test_every_dataset_is_valid_and_can_be_worked_on(folder):
     dataset = gprep.validate(folder)
     assert gprep.validate(gprep.shard(gprep.csr(dataset, rows="src"), count=2)).num_edges == dataset.num_edges
@@ -73,3 +73,21 @@ def test_an_ogb_dataset_with_typed_link_splits():
     }
     assert dataset.files["mapping/README.md"].read_text() == "Ids.\n"
     assert dataset.evaluator().name == "ogbl-biokg"
+
+
+def test_categories_keys_rounding_and_link_splits():
+    dataset = gprep.open(V2 / "tables")
+    graph = dataset[0]
+    assert graph.edge_index.tolist() == [[0, 0, 1], [1, 1, 2]]
+    assert (graph.node["country"].categories, graph.node["country"][:].tolist()) == (("DE", "SE"), [1, 0, 1])
+    assert (graph.edge["reltype"].categories, graph.edge["time"][:].tolist()) == (("buys", "views"), [5, 5, 7])
+    assert gprep.dedup(dataset).num_edges == 3  # The relation is a key.
+    rows = gprep.FeatureStore.load(dataset, device="cpu")["node", "feat"].numpy()
+    assert (rows.dtype, rows.tolist()) == (np.float32, [[0.5], [-2], [4]])
+    assert dataset.splits["test"]["edge"].tolist() == [[2, 0]]
+
+
+def test_parts():
+    dataset = gprep.open(V2 / "parts")
+    assert [shard.node["id"][:].tolist() for shard in dataset.shards] == [[11], [10, 12]]
+    assert gprep.FeatureStore.load(dataset, device="cpu", rank=1, world_size=2).row_range("node") == range(1, 3)

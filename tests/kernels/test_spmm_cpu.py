@@ -136,3 +136,21 @@ for reduce in sys.argv[1:]:
     both = run("sum", "max")
     assert "data saved" not in both
     assert [line for line in both.splitlines() if line.startswith("result")] == ["result {5.0}", "result {3.0}"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+@pytest.mark.parametrize("limits", [{"PANELS_FROM_READS": 1}, {"HUGE_PAGES_ABOVE": 0}], ids=["panels", "huge pages"])
+def test_a_copy_of_the_features_changes_no_bit(large, limits, reduce, dtype, monkeypatch):
+    x, weight = normal(70, 270).to(dtype).requires_grad_(), normal(len(large.indices))
+
+    def results():
+        out = gprep.spmm(large, x, reduce, weight=weight, threads=3)
+        return out, *torch.autograd.grad(out, x, normal(303, 270, seed=1).to(dtype))
+
+    expected, allocated, allocate = results(), [], spmm.aligned_empty
+    for name, value in limits.items():
+        monkeypatch.setattr(spmm, name, value)
+    monkeypatch.setattr(spmm, "aligned_empty", lambda shape, kind: allocated.append(shape) or allocate(shape, kind))
+    assert all(map(torch.equal, results(), expected))
+    assert (70, 128 // x.itemsize if "PANELS_FROM_READS" in limits else 270) in allocated

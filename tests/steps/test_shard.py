@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gprep
+from gprep.format.draft import Forecast
+from gprep.ops import sharding
+from tests.support import archives
 from tests.support.datasets import file_bytes, stored, tiny_blocks
 from tests.support.graphs import assert_same_graph, assert_same_graphs, collections, graphs, random_graphs
 
@@ -64,3 +68,36 @@ def test_steps_commute_with_sharding():
 def test_bad_usage(options, message):
     with pytest.raises(gprep.UsageError, match=message):
         gprep.prepare("demo", **options)
+
+
+@pytest.mark.parametrize("skewed", [False, True])
+@pytest.mark.parametrize("options", [{"count": 4}, {"size": "100KiB"}, {"count": 3, "rows": "src"}])
+def test_prepare_writes_even_shards_in_place_and_gives_the_same_either_way(skewed, options, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    edges = (4000 * random.random((30_000, 2)) ** (3 if skewed else 1)).astype(int)
+    tables = {"edge": edges, "edge-feat": edges.sum(axis=1, keepdims=True), "node-feat": random.random((4000, 3))}
+    tables |= {"num-node-list": np.array([[4000]]), "num-edge-list": np.array([[len(edges)]])}
+    texts = {name: "".join(",".join(map(str, row)) + "\n" for row in rows.tolist()) for name, rows in tables.items()}
+    archives.write_tree(tmp_path / "graph", {f"raw/{name}.csv.gz": text for name, text in texts.items()})
+    cutting = {name: value for name, value in options.items() if name != "rows"}
+    in_order = gprep.csr(gprep.dedup(gprep.import_(tmp_path / "graph")), rows=options.get("rows", "dst"))
+    expected = gprep.shard(in_order, **cutting)
+
+    copied, copy = set(), sharding._copy_rows
+    monkeypatch.setattr(sharding, "_copy_rows", lambda *given: copied.add(given[-1][-1].split("/")[-1]) or copy(*given))
+    prepared = gprep.prepare(tmp_path / "graph", root=tmp_path / "other", **options)
+    assert file_bytes(gprep.validate(prepared)) == file_bytes(expected)
+    if "count" in options:
+        assert copied == ({"indptr.npy", "indices.npy", "feat.values.npy"} if skewed else {"indptr.npy"})
+
+
+@pytest.mark.filterwarnings("ignore:The copies of")
+@given(graph=graphs(), count=st.integers(2, 5))
+def test_the_sort_cuts_where_a_forecast_says(tmp_path, graph, count):
+    dataset = stored(tmp_path, [graph])
+    expected = gprep.shard(gprep.dedup(dataset), count=count)
+    forecast = Forecast(lambda nbytes: count)
+    forecast.expect(graph.num_nodes, 0)
+    with tiny_blocks(), patch("gprep.pipeline.produce.forecast_for", return_value=forecast):
+        deduplicated = gprep.dedup(dataset, force=True)
+    assert_same_graph(gprep.validate(gprep.shard(deduplicated, count=count, force=True))[0], expected[0])

@@ -5,43 +5,43 @@ A random number is a function of a key, an item and a counter (SplitMix64), so i
 
 import numpy as np
 
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare
 
 U = np.uint64
 
 
-@jit
+@bare
 def _mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> U(30))) * U(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> U(27))) * U(0x94D049BB133111EB)
     return bits ^ (bits >> U(31))
 
 
-@jit
+@bare
 def _next(state: np.uint64, steps: int) -> np.uint64:
     return _mix(state + U(steps + 1) * U(0x9E3779B97F4A7C15))
 
 
-@jit
+@bare
 def _uniform(stream: np.uint64, counter: int) -> float:
     """In [0, 1)."""
     return np.int64(_next(stream, counter) >> U(11)) * 2.0**-53
 
 
-@jit
+@bare
 def uniforms(key: int, items: np.ndarray, counters: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(out)):
         out[at] = _uniform(_next(U(key), items[at]), counters[at])
 
 
-@jit
+@bare
 def _count(size: int, fanout: int, replace: bool) -> int:
     if fanout < 0 or size == 0:
         return size
     return fanout if replace else min(size, fanout)
 
 
-@jit
+@bare
 def count_draws(starts: np.ndarray, stops: np.ndarray, fanout: int, replace: bool) -> int:
     total = 0
     for row in range(len(starts)):
@@ -49,7 +49,7 @@ def count_draws(starts: np.ndarray, stops: np.ndarray, fanout: int, replace: boo
     return total
 
 
-@jit
+@bare
 def draw(
     starts: np.ndarray,
     stops: np.ndarray,
@@ -75,15 +75,15 @@ def draw(
                 # Floyd's method: the range grows by one each turn, and a repeat takes the place that is new in it.
                 newest = size - count + turn
                 place = start + np.int64(_uniform(stream, turn) * (newest + 1))
+                repeated = False
                 for earlier in range(first, at):
-                    if places[earlier] == place:
-                        place = start + newest
-                        break
+                    repeated |= places[earlier] == place
+                place = start + newest if repeated else place
             places[at], owners[at] = place, row
             at += U(1)
 
 
-@jit
+@bare
 def best(offsets: np.ndarray, scores: np.ndarray, fanout: int, out: np.ndarray) -> int:
     """Put in `out`, and count, the places of each run's `fanout` highest scores, highest and then latest first."""
     at = 0
@@ -107,7 +107,7 @@ def best(offsets: np.ndarray, scores: np.ndarray, fanout: int, out: np.ndarray) 
     return at
 
 
-@jit
+@bare
 def _sink(heap: np.ndarray, scores: np.ndarray, parent: int, size: int) -> None:
     while 2 * parent + 1 < size:
         child = 2 * parent + 1

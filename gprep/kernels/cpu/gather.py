@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from gprep.kernels.cpu.jit import bare, jit
 from gprep.kernels.cpu.prefetch import CACHE_LINE, prefetch
 from gprep.kernels.cpu.threads import run_parts
-from gprep.model.indexing import offsets_of
+from gprep.model.indexing import even_cuts, offsets_of
 
 # Waking a thread takes about as long as copying this much.
 _THREAD_BYTES = 1 << 20
@@ -49,7 +49,7 @@ class Segments:
             hits.append(_copy_rows(ids[start:stop], first_id, slots, self._starts, self._addresses, out[start:stop]))
             return True
 
-        run_parts(copy, [len(ids) * part // parts for part in range(parts + 1)], threads)
+        run_parts(copy, even_cuts(len(ids), parts), threads)
         return sum(hits[1:], hits[0])
 
 

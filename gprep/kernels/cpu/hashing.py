@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare, jit
 from gprep.kernels.cpu.prefetch import prefetch
 
 U = np.uint64
@@ -12,7 +12,7 @@ _AHEAD = 16
 _EMPTY = U(0)
 
 
-@jit
+@bare
 def mix(value: np.uint64) -> np.uint64:
     """A step of SplitMix64. No two values give the same result."""
     value += U(0x9E3779B97F4A7C15)
@@ -21,7 +21,7 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> U(31))
 
 
-@jit
+@bare
 def mix_into(keys: np.ndarray, values: np.ndarray) -> None:
     for at in range(len(keys)):
         keys[at] = mix(keys[at] ^ mix(U(values[at])))
@@ -39,7 +39,7 @@ def pair_keys(src: np.ndarray, dst: np.ndarray, unordered: bool, seed: np.uint64
     return keys
 
 
-@jit
+@bare
 def imbalance(src: np.ndarray, dst: np.ndarray, keys: np.ndarray) -> np.uint64:
     """The keys of the edges that go up, less those of the edges that go down."""
     total = U(0)
@@ -73,7 +73,7 @@ def shuffle_grid(
         row_ids[at], column_ids[at] = row, column
 
 
-@jit
+@bare
 def _add(value: np.uint64, random: np.uint64, modulus: np.uint64) -> np.uint64:
     value += random % modulus
     return value - modulus if value >= modulus else value
@@ -89,7 +89,7 @@ def insert_keys(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return slots
 
 
-@jit
+@bare
 def mark_keys(table: np.ndarray, keys: np.ndarray, marks: np.ndarray) -> None:
     """Mark the slots of the keys that are in the table."""
     for at in range(len(keys)):

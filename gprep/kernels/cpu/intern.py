@@ -8,7 +8,7 @@ overlapped with those of other keys.
 
 import numpy as np
 
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare, jit
 from gprep.kernels.cpu.prefetch import prefetch
 
 U = np.uint64
@@ -24,7 +24,7 @@ _BATCH = 64
 _FEW = 32
 
 
-@jit
+@bare
 def _word(data: np.ndarray, at: np.uint64, stop: np.uint64) -> np.uint64:
     """Up to eight bytes from `at`, but none from `stop` on."""
     word, length = U(0), min(stop - at, U(WORD))
@@ -37,13 +37,13 @@ def _word(data: np.ndarray, at: np.uint64, stop: np.uint64) -> np.uint64:
     return word & (~U(0) >> (U(64) - U(8) * length))
 
 
-@jit
+@bare
 def _mix(state: np.uint64, word: np.uint64) -> np.uint64:
     state = (state ^ word) * _ODD
     return state ^ (state >> _HALF)
 
 
-@jit
+@bare
 def _words_in(header: np.uint64) -> np.uint64:
     return ((header >> _HALF) + U(WORD - 1)) // U(WORD)
 
@@ -113,7 +113,7 @@ def look_up(
     return np.int64(end), count  # type: ignore[return-value]
 
 
-@jit
+@bare
 def find_records(arena: np.ndarray, places: np.ndarray) -> None:
     """Fill `places` with where each record lies, in the order of their numbers."""
     place = U(FIRST_RECORD)
@@ -144,7 +144,7 @@ def fill_slots(slots: np.ndarray, arena: np.ndarray, count: int) -> None:
             slots[slot] = (hashes[i] & ~_PLACE) | places[i]
 
 
-@jit
+@bare
 def copy_keys(arena_bytes: np.ndarray, places: np.ndarray, offsets: np.ndarray, data: np.ndarray) -> None:
     """Put the keys of the records at `places` in `data`, where `offsets` say."""
     arena_at = np.int64(arena_bytes.ctypes.data)
@@ -155,7 +155,7 @@ def copy_keys(arena_bytes: np.ndarray, places: np.ndarray, offsets: np.ndarray, 
             data[U(at)] = arena_bytes[U(source + at)]
 
 
-@jit
+@bare
 def _load_words(arena: np.ndarray, places: np.ndarray, index: int, words: np.ndarray) -> None:
     """Each key's word at `index`, first byte highest. Keys that have all ended can differ only in length."""
     ended = True

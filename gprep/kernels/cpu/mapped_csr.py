@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from gprep.kernels.cpu.gather import segment_of
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare
 from gprep.kernels.cpu.prefetch import prefetch
 
 _BLOCK = 128
@@ -40,17 +40,17 @@ def _loader(integer: Any) -> Callable[[int], int]:
 _load32, _load64 = _loader(types.int32), _loader(types.int64)
 
 
-@jit
+@bare
 def _load(address: int, itemsize: int) -> int:
     return _load64(address) if itemsize == 8 else _load32(address)
 
 
-@jit
+@bare
 def _address(pieces: Pieces, piece: int, position: int) -> int:
     return pieces.addresses[piece] + (position - pieces.starts[piece]) * pieces.itemsize
 
 
-@jit
+@bare
 def read_bounds(indptr: Pieces, indices: Pieces, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> int:
     """Where each of `rows`, which exist, starts and stops. Returns INTACT, or a row that leaves its own piece."""
     for low in range(0, len(rows), _BLOCK):
@@ -67,7 +67,7 @@ def read_bounds(indptr: Pieces, indices: Pieces, rows: np.ndarray, starts: np.nd
     return INTACT
 
 
-@jit
+@bare
 def read_columns(indices: Pieces, entries: np.ndarray, num_columns: int, out: np.ndarray) -> int:
     """The column of each of `entries`, which exist. Returns INTACT, or an entry whose column does not."""
     for low in range(0, len(entries), _BLOCK):
@@ -82,7 +82,7 @@ def read_columns(indices: Pieces, entries: np.ndarray, num_columns: int, out: np
     return INTACT
 
 
-@jit
+@bare
 def narrow_to_columns(indices: Pieces, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
     """Narrow each row's bounds, as `read_bounds` gave them, to its entries in one column."""
     for at in range(len(columns)):

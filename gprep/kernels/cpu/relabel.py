@@ -6,7 +6,7 @@
 
 import numpy as np
 
-from gprep.kernels.cpu.jit import jit
+from gprep.kernels.cpu.jit import bare
 from gprep.kernels.cpu.prefetch import prefetch
 
 U = np.uint64
@@ -14,7 +14,7 @@ FREE = -1
 _AHEAD = 32
 
 
-@jit
+@bare
 def relabel_directly(ids: np.ndarray, known: int, found: np.ndarray, table: np.ndarray) -> int:
     """`table` has a FREE place for every possible id."""
     for number in range(known - 1, -1, -1):
@@ -32,7 +32,7 @@ def relabel_directly(ids: np.ndarray, known: int, found: np.ndarray, table: np.n
     return count
 
 
-@jit
+@bare
 def relabel_by_hash(ids: np.ndarray, known: int, found: np.ndarray, table: np.ndarray) -> int:
     """`table` is all FREE. Its length is a power of two, and more than that of `ids`."""
     for number in range(known):
@@ -50,13 +50,13 @@ def relabel_by_hash(ids: np.ndarray, known: int, found: np.ndarray, table: np.nd
     return count
 
 
-@jit
+@bare
 def _home(table: np.ndarray, value: int) -> np.uint64:
     bits = U(value) * U(0x9E3779B97F4A7C15)
     return (bits ^ (bits >> U(32))) & U(len(table) - 1)
 
 
-@jit
+@bare
 def _find(table: np.ndarray, ids: np.ndarray, value: int) -> np.uint64:
     """The slot that has the number of `value`, or else the free one where it belongs."""
     slot = _home(table, value)

@@ -14,12 +14,19 @@ from gprep.kernels.cpu.spmm_parts import row_parts
 from gprep.kernels.cpu.spmm_plan import Plan
 from gprep.kernels.cpu.spmm_rows import Variant, kernel_for
 from gprep.kernels.cpu.threads import run_parts
-from gprep.model.indexing import index_dtype
+from gprep.model.indexing import even_cuts, index_dtype
 
 # How far ahead rows of x are prefetched, as bytes in flight for each thread.
 PREFETCH_BYTES = 8 << 10
 # Features smaller than this stay in the cache, where a prefetch is only one more instruction.
 PREFETCH_ABOVE = 4 << 20
+# Larger features, in small pages, miss the processor's table of pages on nearly every entry.
+HUGE_PAGES_ABOVE = 32 << 20
+# A copy of the features pays once each row is read this often, and one in panels from this often.
+COPY_FROM_READS, PANELS_FROM_READS = 12, 128
+# A panel has this many bytes of each row, and must fit in a core's own cache.
+PANEL_ROW_BYTES, MAX_PANEL_BYTES = 128, 1 << 20
+_MIN_PANELS = 4
 
 
 def multiply(
@@ -45,7 +52,11 @@ def multiply(
     shape = len(indptr) - 1, x.shape[1]
     out = aligned_empty(shape, x.dtype) if out is None else out
     winners = aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
-    if out.size:
+    if out.size and _gains_from_panels(plan, x, threads):
+        _by_panels(plan, x, weight, reduce, threads, out, winners)
+    elif out.size:
+        if x.nbytes > HUGE_PAGES_ABOVE and len(indices) >= COPY_FROM_READS * len(x) and len(x) <= 2 * len(out):
+            x = _in_huge_pages(x, threads)
         variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
         tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * CACHE_LINE)
         ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
@@ -55,6 +66,47 @@ def multiply(
         bounds = row_parts(order.offsets, len(indices), x.shape[1], threads)
         require_unchanged(run_parts(lambda first, last: kernel(first, last, *arguments, ahead), bounds, threads))
     return out, winners
+
+
+def _gains_from_panels(plan: Plan, x: np.ndarray, threads: int) -> bool:
+    """Whether the matrix is small and dense, and the features wide."""
+    if len(x) * PANEL_ROW_BYTES > MAX_PANEL_BYTES or len(plan.indices) <= PANELS_FROM_READS * len(x):
+        return False
+    return x.shape[1] * x.itemsize >= max(threads, _MIN_PANELS) * PANEL_ROW_BYTES
+
+
+def _by_panels(
+    plan: Plan, x: np.ndarray, weight: Any, reduce: str, threads: int, out: np.ndarray, winners: Any
+) -> None:
+    """Each thread takes a few features at a time through the whole matrix."""
+    width, step = x.shape[1], PANEL_ROW_BYTES // x.itemsize
+
+    def panel(_: int, stop: int) -> bool:
+        features, copy = slice(stop - step, stop), aligned_empty((len(x), step), x.dtype)
+        copy[:] = x[:, features]
+        out[:, features], won = multiply(plan, copy, weight, reduce, 1, winners is not None)
+        if winners is not None:
+            winners[:, features] = won
+        return True
+
+    run_parts(panel, [*range(0, width, step), width], threads)
+
+
+def _in_huge_pages(x: np.ndarray, threads: int) -> np.ndarray:
+    """`x` if NumPy allocated it, and otherwise, as for a tensor or a mapped file, a copy that NumPy did."""
+    owner = x
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if owner.flags.owndata:
+        return x
+    copy = aligned_empty((len(x), x.shape[1]), x.dtype)
+
+    def part(start: int, stop: int) -> bool:
+        copy[start:stop] = x[start:stop]
+        return True
+
+    run_parts(part, even_cuts(len(x), threads), threads)
+    return copy
 
 
 def require_unchanged(valid: bool) -> None:

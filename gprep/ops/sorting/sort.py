@@ -88,12 +88,16 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
         edge_bytes = _SPILLED_KEY_BYTES + sum(attribute.row_bytes for attribute in job.attributes.values())
         require_space(draft.folder, job.edges.count * job.copies * edge_bytes, f"Sorting {describe(group)}")
     indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
-    indices = draft.array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))))
-    columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first"))) for n, e in job.encodings.items()}
+    row_cuts, cuts = np.array(draft.forecast.node_cuts or [], np.int64), list[int]()
+    shards = cuts if len(row_cuts) else None
+    indices = draft.cut_array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))), shards)
+    columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first")), shards) for n, e in job.encodings.items()}
     added, disagreed, lopsided, step = 0, Counter[str](), Counter[str](), engine.block_rows(_INDPTR_BYTES)
     for piece in pieces(job, engine):
         if len(piece.rows):
-            _extend(indptr, piece.rows, piece.starts + indices.rows, step)
+            starts, coming = piece.starts + indices.rows, row_cuts[len(cuts) :]
+            cuts += starts[piece.rows.searchsorted(coming[coming <= piece.rows[-1]])].tolist()
+            _extend(indptr, piece.rows, starts, step)
         indices.append(piece.columns)
         for name, values in piece.attributes.items():
             columns[name].append(values)

@@ -114,11 +114,13 @@ class CsvTable:
         with self._open_whole() as stream, track(self.name, None) as advance:
             if skip_header:
                 stream.readline(MAX_LINE_BYTES)
-            for text in line_blocks(stream, min(_TEXT_BYTES, self._engine.block_bytes // 4 + 1), PADDING):
-                if (size := size + len(text)) > self._tree.limit:
-                    raise self._tree.too_large(self.name)
-                advance(len(text))
-                yield text
+            blocks = line_blocks(stream, min(_TEXT_BYTES, self._engine.block_bytes // 4 + 1), PADDING)
+            with self._engine.ahead(blocks) as texts:
+                for text in texts:
+                    if (size := size + len(text)) > self._tree.limit:
+                        raise self._tree.too_large(self.name)
+                    advance(len(text))
+                    yield text
 
     @contextmanager
     def _open_whole(self) -> Iterator[IO[bytes]]:

@@ -22,6 +22,7 @@ from gprep.model.packed import Encoding, pack
 from gprep.sources.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawCounts, RawFile
 
 MAX_NODES = 2**32
+_ID_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,12 @@ class Ingest:
             for name, table in found.items()
         }
         sizes = {key: table.least_row_bytes() * self._stored(key[0]) for key, table in tables.items()}
-        edge_bytes = sum(8 * self._stored(name) for name in layout.edges)
+        edge_bytes = sum(2 * _ID_BYTES * self._stored(name) for name in layout.edges)
         require_space(self._draft.folder, sum(sizes.values()) + edge_bytes, "Converting the dataset")
+        if self._stored(None) == len(layout.nodes) == 1:
+            nodes = self._stored(next(iter(layout.nodes)))
+            csr_bytes = sum(_ID_BYTES * (nodes + self._stored(name)) for name in layout.edges)
+            self._draft.forecast.expect(nodes, sum(sizes.values()) + csr_bytes)
         jobs: dict[Any, Callable[[], Any]] = {name: partial(self._write_ends, name) for name in layout.edges}
         jobs |= {key: partial(self._write_attribute, *key, table) for key, table in tables.items()}
         done = dict(zip(jobs, self._engine.side_by_side([*jobs.values(), *others]), strict=False))
@@ -72,14 +77,14 @@ class Ingest:
         def columns(group: Group) -> dict[str, Column]:
             return {name: done[owner, name] for owner, name in tables if owner == group}
 
-        nodes = {n: NodeSet(count=self._stored(n), ptr=self._ptr[n], attributes=columns(n)) for n in layout.nodes}
+        node_sets = {n: NodeSet(count=self._stored(n), ptr=self._ptr[n], attributes=columns(n)) for n in layout.nodes}
         edges = tuple(
             EdgeSet(
                 type=name, count=self._stored(name), ptr=self._ptr[name], arrays=done[name], attributes=columns(name)
             )
             for name in layout.edges
         )
-        return Manifest(num_graphs=self._stored(None), nodes=nodes, edges=edges, graph=columns(None))
+        return Manifest(num_graphs=self._stored(None), nodes=node_sets, edges=edges, graph=columns(None))
 
     def _stored(self, group: Group) -> int:
         return self._rows[group].count * self._rows[group].copies
@@ -147,10 +152,11 @@ class Ingest:
     def _write_blocks(self, group: Group, name: str, table: RawFile, blocks: Iterator[np.ndarray]) -> Column:
         rows, seen, last_is_empty = self._rows[group], 0, True
         writer: ColumnWriter | None = None
+        cuts = self._draft.forecast.node_cuts if isinstance(group, str) else None
         for block in blocks:
             rows.check(table, seen := seen + len(block))
             packed = pack(np.repeat(block, rows.copies, axis=0) if rows.copies > 1 else block)
-            writer = writer or self._draft.column(group, name, packed.encoding)
+            writer = writer or self._draft.column(group, name, packed.encoding, cuts)
             writer.append(packed)
             last_is_empty = last_is_empty and _ends_in_nan(block)
         rows.check(table, seen, finished=True)
