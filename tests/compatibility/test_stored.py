@@ -79,8 +79,8 @@ def test_categories_keys_rounding_and_link_splits():
     dataset = gprep.open(V2 / "tables")
     graph = dataset[0]
     assert graph.edge_index.tolist() == [[0, 0, 1], [1, 1, 2]]
-    assert (graph.node["country"].categories, graph.node["country"][:].tolist()) == (("DE", "SE"), [1, 0, 1])
-    assert (graph.edge["reltype"].categories, graph.edge["time"][:].tolist()) == (("buys", "views"), [5, 5, 7])
+    assert graph.node["country"][:].tolist() == ["SE", "DE", "SE"]
+    assert (graph.edge["reltype"].categories, graph.edge["time"][:].tolist()) == (["buys", "views"], [5, 5, 7])
     assert gprep.dedup(dataset).num_edges == 3  # The relation is a key.
     rows = gprep.FeatureStore.load(dataset, device="cpu")["node", "feat"].numpy()
     assert (rows.dtype, rows.tolist()) == (np.float32, [[0.5], [-2], [4]])
