@@ -87,8 +87,8 @@ class Command(click.Command):
 class Group(click.Group):
     """Its help lists the commands under the headings of `sections`."""
 
-    def __init__(self, *args: Any, sections: dict[str, list[click.Command]], **options: Any) -> None:
-        super().__init__(*args, commands=[each for section in sections.values() for each in section], **options)
+    def __init__(self, sections: dict[str, list[click.Command]], **options: Any) -> None:
+        super().__init__(commands=[each for section in sections.values() for each in section], **options)
         self._sections = sections
 
     def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:

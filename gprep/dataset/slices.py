@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from operator import getitem
+from typing import Any
 
 import numpy as np
 
@@ -83,8 +84,8 @@ class SliceReader:
             )
             return rows
         # Memoryviews, because they are sliced and joined faster than arrays.
-        views = {home: part.data for home, part in parts.items()}
-        pieces = map(getitem, map(views.__getitem__, homes.tolist()), map(slice, starts.tolist(), stops.tolist()))
+        views: dict[int, Any] = {home: part.data for home, part in parts.items()}
+        pieces: Any = map(getitem, map(views.__getitem__, homes.tolist()), map(slice, starts.tolist(), stops.tolist()))
         return np.frombuffer(bytearray().join(pieces), reader.dtype).reshape(shape)
 
     def join_offsets(self, slices: Slices, limit: int) -> tuple[np.ndarray, Slices]:

@@ -35,7 +35,7 @@ class Demo(Source, frozen=True, kw_only=True):
             writer.append(ids)
             ends[str(side)] = writer.close()
         features = random.randn(CLASSES, WIDTH)[labels] * 0.3 + random.randn(NODES, WIDTH)
-        attributes = {"feat": features.round(4).astype(np.float32), "label": labels[:, None]}
+        attributes: dict[str, np.ndarray] = {"feat": features.round(4).astype(np.float32), "label": labels[:, None]}
         columns = {name: draft.put_column(NODE, name, values) for name, values in attributes.items()}
         members = np.split(random.permutation(NODES), [NODES * 6 // 10, NODES * 8 // 10])
         of_nodes, count = Ids(space="nodes", node_type=NODE), EDGES + DUPLICATES

@@ -29,6 +29,6 @@ def shift_ids(ids: np.ndarray, edge_ptr: np.ndarray, node_ptr: np.ndarray, out: 
     for graph in range(len(edge_ptr) - 1):
         first, count = node_ptr[graph], U(node_ptr[graph + 1] - node_ptr[graph])
         for edge in range(U(edge_ptr[graph]), U(edge_ptr[graph + 1])):
-            valid &= U(ids[edge]) < count
+            valid &= bool(U(ids[edge]) < count)
             out[edge] = first + ids[edge]
     return valid

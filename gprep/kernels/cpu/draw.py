@@ -5,21 +5,15 @@ A random number is a function of a key, an item and a counter (SplitMix64), so i
 
 import numpy as np
 
+from gprep.kernels.cpu.hashing import mix
 from gprep.kernels.cpu.jit import bare
 
 U = np.uint64
 
 
 @bare
-def _mix(bits: np.uint64) -> np.uint64:
-    bits = (bits ^ (bits >> U(30))) * U(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> U(27))) * U(0x94D049BB133111EB)
-    return bits ^ (bits >> U(31))
-
-
-@bare
 def _next(state: np.uint64, steps: int) -> np.uint64:
-    return _mix(state + U(steps + 1) * U(0x9E3779B97F4A7C15))
+    return mix(state + U(steps) * U(0x9E3779B97F4A7C15))
 
 
 @bare

@@ -162,3 +162,9 @@ def test_out_finds_a_missing_bucket_before_it_builds(bucket, tmp_path):
     with mock.patch("gprep.steps.csr.Csr.apply") as apply, pytest.raises(gprep.DownloadError, match="no bucket"):
         gprep.csr(dataset, out=f"{bucket.url}-absent/x")
     apply.assert_not_called()
+
+
+def test_a_recipes_out_may_be_a_url(bucket, tmp_path):
+    recipe = f'[source]\npath = "{ring(tmp_path).path}"\n[[steps]]\nname = "csr"\n[options]\nout = "{bucket.url}/x"\n'
+    (tmp_path / "recipe.toml").write_text(recipe)
+    assert contents(gprep.run(tmp_path / "recipe.toml")) == bucket.files("x")
