@@ -52,15 +52,15 @@ def compare(folder: Path, name: str, scratch: Path, repeat: int) -> None:
     peer = timed(lambda: DataLoader(reference, BATCH_SIZE, shuffle=True))
     report("PyG's DataLoader", peer)
     tensors = timed(lambda: epoch(small, "torch"))
-    report("torch tensors", tensors, f"{peer.median / tensors.median:.1f} times as fast (target: 12)")
+    report("torch tensors", tensors, f"{peer.median / tensors.median:.1f} times as fast")
     objects = timed(lambda: epoch(small, "pyg"))
-    report("PyG Batch objects", objects, f"{peer.median / objects.median:.1f} times as fast (target: 5)")
+    report("PyG Batch objects", objects, f"{peer.median / objects.median:.1f} times as fast")
     loader = timed(lambda: torch.utils.data.DataLoader(small, BATCH_SIZE, shuffle=True, collate_fn=to_torch))
     report("torch's DataLoader", loader, f"{peer.median / loader.median:.1f} times as fast")
 
     print(f"{GROWTH} times the graphs: {len(large):,} in {len(large.shards)} shards")
     grown = timed(lambda: epoch(large, "torch"))
-    report("torch tensors", grown, f"{grown.median / GROWTH / tensors.median:.2f} times as long a batch (target: 1.5)")
+    report("torch tensors", grown, f"{grown.median / GROWTH / tensors.median:.2f} times as long a batch")
     # A manifest lists files and not graphs, so the two are also opened with as many shards each.
     alike = gprep.shard(large, count=len(small.shards), root=scratch)
     base = measure(lambda: gprep.open(small.path), CPU, repeat)

@@ -10,7 +10,7 @@ lock. With that many real cores, the wall time is the answer.
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -21,12 +21,19 @@ import gprep
 from gprep.engine.engine import Engine
 from gprep.pipeline.produce import _Pipeline
 
-SIDE_BY_SIDE, RUN = Engine.side_by_side, _Pipeline._run
+SIDE_BY_SIDE, AHEAD, RUN = Engine.side_by_side, Engine.ahead, _Pipeline._run
 
 
 class Clock:
     def __init__(self, cores: int) -> None:
-        self.cores, self.bound, self._streams = cores, 0.0, 0.0
+        self.cores, self.bound, self._streams, self._inflating = cores, 0.0, 0.0, 0.0
+
+    def ahead(self, engine: Engine, items: Iterator[object]) -> object:
+        def timed() -> Iterator[object]:
+            yield from items
+            self._inflating = max(self._inflating, time.thread_time())  # The thread has done nothing else.
+
+        return AHEAD(engine, timed())
 
     def side_by_side(self, engine: Engine, jobs: list[Callable[[], object]]) -> list[object]:
         def timed(job: Callable[[], object]) -> tuple[object, float]:
@@ -38,11 +45,12 @@ class Clock:
         return list(results)
 
     def run(self, pipeline: _Pipeline, index: int, *arguments: object) -> object:
-        self._streams, clocks = 0.0, (time.perf_counter, time.process_time, time.thread_time)
+        self._streams = self._inflating = 0.0
+        clocks = (time.perf_counter, time.process_time, time.thread_time)
         before = [clock() for clock in clocks]
         result = RUN(pipeline, index, *arguments)
         wall, cpu, own = (clock() - start for clock, start in zip(clocks, before, strict=True))
-        serial = own + self._streams
+        serial = own + max(self._streams, self._inflating)
         self.bound += (bound := max(serial, cpu / self.cores))
         print(f"{pipeline.stages[index].name:8} {wall:6.1f} {cpu:6.1f} {serial:6.1f} {serial / cpu:6.0%} {bound:6.1f}")
         return result
@@ -59,6 +67,7 @@ def main(folder: Path, cores: int, memory: str) -> None:
         print(f"{'seconds':8} {'wall':>6} {'CPU':>6} {'serial':>6} {'share':>6} {'bound':>6}")
         with (
             patch.object(Engine, "side_by_side", lambda *arguments: clock.side_by_side(*arguments)),
+            patch.object(Engine, "ahead", lambda *arguments: clock.ahead(*arguments)),
             patch.object(_Pipeline, "_run", lambda *arguments: clock.run(*arguments)),
         ):
             prepared = gprep.prepare("ogbn-products", mirror=folder, **options)

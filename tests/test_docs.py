@@ -28,9 +28,10 @@ def test_the_page_of_commands_is_current():
 
 
 def test_help_lists_each_command_once_under_a_purpose():
-    sections = dict(re.findall(r"^(\S.*):\n((?:  \w.*\n)+)", invoke("--help").stdout, re.MULTILINE))
-    assert "  fetch " in sections["Get a graph in"] and "  push " in sections["Use and share"]
-    assert sorted(line.split()[0] for text in sections.values() for line in text.splitlines()) == sorted(main.commands)
+    sections = re.findall(r"^(\S.*):\n((?:  .*\n)+)", invoke("--help").stdout, re.MULTILINE)
+    names = {heading: re.findall(r"^  (\w\S*)", text, re.MULTILINE) for heading, text in sections}
+    assert "fetch" in names["Get a graph in"] and "push" in names["Use and share"]
+    assert sorted(name for section in names.values() for name in section) == sorted(main.commands)
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -32,9 +32,7 @@ class _Tensors:
 
 
 def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
-    if not torch.compiler.is_compiling():
-        return _eager(adj, x, reduce, weight, threads)
-    if not isinstance(adj, CSR):
+    if not (torch.compiler.is_compiling() and isinstance(adj, CSR)):
         return _untraced(adj, x, reduce, weight, threads)
     tensors = getattr(adj, "_tensors", None)
     if tensors is None:
@@ -43,13 +41,10 @@ def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | N
     return _call_op(tensors, adj.shape, x, reduce, weight, threads)
 
 
-def _eager(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
+@torch.compiler.disable  # The compiler can follow neither SciPy nor sparse tensors.
+def _untraced(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
     tensors = getattr(adj, "_tensors", None) or remembered(adj, _as_tensors)
     return _call_op(tensors, adj.shape, x, reduce, values_of(adj) if weight is None else weight, threads)
-
-
-# The compiler can follow neither SciPy nor sparse tensors.
-_untraced = torch.compiler.disable(_eager)
 
 
 def _as_tensors(adj: Any) -> _Tensors:

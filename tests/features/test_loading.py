@@ -6,7 +6,6 @@ import sys
 from functools import partial
 
 import numpy as np
-import psutil
 import pytest
 import torch
 
@@ -224,7 +223,14 @@ def test_a_store_on_the_cpu_leaves_the_gpu_alone(hubs):
 
 
 def test_a_store_holds_no_file_descriptors(hubs):
-    before = psutil.Process().num_fds()
-    store = FeatureStore.load(hubs, "cpu", cache=0, memory=0)
-    store["node", "feat"]
-    assert psutil.Process().num_fds() <= before
+    # In a process of its own, since the threads of other tests' servers open files at any moment.
+    script = """
+import sys, psutil, gprep
+from gprep import FeatureStore
+hubs = gprep.open(sys.argv[1])
+before = psutil.Process().num_fds()
+store = FeatureStore.load(hubs, "cpu", cache=0, memory=0)
+store["node", "feat"]
+assert psutil.Process().num_fds() <= before
+"""
+    subprocess.run([sys.executable, "-c", script, hubs.path], check=True)
