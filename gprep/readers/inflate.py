@@ -27,6 +27,7 @@ class ParallelGzip(io.RawIOBase):
     """`serial` inflates the same file, and goes on where rapidgzip fails.
 
     So damage gets the same error for any number of cores, and padding after the data, which rapidgzip refuses, none.
+    rapidgzip needs the file on disk: it refuses a stream that cannot seek, and deadlocks on a pipe that a thread feeds.
     """
 
     def __init__(self, path: Path, workers: int, serial: IO[bytes]) -> None:
