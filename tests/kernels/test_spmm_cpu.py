@@ -140,8 +140,16 @@ for reduce in sys.argv[1:]:
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("reduce", ["mean", "max"])
-@pytest.mark.parametrize("limits", [{"PANELS_FROM_READS": 1}, {"HUGE_PAGES_ABOVE": 0}], ids=["panels", "huge pages"])
-def test_a_copy_of_the_features_changes_no_bit(large, limits, reduce, dtype, monkeypatch):
+@pytest.mark.parametrize(
+    ("limits", "copied_width"),
+    [
+        ({"PANELS_FROM_READS": 1}, {4: 32, 2: 64}),
+        ({"PANELS_FROM_READS": 1, "_MIN_PANELS": 100}, {4: 272, 2: 288}),
+        ({"HUGE_PAGES_ABOVE": 0}, {4: 270, 2: 270}),
+    ],
+    ids=["panels", "padded", "huge pages"],
+)
+def test_a_copy_of_the_features_changes_no_bit(large, limits, copied_width, reduce, dtype, monkeypatch):
     x, weight = normal(70, 270).to(dtype).requires_grad_(), normal(len(large.indices))
 
     def results():
@@ -153,4 +161,4 @@ def test_a_copy_of_the_features_changes_no_bit(large, limits, reduce, dtype, mon
         monkeypatch.setattr(spmm, name, value)
     monkeypatch.setattr(spmm, "aligned_empty", lambda shape, kind: allocated.append(shape) or allocate(shape, kind))
     assert all(map(torch.equal, results(), expected))
-    assert (70, 128 // x.itemsize if "PANELS_FROM_READS" in limits else 270) in allocated
+    assert (70, copied_width[x.itemsize]) in allocated

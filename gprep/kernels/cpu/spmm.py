@@ -22,7 +22,7 @@ PREFETCH_BYTES = 8 << 10
 PREFETCH_ABOVE = 4 << 20
 # Larger features, in small pages, miss the processor's table of pages on nearly every entry.
 HUGE_PAGES_ABOVE = 32 << 20
-# A copy of the features pays once each row is read this often, and one in panels from this often.
+# A copy of the features pays once each row is read this often, and one that is padded or in panels from this often.
 COPY_FROM_READS, PANELS_FROM_READS = 12, 128
 # A panel has this many bytes of each row, and must fit in a core's own cache.
 PANEL_ROW_BYTES, MAX_PANEL_BYTES = 128, 1 << 20
@@ -52,9 +52,14 @@ def multiply(
     shape = len(indptr) - 1, x.shape[1]
     out = aligned_empty(shape, x.dtype) if out is None else out
     winners = aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
-    if out.size and _gains_from_panels(plan, x, threads):
+    if not out.size:
+        return out, winners
+    small_and_dense = len(x) * PANEL_ROW_BYTES <= MAX_PANEL_BYTES and len(indices) > PANELS_FROM_READS * len(x)
+    if small_and_dense and x.shape[1] * x.itemsize >= max(threads, _MIN_PANELS) * PANEL_ROW_BYTES:
         _by_panels(plan, x, weight, reduce, threads, out, winners)
-    elif out.size:
+    elif small_and_dense and _straddles_lines(x):
+        _through_copy(plan, x, slice(None), weight, reduce, threads, out, winners)
+    else:
         if x.nbytes > HUGE_PAGES_ABOVE and len(indices) >= COPY_FROM_READS * len(x) and len(x) <= 2 * len(out):
             x = _in_huge_pages(x, threads)
         variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
@@ -68,11 +73,10 @@ def multiply(
     return out, winners
 
 
-def _gains_from_panels(plan: Plan, x: np.ndarray, threads: int) -> bool:
-    """Whether the matrix is small and dense, and the features wide."""
-    if len(x) * PANEL_ROW_BYTES > MAX_PANEL_BYTES or len(plan.indices) <= PANELS_FROM_READS * len(x):
-        return False
-    return x.shape[1] * x.itemsize >= max(threads, _MIN_PANELS) * PANEL_ROW_BYTES
+def _straddles_lines(x: np.ndarray) -> bool:
+    """Whether vectors would be loaded across cache lines, which takes twice as long."""
+    row_bytes = x.shape[1] * x.itemsize
+    return row_bytes >= CACHE_LINE and (row_bytes % CACHE_LINE != 0 or x.ctypes.data % CACHE_LINE != 0)
 
 
 def _by_panels(
@@ -81,15 +85,24 @@ def _by_panels(
     """Each thread takes a few features at a time through the whole matrix."""
     width, step = x.shape[1], PANEL_ROW_BYTES // x.itemsize
 
-    def panel(_: int, stop: int) -> bool:
-        features, copy = slice(stop - step, stop), aligned_empty((len(x), step), x.dtype)
-        copy[:] = x[:, features]
-        out[:, features], won = multiply(plan, copy, weight, reduce, 1, winners is not None)
-        if winners is not None:
-            winners[:, features] = won
+    def panel(start: int, stop: int) -> bool:
+        _through_copy(plan, x, slice(start, stop), weight, reduce, 1, out, winners)
         return True
 
     run_parts(panel, [*range(0, width, step), width], threads)
+
+
+def _through_copy(
+    plan: Plan, x: np.ndarray, features: slice, weight: Any, reduce: str, threads: int, out: np.ndarray, winners: Any
+) -> None:
+    """Multiply some features from a copy whose rows fill whole cache lines."""
+    width, per_line = x[:, features].shape[1], CACHE_LINE // x.itemsize
+    copy = aligned_empty((len(x), math.ceil(width / per_line) * per_line), x.dtype)
+    copy[:, :width], copy[:, width:] = x[:, features], 0
+    result, won = multiply(plan, copy, weight, reduce, threads, winners is not None)
+    out[:, features] = result[:, :width]
+    if winners is not None:
+        winners[:, features] = won[:, :width]
 
 
 def _in_huge_pages(x: np.ndarray, threads: int) -> np.ndarray:
