@@ -45,7 +45,7 @@ def random_link_split(dataset: Path) -> None:
     data = in_memory(dataset, False)
     start = time.perf_counter()
     parts = RandomLinkSplit(0.05, 0.1, is_undirected=True, add_negative_train_samples=False)(data)
-    print(time.perf_counter() - start, *(int(part.edge_label.sum()) for part in parts))
+    print(time.perf_counter() - start, *(int(part.edge_label.count_nonzero()) for part in parts))
 
 
 def check_links(result: Path, dataset: Path) -> None:
