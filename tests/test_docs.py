@@ -10,7 +10,7 @@ import gprep
 from gprep.cli import main
 from tests.support import archives
 from tests.support.cli import invoke, shell
-from tests.support.interface import COMMANDS, REPOSITORY, commands_page
+from tests.support.commands_page import COMMANDS, REPOSITORY, commands_page
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -24,7 +24,7 @@ def pages_with(language):
 
 
 def test_the_page_of_commands_is_current():
-    assert COMMANDS.read_text() == commands_page(), "Run python -m tests.support.interface"
+    assert COMMANDS.read_text() == commands_page(), "Run python -m tests.support.commands_page"
 
 
 def test_help_lists_each_command_once_under_a_purpose():

@@ -41,3 +41,8 @@ def test_no_two_classes_share_a_name():
 def test_packages_do_not_hide_the_functions_of_their_names():
     script = "import gprep, gprep.export.job, gprep.spmm.operands; print(callable(gprep.export), callable(gprep.spmm))"
     assert shell("python -", stdin=None, input=script).stdout == "True True\n"
+
+
+def test_importing_gprep_imports_nothing_heavy():
+    script = "import sys, gprep; gprep.open, gprep.prepare; print({'torch', 'numba'} & set(sys.modules))"
+    assert shell("python -", stdin=None, input=script).stdout == "set()\n"
