@@ -11,9 +11,11 @@ from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar
+from weakref import WeakKeyDictionary
 
 from gprep.engine.limits import available_memory, available_threads
 from gprep.errors import GprepWarning, UsageError
+from gprep.kernels.cpu.threads import lending
 from gprep.units import format_size, parse_size
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+Items = TypeVar("Items", bound=Iterable[Any])
 
 # Python, NumPy, Arrow and Numba's compiler are resident before any data is.
 BASELINE = 320 << 20
@@ -55,11 +58,18 @@ class Work(Generic[R]):
     def __call__(self) -> R:
         return self.call()
 
+    def then(self, function: Callable[[R], T]) -> "Work[T]":
+        """The work of calling this, and `function` with its result."""
+        return Work(partial(_chain, self.call, function), self.nbytes, self.what)
+
 
 class Engine:
     """Threads and a memory budget, with a Dask cluster if `scheduler` is given. Use it in a `with` statement.
 
     `budget` is the memory left for data. A task that works on `block_bytes` of input at a time keeps within it.
+
+    It owns its threads, and the generators that feed them or wait for them, and ends them all with the statement. An
+    error leaves generators suspended, and the garbage collector might close one on a thread that it then waits for.
     """
 
     def __init__(
@@ -80,16 +90,31 @@ class Engine:
         self.scratch: Path | None = None
         """A folder that a cluster's workers share. Without one, tasks stay on this machine."""
         self._stack = ExitStack()
+        self._generators: WeakKeyDictionary[Generator, None] = WeakKeyDictionary()
         self._stopping = False
         self._warned_of = 0.0
 
     def __enter__(self) -> Self:
         self._pool = self._stack.enter_context(ThreadPoolExecutor(self.threads, "gprep"))
         self._stack.callback(self._pool.shutdown, cancel_futures=True)
+        self._stack.enter_context(lending(self._pool))
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._stack.close()
+        with self._stack:
+            self.close_generators()
+
+    def own(self, items: Items) -> Items:
+        """`items`, which `close_generators` closes if it is a generator that is still suspended."""
+        if isinstance(items, Generator):
+            self._generators[items] = None
+        return items
+
+    def close_generators(self) -> None:
+        """Cancel the tasks that wait, finish those that run, and close the files that they read, newest first."""
+        with ExitStack() as stack:
+            for generator in list(self._generators):
+                stack.callback(generator.close)
 
     def block_rows(self, row_bytes: float) -> int:
         """How many rows of this size make a block."""
@@ -102,9 +127,10 @@ class Engine:
         run on a cluster, and more than once. It must then pickle, take paths and not arrays, and give the same
         result each time.
         """
+        items = self.own(items)
         if self.scheduler and self.scratch and not local:
-            return self._cluster.map(task, items, self.scratch)
-        return self._map_on_threads(task, items)
+            return self.own(self._cluster.map(task, items, self.scratch))
+        return self.own(self._map_on_threads(task, items))
 
     @contextmanager
     def apart(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
@@ -114,7 +140,7 @@ class Engine:
         """
         from gprep.engine.workers import Workers
 
-        items = iter(items)
+        items = self.own(iter(items))
         first = list(islice(items, min(self.threads, self.budget // WORKER_BYTES)))
         items = chain(first, items)
         if self.scheduler and self.scratch:
@@ -131,16 +157,26 @@ class Engine:
 
     @contextmanager
     def ahead(self, items: Iterator[T]) -> Iterator[Iterator[T]]:
-        """`items`, of which a thread of its own makes a few in advance, so that a serial stream waits for nothing."""
-        with ThreadPoolExecutor(1, "gprep-ahead") as thread:
-            pending = deque(thread.submit(list, islice(items, 1)) for _ in range(_AHEAD))
+        """`items`, of which a thread of its own makes a few in advance, so that a serial stream waits for nothing.
 
-            def taken() -> Iterator[T]:
-                while item := pending.popleft().result():
+        A generator that has this in a `with` statement must be given to `own`. The thread is joined with the engine.
+        """
+        thread = self._stack.enter_context(ThreadPoolExecutor(1, "gprep-ahead"))
+        pending: deque[Future[list[T]]] = deque()
+
+        def taken() -> Iterator[T]:
+            while True:
+                while len(pending) < _AHEAD:
                     pending.append(thread.submit(list, islice(items, 1)))
-                    yield item[0]
+                if not (item := _next_result(pending)):
+                    return
+                yield item[0]
 
+        try:
             yield taken()
+        finally:
+            _cancel_or_finish(pending)
+            thread.shutdown(wait=False)
 
     def side_by_side(self, jobs: Sequence[Callable[[], R]]) -> list[R]:
         """The results of jobs that each drive a serial stream, such as one gzip file, a few at a time.
@@ -163,21 +199,24 @@ class Engine:
             raise CancelledError
 
     def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
-        pending: deque[tuple[Future[R], float]] = deque()
+        pending: deque[Future[R]] = deque()
+        sizes: deque[float] = deque()
         try:
             for item in items:
                 self.check_running()
                 needed = self._needed_for(item)
-                while pending and needed + sum(nbytes for _, nbytes in pending) > self.budget:
-                    yield pending.popleft()[0].result()
-                pending.append((self._pool.submit(task, item), needed))
+                while pending and needed + sum(sizes) > self.budget:
+                    sizes.popleft()
+                    yield _next_result(pending)
+                pending.append(self._pool.submit(task, item))
+                sizes.append(needed)
                 if len(pending) > self.threads + 1:
-                    yield pending.popleft()[0].result()
+                    sizes.popleft()
+                    yield _next_result(pending)
             while pending:
-                yield pending.popleft()[0].result()
+                yield _next_result(pending)
         finally:
-            # The caller is about to remove the files that these tasks use.
-            wait([future for future, _ in pending if not future.cancel()])
+            _cancel_or_finish(pending)
 
     def _needed_for(self, item: Any) -> float:
         """The warning comes before the memory is taken, and is not stored, since it depends on the budget."""
@@ -201,3 +240,19 @@ class Engine:
         cluster = Cluster(self.scheduler)
         self._stack.callback(cluster.close)
         return cluster
+
+
+def _chain(first: Callable[[], R], second: Callable[[R], T]) -> T:
+    return second(first())
+
+
+def _next_result(pending: deque[Future[R]]) -> R:
+    """The future stays in `pending` until it is done, so that it is waited for after Ctrl-C too."""
+    pending[0].result()
+    return pending.popleft().result()
+
+
+def _cancel_or_finish(pending: deque[Future[R]]) -> None:
+    """The caller is about to close or remove the files that these tasks use."""
+    wait([future for future in pending if not future.cancel()])
+    pending.clear()

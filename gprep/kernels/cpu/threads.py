@@ -1,10 +1,14 @@
 """Sharing ranges of rows among threads that outlive the call, since starting them can take longer than it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
+
+_lent: ContextVar[ThreadPoolExecutor | None] = ContextVar("lent", default=None)
 
 
 def run_parts(task: Callable[[int, int], bool], bounds: list[int], threads: int) -> bool:
@@ -15,7 +19,7 @@ def run_parts(task: Callable[[int, int], bool], bounds: list[int], threads: int)
     def drain() -> bool:
         return all(task(first, last) for first, last in queue)
 
-    helpers = [_pool(threads - 1).submit(drain) for _ in range(min(threads, len(pending)) - 1)]
+    helpers = [(_lent.get() or _pool(threads - 1)).submit(drain) for _ in range(min(threads, len(pending)) - 1)]
     try:
         done = drain()
     finally:
@@ -23,6 +27,16 @@ def run_parts(task: Callable[[int, int], bool], bounds: list[int], threads: int)
         started = [helper for helper in helpers if not helper.cancel()]
         wait(started)
     return all([done, *(helper.result() for helper in started)])
+
+
+@contextmanager
+def lending(pool: ThreadPoolExecutor) -> Iterator[None]:
+    """Let this thread's calls use `pool`, so that a step starts no threads that outlive it."""
+    token = _lent.set(pool)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
 
 
 @cache

@@ -110,6 +110,9 @@ class CsvTable:
 
     def _texts(self, skip_header: bool = False) -> Iterator[bytes]:
         """Blocks of whole lines, each followed by the padding that the parser needs."""
+        return self._engine.own(self._read_texts(skip_header))
+
+    def _read_texts(self, skip_header: bool) -> Iterator[bytes]:
         size = 0
         with self._open_whole() as stream, track(self.name, None) as advance:
             if skip_header:
