@@ -14,22 +14,30 @@ from gprep.units import counted
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
 
+
+def _rules(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """A rule without a name is for the other attributes, which the library calls "*"."""
+    if len(bare := sorted({text for text in given if "=" not in text})) > 1:
+        raise click.BadParameter(f"{' and '.join(bare)} cannot both be the rule for the rest. Write NAME=RULE.")
+    return assignments(context, option, tuple(text if "=" in text else f"*={text}" for text in given))
+
+
 dedup_options = together(
     click.option(
         "--key",
         multiple=True,
         metavar="NAME",
-        help="Edge attribute that tells parallel edges apart.  [default: the catalogue's]",
+        help="Edge attribute that tells parallel edges apart.  [default: all without a rule]",
     ),
-    click.option("--no-key", is_flag=True, help="Use no key, whatever the catalogue says."),
+    click.option("--no-key", is_flag=True, help="Keep one edge for each pair of nodes, whatever its attributes."),
     click.option(
         "--reduce",
         multiple=True,
-        metavar="NAME=RULE",
-        callback=assignments,
-        help="Merge an attribute by first, last, sum, mean, min or max.  [default: first]",
+        metavar="[NAME=]RULE",
+        callback=_rules,
+        help="Merge an attribute by first, last, sum, mean, min or max. Without a name, all but the keys.",
     ),
-    click.option("--undirected", is_flag=True, help="Add the reverse edges that are missing."),
+    click.option("--undirected", is_flag=True, help="Add each edge's reverse, unless there is one with the same keys."),
     click.option(
         "--self-loops",
         type=click.Choice(["keep", "drop", "add"]),
@@ -60,9 +68,12 @@ def chosen_keys(key: tuple[str, ...], no_key: bool) -> tuple[str, ...] | None:
 
 
 def show_dedup(dataset: "Dataset", **figures: Any) -> None:
-    removed, added = dataset.report["removed"], dataset.report["added"]
+    removed, added, parallel = (dataset.report[name] for name in ("removed", "added", "parallel"))
     done = f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else "")
-    output.show(dataset, f"{done}, leaving {dataset.num_edges:,}", removed=removed, added=added, **figures)
+    done += f", leaving {dataset.num_edges:,}"
+    if parallel:
+        done += f", with {counted(parallel, 'parallel edge')} whose attributes differ"
+    output.show(dataset, done, removed=removed, added=added, parallel=parallel, **figures)
 
 
 @command()
@@ -72,7 +83,8 @@ def show_dedup(dataset: "Dataset", **figures: Any) -> None:
 def dedup(dataset: "Dataset", key: tuple[str, ...], no_key: bool, run: dict[str, Any], **options: Any) -> None:
     """Remove duplicate edges.
 
-    Two edges are duplicates if their graph, type, source, destination and keys agree. The result is sorted.
+    Two edges are duplicates if their graph, type, source and destination agree, and so does every attribute that has no
+    --reduce rule. The result is sorted.
 
     \b
     Example: gprep fetch demo | gprep dedup --undirected --self-loops drop

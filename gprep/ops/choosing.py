@@ -1,14 +1,14 @@
 """Finding the types and attributes that a user's words stand for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import EdgeSet, Manifest
-from gprep.model.names import Group, describe
+from gprep.model.names import ORIGINAL_ID, Group, describe
 
 TypeName = str | tuple[str, ...]
 """A node type. Or an edge type: its three names, in a tuple or with commas or slashes, or its relation alone."""
@@ -62,6 +62,11 @@ def find_attribute(manifest: Manifest, name: str) -> dict[Group, str]:
     if not found:
         raise unknown("attribute", name, sorted({attribute for _, _, columns in groups for attribute in columns}))
     return found
+
+
+def other_attributes(edges: EdgeSet, named: Collection[str]) -> tuple[str, ...]:
+    """What duplicates must agree in by default, besides the `named` attributes. An original id tells nothing apart."""
+    return tuple(name for name in edges.attributes if name not in (*named, ORIGINAL_ID))
 
 
 def domain(group: Group) -> str:

@@ -24,7 +24,7 @@ def prepare(
     connections: int = CONNECTIONS,
     name: str | None = None,
     keys: Sequence[str] | None = None,
-    reduce: Mapping[str, str] | None = None,
+    reduce: str | Mapping[str, str] | None = None,
     undirected: bool = False,
     self_loops: str = "keep",
     fill: Mapping[str, float | str] | None = None,

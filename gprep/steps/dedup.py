@@ -15,14 +15,17 @@ from gprep.format.manifest import EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import ORIGINAL_ID, describe
 from gprep.model.packed import Encoding, Packed, blank, pack
+from gprep.ops.choosing import other_attributes
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.units import counted
 
 if TYPE_CHECKING:
-    from gprep.ops.sorting.sort import Outcome
+    from gprep.ops.sorting.job import Job
 
 RULES = ("first", "last", "sum", "mean", "min", "max")
+OTHERS = "*"
+"""In `reduce`, it stands for every attribute that is neither named there nor a key."""
 SELF_LOOPS = ("keep", "drop", "add")
 
 
@@ -30,29 +33,33 @@ def dedup(
     dataset: Dataset | PathLike,
     *,
     keys: Sequence[str] | None = None,
-    reduce: Mapping[str, str] | None = None,
+    reduce: str | Mapping[str, str] | None = None,
     undirected: bool = False,
     self_loops: str = "keep",
     fill: Mapping[str, float | str] | None = None,
     keep_ids: bool = False,
     **options: Unpack[Options],
 ) -> Dataset:
-    """Merge edges that agree in graph, type, source, destination and `keys`. The result is sorted, as by `csr`.
+    """Merge edges that agree in graph, type, source, destination and attributes. The result is sorted, as by `csr`.
 
-    `keys` defaults to the catalogue's, such as `year` for ogbl-collab; pass `()` for none. Other attributes keep
-    their first value unless `reduce` names a rule: first, last, sum, mean, min or max. `undirected` adds the
-    reverses that are missing; min, max and mean then cover both directions. `self_loops` is "keep", "drop" or
-    "add"; added ones take their attributes from `fill`. `keep_ids` stores each edge's position in the input as the
-    attribute "orig_id".
+    An attribute with a rule in `reduce` need not agree, and is merged by that: first, last, sum, mean, min or max. One
+    rule alone, or under the name "*", is for every other attribute but the stored keys, such as a time or a relation.
+    `keys` names exactly the attributes that must agree; pass `()` for none. The rest then keep their first value.
+
+    `undirected` adds an edge's reverse where there is none with the same keys; min, max and mean then cover both
+    directions. `self_loops` is "keep", "drop" or "add"; added ones take their attributes from `fill`. `keep_ids` stores
+    each edge's position in the input as the attribute "orig_id", in which duplicates need not agree.
+
+    The result's `report` has "removed", "added" and "parallel": the edges that join the same nodes as an earlier one.
     """
     return produce(dataset, [Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids)], options)
 
 
 class Dedup(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "dedup"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     keys: tuple[str, ...] | None = None
-    reduce: dict[str, str] = {}
+    reduce: str | dict[str, str] = {}
     undirected: bool = False
     self_loops: str = "keep"
     fill: dict[str, bool | int | float | str] = {}
@@ -61,13 +68,13 @@ class Dedup(Transform, frozen=True, kw_only=True):
     @classmethod
     def of(cls, keys: Any, reduce: Any, undirected: bool, self_loops: str, fill: Any, keep_ids: bool) -> Self:
         """From the looser types that callers of the library may pass."""
-        if not isinstance(reduce, Mapping | None):
-            raise UsageError(f"reduce is {reduce!r}; give a rule for each attribute, as in {{'weight': 'sum'}}.")
+        if not isinstance(reduce, str | Mapping | None):
+            raise UsageError(f"reduce is {reduce!r}; give one rule, or one for each attribute: {{'weight': 'sum'}}.")
         if not isinstance(fill, Mapping | None) or any(np.size(value) != 1 for value in (fill or {}).values()):
             raise UsageError(f"fill is {fill!r}; give one value for each attribute, as in {{'weight': 1}}.")
         return cls(
             keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
-            reduce=dict(reduce or {}),
+            reduce=reduce if isinstance(reduce, str) else dict(reduce or {}),
             undirected=bool(undirected),
             self_loops=self_loops,
             fill={name: np.asarray(value).item() for name, value in (fill or {}).items()},
@@ -75,9 +82,10 @@ class Dedup(Transform, frozen=True, kw_only=True):
         )
 
     def __post_init__(self) -> None:
-        for rule in self.reduce.values():
+        for rule in self._reduce.values():
             if rule not in RULES:
-                raise unknown("rule", rule, RULES)
+                error = unknown("rule", rule, RULES)
+                raise type(error)(f"{error} A rule for one attribute is written NAME=RULE.")
         if self.self_loops not in SELF_LOOPS:
             raise unknown("treatment of self-loops", self.self_loops, SELF_LOOPS)
         if self.fill and self.self_loops != "add":
@@ -85,80 +93,117 @@ class Dedup(Transform, frozen=True, kw_only=True):
 
     def params(self) -> dict:
         # As text, because JSON would make one null of NaN and both infinities.
-        return super().params() | {"fill": {name: str(value) for name, value in self.fill.items()}}
+        return super().params() | {"reduce": self._reduce, "fill": {name: str(v) for name, v in self.fill.items()}}
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest = snapshot.manifest
         self._check(manifest)
-        edges, added, disagreed, lopsided = list(manifest.edges), 0, Counter[str](), Counter[str]()
+        edges, added, parallel = list(manifest.edges), 0, 0
+        disagreed, lopsided = Counter[str](), Counter[tuple[str, ...]]()
         for at, old in enumerate(edges):
-            if outcome := self._dedup(snapshot, old, draft, engine):
-                edges[at], added = outcome.edges, added + outcome.added
-                disagreed += outcome.disagreed
-                lopsided += outcome.lopsided
-        draft.report.update(removed=snapshot.num_edges + added - sum(e.count for e in edges), added=added)
-        for name, count in disagreed.items():
+            if self._is_done(manifest, old):
+                parallel += _count_parallel(snapshot, old, engine)
+                continue
+            from gprep.ops.sorting.sort import write_sorted
+
+            job = self._job(snapshot, old)
+            outcome = write_sorted(job, draft, engine)
+            edges[at], tally = outcome.edges, outcome.tally
+            added, parallel = added + tally.added, parallel + outcome.edges.count - tally.pairs
+            disagreed += tally.disagreed
+            lopsided += Counter({job.compared: tally.unmatched} | {(n,): count for n, count in tally.lopsided.items()})
+        removed = snapshot.num_edges + added - sum(e.count for e in edges)
+        draft.report.update(removed=removed, added=added, parallel=parallel)
+        for name, count in sorted(disagreed.items()):
             draft.warnings.append(
                 f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
                 f"Pass --key {name} to keep them apart, or --reduce {name}=RULE to choose."
             )
-        for name, count in lopsided.items():
+        for names, count in sorted(lopsided.items()):
             draft.warnings.append(
-                f"The two directions of {counted(count // 2, 'edge')} disagree in {name!r}, and each kept its own "
-                f"value. --reduce {name}=min, max or mean gives both the same."
+                f"The two directions of {counted(count // 2, 'edge')} disagree in {' or '.join(map(repr, names))}, and "
+                f"each kept its own value. --reduce {names[0] if len(names) == 1 else 'NAME'}=min, max or mean gives "
+                "both the same."
             )
         return structs.replace(manifest, edges=tuple(edges), shards=())
 
+    @property
+    def _reduce(self) -> dict[str, str]:
+        return {OTHERS: self.reduce} if isinstance(self.reduce, str) else self.reduce
+
     def _keys(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
         if self.keys is None:
-            return manifest.dedup_keys(edges)
+            return tuple(key for key in manifest.dedup_keys(edges) if key not in self._reduce)
         return tuple(key for key in self.keys if key in edges.attributes)
+
+    def _rules(self, manifest: Manifest, edges: EdgeSet) -> dict[str, str]:
+        rules = {name: rule for name, rule in self._reduce.items() if name in edges.attributes}
+        if OTHERS not in self._reduce:
+            return rules
+        return dict.fromkeys(other_attributes(edges, self._keys(manifest, edges)), self._reduce[OTHERS]) | rules
+
+    def _compared(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
+        """The attributes that duplicates agree in, besides the keys."""
+        if self.keys is not None:
+            return ()
+        return other_attributes(edges, [*self._keys(manifest, edges), *self._rules(manifest, edges)])
 
     def _check(self, manifest: Manifest) -> None:
         known = {name for edges in manifest.edges for name in edges.attributes}
-        for name in (*(self.keys or ()), *self.reduce, *self.fill):
+        for name in (*(self.keys or ()), *(name for name in self._reduce if name != OTHERS), *self.fill):
             if name not in known:
                 raise unknown("edge attribute", name, sorted(known))
         for edges in manifest.edges:
             if self.undirected and edges.type[0] != edges.type[2]:
                 raise UsageError(f"{describe(edges.type)} joins two node types, so it cannot be made undirected.")
-            keys = self._keys(manifest, edges)
+            keys, rules = self._keys(manifest, edges), self._rules(manifest, edges)
             for name, column in edges.attributes.items():
-                if name in keys and name in self.reduce:
+                if name in keys and name in rules:
                     raise UsageError(
                         f"{name!r} is a key, so duplicates agree in it and there is nothing to reduce. "
-                        "Name other keys with --key, or none with --no-key."
+                        f"Leave out --key {name} or its rule."
                     )
                 if name in keys and column.kind in ("sparse", "string_list"):
-                    raise UsageError(f"{name!r} is a {column.kind} attribute, which cannot be a key.")
+                    raise UsageError(
+                        f"{name!r} is a {column.kind} attribute, which cannot be a key. Leave out --key: "
+                        "every attribute without a --reduce rule then tells edges apart."
+                    )
                 kind = "category" if column.categories else column.kind
-                if kind != "dense" and self.reduce.get(name, "first") not in ("first", "last"):
-                    raise UsageError(f"{name!r} is a {kind} attribute; its rules are first and last.")
+                if kind != "dense" and rules.get(name, "first") not in ("first", "last"):
+                    raise UsageError(
+                        f"{name!r} is a {kind} attribute; its rules are first and last. Pass --reduce {name}=first."
+                    )
 
-    def _dedup(self, snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine) -> "Outcome | None":
-        """None if the edges are already as they should be."""
-        keys, order = self._keys(snapshot.manifest, edges), edges.order
-        # Between two node types, an edge from id 3 to id 3 is no loop.
-        loops = self.self_loops if edges.type[0] == edges.type[2] else "keep"
-        add_ids = self.keep_ids and ORIGINAL_ID not in edges.attributes
-        changes = self.undirected or loops != "keep" or add_ids or self.reduce
-        if order and order.distinct and order.keys in (keys, ()) and not changes:
-            return None
+    def _loops(self, edges: EdgeSet) -> str:
+        """Between two node types, an edge from id 3 to id 3 is no loop."""
+        return self.self_loops if edges.type[0] == edges.type[2] else "keep"
 
+    def _adds_ids(self, edges: EdgeSet) -> bool:
+        return self.keep_ids and ORIGINAL_ID not in edges.attributes
+
+    def _is_done(self, manifest: Manifest, edges: EdgeSet) -> bool:
+        """Whether the edges are already as they should be."""
+        widens = not {"sum", "mean"}.isdisjoint(self._rules(manifest, edges).values())
+        if self.undirected or self._loops(edges) != "keep" or self._adds_ids(edges) or widens:
+            return False
+        keys, order = self._keys(manifest, edges), edges.order
+        return order is not None and order.distinct and order.keys in (keys, ())
+
+    def _job(self, snapshot: Snapshot, edges: EdgeSet) -> "Job":
         from gprep.ops.sorting.job import Job
-        from gprep.ops.sorting.sort import write_sorted
 
-        job = Job.of(
+        manifest, loops, add_ids = snapshot.manifest, self._loops(edges), self._adds_ids(edges)
+        return Job.of(
             snapshot,
             edges,
-            keys=keys,
-            rules=self.reduce,
+            keys=self._keys(manifest, edges),
+            rules=self._rules(manifest, edges),
+            compared=self._compared(manifest, edges),
             undirected=self.undirected,
             drop_loops=loops == "drop",
             loop_values=self._loop_values(edges, add_ids) if loops == "add" else None,
             add_ids=add_ids,
         )
-        return write_sorted(job, draft, engine, distinct=True)
 
     def _loop_values(self, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
         fill = {ORIGINAL_ID: -1} | self.fill
@@ -167,6 +212,16 @@ class Dedup(Transform, frozen=True, kw_only=True):
             raise UsageError(f"Added self-loops need a value for each edge attribute. Pass {flags}.")
         values = {name: _one_row(name, fill[name], column.encoding) for name, column in edges.attributes.items()}
         return values | ({ORIGINAL_ID: pack(np.array([-1]))} if add_ids else {})
+
+
+def _count_parallel(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:
+    """Among sorted edges that are distinct."""
+    if not (edges.order and edges.order.keys):
+        return 0
+    from gprep.ops.sorting.job import Job
+    from gprep.ops.sorting.sort import count_distinct
+
+    return edges.count - count_distinct(Job.of(snapshot, edges, rules={}, keys=(), attributes={}), engine)
 
 
 def _one_row(name: str, value: float | str, encoding: Encoding) -> Packed:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Unpack
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
+from gprep.engine.release import releasing
 from gprep.errors import InvalidError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
@@ -18,6 +19,7 @@ from gprep.pipeline.stage import Transform
 from gprep.pipeline.workspace import scratch_folder
 
 
+@releasing
 def validate(
     dataset: Dataset | PathLike,
     *,
@@ -44,7 +46,7 @@ class Validate(Transform, frozen=True, kw_only=True):
     """The same as a stage, which stores its facts."""
 
     name: ClassVar[str] = "validate"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     fail_on: str | tuple[str, ...] = ()
 

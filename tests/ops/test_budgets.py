@@ -65,4 +65,24 @@ def test_what_cannot_be_taken_apart_says_what_it_needs(tmp_path):
     count = 500_000
     parallel = stored(tmp_path, num_nodes=2, edge_index=np.zeros((2, count), int), edge={"time": np.arange(count)})
     with pytest.warns(gprep.GprepWarning, match="The 500,000 edges between one pair of nodes .* Raise --memory"):
-        assert gprep.dedup(parallel, keys=["time"], memory=MEMORY).num_edges == count
+        assert gprep.dedup(parallel, reduce="sum", memory=MEMORY).num_edges == 1
+
+
+@pytest.mark.parametrize("before", [gprep.open, gprep.csr])
+@pytest.mark.parametrize(
+    ("options", "left"),
+    [({}, 2000), ({"keys": ["time"]}, 2000), ({"reduce": "first"}, 1), ({"undirected": True}, 4000)],
+)
+def test_no_work_on_the_edges_of_one_pair_is_large(before, options, left, tmp_path, monkeypatch):
+    count, largest, needed_for = 6000, [], Engine._needed_for
+    monkeypatch.setattr(Engine, "_needed_for", lambda *args: largest.append(needed_for(*args)) or largest[-1])
+    times = np.where(np.arange(count) < count // 2, 0, np.arange(count) * 7 % 2000 * 10**9)
+    dataset = before(stored(tmp_path, num_nodes=2, edge_index=[[0] * count, [1] * count], edge={"time": times}))
+    expected = gprep.dedup(dataset, **options)
+    assert expected.num_edges == left
+    expected = file_bytes(expected)
+    largest.clear()
+    monkeypatch.setattr("gprep.engine.engine.MAX_BLOCK", 4096)
+    assert file_bytes(gprep.dedup(dataset, force=True, **options)) == expected
+    # The room is for 512 edges. All of them together would take 960 kB.
+    assert 0 < max(largest) < 120_000

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import gprep
 from tests.support.cli import invoke, invoke_json
-from tests.support.datasets import edge_list, file_bytes, stored, tiny_blocks
+from tests.support.datasets import edge_list, file_bytes, stored, tiny_blocks, with_keys
 from tests.support.edge_reference import RULES, deduplicated, edges_of
 from tests.support.graphs import assert_same_attributes, collections
 
@@ -38,7 +38,7 @@ def test_a_key_keeps_parallel_edges_apart(collab):
 
 def test_a_rule_applies_to_its_attribute_alone_and_reuse_repeats_the_warning(collab):
     for _ in range(2):
-        result = invoke("dedup", collab.path, "--reduce", "weight=sum")
+        result = invoke("dedup", collab.path, "--no-key", "--reduce", "weight=sum")
         assert "The copies of 1 edge disagreed in 'year'" in result.stderr
         assert edge_list(gprep.open(result.stdout.strip())[0], "weight", "year") == [(0, 1, 3, 2010)]
     assert "Reusing" in result.stderr
@@ -87,6 +87,7 @@ def test_sums_widen_or_fail_but_never_wrap(tmp_path):
         ("--key yaer", "Did you mean year?"),
         ("--reduce weight=total", "Unknown rule 'total'"),
         ("--reduce weight", "NAME=RULE"),
+        ("--reduce first --reduce sum", "cannot both be"),
         ("--key year --reduce year=max", "is a key"),
         ("--key year --no-key", "not both"),
         ("--self-loops add", "--fill weight=VALUE --fill year=VALUE"),
@@ -114,23 +115,34 @@ def multigraphs(draw):
 
 
 @quiet
-@settings(max_examples=80)
+@settings(max_examples=120)
 @given(
     graphs=st.lists(multigraphs(), min_size=1, max_size=3),
-    keys=st.sampled_from([(), ("year",)]),
-    rule=st.sampled_from(list(RULES)),
+    keys=st.sampled_from([None, None, (), ("year",)]),
+    stored_keys=st.sampled_from([(), ("year",)]),
+    rule=st.sampled_from([None, None, None, *RULES]),
     undirected=st.booleans(),
     self_loops=st.sampled_from(["keep", "drop", "add"]),
     block=st.sampled_from([32, 128, 1 << 20]),
     before=st.sampled_from([gprep.open, gprep.csr, gprep.shard]),
 )
-def test_every_option_against_plain_python(tmp_path, graphs, keys, rule, undirected, self_loops, block, before):
-    options = {"keys": keys, "reduce": {"weight": rule}, "undirected": undirected, "self_loops": self_loops}
+def test_every_option_against_plain_python(
+    tmp_path, graphs, keys, stored_keys, rule, undirected, self_loops, block, before
+):
+    options = {"reduce": {"weight": rule} if rule else {}, "undirected": undirected, "self_loops": self_loops}
     options["fill"] = {"weight": 9, "year": 1} if self_loops == "add" else None
+    dataset = before(with_keys(stored(tmp_path, graphs), *stored_keys))
+    whole = gprep.dedup(dataset, keys=keys, force=True, **options)
+    expected = file_bytes(whole), whole._snapshot.manifest
     with tiny_blocks(block):
-        result = gprep.validate(gprep.dedup(before(stored(tmp_path, graphs)), force=True, **options))
-    for graph, original in zip(result, graphs, strict=True):
+        result = gprep.validate(gprep.dedup(dataset, keys=keys, force=True, **options))
+    assert (file_bytes(result), result._snapshot.manifest) == expected
+    compared = [name for name in ("weight", "year") if name not in (*stored_keys, *options["reduce"])]
+    options |= {"keys": stored_keys, "compared": compared} if keys is None else {"keys": keys}
+    for graph, original in zip(result, dataset, strict=True):
         assert edges_of(graph) == deduplicated(edges_of(original), original.num_nodes, **options)
+    assert result.report["parallel"] == sum(graph.num_edges - len(set(edge_list(graph))) for graph in result)
+    assert result.report["duplicates"] == 0
 
 
 @quiet
@@ -138,7 +150,7 @@ def test_every_option_against_plain_python(tmp_path, graphs, keys, rule, undirec
 def test_attributes_of_every_kind_follow_their_edge(tmp_path, graphs):
     dataset = stored(tmp_path, graphs)
     with tiny_blocks():
-        result = gprep.dedup(dataset, keep_ids=True, force=True)
+        result = gprep.dedup(dataset, reduce="first", keep_ids=True, force=True)
     before, after = dataset.batch(slice(None)), result.batch(slice(None))
     for name in dataset.edge_types:
         attributes = dict(after[name].edge)

@@ -68,6 +68,13 @@ def tiny_blocks(size=64):
         yield
 
 
+def with_keys(dataset, *keys):
+    """The dataset, changed in place so that these edge attributes are stored keys, as an import's time is."""
+    edges = tuple(structs.replace(edges, keys=keys) for edges in read_manifest(dataset.path).edges)
+    change_manifest(dataset.path, edges=edges)
+    return gprep.open(dataset.path)
+
+
 def with_categories(dataset, **categories):
     """The dataset, changed in place so that these attributes are categories."""
 

@@ -21,16 +21,19 @@ def in_csr_order(edges, rows="dst", keys=()):
     return sorted(edges, key=lambda edge: [edge[name] for name in (rows, "src", "dst", *keys)])
 
 
-def deduplicated(edges, num_nodes, keys=(), reduce=None, undirected=False, self_loops="keep", fill=None):
+def deduplicated(edges, num_nodes, keys=(), reduce=None, undirected=False, self_loops="keep", fill=None, compared=()):
+    """Duplicates agree in `keys` and in the attributes `compared`. A reverse is added where none has the same keys."""
     groups = {}
     for edge in edges:
         if self_loops != "drop" or edge["src"] != edge["dst"]:
-            groups.setdefault((edge["src"], edge["dst"], *(edge[key] for key in keys)), []).append(edge)
+            groups.setdefault(tuple(edge[name] for name in ("src", "dst", *keys, *compared)), []).append(edge)
     reverses = {
         (dst, src, *key): [edge | {"src": dst, "dst": src} for edge in group]
         for (src, dst, *key), group in groups.items()
         if undirected and src != dst
     }
+    present = {pair[: 2 + len(keys)] for pair in groups}
+    missing = {pair: group for pair, group in reverses.items() if pair[: 2 + len(keys)] not in present}
 
     def value(pair, name):
         rule, own, reverse = (reduce or {}).get(name, "first"), groups.get(pair, []), reverses.get(pair, [])
@@ -38,7 +41,7 @@ def deduplicated(edges, num_nodes, keys=(), reduce=None, undirected=False, self_
             [edge[name] for edge in (own + reverse if rule in ("min", "max", "mean") else own or reverse)]
         )
 
-    merged = [{name: value(pair, name) for name in group[0]} for pair, group in (groups | reverses).items()]
+    merged = [{name: value(pair, name) for name in group[0]} for pair, group in (groups | missing).items()]
     looped = {edge["src"] for edge in merged if edge["src"] == edge["dst"]}
     loops = [{"src": node, "dst": node} | (fill or {}) for node in range(num_nodes) if node not in looped]
     return in_csr_order(merged + loops * (self_loops == "add"), keys=keys)

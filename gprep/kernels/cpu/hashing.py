@@ -27,6 +27,34 @@ def mix_into(keys: np.ndarray, values: np.ndarray) -> None:
         keys[at] = mix(keys[at] ^ mix(U(values[at])))
 
 
+@bare
+def mix_rows_into(keys: np.ndarray, data: np.ndarray, offsets: np.ndarray) -> None:
+    """Change each key by its row, which is the bytes of `data` between two offsets. FNV-1a takes them in."""
+    for row in range(len(keys)):
+        key = mix(keys[row])
+        for at in range(U(offsets[row]), U(offsets[row + 1])):
+            key = (key ^ U(data[at])) * U(0x100000001B3)
+        keys[row] = mix(key)
+
+
+@bare
+def mark_differing_rows(
+    data: np.ndarray, offsets: np.ndarray, ours: np.ndarray, theirs: np.ndarray, marks: np.ndarray
+) -> None:
+    """Mark where the row at `ours` has other bytes than the one at `theirs`."""
+    for at in range(len(marks)):
+        first, second = offsets[ours[at]], offsets[theirs[at]]
+        length = offsets[ours[at] + 1] - first
+        if length != offsets[theirs[at] + 1] - second:
+            marks[at] = True
+            continue
+        difference = 0
+        for byte in range(length):
+            difference |= data[U(first + byte)] ^ data[U(second + byte)]
+        if difference:
+            marks[at] = True
+
+
 @jit
 def pair_keys(src: np.ndarray, dst: np.ndarray, unordered: bool, seed: np.uint64) -> np.ndarray:
     """A key for each pair of ids. Below 2**32 nodes, no two pairs share one."""

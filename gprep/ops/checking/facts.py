@@ -11,9 +11,9 @@ from gprep.format.edges import EdgeReader
 from gprep.format.manifest import EdgeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
-from gprep.model.names import SIDES, Side, end_type
+from gprep.model.names import ORIGINAL_ID, SIDES, Side, end_type
 from gprep.ops.checking.leaks import find_leaks
-from gprep.ops.choosing import holds_numbers, title, width_of
+from gprep.ops.choosing import holds_numbers, other_attributes, title, width_of
 from gprep.ops.columns import constant_columns, find_ranges
 from gprep.ops.labels import LABEL
 from gprep.progress import log
@@ -52,15 +52,19 @@ def _feature_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
 
 
 def _duplicates(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:
-    """How many edges `dedup` would remove, given the keys that they are sorted by or else the catalogue's."""
-    if not edges.count or (edges.order and edges.order.distinct):
+    """How many edges `dedup` would remove: those that agree with an earlier one in every attribute."""
+    if not edges.count or (edges.order and edges.order.distinct and ORIGINAL_ID not in edges.order.keys):
         return 0
     from gprep.ops.sorting.job import Job
-    from gprep.ops.sorting.sort import pieces
+    from gprep.ops.sorting.sort import count_distinct
 
-    job = Job.of(snapshot, edges, rules={})
-    job = replace(job, attributes={key: job.attributes[key] for key in job.keys})
-    return edges.count - sum(len(piece.columns) for piece in pieces(job, engine))
+    # Attributes are moved only if some edges are parallel.
+    job, compared = Job.of(snapshot, edges, rules={}, keys=(), attributes={}), other_attributes(edges, ())
+    distinct = count_distinct(job, engine)
+    if compared and distinct < edges.count:
+        attributes = {name: snapshot.columns[edges.type][name] for name in compared}
+        distinct = count_distinct(replace(job, attributes=attributes, compared=compared), engine)
+    return edges.count - distinct
 
 
 def _self_loops(edges: EdgeReader, engine: Engine) -> int:

@@ -16,6 +16,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Span
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.cpu.hashing import imbalance, pair_keys
+from gprep.ops.choosing import other_attributes
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.keys import link_keys, ordered
 from gprep.ops.sorted_copy import EdgeTable, sorted_copy, stored_table
@@ -81,9 +82,8 @@ def find_links(snapshot: Snapshot, edges: EdgeSet, rule: Rule, undirected: bool,
     links = Links(stored_table(snapshot, edges), rule, undirected)
     if order and order.distinct and (not undirected or _is_symmetric(links, keys, engine)):
         return links
-    return Links(
-        sorted_copy(snapshot, edges, draft, engine, keys=keys, rules={}, undirected=undirected), rule, undirected
-    )
+    merging = {"keys": keys, "rules": {}, "compared": other_attributes(edges, keys), "undirected": undirected}
+    return Links(sorted_copy(snapshot, edges, draft, engine, **merging), rule, undirected)
 
 
 def _is_symmetric(links: Links, keys: tuple[str, ...], engine: Engine) -> bool:

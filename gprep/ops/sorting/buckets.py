@@ -39,7 +39,7 @@ class Sorted:
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     """One block, spilled in the order of its buckets."""
 
     keys: ArrayReader
@@ -48,6 +48,15 @@ class _Run:
     def read(self, start: int, stop: int) -> Block:
         attributes = {name: attribute.read(start, stop) for name, attribute in self.attributes.items()}
         return Block(self.keys.read(start, stop).astype(np.uint64, copy=False), attributes)
+
+
+@dataclass(frozen=True)
+class Tie(Work[Sorted]):
+    """More edges with one `key` than there is room for. `blocks` give them in order, with their tags as keys."""
+
+    key: int
+    count: int
+    blocks: list[Work[Block]]
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,7 @@ def sorted_pieces(
 ) -> Iterator[Work[Sorted]]:
     """Spill `blocks`, whose `count` keys are `base` plus `bits` bits; yield tasks that give them back in order.
 
-    A task keeps to `room`, unless the edges that share one row and column need more.
+    A task keeps to `room`, unless it is a `Tie` or has a single row.
     """
     assert engine.scratch
     pieces = int(sum(block.nbytes for block in blocks) / room.limit * _BUCKETS_PER_PIECE)
@@ -86,7 +95,7 @@ def sorted_pieces(
     bucket_bits = min(wanted, MAX_BUCKET_BITS, bits - tag_bits)
     low = bits - bucket_bits
     runs, bounds, attribute_bytes = [], [], np.zeros((1 << bucket_bits) + 1, np.int64)
-    for run, run_bounds, run_bytes in engine.map(partial(_spill, engine.scratch, low, bucket_bits), blocks):
+    for run, run_bounds, run_bytes in engine.map(partial(spill, engine.scratch, low, bucket_bits), blocks):
         runs.append(run)
         bounds.append(run_bounds)
         attribute_bytes += run_bytes
@@ -101,15 +110,18 @@ def sorted_pieces(
     while totals[first] < totals[-1]:
         last = max(first + 1, int(np.searchsorted(loads, loads[first] + room.limit, side="right")) - 1)
         size, load = int(totals[last] - totals[first]), float(loads[last] - loads[first])
-        if load > room.limit and size > 1 and low > tag_bits:
+        task = partial(_sort, runs, offsets[:, first : last + 1].astype(np.int64), prefixes[first:last], low)
+        if load > room.limit and size > 1:
             parts = [
                 block
                 for run, (start, stop) in zip(runs, offsets[:, first : last + 1].tolist(), strict=True)
                 for block in room.blocks(run.read, run.attributes.values(), start, stop)
             ]
-            yield from sorted_pieces(parts, size, low, tag_bits, room, engine, int(prefixes[first]))
+            if low > tag_bits:
+                yield from sorted_pieces(parts, size, low, tag_bits, room, engine, int(prefixes[first]))
+            else:
+                yield Tie(task, load, what_stays_together(size), int(prefixes[first]), size, parts)
         elif size:
-            task = partial(_sort, runs, offsets[:, first : last + 1].astype(np.int64), prefixes[first:last], low)
             yield Work(task, load, what_stays_together(size))
         first = last
 
@@ -118,7 +130,7 @@ def what_stays_together(count: int) -> str:
     return f"The {count:,} edges between one pair of nodes" if count > 1 else "A row of attributes"
 
 
-def _spill(scratch: Path, low: int, bits: int, source: Callable[[], Block]) -> tuple[_Run, np.ndarray, np.ndarray]:
+def spill(scratch: Path, low: int, bits: int, source: Callable[[], Block]) -> tuple[Run, np.ndarray, np.ndarray]:
     """The run, and where each bucket starts among its edges and among the bytes of their attributes."""
     block, name = source(), f"run-{uuid.uuid4().hex}"
     keys = np.empty(len(block.keys), np.uint32 if low <= 32 else np.uint64)
@@ -132,10 +144,10 @@ def _spill(scratch: Path, low: int, bits: int, source: Callable[[], Block]) -> t
         column.append(moved)
         nbytes += moved.bytes_before(offsets.astype(np.int64))
         attributes[attribute] = ColumnReader(folder, column.close())
-    return _Run(ArrayReader(folder, writer.close()), attributes), offsets, nbytes
+    return Run(ArrayReader(folder, writer.close()), attributes), offsets, nbytes
 
 
-def _sort(runs: list[_Run], bounds: np.ndarray, prefixes: np.ndarray, low: int) -> Sorted:
+def _sort(runs: list[Run], bounds: np.ndarray, prefixes: np.ndarray, low: int) -> Sorted:
     """Gather a range of buckets from every run, and sort each, keeping equal keys in the order they came in."""
     counts = np.diff(bounds, axis=1)
     offsets, places = offsets_of(counts.sum(axis=0)), offsets_of(counts.sum(axis=1))

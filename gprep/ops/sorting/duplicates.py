@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gprep.errors import DataError
-from gprep.model.indexing import owners
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.ops.sorting.equality import differing
 
 # An integer sum that wrapped is off by 2**64; rounding in the float sum beside it is far less.
 _WRAPPED = 2.0**62
@@ -68,18 +68,3 @@ def count_disagreements(values: Packed, groups: Groups) -> int:
     later = np.delete(np.arange(len(members)), firsts)
     group = np.searchsorted(firsts, later) - 1
     return len(np.unique(group[differing(values, members[later], members[firsts[group]])]))
-
-
-def differing(values: Packed, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """Whether each row at `ours` differs from the one at `theirs`. NaN equals NaN."""
-    differs = np.zeros(len(ours), bool)
-    if values.offsets is not None:
-        lengths = np.diff(values.offsets)
-        differs = lengths[ours] != lengths[theirs]
-    same_length = np.flatnonzero(~differs)
-    first, second = values.take(ours[same_length]), values.take(theirs[same_length])
-    row_of_entry = same_length if first.offsets is None else same_length[owners(first.offsets)]
-    for a, b in zip(first.arrays.values(), second.arrays.values(), strict=True):
-        unequal = (a != b) & ((a == a) | (b == b))
-        differs[row_of_entry[unequal.any(axis=tuple(range(1, a.ndim)))]] = True
-    return differs

@@ -20,6 +20,8 @@ from gprep.ops.numbering import DROPPED, Renumbering
 
 # The lowest bits of a key say where its edge came from, so that stored edges sort before added ones.
 STORED, REVERSE, LOOP = range(3)
+# An attribute that the sort itself adds, to put the edges of a hub back in their order.
+PLACE = "\0place"
 _GRAPHS_BLOCK = 1 << 17
 
 
@@ -39,8 +41,9 @@ class Job:
     """Sort one type's edges by row, column and `keys`.
 
     With `rules`, which name a reduction for any attribute that should not just keep its first value, merge
-    duplicates too. `loop_values` holds one row for each attribute if self-loops are to be added. `renumberings`
-    gives the nodes of both ends new ids first; an edge goes if one of its nodes does.
+    duplicates too: the edges that agree in all of these and in the attributes `compared`, by which nothing is sorted.
+    `loop_values` holds one row for each attribute if self-loops are to be added. `renumberings` gives the nodes of both
+    ends new ids first; an edge goes if one of its nodes does.
     """
 
     edges: EdgeReader
@@ -49,6 +52,7 @@ class Job:
     largest_graph: int
     keys: tuple[str, ...] = ()
     rules: Mapping[str, str] | None = None
+    compared: tuple[str, ...] = ()
     undirected: bool = False
     drop_loops: bool = False
     loop_values: Mapping[str, Packed] | None = None

@@ -1,8 +1,7 @@
 """Ordering parallel edges by their keys, and merging those that are duplicates."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -10,37 +9,50 @@ from gprep.kernels.cpu.sort import mark_new, split
 from gprep.model.indexing import index_dtype
 from gprep.model.names import ORIGINAL_ID, opposite
 from gprep.model.packed import Packed, concat
-from gprep.ops.sorting.buckets import Sorted
-from gprep.ops.sorting.duplicates import Groups, count_disagreements, differing, reduce
-from gprep.ops.sorting.job import LOOP, REVERSE, STORED, Job
+from gprep.ops.sorting.buckets import Sorted, stable_order
+from gprep.ops.sorting.duplicates import Groups, count_disagreements, reduce
+from gprep.ops.sorting.equality import differing, first_copies
+from gprep.ops.sorting.job import LOOP, PLACE, REVERSE, STORED, Job
 
 # Counting an edge and its reverse together changes what these give, but doubles nothing.
 SYMMETRIC_RULES = ("min", "max", "mean")
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Finished edges. `rows[i]` has the columns from `starts[i]` on; its first may be in the piece before.
+class Tally:
+    """What some finished edges count. They join `pairs` of nodes, and form `groups` that agree in their keys too.
 
     For each attribute, `disagreed` counts the edges whose copies differed, and `lopsided` those that differ from
-    their reverse.
+    their reverse. `unmatched` counts the groups whose two directions differ in the compared attributes.
     """
+
+    pairs: int = 0
+    groups: int = 0
+    added: int = 0
+    unmatched: int = 0
+    disagreed: Counter[str] = field(default_factory=Counter)
+    lopsided: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, count.name) + getattr(other, count.name) for count in fields(self)))
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Finished edges. `rows[i]` has the columns from `starts[i]` on; its first may be in the piece before."""
 
     rows: np.ndarray
     starts: np.ndarray
     columns: np.ndarray
     attributes: dict[str, Packed]
-    added: int
-    disagreed: Counter[str]
-    lopsided: Counter[str]
+    tally: Tally
 
 
 @dataclass(frozen=True)
 class _Edges:
     """Sorted edges. `new` marks each that is no duplicate of the one before it.
 
-    If edges are being added, `tags` says where each came from, and `spare` marks the added self-loops of nodes that
-    have one already.
+    If edges are being added, `tags` says where each came from, and `spare` marks those that turn out to be needless.
     """
 
     attributes: dict[str, Packed]
@@ -48,12 +60,24 @@ class _Edges:
     tags: np.ndarray | None = None
     spare: np.ndarray | None = None
 
+    def moved(self, order: np.ndarray, new: np.ndarray) -> "_Edges":
+        attributes = {name: values.take(order) for name, values in self.attributes.items()}
+        if self.tags is None or self.spare is None:
+            return _Edges(attributes, new)
+        return _Edges(attributes, new, self.tags[order], self.spare[order])
 
-def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
-    piece = source()
+
+def finish(job: Job, piece: Sorted, group_tags: set[int] | None = None) -> Piece:
+    """If the piece is only part of one group of equal keys, `group_tags` are the tags that all of that has."""
     edges = _marked(piece, job.tag_bits)
+    pairs = int(np.count_nonzero(edges.new))
     if job.keys and not edges.new.all():
-        edges = _told_apart(edges, job.keys)
+        edges = edges.moved(*order_by_keys(edges.new, [edges.attributes[name] for name in job.keys]))
+    starts_group, unmatched = edges.new, 0
+    if job.compared and not edges.new.all():
+        edges = _copies_together(edges, job.compared)
+    if job.compared and job.undirected:
+        edges, unmatched = _without_needless_reverses(edges, starts_group, group_tags)
 
     keep = np.ones(len(edges.new), bool) if job.rules is None else edges.new
     if edges.spare is not None:
@@ -65,7 +89,7 @@ def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
         for name, values in edges.attributes.items():
             rule = job.rules.get(name, "first")
             attributes[name] = reduce(values, both_ways if rule in SYMMETRIC_RULES else groups, rule, name)
-            if name in (*job.keys, ORIGINAL_ID):
+            if name in (*job.keys, *job.compared, ORIGINAL_ID, PLACE):
                 continue
             if name not in job.rules:
                 disagreed[name] = count_disagreements(values, groups)
@@ -77,12 +101,13 @@ def finish(job: Job, source: Callable[[], Sorted]) -> Piece:
     if len(columns):
         rows, starts = split(piece.keys, piece.offsets, piece.prefixes, keep, job.row_shift, job.tag_bits, columns)
     added = 0 if edges.tags is None else int(np.count_nonzero(edges.tags[keep] != STORED))
-    return Piece(rows, starts, columns, attributes, added, disagreed, lopsided)
+    num_groups = int(np.count_nonzero(starts_group & keep)) if job.keys else pairs
+    return Piece(rows, starts, columns, attributes, Tally(pairs, num_groups, added, unmatched, disagreed, lopsided))
 
 
 def order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
     """A stable order for each set of parallel edges, and `new` with a change of key marked too."""
-    parallel = np.flatnonzero(~new | np.append(~new[1:], False))
+    parallel = _parallel(new)
     ranks = [np.cumsum(new[parallel])]
     for key in keys:
         values = np.asarray(key.take(parallel).unpack()).reshape(len(parallel), -1)
@@ -105,13 +130,43 @@ def _marked(piece: Sorted, tag_bits: int) -> _Edges:
     return _Edges(piece.attributes, new, tags, spare=(tags == LOOP) & ~new)
 
 
-def _told_apart(edges: _Edges, keys: tuple[str, ...]) -> _Edges:
-    """The edges with parallel ones in the order of their keys."""
-    order, new = order_by_keys(edges.new, [edges.attributes[name] for name in keys])
-    attributes = {name: values.take(order) for name, values in edges.attributes.items()}
-    if edges.tags is None or edges.spare is None:
-        return _Edges(attributes, new)
-    return _Edges(attributes, new, edges.tags[order], edges.spare[order])
+def _copies_together(edges: _Edges, compared: tuple[str, ...]) -> _Edges:
+    """The edges with each one's copies right behind it. Those that are no copies keep their order."""
+    parallel = _parallel(edges.new)
+    columns = [edges.attributes[name] for name in compared]
+    if len(parallel) < len(edges.new):
+        columns = [values.take(parallel) for values in columns]
+    firsts = np.arange(len(edges.new))
+    firsts[parallel] = parallel[first_copies(np.cumsum(edges.new[parallel]), columns)]
+    del columns
+    if (firsts[1:] >= firsts[:-1]).all():
+        return replace(edges, new=firsts == np.arange(len(firsts)))
+    order = stable_order(firsts, len(firsts).bit_length())
+    return edges.moved(order, firsts[order] == order)
+
+
+def _without_needless_reverses(
+    edges: _Edges, starts_group: np.ndarray, group_tags: set[int] | None
+) -> tuple[_Edges, int]:
+    """A group that has stored edges gets no reverses. Also counts the groups whose two directions do not match."""
+    assert edges.tags is not None and edges.spare is not None
+    group, copies = np.cumsum(starts_group) - 1, np.flatnonzero(edges.new)
+
+    def has(tag: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each edge's group, and for each set of copies."""
+        tagged = edges.tags == tag
+        in_group = np.logical_or.reduceat(tagged, np.flatnonzero(starts_group)) | (tag in (group_tags or ()))
+        return in_group[group], np.logical_or.reduceat(tagged, copies)
+
+    (stored, copy_stored), (reverse, copy_reverse) = has(STORED), has(REVERSE)
+    one_way = copies[(stored & reverse)[copies] & (copy_stored != copy_reverse)]
+    spare = edges.spare | (stored & (edges.tags == REVERSE))
+    return replace(edges, spare=spare), len(np.unique(group[one_way]))
+
+
+def _parallel(new: np.ndarray) -> np.ndarray:
+    """The positions of the edges that are not alone in their group."""
+    return np.flatnonzero(~new | np.append(~new[1:], False))
 
 
 def _groups(edges: _Edges, keep: np.ndarray) -> Groups:
@@ -127,7 +182,7 @@ def _groups(edges: _Edges, keep: np.ndarray) -> Groups:
 def _both_ways(edges: _Edges, keep: np.ndarray) -> Groups:
     """The same, with the reverses of stored edges counted in."""
     assert edges.tags is not None
-    members = np.flatnonzero(keep | (edges.tags != LOOP))
+    members = np.flatnonzero(keep[edges.new][np.cumsum(edges.new) - 1] & (keep | (edges.tags != LOOP)))
     return Groups(members, np.flatnonzero(edges.new[members]))
 
 

@@ -1,6 +1,6 @@
 """A whole sort: from a job to its pieces, and from those to stored CSR arrays."""
 
-from collections import Counter
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,10 +18,11 @@ from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import Side, describe, opposite
-from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, Room, Sorted, sorted_pieces, what_stays_together
+from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, Room, Sorted, Tie, sorted_pieces, what_stays_together
 from gprep.ops.sorting.duplicates import reduced
+from gprep.ops.sorting.hubs import hub_pieces
 from gprep.ops.sorting.job import Job
-from gprep.ops.sorting.merge import Piece, finish
+from gprep.ops.sorting.merge import Piece, Tally, finish
 from gprep.progress import track
 
 # Every piece reads from every run, so both grow with the edges to keep those reads long.
@@ -40,14 +41,14 @@ _SPILLED_KEY_BYTES = 4
 _INDPTR_BYTES = 24
 # Parallel edges are looked through this many at a time.
 _PARALLEL_BLOCK = 1024
+# A piece of sorted edges may be this much larger than its room, so as to end between two pairs of nodes.
+_OVERRUN = 1.25
 
 
 @dataclass(frozen=True)
 class Outcome:
     edges: EdgeSet
-    added: int
-    disagreed: Counter[str]
-    lopsided: Counter[str]
+    tally: Tally
 
 
 def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
@@ -58,16 +59,8 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
             "together, and the limit is 64."
         )
     room, columns = _room(job, engine), job.attributes.values()
-    tasks: Iterator[Work[Sorted]]
     if job.presorted:
-        tasks = (
-            Work(
-                partial(_as_sorted, job, start, stop),
-                room.needed(columns, start, stop),
-                what_stays_together(stop - start),
-            )
-            for start, stop in _spans_between_pairs(job, room)
-        )
+        tasks = _presorted_pieces(job, room, engine)
     else:
         stored = replace(room, limit=room.limit / job.copies).blocks(job.stored, columns, 0, job.edges.count)
         blocks = [replace(block, nbytes=block.nbytes * job.copies) for block in stored]
@@ -77,12 +70,12 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
             blocks += loop_room.blocks(job.loops, (), 0, job.num_rows)
         tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, room, engine)
     with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
-        for piece in engine.map(partial(finish, job), tasks):
+        for piece in engine.map(operator.call, _finishing(job, tasks, room, engine)):
             advance(len(piece.columns))
             yield piece
 
 
-def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outcome:
+def write_sorted(job: Job, draft: Draft, engine: Engine) -> Outcome:
     group, rules = job.edges.type, job.rules or {}
     if not job.presorted:  # Only the spilled copy is certain: the result may be small.
         edge_bytes = _SPILLED_KEY_BYTES + sum(attribute.row_bytes for attribute in job.attributes.values())
@@ -92,7 +85,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
     shards = cuts if len(row_cuts) else None
     indices = draft.cut_array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))), shards)
     columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first")), shards) for n, e in job.encodings.items()}
-    added, disagreed, lopsided, step = 0, Counter[str](), Counter[str](), engine.block_rows(_INDPTR_BYTES)
+    tally, step = Tally(), engine.block_rows(_INDPTR_BYTES)
     for piece in pieces(job, engine):
         if len(piece.rows):
             starts, coming = piece.starts + indices.rows, row_cuts[len(cuts) :]
@@ -101,9 +94,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
         indices.append(piece.columns)
         for name, values in piece.attributes.items():
             columns[name].append(values)
-        added += piece.added
-        disagreed += piece.disagreed
-        lopsided += piece.lopsided
+        tally += piece.tally
     _extend(indptr, np.array([job.num_rows]), np.array([indices.rows]), step)
     if indptr.dtype != index_dtype(indices.rows):
         indptr.retype(index_dtype(indices.rows))
@@ -112,6 +103,8 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
     for start, stop in spans(len(node_ptr), step):
         rows = node_ptr.read(start, stop).clip(max=job.num_rows)  # A single graph may have lost nodes.
         ptr.append(take_rising(draft.reader(arrays["indptr"]), rows, step))
+    was_distinct = job.edges.order is not None and job.edges.order.distinct and job.edges.order.keys == job.keys
+    distinct = was_distinct if job.rules is None else tally.groups == indices.rows
     edges = EdgeSet(
         type=group,
         count=indices.rows,
@@ -121,15 +114,39 @@ def write_sorted(job: Job, draft: Draft, engine: Engine, distinct: bool) -> Outc
         arrays=arrays,
         attributes={name: column.close() for name, column in columns.items()},
     )
-    return Outcome(edges, added, disagreed, lopsided)
+    return Outcome(edges, tally)
 
 
 def sort_edges(
     snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine, rows: Side | None = None, **fields: Any
 ) -> EdgeSet:
     """Write `edges` as CSR, without merging any. `fields` are a `Job`'s."""
-    distinct = edges.order is not None and edges.order.distinct
-    return write_sorted(Job.of(snapshot, edges, rows, **fields), draft, engine, distinct).edges
+    return write_sorted(Job.of(snapshot, edges, rows, **fields), draft, engine).edges
+
+
+def count_distinct(job: Job, engine: Engine) -> int:
+    """How many edges are left of a job that merges."""
+    return sum(len(piece.columns) for piece in pieces(job, engine))
+
+
+def _finishing(job: Job, tasks: Iterator[Work[Sorted]], room: Room, engine: Engine) -> Iterator[Work[Piece]]:
+    divisible = not any(job.encodings[key].ragged for key in job.keys)
+    for task in tasks:
+        if isinstance(task, Tie) and divisible:
+            yield from hub_pieces(job, task, room, engine)
+        else:
+            yield task.then(partial(finish, job))
+
+
+def _presorted_pieces(job: Job, room: Room, engine: Engine) -> Iterator[Work[Sorted]]:
+    columns = job.attributes.values()
+    for start, stop in _spans_between_pairs(job, room):
+        needed = room.needed(columns, start, stop)
+        if needed > _OVERRUN * room.limit and stop - start > 1:
+            blocks = room.blocks(job.stored, columns, start, stop)
+            yield from sorted_pieces(blocks, stop - start, job.key_bits, job.tag_bits, room, engine)
+        else:
+            yield Work(partial(_as_sorted, job, start, stop), needed, what_stays_together(stop - start))
 
 
 def _room(job: Job, engine: Engine) -> Room:
