@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+NEXT_LINE = "\n  "
+"""Starts a further line of a message. The command line takes any other line break for a user's, and escapes it."""
+
 
 class GprepError(Exception):
     """Base of every error that gprep raises."""
@@ -39,8 +42,8 @@ class InvalidError(DamagedError):
         self.problems = problems
 
     def __str__(self) -> str:
-        lines = (f"  {kind}: {count:,}. First: {first}" for kind, count, first in self.problems)
-        return "\n".join(
+        lines = (f"{kind}: {count:,}. First: {first}" for kind, count, first in self.problems)
+        return NEXT_LINE.join(
             [f"{self.args[0]} is not valid.", *lines, "Rebuild it: run each step that made it with --force."]
         )
 

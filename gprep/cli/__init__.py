@@ -13,7 +13,7 @@ from gprep.cli.features import normalize, propagate
 from gprep.cli.fetch import fetch
 from gprep.cli.head import head
 from gprep.cli.importing import import_
-from gprep.cli.inventory import clean, info, list_
+from gprep.cli.inventory import clean, info, list_, remove
 from gprep.cli.partition import partition
 from gprep.cli.recipes import prepare, run_recipe
 from gprep.cli.remote import pull, push
@@ -28,7 +28,7 @@ _SECTIONS = {
     "Clean and preprocess": [dedup, split, subgraph, normalize, propagate],
     "Lay out for training": [csr, reorder, partition, cast, shard],
     "Use and share": [load, export, push, pull],
-    "Inspect and tidy": [validate, info, head, list_, clean],
+    "Inspect and tidy": [validate, info, head, list_, clean, remove],
     "Measure": [bench_sample, bench_gather, bench_spmm],
 }
 

@@ -58,7 +58,7 @@ class Command(click.Command):
                 if "dataset" in params:
                     params["dataset"] = self._open(params, root)
                 if "force" in run and not params.get("dry_run"):
-                    root.set_last(None)  # Now, because a job that is killed cannot do it later.
+                    root.begin()
                 super().invoke(context)
         except output.ReaderGone:
             context.exit(128 + signal.SIGPIPE)

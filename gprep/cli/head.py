@@ -47,7 +47,7 @@ def _cell(value: Any) -> str:
         return _cell(value[0]) if len(value) == 1 else f"[{_some(list(map(_cell, value[:_MAX_ITEMS])), len(value))}]"
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 2**53 else f"{value:.4g}"
-    text = "" if value is None else str(value).replace("\n", "\\n")
+    text = "" if value is None else str(value)
     return text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}..."
 
 

@@ -1,5 +1,6 @@
 """The commands that look at what is on disk, or free it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
 
 _BAR = 30
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
 
 
 @command()
@@ -83,7 +85,7 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
 
 @command("list")
 def list_() -> None:
-    """List the catalogue, and the datasets in the root.
+    """List the catalogue, and the datasets in the root with their sources.
 
     \b
     Example: gprep list
@@ -98,26 +100,55 @@ def list_() -> None:
     known = [(d["name"], d["level"], d["task"], d["metric"], "yes" if d["local"] else "") for d in found["catalogue"]]
     output.table("Catalogue", ("Name", "Level", "Task", "Metric", "Here"), known, result=True)
     local = [
-        (d["name"], " ".join(d["steps"]), d["num_nodes"], d["num_edges"], format_size(d["bytes"]), d["path"])
+        (
+            d["name"],
+            d["source"],
+            " ".join(d["steps"]),
+            d["num_nodes"],
+            d["num_edges"],
+            format_size(d["bytes"]),
+            d["path"],
+        )
         for d in found["local"]
     ]
     if local:
-        output.table(f"In {root.path}", ("Name", "Steps", "Nodes", "Edges", "Size", "Path"), local, result=True)
+        header = ("Name", "Source", "Steps", "Nodes", "Edges", "Size", "Path")
+        output.table(f"In {root.path}", header, local, result=True)
 
 
 @command()
-@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@_dry_run_option
 @click.option("--downloads", is_flag=True, help="Remove downloaded archives and files too.")
 def clean(dry_run: bool, downloads: bool) -> None:
     """Free intermediate results and what killed jobs left.
 
-    A result is intermediate if a later one in the root was made from it. Datasets as fetched or imported stay, and
-    so does whatever a running job uses or gprep did not write.
+    A result is intermediate if a later one in the root was made from it. What fetch, import, pull, prepare and run
+    made stays, and so does whatever a running job uses or gprep did not write. `gprep remove` takes a name.
 
     \b
     Example: gprep clean --dry-run
     """
-    freed = gprep.clean(root=output.settings().root.path, dry_run=dry_run, downloads=downloads)
+    _show_freed(gprep.clean(root=output.settings().root.path, dry_run=dry_run, downloads=downloads), dry_run)
+
+
+@command()
+@click.argument("target", metavar="NAME|PATH", type=click.Path(readable=False))
+@_dry_run_option
+def remove(target: str, dry_run: bool) -> None:
+    """Remove a dataset from the root.
+
+    A name stands for all its results, and a path or NAME@latest for one. Nothing goes if a job has one of them open,
+    or if one holds a file that gprep did not write. Your own files, downloads and exports stay.
+
+    \b
+    Example: gprep fetch demo; gprep remove demo
+    """
+    from gprep.inventory import clean
+
+    _show_freed(clean.remove(target, root=output.settings().root.path, dry_run=dry_run), dry_run)
+
+
+def _show_freed(freed: dict[Path, int], dry_run: bool) -> None:
     if output.settings().json:
         removed = [{"path": str(path), "bytes": size} for path, size in freed.items()]
         output.print_json(None, removed=removed, bytes=sum(freed.values()), dry_run=dry_run)

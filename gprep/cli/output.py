@@ -16,14 +16,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from gprep import progress
-from gprep.errors import GprepError, GprepWarning, Problem
+from gprep.errors import NEXT_LINE, GprepError, GprepWarning, Problem
 from gprep.units import counted
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
     from gprep.pipeline.root import Root
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# With the separators of lines and paragraphs, and the marks that reverse the direction of what follows.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNWRAPPED = 10_000
 
 
@@ -116,7 +117,8 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], *
 
 
 def failure(message: str, problems: Sequence[Problem] = ()) -> None:
-    _tell(f"Error: {message}", "red")
+    lines = map(_plain, f"Error: {message}".split(NEXT_LINE))
+    _to_stderr(_rendered(sys.stderr, NEXT_LINE.join(lines), "red"))
     if settings().json and sys.stdout is not None:
         details = {"problems": [problem._asdict() for problem in problems], "warnings": settings().warnings}
         with suppress(GprepError, ReaderGone):
@@ -199,5 +201,5 @@ def _rendered(stream: TextIO | None, content: Any, style: str | None) -> str:
 
 
 def _plain(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot steer the terminal."""
+    """Users' text with its control characters spelt out, so that it can neither break a line nor steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

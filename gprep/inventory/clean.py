@@ -4,15 +4,15 @@ import fcntl
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gprep.errors import DataError
+from gprep.errors import NEXT_LINE, DataError, GprepError, UsageError
 from gprep.format.integrity import check_sizes, foreign_files
-from gprep.format.manifest_io import MANIFEST
+from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.snapshot import PathLike
-from gprep.inventory.describe import local_datasets
-from gprep.pipeline.root import Root
+from gprep.inventory.describe import local_datasets, source_of
+from gprep.pipeline.root import COPY_NAME, Root
 from gprep.pipeline.workspace import LOCK, SUFFIX, discard, remove_if_empty, workspace
 from gprep.progress import log
 from gprep.sources import download
@@ -21,9 +21,10 @@ from gprep.sources import download
 def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: bool = False) -> dict[Path, int]:
     """Remove intermediate results and what killed jobs left, and with `downloads` the archives too.
 
-    A step's result is intermediate if a whole, later one in the root was made from it, and it is no job's last
-    result. What a job is using, or gprep did not write, stays. Returns each path that went (or with
-    `dry_run`, would go) and the bytes that this frees; a file that is still linked elsewhere frees none.
+    A step's result is intermediate if a whole, later one in the root was made from it. What `fetch`, `import_`,
+    `pull`, `prepare` or `run` returned stays, as does a job's last result, what a job is using, and what gprep did
+    not write. Returns each path that went (or with `dry_run`, would go) and the bytes that this frees; a file that
+    is still linked elsewhere frees none.
     """
     home, tally = Root(root), _Tally(dry_run)
     places = ("", "*/", "exports/*/", f"{home.copies.relative_to(home.path)}/")
@@ -38,15 +39,59 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
     for folder in _intermediate(home):
         with _if_unused(folder / MANIFEST) as unused:
             if unused and tally.add(folder):
-                with workspace(folder) as work:  # One rename, so that no half of a result is ever left in its place.
-                    folder.rename(work / "removed")
+                _remove_folder(folder)
     for files in download.reclaimable(home.downloads, finished=downloads):
         for file in filter(tally.add, files):
             file.unlink()
-    for folder in filter(tally.add, sorted(home.copies.glob("[0-9a-f]" * 16)) if downloads else ()):
-        with workspace(folder) as work:
-            folder.rename(work / "removed")
+    for folder in filter(tally.add, sorted(home.copies.glob(COPY_NAME)) if downloads else ()):
+        _remove_folder(folder)
     return tally.freed
+
+
+def remove(dataset: PathLike, *, root: PathLike | None = None, dry_run: bool = False) -> dict[Path, int]:
+    """Remove every result in the root that has this name, or the one that a path or NAME@latest means.
+
+    Nothing goes if a job has one of them open, or if one holds a file that gprep did not write. The files that they
+    were imported from stay, as do downloads and exports. Returns what `clean` does.
+    """
+    home, tally = Root(root), _Tally(dry_run)
+    folders = _results_meant(os.fspath(dataset), home)
+    with ExitStack() as locks:
+        for folder in folders:
+            if foreign := foreign_files(folder):
+                raise GprepError(f"Nothing was removed, because gprep did not write {foreign[0]}. Move it first.")
+            if not locks.enter_context(_if_unused(folder / MANIFEST)):
+                raise GprepError(f"Nothing was removed, because a job may be using {folder}.")
+        for folder in filter(tally.add, folders):
+            _remove_folder(folder)
+            home.forget(folder)
+            remove_if_empty(folder.parent)
+    return tally.freed
+
+
+def _results_meant(text: str, root: Root) -> list[Path]:
+    ours = [path for path in root.results() if not path.is_symlink()]
+    named = {}
+    for path in set(root.results(text)).intersection(ours):
+        with suppress(DataError):
+            named[path] = read_manifest(path)
+    if not named or (Path(text) / MANIFEST).exists():
+        folder = root.locate(text)
+        if folder.resolve() not in ours:
+            raise UsageError(f"{folder} is not a result in {root.path}, and gprep removes nothing else.")
+        return [folder.resolve()]
+    sources = {path: source_of(named[path], root) for path in sorted(named)}
+    # The catalogue's datasets are the same wherever they came from.
+    if len({sources[path] for path, manifest in named.items() if manifest.task is None}) > 1:
+        problem = f"Datasets from several sources have the name {text!r}. Give the path of each that is to go:"
+        raise UsageError(NEXT_LINE.join([problem, *(f"{path} (from {source})" for path, source in sources.items())]))
+    return list(sources)
+
+
+def _remove_folder(folder: Path) -> None:
+    """With one rename, so that no half of it is ever left in its place."""
+    with workspace(folder) as work:
+        folder.rename(work / "removed")
 
 
 class _Tally:
@@ -67,7 +112,7 @@ class _Tally:
 def _intermediate(root: Root) -> list[Path]:
     checksums, used = {}, set[str]()
     for snapshot in local_datasets(root):
-        if len(snapshot.manifest.steps) > 1:
+        if snapshot.manifest.made_from:  # Otherwise it came straight from a source, which may be gone.
             checksums[snapshot.path] = snapshot.manifest.checksum
         with suppress(DataError):
             check_sizes(snapshot)

@@ -23,7 +23,7 @@ from gprep.format.urls import is_url
 from gprep.pipeline.opening import open_input
 from gprep.pipeline.remote.copies import local_copy
 from gprep.pipeline.remote.push import destination, send
-from gprep.pipeline.root import Root
+from gprep.pipeline.root import Origin, Root
 from gprep.pipeline.sharding import forecast_for, resharded
 from gprep.pipeline.stage import Options, Source, Stage, Transform
 from gprep.pipeline.target import Target, check_apart, check_replaceable, output_folder
@@ -37,11 +37,14 @@ def engine_for(options: Resources, kind: type = Options) -> Engine:
     return Engine(options.get("threads"), options.get("memory"), options.get("scheduler"))
 
 
-def produce(start: PathLike | Source, steps: Sequence[Transform], options: Options) -> Dataset:
-    """Run `steps` on a dataset, or on what a source makes. Only the last result is published."""
+def produce(start: PathLike | Source, steps: Sequence[Transform], options: Options, keep: bool = False) -> Dataset:
+    """Run `steps` on a dataset, or on what a source makes. Only the last result is published.
+
+    With `keep`, `gprep clean` never takes it for an intermediate result.
+    """
     if is_url(out := options.get("out")):
         remote = destination(str(out))
-        built = produce(start, steps, options | {"out": None})
+        built = produce(start, steps, options | {"out": None}, keep)
         send(snapshot_of(built), remote, options.get("force", False), options.get("memory"))
         return built
     copy = partial(local_copy, root=options.get("root"))
@@ -63,8 +66,12 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
                 error.add_note(message)
         raise
     pipeline.root.set_latest(result.path)
-    if isinstance(first, Source) and first.named and not steps:
-        pipeline.root.set_fetched(result.name, result.path)
+    if keep and not pipeline.elsewhere:
+        pipeline.root.keep(result.path)
+    if isinstance(first, Source) and first.named:
+        pipeline.root.set_origin(result.manifest, Origin.of(pipeline.keys[0], first.paths()))
+        if not steps:
+            pipeline.root.set_fetched(result.name, result.path)
     for message in _warnings_of(result, len(pipeline.stages)):
         warnings.warn(message, GprepWarning, stacklevel=3)
     return Dataset(result)

@@ -1,18 +1,43 @@
-"""The folder that holds results, downloads and the pointer to the last result."""
+"""The folder that holds results, downloads and what gprep remembers about them."""
 
 import os
 import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from gprep.errors import DataError, UsageError
-from gprep.format.manifest_io import MANIFEST, read_manifest
+from gprep.format.manifest import Manifest
+from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.paths import slug
-from gprep.format.urls import local_path
+from gprep.format.urls import is_url, local_path
+from gprep.pipeline import jobs
+from gprep.readers.listing import is_glob, printable
 
 LATEST = "@latest"
+COPY_NAME = "[0-9a-f]" * 16
 _FETCHED = "fetched"
+_KEPT = "kept"
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What a dataset, and all that is made from it, started as. `key` is the first stage's.
+
+    `source` has the absolute paths or the URL that were read, which a manifest never holds. It may be empty.
+    """
+
+    key: str
+    source: str
+
+    @classmethod
+    def of(cls, key: str, paths: list[Any]) -> "Origin":
+        """Whatever is no path, such as a table in memory, stdin or a member of an .npz file, is left out."""
+        names = [os.fspath(path) for path in paths if isinstance(path, str | os.PathLike)]
+        shown = [name if is_url(name) else os.fspath(Path(name).absolute()) for name in names if _is_place(name)]
+        return cls(key, printable(", ".join(dict.fromkeys(shown))))
 
 
 class Root:
@@ -27,6 +52,7 @@ class Root:
         self.downloads = self.path / "downloads"
         self.copies = self.downloads / "objects"
         self.state = self.path / ".gprep"
+        self._sessions = self.state / "sessions"
 
     def result(self, name: str, step: str, key: str) -> Path:
         return (self.path / slug(name)).resolve() / f"{step}-{key[:12]}"
@@ -65,16 +91,58 @@ class Root:
             if dataset.is_relative_to(self.path):
                 os.utime(dataset, ns=(now, now))
 
+    def origin(self, manifest: Manifest) -> Origin:
+        first = _first_checksum(manifest)
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.state / f"origin-{slug(first)}").read_bytes(), type=Origin)
+        return Origin(first, "")
+
+    def set_origin(self, manifest: Manifest, origin: Origin) -> None:
+        _put(self.state / f"origin-{slug(_first_checksum(manifest))}", msgspec.json.encode(origin))
+
     def last(self) -> Path | None:
+        """The last result of any job. Each SLURM job has its own."""
         return self._read(self._last_name)
 
+    def last_of_job(self) -> list[Path | None]:
+        """The results that may be this job's last, likeliest first, with None for a failure. Empty if it has none."""
+        records = jobs.predecessors(jobs.read_records(self._sessions / jobs.session_name()))
+        return [None if record.result is None else self._decoded(record.result) for record in records]
+
     def set_last(self, dataset: Path | None) -> None:
+        """None stands for a failure. That alone is no reason to create a root."""
+        if dataset is not None or self.path.exists():
+            self._record_last(dataset)
+
+    def begin(self) -> None:
+        """Count a command as failed until it says otherwise, because one that is killed cannot do so later."""
+        self._record_last(None)
+
+    def _record_last(self, dataset: Path | None) -> None:
         self._write(self._last_name, dataset)
+        session = self._sessions / jobs.session_name()
+        if not os.path.lexists(session):
+            jobs.remove_old_sessions(self._sessions)
+        record = jobs.CommandRecord.now(None if dataset is None else self._encoded(dataset))
+        _put(session / record.name, msgspec.json.encode(record))
+
+    def keep(self, dataset: Path) -> None:
+        """Tell `gprep clean` that this is no intermediate result, whatever is made from it."""
+        self._write(f"{_KEPT}-{digest_of(self._encoded(dataset))[:16]}", dataset)
 
     def pointed_to(self) -> set[Path]:
-        """The datasets that a name or a last-result pointer, of any job, stands for."""
-        pointers = [*self.state.glob(f"{_FETCHED}-*"), *self.state.glob("last*")]
-        return {path for pointer in pointers if (path := self._read(pointer.name))}
+        """The datasets that are to be kept, that a name stands for, or that are a job's last result."""
+        found = set(self._pointers().values())
+        for session in self._sessions.glob("*"):
+            records = jobs.last_of_live_jobs(jobs.read_records(session))
+            found.update(self._decoded(record.result) for record in records if record.result is not None)
+        return found
+
+    def forget(self, dataset: Path) -> None:
+        """Drop the pointers to a dataset that has been removed."""
+        for name, path in self._pointers().items():
+            if path == dataset:
+                self._write(name, None)
 
     def locate(self, dataset: str | os.PathLike[str], or_latest: bool = False) -> Path:
         """The folder that a path, NAME or NAME@latest means. A name wins unless a dataset lies at that very path.
@@ -97,23 +165,49 @@ class Root:
 
     @property
     def _last_name(self) -> str:
-        job = os.environ.get("SLURM_JOB_ID")
+        job = jobs.slurm_job()
         return f"last-{slug(job)}" if job else "last"
+
+    def _pointers(self) -> dict[str, Path]:
+        files = [file for pattern in (f"{_FETCHED}-*", f"{_KEPT}-*", "last*") for file in self.state.glob(pattern)]
+        return {file.name: path for file in files if (path := self._read(file.name))}
 
     def _read(self, name: str) -> Path | None:
         with suppress(OSError):
-            return self.path / os.fsdecode((self.state / name).read_bytes())
+            return self._decoded((self.state / name).read_bytes())
         return None
 
     def _write(self, name: str, dataset: Path | None) -> None:
-        """Pointers are a convenience, so a root that cannot be written goes without them."""
-        with suppress(OSError):
-            if dataset is None:
-                (self.state / name).unlink()
-                return
-            # Relative where possible, so that the root can be moved.
-            target = dataset.relative_to(self.path) if dataset.is_relative_to(self.path) else dataset
-            self.state.mkdir(parents=True, exist_ok=True)
-            temporary = self.state / f".{uuid.uuid4().hex}"
-            temporary.write_bytes(os.fsencode(target))
-            temporary.replace(self.state / name)
+        _put(self.state / name, None if dataset is None else self._encoded(dataset))
+
+    def _encoded(self, dataset: Path) -> bytes:
+        """Relative where possible, so that the root can be moved."""
+        return os.fsencode(dataset.relative_to(self.path) if dataset.is_relative_to(self.path) else dataset)
+
+    def _decoded(self, pointer: bytes) -> Path:
+        return self.path / os.fsdecode(pointer)
+
+
+def is_copy(file: Path) -> bool:
+    """Whether it is some root's copy of an object at a URL."""
+    return any(folder.match(f"downloads/objects/{COPY_NAME}") for folder in file.parents)
+
+
+def _is_place(name: str) -> bool:
+    return is_url(name) or os.path.lexists(name) or is_glob(name)
+
+
+def _first_checksum(manifest: Manifest) -> str:
+    return manifest.made_from[0] if manifest.made_from else manifest.checksum
+
+
+def _put(file: Path, content: bytes | None) -> None:
+    """Replace a file of the root's state, or remove it. A root that cannot be written goes without."""
+    with suppress(OSError):
+        if content is None:
+            file.unlink()
+            return
+        file.parent.mkdir(parents=True, exist_ok=True)
+        temporary = file.with_name(f".{uuid.uuid4().hex}")
+        temporary.write_bytes(content)
+        temporary.replace(file)

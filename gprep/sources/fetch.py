@@ -78,6 +78,9 @@ class Fetch(Source, frozen=True, kw_only=True):
     def params(self) -> dict[str, Any]:
         return {"edition": self.edition}
 
+    def paths(self) -> list[Any]:
+        return [self.shown_origin if self.remote else self.path]
+
     def obtain(self) -> Source:
         if self.downloaded or not self.remote:
             return self

@@ -45,7 +45,7 @@ def test_gzip_on_stdin_goes_down_a_pipe(tmp_path):
 def test_failure_leaves_nothing_and_tells_data_from_usage(tmp_path, root):
     (path := tmp_path / "e.csv").write_text("0,1\n1,2\n2,x\n")
     result = invoke("import", path, code=1)
-    assert (result.stdout, list(root.glob("*/*"))) == ("", [])
+    assert (result.stdout, list(root.glob("[!.]*/*"))) == ("", [])
     assert "e.csv, line 3: 'x'" in result.stderr
     assert "both --src and --dst" in invoke("import", path, "--src", 0, code=2).stderr
     assert "does not exist" in invoke("import", tmp_path / "absent.csv", code=1).stderr

@@ -47,7 +47,7 @@ def test_a_failure_fails_the_rest_of_the_pipe_and_touches_nothing(flag, root):
     assert list((root / "demo").iterdir()) == before
 
 
-def test_only_a_pipe_is_read(tmp_path):
+def test_only_a_pipe_or_a_file_is_read(tmp_path):
     other = gprep.prepare("demo").path
     last = invoke("fetch", "demo").stdout.strip()
     (tmp_path / "file").write_text(f"{other}\n")
@@ -58,8 +58,9 @@ def test_only_a_pipe_is_read(tmp_path):
     controller, terminal = pty.openpty()
     assert chosen("gprep info --json", stdin=terminal) == last
     os.close(controller), os.close(terminal)
-    for redirect in ("</dev/null", "<file", "<&-"):
+    for redirect in ("</dev/null", "<&-"):
         assert chosen(f"gprep info --json {redirect}") == last
+    assert chosen("gprep info --json <file") == str(other)
     assert chosen("gprep info --json - <file") == chosen("cat file | gprep info --json") == str(other)
     assert chosen(f"gprep info --json {other} | gprep info --json") == str(other)
     assert (

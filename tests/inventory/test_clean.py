@@ -93,3 +93,69 @@ def test_an_import_stays_though_its_name_has_moved_on():
     invoke("import", "-", stdin="1 2\n")
     gc.collect()
     assert gprep.clean() == {}
+
+
+@pytest.mark.parametrize("fetched", [False, True])
+def test_what_prepare_and_run_made_stays(fetched, tmp_path):
+    if fetched:
+        gprep.fetch("demo")
+    prepared = gprep.prepare("demo").path
+    (tmp_path / "recipe.toml").write_text(f'[source]\npath = "{prepared}"\n[[steps]]\nname = "cast"\n')
+    ran = gprep.run(tmp_path / "recipe.toml").path
+    between = gprep.split(ran).path
+    gprep.normalize(between)
+    gc.collect()
+    assert list(gprep.clean()) == [between]
+
+
+@pytest.fixture
+def namesakes(tmp_path):
+    """Two imports called "edges", and a result made from the first."""
+    files = [tmp_path / folder / "edges.csv" for folder in "ab"]
+    for file in files:
+        file.parent.mkdir()
+        file.write_text("0,1\n")
+    paths = [gprep.import_(file).path for file in files]
+    paths.append(gprep.dedup(paths[0]).path)
+    gc.collect()
+    return dict(zip(paths, [*files, files[0]], strict=True))
+
+
+def test_list_shows_each_source(namesakes, root):
+    def sources():
+        return {entry["path"]: entry["source"] for entry in invoke_json("list")["local"]}
+
+    assert sources() == {str(path): str(file) for path, file in namesakes.items()}
+    assert all(str(file) in invoke("list").stdout for file in namesakes.values())
+    shutil.rmtree(root / ".gprep")
+    assert set(sources().values()) == {"edges.csv"}
+
+
+def test_remove_takes_a_name_only_if_it_means_one_source(namesakes, root):
+    first, second, derived = namesakes
+    said = invoke("remove", "edges", code=2).stderr
+    assert all(f"{path} (from {file})" in said for path, file in namesakes.items())
+    invoke("remove", second)
+    planned = invoke_json("remove", "edges", "--dry-run")
+    assert set((root / "edges").iterdir()) == {first, derived}
+    assert invoke_json("remove", "edges")["removed"] == planned["removed"]
+    assert not (root / "edges").exists() and all(file.exists() for file in namesakes.values())
+    assert "There is no dataset 'edges'" in invoke("remove", "edges", code=1).stderr
+
+
+def test_remove_takes_nothing_that_is_open_or_not_gpreps(chain, tmp_path):
+    elsewhere = gprep.dedup(chain[0], out=tmp_path / "elsewhere").path
+    (chain[0].parent / "dedup-000000000000").symlink_to(elsewhere)
+    in_use = gprep.open(chain[2])
+    before = {*tmp_path.rglob("*.npy")}
+    assert "a job may be using" in invoke("remove", "demo", code=1).stderr
+    del in_use
+    gc.collect()
+    (chain[3] / "notes.txt").write_text("mine")
+    assert "did not write" in invoke("remove", "demo", code=1).stderr
+    for path in (elsewhere, tmp_path, chain[0].parent, chain[0].parent / "dedup-000000000000"):
+        assert "removes nothing else" in invoke("remove", path, code=2).stderr
+    assert {*tmp_path.rglob("*.npy")} == before
+    (chain[3] / "notes.txt").unlink()
+    invoke("remove", "demo@latest")
+    assert [path.exists() for path in chain] == [True, True, True, False]

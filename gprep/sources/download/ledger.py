@@ -1,29 +1,38 @@
 """Which files in a downloads folder are gprep's own, and who may touch them.
 
-An archive is gprep's only while the receipt beside it gives its size and modification time. Any other is a user's.
+An archive is gprep's only while the receipt beside it describes it. Any other is a user's.
 """
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from gprep.progress import log
+from gprep.sources.download.verify import file_sha256
 
 RECEIPT = ".gprep-receipt"
 PART = ".gprep-part"
 PROGRESS = ".gprep-progress"
 NEXT_PROGRESS = ".gprep-progress-next"
+NEXT_RECEIPT = ".gprep-receipt-next"
 LOCK = ".gprep-lock"
-_UNFINISHED = (PROGRESS, NEXT_PROGRESS, PART)
+_UNFINISHED = (PROGRESS, NEXT_PROGRESS, NEXT_RECEIPT, PART)
 
 
 class Downloaded(msgspec.Struct, frozen=True):
     sha256: str
     size: int
     mtime_ns: int
+    inode: int = 0
+    ctime_ns: int = 0
+
+    @classmethod
+    def of(cls, sha256: str, status: os.stat_result) -> "Downloaded":
+        return cls(sha256, status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
 
 
 def beside(target: Path, suffix: str) -> Path:
@@ -34,10 +43,33 @@ def recorded_sha256(target: Path) -> str | None:
     """The digest of `target` if gprep downloaded it and it has not changed since."""
     with suppress(OSError, ValueError, msgspec.DecodeError):
         receipt = msgspec.json.decode(beside(target, RECEIPT).read_bytes(), type=Downloaded)
-        status = target.lstat()
-        if (status.st_size, status.st_mtime_ns) == (receipt.size, receipt.mtime_ns):
+        now = Downloaded.of(receipt.sha256, target.lstat())
+        if now == receipt or ((now.size, now.mtime_ns) == (receipt.size, receipt.mtime_ns) and _confirm(target, now)):
             return receipt.sha256
     return None
+
+
+@cache
+def _confirm(target: Path, receipt: Downloaded) -> bool:
+    """Only its bytes tell whether an archive was moved with its root, or changed with its size and time kept."""
+    if file_sha256(target) != receipt.sha256:
+        return False
+    with suppress(OSError):
+        _renew(target, receipt)
+    return True
+
+
+def _renew(target: Path, receipt: Downloaded) -> None:
+    """In one step, since other jobs read a receipt without the lock."""
+    draft = beside(target, NEXT_RECEIPT)
+    # Jobs that renew it at once write the same bytes, so none needs to empty the file first.
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.write(msgspec.json.encode(receipt))
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
+    with suppress(FileNotFoundError):  # Another job has moved it.
+        draft.replace(beside(target, RECEIPT))
 
 
 def placed_by_hand(target: Path) -> bool:
@@ -74,11 +106,9 @@ def publish(target: Path, sha256: str) -> None:
     status = part.stat()
     target.unlink(missing_ok=True)
     # Only the receipt is synced. If a power cut takes some of the archive, a CRC fails and the receipt lets it go.
-    with beside(target, RECEIPT).open("wb") as file:
-        file.write(msgspec.json.encode(Downloaded(sha256, status.st_size, status.st_mtime_ns)))
-        file.flush()
-        os.fsync(file.fileno())
+    _renew(target, Downloaded.of(sha256, status))
     part.replace(target)
+    _renew(target, Downloaded.of(sha256, target.stat()))  # The move gave it a new change time.
     remove_unfinished(target)
 
 

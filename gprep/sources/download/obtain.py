@@ -98,6 +98,6 @@ def _explained(url: str, target: Path | None) -> Iterator[None]:
                 problem += " Run the command again to continue."
         place = f"at {target}" if target else "in the root's downloads folder"
         raise DownloadError(
-            f"{problem}\nTo work offline, place the archive {place}, pass a folder that holds it as --mirror, "
+            f"{problem} To work offline, place the archive {place}, pass a folder that holds it as --mirror, "
             "or run `gprep import` on an existing OGB folder."
         ) from None

@@ -28,6 +28,9 @@ class OgbFiles(Source, frozen=True, kw_only=True):
     def params(self) -> dict[str, Any]:
         return {"path": ascii(self.path.resolve().name)[1:-1]}
 
+    def paths(self) -> list[Any]:
+        return [self.path]
+
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         from gprep.sources.ogb.convert import convert
 
@@ -35,6 +38,6 @@ class OgbFiles(Source, frozen=True, kw_only=True):
 
 
 def stamp(path: Path) -> str:
-    """A digest of the names, sizes and modification times of an archive or of an OGB folder's files."""
+    """A digest of the `stamps` of an archive or of an OGB folder's files."""
     files = dataset_files(dataset_folder(path) or path) if path.is_dir() else [path]
     return digest_of(stamps(files))
