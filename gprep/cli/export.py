@@ -24,8 +24,14 @@ if TYPE_CHECKING:
     "arrays, or of CSV tables.",
 )
 @click.option("--original-ids", is_flag=True, help="In Parquet and CSV, name nodes by the ids that were imported.")
+@click.option(
+    "--formulas",
+    type=click.Choice(["keep", "escape"]),
+    help="In CSV, what to do with text that a spreadsheet would run, such as =A1 or @name: write it exactly, or put ' "
+    "before it.",
+)
 @step_options
-def export(dataset: "Dataset", format: Any, original_ids: bool, run: dict[str, Any]) -> None:
+def export(dataset: "Dataset", format: Any, original_ids: bool, formulas: Any, run: dict[str, Any]) -> None:
     """Write a dataset in another tool's format, and print the folder.
 
     A warning names whatever the format cannot hold.
@@ -36,7 +42,7 @@ def export(dataset: "Dataset", format: Any, original_ids: bool, run: dict[str, A
     from gprep.export import receipt
     from gprep.units import format_size
 
-    folder = gprep.export(dataset, format, original_ids=original_ids, **run)
+    folder = gprep.export(dataset, format, original_ids=original_ids, formulas=formulas, **run)
     written = receipt.read(folder)
     assert written is not None
     sizes = [(name, format_size(size)) for name, (size, _) in written.files.items()]

@@ -24,33 +24,43 @@ from gprep.pipeline.workspace import remove
 
 # Each names a module here, with the function `write`.
 Format = Literal["graphbolt", "dgl-chunked", "parquet", "npz", "csv"]
+Formulas = Literal["keep", "escape"]
 # Raise it when the same dataset would give other files.
-_VERSION = 1
+_VERSION = 2
 
 
 def export(
-    dataset: Dataset | PathLike, format: Format, *, original_ids: bool = False, **options: Unpack[Options]
+    dataset: Dataset | PathLike,
+    format: Format,
+    *,
+    original_ids: bool = False,
+    formulas: Formulas | None = None,
+    **options: Unpack[Options],
 ) -> Path:
     """Write a dataset as "graphbolt", "dgl-chunked", "parquet", "npz" or "csv", and return the folder.
 
     That is `out`, or one in the root. "dgl-chunked" needs the parts that `partition` makes.
     With `original_ids`, Parquet and CSV name each node by its attribute "orig_id", in edges and splits too.
+    CSV refuses text that a spreadsheet would run, such as "=A1", until `formulas` is "keep" or "escape".
     Whatever the format cannot hold is left out, and named in a `GprepWarning`.
     """
     if format not in get_args(Format):
         raise unknown("format", format, get_args(Format))
     if original_ids and format not in ("parquet", "csv"):
         raise UsageError(f"{format} numbers its nodes from 0, so --original-ids needs --format parquet or csv.")
+    if formulas not in (None, *get_args(Formulas)):
+        raise unknown("value of formulas", formulas, get_args(Formulas))
+    if formulas and format != "csv":
+        raise UsageError(f"{format} keeps text as it is, so --formulas needs --format csv.")
     engine, source = engine_for(options), open_input(dataset, options.get("root"))
-    variant = f"{format} with original ids" if original_ids else format
-    key, out = digest_of([source.manifest.checksum, variant, _VERSION]), options.get("out")
+    key, out = digest_of([source.manifest.checksum, format, original_ids, formulas, _VERSION]), options.get("out")
     in_root = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
     folder = in_root if out is None else output_folder(out)
     check_apart(folder, source.path)
     find, check = partial(receipt.intact, folder, key), partial(receipt.check_replaceable, folder)
     target = Target(folder, find, check, options.get("force", False))
     if target.reuse() is None:
-        target.fill(partial(_build, source, format, original_ids, key, engine))
+        target.fill(partial(_build, source, format, original_ids, formulas, key, engine))
     found = receipt.read(folder)
     assert found is not None
     for message in found.warnings:
@@ -58,7 +68,15 @@ def export(
     return folder
 
 
-def _build(snapshot: Snapshot, format: Format, original_ids: bool, key: str, engine: Engine, work: Path) -> Path:
+def _build(
+    snapshot: Snapshot,
+    format: Format,
+    original_ids: bool,
+    formulas: Formulas | None,
+    key: str,
+    engine: Engine,
+    work: Path,
+) -> Path:
     folder = work / "draft"
     remove(folder)
     folder.mkdir()
@@ -67,9 +85,9 @@ def _build(snapshot: Snapshot, format: Format, original_ids: bool, key: str, eng
             # The new files carry no digests, so damage that got into them would never be found.
             for problem in damaged_files(snapshot, engine):
                 raise DamagedError(problem)
-            job = Export(snapshot, format, folder, engine, original_ids)
+            job = Export(snapshot, format, folder, engine, original_ids, formulas)
             import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
-        receipt.write(job, key)
+            receipt.write(job, key)
         return folder
     except BaseException:
         remove(folder)

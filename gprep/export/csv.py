@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from gprep.errors import UsageError
 from gprep.export.job import Export
 from gprep.export.sheets import Field
 from gprep.export.tables import names, strings, tables
@@ -23,19 +25,11 @@ _NUMBER = r"^[+-][0-9]+(\.[0-9]+)?$"
 
 
 def write(job: Export) -> None:
-    for sheet, fields in tables(job, lambda field: _OBJECTIONS.get(field.encoding.kind)):
-        name = f"{sheet.stem}.csv"
-        header, guarded = _as_text(pa.array(_names(job, fields), pa.large_string()))
+    for name, sheet, fields in tables(job, lambda field: _OBJECTIONS.get(field.encoding.kind)):
+        as_text = partial(_as_text, job.formulas, name)
         with job.path(name).open("wb") as stream:
-            stream.write(_line(header.to_pylist()))
-            for text, count in job.blocks(name, sheet.count, fields, partial(_lines, fields)):
-                stream.write(text)
-                guarded += count
-        if guarded:
-            job.warnings.append(
-                f"{name}: put ' before {guarded:,} of its cells, which a spreadsheet would take for formulas. "
-                "--format parquet keeps text as it is."
-            )
+            stream.write(_line(as_text(pa.array(_names(job, fields), pa.large_string())).to_pylist()))
+            stream.writelines(job.blocks(name, sheet.count, fields, partial(_lines, fields, as_text)))
 
 
 def _names(job: Export, fields: list[Field]) -> list[str]:
@@ -54,10 +48,8 @@ def _line(cells: list[str]) -> bytes:
     return text.getvalue().removesuffix("\r\n").encode() + b"\n"
 
 
-def _lines(fields: list[Field], start: int, stop: int) -> tuple[pa.Buffer, int]:
-    """The rows as text, and the number of cells that had to be guarded."""
+def _lines(fields: list[Field], as_text: Callable[[pa.Array], pa.Array], start: int, stop: int) -> pa.Buffer:
     columns: list[pa.Array] = []
-    guarded = 0
     for field in fields:
         texts = []
         if field.encoding.kind == "string":
@@ -68,18 +60,25 @@ def _lines(fields: list[Field], start: int, stop: int) -> tuple[pa.Buffer, int]:
         else:
             values = field.values(start, stop).reshape(stop - start, -1)
             columns += map(pa.array, np.ascontiguousarray(values.T, np.float32 if values.dtype == "e" else None))
-        for column, count in map(_as_text, texts):
-            columns.append(column)
-            guarded += count
+        columns += map(as_text, texts)
     sink = pa.BufferOutputStream()
     table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
     pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))
-    return sink.getvalue(), guarded
+    return sink.getvalue()
 
 
-def _as_text(cells: pa.Array) -> tuple[pa.Array, int]:
-    """The cells with an apostrophe before each that looks like a formula, and how many those are."""
-    formulas = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
-    if not formulas.true_count:
-        return cells, 0
-    return pc.if_else(formulas, pc.utf8_replace_slice(cells, 0, 0, "'"), cells), formulas.true_count
+def _as_text(formulas: str | None, file: str, cells: pa.Array) -> pa.Array:
+    """An apostrophe makes a formula safe for a spreadsheet, but is a changed value for any other reader."""
+    if formulas == "keep":
+        return cells
+    found = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    if not found.true_count:
+        return cells
+    if formulas is None:
+        first = cells.filter(found)[0].as_py()
+        raise UsageError(
+            f"{file} would have the cell {first[:60]!r}, which a spreadsheet runs as a formula. "
+            "Pass --formulas keep to write such text exactly, for a program to read, "
+            "or --formulas escape to put ' before it, for a spreadsheet."
+        )
+    return pc.if_else(found, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

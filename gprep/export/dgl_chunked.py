@@ -23,8 +23,8 @@ from gprep.model.packed import Encoding, pack
 from gprep.ops.training_rows import members
 
 _ASSIGNMENT = "assignment"
-# DGL takes no wider unsigned type than uint8.
-_SIGNED = {"uint16": "int32", "uint32": "int64"}
+# DGL takes no wider unsigned type than uint8, and its pipeline fails on int16.
+_WIDENED = {"int16": "int32", "uint16": "int32", "uint32": "int64"}
 _LINES = 1 << 20
 
 
@@ -32,6 +32,12 @@ def write(job: Export) -> None:
     snapshot, manifest = job.snapshot, job.snapshot.manifest
     if not manifest.parts:
         raise UsageError(f"{snapshot.name} has no parts for DGL to take. Run gprep partition --parts K first.")
+    for name, bounds in manifest.parts.items():
+        if bounds[-1] and len(empty := np.flatnonzero(np.diff(bounds) == 0)):
+            raise UsageError(
+                f"Part {empty[0]} has no node of the type {name!r}, and DGL's pipeline fails on such a part. Run gprep "
+                "partition with fewer --parts, or with an --assignment that gives each part a node of every type."
+            )
     sheets = {group: sheet for group, sheet in job.sheets.items() if group is None or sheet.count}
     for group in job.sheets:
         if group not in sheets:
@@ -103,11 +109,12 @@ def _lines(ends: list[Field], start: int, stop: int) -> pa.Buffer:
 
 
 def _attributes(job: Export, sheet: Sheet, masks: list[Field]) -> dict[str, Any]:
-    renamed = [field._replace(name=_name(field.name)) for field in (*sheet.fields, *masks)]
+    # A split goes before an attribute of its name, which may be the mask of an earlier split.
+    renamed = [field._replace(name=_name(field.name)) for field in (*masks, *sheet.fields)]
     found = {}
     for field in job.held(Sheet(sheet.stem, sheet.count, [], renamed), _objection):
         stem, paths = stem_of(sheet, field), []
-        dtype, shape = _SIGNED.get(field.encoding.dtype, field.encoding.dtype), field.encoding.shape
+        dtype, shape = _WIDENED.get(field.encoding.dtype, field.encoding.dtype), field.encoding.shape
         if len(shape) > 1:
             job.warnings.append(f"Wrote each row of {field.title} flat: DGL's reader takes two axes at most.")
             shape = (field.width,)

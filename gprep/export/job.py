@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gprep.engine.engine import Engine, Work
+from gprep.export.layout import Layout
 from gprep.export.sheets import Field, Sheet, sheets_of
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
@@ -20,9 +21,19 @@ _VALUE_BYTES = 16
 class Export:
     """`left_out` has the titles of what the format cannot hold, by reason."""
 
-    def __init__(self, snapshot: Snapshot, format: str, folder: Path, engine: Engine, original_ids: bool) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        format: str,
+        folder: Path,
+        engine: Engine,
+        original_ids: bool,
+        formulas: str | None = None,
+    ) -> None:
         self.snapshot, self.format, self.folder, self.engine = snapshot, format, folder, engine
         self.sheets, self.original_ids = sheets_of(snapshot), original_ids
+        self.formulas = formulas
+        self.layout: Layout | None = None
         self.left_out: dict[str, list[str]] = {}
         self.warnings: list[str] = []
 

@@ -14,8 +14,8 @@ from gprep.model.packed import Packed, blank
 
 
 def write(job: Export) -> None:
-    for sheet, fields in tables(job, lambda field: None):
-        schema, name = pa.schema(map(_describe, fields)), f"{sheet.stem}.parquet"
+    for name, sheet, fields in tables(job, lambda field: None):
+        schema = pa.schema(map(_describe, fields))
         # Ids and floats rarely repeat enough within a block to pay for a dictionary.
         repeating = [field.name for field in fields if field.encoding.kind == "string" or field.encoding.categories]
         with pq.ParquetWriter(job.path(name), schema, use_dictionary=repeating) as writer:

@@ -6,24 +6,40 @@ import numpy as np
 import pyarrow as pa
 
 from gprep.export.job import Export
+from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheet
+from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Packed
 
 
-def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[Sheet, list[Field]]]:
-    """Each sheet, splits included, with the columns that the format can hold."""
+def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[str, Sheet, list[Field]]]:
+    """Each sheet, splits included, with its file's name and the columns that the format can hold.
+
+    It also fills in `job.layout`.
+    """
 
     def refuse(field: Field) -> str | None:
         return objection(field) if field.width else "its rows have no values"
 
-    sheets = [*job.sheets.values(), *(split_sheet(job.snapshot, split) for split in job.snapshot.manifest.splits)]
-    if job.original_ids:
-        sheets = [original_sheet(job.snapshot, group, sheet) for group, sheet in job.sheets.items()]
-        sheets += [original_split_sheet(job.snapshot, split) for split in job.snapshot.manifest.splits]
-    for sheet in sheets:
-        if fields := job.held(sheet, refuse, sheet.keys):
-            yield sheet, fields
+    snapshot, manifest = job.snapshot, job.snapshot.manifest
+    keys: dict[Group, tuple[str, ...]] = {edges.type: manifest.dedup_keys(edges) for edges in manifest.edges}
+    job.layout = layout = Layout()
+    for group, numbered in job.sheets.items():
+        sheet = original_sheet(snapshot, group, numbered) if job.original_ids else numbered
+        file, fields = f"{sheet.stem}.{job.format}", job.held(sheet, refuse, sheet.keys)
+        pairs = zip(fields[len(sheet.keys) :], (field for field in sheet.fields if not refuse(field)), strict=True)
+        renamed = {written.name: field.name for written, field in pairs if written.name != field.name}
+        if len(sheet.fields) < len(numbered.fields):
+            renamed["id"] = ORIGINAL_ID
+        layout.groups.append(GroupTable(file, group, keys.get(group, ()), renamed))
+        yield file, sheet, fields
+    for split in manifest.splits:
+        sheet = original_split_sheet(snapshot, split) if job.original_ids else split_sheet(snapshot, split)
+        if fields := job.held(sheet, refuse):
+            file = f"{sheet.stem}.{job.format}"
+            layout.splits.append(SplitTable(file, split.scheme, split.name, split.field, split.ids))
+            yield file, sheet, fields
 
 
 def strings(rows: Packed) -> pa.Array:

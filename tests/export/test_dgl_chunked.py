@@ -58,3 +58,19 @@ def test_what_dgl_cannot_read_is_changed_with_a_warning(tmp_path):
 def test_a_graph_without_parts_is_refused(tmp_path):
     with pytest.raises(gprep.UsageError, match="Run gprep partition"):
         gprep.export(stored(tmp_path, num_nodes=3), "dgl-chunked")
+
+
+def test_a_part_without_a_node_of_some_type_is_refused(tmp_path):
+    graph = gprep.Graph({"user": 4, "shop": 1}, {("user", "visits", "shop"): [[0], [0]]})
+    with pytest.raises(gprep.UsageError, match=r"has no node of the type 'shop'.*fewer --parts"):
+        gprep.export(gprep.partition(stored(tmp_path, [graph]), 2), "dgl-chunked")
+
+
+def test_int16_is_widened_and_a_split_goes_before_an_old_mask(tmp_path):
+    graph = gprep.Graph(2, [[0], [1]], {"age": np.int16([-3, 4]), "train_mask": [True, False]})
+    dataset = gprep.partition(gprep.write(graph, tmp_path / "graph", splits={"train": [1]}), assignment=[0, 1])
+    with pytest.warns(gprep.GprepWarning, match="as 'train_mask_'"):
+        folder = gprep.export(dataset, "dgl-chunked")
+    data = json.loads((folder / "metadata.json").read_text())["node_data"]["node"]
+    np.testing.assert_array_equal(joined(folder, data["age"]), np.int32([-3, 4]), strict=True)
+    assert joined(folder, data["train_mask"]).tolist() == [0, 1]

@@ -160,11 +160,13 @@ def test_import_takes_the_tables_back(tmp_path, format):
     assert (edge_list(graph, "weight"), lists(graph.node)) == (edge_list(dataset[0], "weight"), lists(node))
 
 
-def test_csv_keeps_formulas_from_running(tmp_path):
+def test_csv_neither_runs_nor_changes_formulas_unless_asked(tmp_path):
     names = ["=1+1", "@ann", "-5", 'a,"b"\nc']
     dataset = stored(tmp_path, num_nodes=4, edge_index=[[0], [1]], node={"=name": names})
-    with pytest.warns(GprepWarning, match="put ' before 3 of its cells"):
-        frame = pd.read_csv(gprep.export(dataset, "csv") / "nodes.csv")
+    with pytest.raises(gprep.UsageError, match=r"'=name'.*--formulas keep.*--formulas escape"):
+        gprep.export(dataset, "csv")
+    assert pd.read_csv(gprep.export(dataset, "csv", formulas="keep") / "nodes.csv")["=name"].tolist() == names
+    frame = pd.read_csv(gprep.export(dataset, "csv", formulas="escape") / "nodes.csv")
     assert frame["'=name"].tolist() == ["'=1+1", "'@ann", *names[2:]]
     assert pd.read_parquet(gprep.export(dataset, "parquet") / "nodes.parquet")["=name"].tolist() == names
 

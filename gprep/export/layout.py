@@ -1,0 +1,34 @@
+"""What the tables of an export hold, which their files' names cannot say exactly."""
+
+import msgspec
+
+from gprep.format.manifest import Ids
+from gprep.model.names import EdgeType
+
+
+class GroupTable(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The rows of a node type, of an edge type or, if `type` is None, of the graphs."""
+
+    file: str
+    type: str | EdgeType | None
+    keys: tuple[str, ...] = ()
+    """The attributes that tell parallel edges apart."""
+    renamed: dict[str, str] = {}
+    """The attribute in each column that has another name."""
+
+
+class SplitTable(msgspec.Struct, frozen=True):
+    """One array of a split, as in the manifest."""
+
+    file: str
+    scheme: str
+    name: str
+    field: str | None
+    ids: Ids | None
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """Both lists are in the dataset's order, so the first split's scheme is the default."""
+
+    groups: list[GroupTable] = []
+    splits: list[SplitTable] = []
