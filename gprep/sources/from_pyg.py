@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from gprep.errors import DataError
 from gprep.model.graph import Graph
-from gprep.model.values import as_row
+from gprep.model.names import NODE
+from gprep.model.values import as_row, as_values
+from gprep.sources.given_splits import SCHEME
 
 ROLES = ("node", "edge", "graph")
 _NAMES = {"x": "feat", "edge_attr": "feat", "y": "label"}
+_MASKS = {"train_mask": "train", "val_mask": "valid", "valid_mask": "valid", "test_mask": "test"}
 _NODE_NAMES = ("x", "pos", "z", "n_id", "train_mask", "val_mask", "test_mask")
+_NO_MASKS = "To store masks as attributes alone, pass splits={}."
 _STRUCTURE = ("num_nodes", "edge_index")
 
 
@@ -30,27 +36,71 @@ def from_pyg(data: Any, roles: Mapping[str, str], alone: bool) -> Graph:
         )
     (store,) = data.stores
     count, edge_index = _count(store), _edge_index(store)
+    lengths = {"node": count, "edge": 0 if edge_index is None else np.shape(edge_index)[-1]}
     groups: dict[str, dict[str, Any]] = {role: {} for role in ROLES}
     for key, value in store.items():
         if key not in _STRUCTURE:
-            role = roles.get(key) or _role(key, value, alone)
+            role = roles.get(key) or _role(key, value, lengths, alone)
             groups[role][key] = _graph_value(key, value) if role == "graph" else value
     return Graph(count, edge_index, **{role: _renamed(attributes) for role, attributes in groups.items()})
 
 
-def _role(key: str, value: Any, alone: bool) -> str:
-    """By name. Lengths cannot tell: a graph may have one node, or as many edges as nodes."""
+def mask_schemes(graph: Graph) -> Mapping[str, Any]:
+    """The splits that a graph's node masks stand for, by scheme and name, as `write` takes them.
+
+    Masks with k columns, as WebKB's have, give the schemes "0" to "k-1". One with a single column is in them all.
+    """
+    masks: dict[tuple[str, str], np.ndarray] = {}
+    for key, name in _MASKS.items():
+        for node_type in graph.node_types:
+            attributes = graph[node_type].node
+            # By itself, valid_mask may as well say which nodes are valid.
+            if key in attributes and (key != "valid_mask" or "train_mask" in attributes):
+                masks.setdefault((name, node_type), _columns_of_mask(key, attributes[key]))
+    widths = sorted({mask.shape[1] for mask in masks.values()} - {1})
+    if len(widths) > 1:
+        raise DataError(
+            f"The masks have {widths[0]} and {widths[1]} columns; expected one for each scheme. {_NO_MASKS}"
+        )
+    schemes: dict[str, dict[str, Any]] = {}
+    for column, scheme in enumerate(map(str, range(widths[0])) if widths else [SCHEME]):
+        for (name, node_type), mask in masks.items():
+            members = mask[:, column if mask.shape[1] > 1 else 0]
+            if list(graph.node_types) == [NODE]:
+                schemes.setdefault(scheme, {})[name] = members
+            else:
+                schemes.setdefault(scheme, {}).setdefault(name, {})[node_type] = members
+    return schemes
+
+
+def _columns_of_mask(key: str, given: Any) -> np.ndarray:
+    """Older releases of PyG keep masks as uint8."""
+    mask = np.asarray(given)
+    if mask.dtype == object or mask.ndim > 2 or not ((mask == 0) | (mask == 1)).all():
+        raise DataError(f"{key} is no mask: expected true or false for each node, in one column or more. {_NO_MASKS}")
+    return (mask if mask.ndim == 2 else mask[:, None]).astype(bool, copy=False)
+
+
+def _role(key: str, value: Any, lengths: Mapping[str, int], alone: bool) -> str:
+    """By name, or else by length as in PyG. In a collection, some graphs' lengths would agree by chance."""
     if key in _NODE_NAMES or key.startswith("node_"):
         return "node"
     if key.startswith("edge_"):
         return "edge"
-    row = as_row(value, f"The attribute {key!r}")
-    if isinstance(row, str | list) or row.shape[:1] in ((), (1,)):
+    if isinstance(value, list) and not value:
         return "graph"
-    if key == "y" and alone:
+    values = as_values(value, f"The attribute {key!r}")
+    if values.shape[:1] in ((), (1,)):
+        return "graph"
+    fitting = [role for role, length in lengths.items() if length == values.shape[0]]
+    if alone and len(fitting) == 1:
+        return fitting[0]
+    if alone and key == "y":
         return "node"
+    if not fitting and values.dtype == object:
+        return "graph"
     raise DataError(
-        f"The attribute {key!r} has shape {row.shape}, and PyG does not record what it belongs to. "
+        f"The attribute {key!r} has shape {values.shape}, and PyG does not record what it belongs to. "
         f'Pass roles={{"{key}": "node"}}, or "edge" or "graph".'
     )
 

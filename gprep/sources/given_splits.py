@@ -44,11 +44,15 @@ def as_split_rows(given: Any, ids: Ids | None, where: str) -> Values:
     return values.astype(np.int64, copy=False)
 
 
-def write_splits(given: Mapping[str, Any], manifest: Manifest, draft: Draft, engine: Engine) -> tuple[Split, ...]:
+def as_schemes(given: Mapping[str, Any], manifest: Manifest) -> Mapping[str, Any]:
     """`given` has splits by name, as `Dataset.splits` does, or schemes of such, as `Dataset.split_schemes` does."""
     are_schemes = bool(given) and all(_is_scheme(value, manifest) for value in given.values())
+    return given if are_schemes else {SCHEME: given}
+
+
+def write_splits(schemes: Mapping[str, Any], manifest: Manifest, draft: Draft, engine: Engine) -> tuple[Split, ...]:
     splits: list[Split] = []
-    for scheme, named in given.items() if are_schemes else [(SCHEME, given)]:
+    for scheme, named in schemes.items():
         for name, split in named.items():
             if not (isinstance(name, str) and isinstance(scheme, str)):
                 raise UsageError(f"The split {name!r} needs a string as its name.")

@@ -26,8 +26,8 @@ from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Source
 from gprep.progress import track
-from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg
-from gprep.sources.given_splits import write_splits
+from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg, mask_schemes
+from gprep.sources.given_splits import as_schemes, write_splits
 
 
 def write(
@@ -42,13 +42,14 @@ def write(
     """Write a graph, or any iterable of graphs, as a dataset in the folder `path`. Few are in memory at a time.
 
     A graph is a `Graph`, or PyG's `Data` or `HeteroData`; `roles` says whether an attribute of a `Data` belongs
-    to each "node", each "edge" or the "graph", where its name does not.
+    to each "node", each "edge" or the "graph", where neither its name nor its length does.
 
     By default, graphs and edges keep their order: a collection is cut into shards and a single graph is left whole.
     A `shard_size` such as "64MiB" also cuts a single graph, which sorts its edges; None cuts nothing.
 
     `splits` maps names to ids or masks: of graphs in a collection, and of nodes in a single graph, where each may
     be a mapping by node type. It may also hold links, as OGB gives them, or be a dataset's `split_schemes`.
+    By default, the `train_mask`, `val_mask` and `test_mask` of a single graph from PyG are its splits.
     """
     if isinstance(graphs, Graph) or is_pyg(graphs):
         graphs = [graphs]
@@ -59,7 +60,7 @@ def write(
             raise UsageError(f"{name} is of type {type(given).__name__}; expected a mapping by name.")
     if stray := [role for role in (roles or {}).values() if role not in ROLES]:
         raise unknown("role", stray[0], ROLES)
-    source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits or {}, roles=roles or {})
+    source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits, roles=roles or {})
     if shard_size == "auto" and isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph):
         shard_size = None
     sharding = _ShardingOfCollections() if shard_size == "auto" else Sharding(size=shard_size)
@@ -89,7 +90,7 @@ class Writing(Source, frozen=True, kw_only=True):
 
     graphs: Any
     label: str
-    splits: Mapping[str, Any]
+    splits: Mapping[str, Any] | None
     roles: Mapping[str, str]
 
     def params(self) -> dict[str, Any]:
@@ -104,21 +105,31 @@ class Writing(Source, frozen=True, kw_only=True):
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         writer = _StackWriter(draft, engine.block_bytes)
         total = len(self.graphs) if isinstance(self.graphs, Sized) else None
+        only_pyg: list[Graph] = []
         with track("Writing", total, "graph") as advance:
-            for stack in stacks(self._graphs(alone=total == 1), engine.block_bytes):
+            for stack in stacks(self._graphs(total == 1, only_pyg), engine.block_bytes):
                 writer.append(stack)
                 advance(len(stack.ptr[None]) - 1)
         manifest = _with_declarations(writer.close(), self.graphs)
-        return structs.replace(manifest, splits=write_splits(self.splits, manifest, draft, engine))
+        if self.splits is None and manifest.num_graphs == 1 and only_pyg:
+            schemes = mask_schemes(only_pyg[0])
+        else:
+            schemes = as_schemes(self.splits or {}, manifest)
+        return structs.replace(manifest, splits=write_splits(schemes, manifest, draft, engine))
 
-    def _graphs(self, alone: bool) -> Iterator[Graph]:
-        for graph in _guarded(self.graphs):
-            if not is_pyg(graph):
+    def _graphs(self, alone: bool, only_pyg: list[Graph]) -> Iterator[Graph]:
+        """`only_pyg` holds the first graph from PyG until another comes, since a stream may have just one."""
+        count = 0
+        for given in _guarded(self.graphs):
+            if not is_pyg(given):
+                yield given
+                continue
+            is_batch = hasattr(given, "to_data_list")
+            for data in given.to_data_list() if is_batch else [given]:
+                graph = from_pyg(data, self.roles, alone and not is_batch)
+                count += 1
+                only_pyg[:] = [graph] if count == 1 else []
                 yield graph
-            elif hasattr(graph, "to_data_list"):
-                yield from (from_pyg(data, self.roles, False) for data in graph.to_data_list())
-            else:
-                yield from_pyg(graph, self.roles, alone)
 
 
 def _guarded(graphs: Any) -> Iterator[Any]:

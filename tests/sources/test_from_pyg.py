@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Batch, Data, HeteroData
@@ -90,3 +91,55 @@ def test_a_role_that_pyg_does_not_record_is_asked_for(tmp_path):
 def test_a_bad_data_is_named(tmp_path, bad, message):
     with pytest.raises(DataError, match=f"Graph 1: .*{message}"):
         gprep.write([Data(num_nodes=1), bad], tmp_path / "out")
+
+
+def masks(*rows):
+    return dict(zip(("train_mask", "val_mask", "test_mask"), map(torch.tensor, rows), strict=False))
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda data: data, lambda data: iter([data]), lambda data: Batch.from_data_list([data])]
+)
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8])
+def test_masks_become_splits(tmp_path, wrap, dtype):
+    given = {name: mask.to(dtype) for name, mask in masks([1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]).items()}
+    dataset = gprep.write(wrap(Data(x=torch.tensor([[1.0], [3], [50], [90]]), **given)), tmp_path / "out")
+    assert {name: ids.tolist() for name, ids in dataset.splits.items()} == {"train": [0, 1], "valid": [2], "test": [3]}
+    assert gprep.normalize(dataset)[0].node["feat"][:2].tolist() == [[-1], [1]]
+
+
+def test_masks_of_typed_nodes_and_with_several_columns(tmp_path):
+    data = library(2, 3, 1)
+    data["paper"].update(masks([[True, False], [False, True], [False, False]]))
+    data["paper"].test_mask, data["author"].test_mask = torch.tensor([False, False, True]), torch.tensor([True, False])
+    schemes = gprep.write(data, tmp_path / "out").split_schemes
+    assert list(schemes) == ["0", "1"]
+    for column, splits in enumerate(schemes.values()):
+        found = {name: {kind: ids.tolist() for kind, ids in split.items()} for name, split in splits.items()}
+        assert found == {"train": {"paper": [column]}, "test": {"author": [0], "paper": [2]}}
+
+
+def test_given_splits_go_before_masks_and_a_bad_mask_is_refused(tmp_path):
+    data = Data(num_nodes=2, **masks([0, 5]))
+    with pytest.raises(DataError, match=r"train_mask is no mask.*splits=\{\}"):
+        gprep.write(data, tmp_path / "out")
+    assert not gprep.write(data, tmp_path / "out", splits={}).splits
+    assert list(gprep.write(data, tmp_path / "out", splits={"test": [0]}).splits) == ["test"]
+
+
+@pytest.mark.parametrize("make", [list, tuple, np.array])
+@pytest.mark.parametrize("item", ["a", 7, 0.5, [1, 2]], ids=repr)
+def test_a_list_belongs_to_what_it_is_as_long_as(tmp_path, make, item):
+    data = Data(num_nodes=3, edge_index=torch.tensor([[0, 1], [1, 2]]), tags=["p", "q", "r", "s"])
+    data.name, data.kind = make([item] * 3), make([item] * 2)
+    graph = gprep.write(data, tmp_path / "out")[0]
+    assert (graph.node["name"][:].tolist(), graph.edge["kind"][:].tolist()) == ([item] * 3, [item] * 2)
+    assert list(graph.graph) == ["tags"]
+
+
+def test_a_list_whose_length_cannot_tell_is_asked_about(tmp_path):
+    ring = Data(num_nodes=2, edge_index=torch.tensor([[0, 1], [1, 0]]), name=["a", "b"])
+    for graphs in (ring, [Data(num_nodes=2, name=["a", "b"])] * 2):
+        with pytest.raises(DataError, match=r'Pass roles=\{"name": "node"\}'):
+            gprep.write(graphs, tmp_path / "out")
+        assert gprep.write(graphs, tmp_path / "out", roles={"name": "node"})[0].node["name"][:].tolist() == ["a", "b"]
