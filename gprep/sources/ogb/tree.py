@@ -115,7 +115,7 @@ def open_tree(path: Path) -> Tree:
 
 def large_scale_name(tree: Tree) -> str | None:
     """The dataset of the large-scale challenge whose layout the files have, if any."""
-    if META in tree.sizes and not tree.under("raw"):
+    if META in tree.sizes:
         return MAG240M if SPLIT_DICT in tree.sizes or tree.under("processed/paper") else WIKIKG90MV2
     return PCQM4MV2 if MOLECULES in tree.sizes and SPLIT_DICT in tree.sizes else None
 
@@ -132,7 +132,7 @@ def dataset_folder(path: Path) -> Path | None:
 
 def dataset_files(folder: Path) -> list[Path]:
     """The files of an OGB folder that gprep reads. OGB's own cache is not among them."""
-    folders = FOLDERS if (folder / "raw").is_dir() else ("processed", "mapping")
+    folders = ("processed", "mapping") if (folder / META).is_file() else FOLDERS
     walks = (entry for name in folders for entry in os.walk(folder / name, followlinks=True))
     files = sorted(Path(parent, name) for parent, _, names in walks for name in names)
     files = [file for file in files if not _is_litter(file.relative_to(folder))]
@@ -144,8 +144,8 @@ def dataset_files(folder: Path) -> list[Path]:
 
 
 def _top(names: list[str], archive: Path) -> str:
-    tops = {f"/{name}".partition("/raw/")[0] for name in names if "/raw/" in f"/{name}"}
-    tops = tops or {f"/{name}".removesuffix(f"/{META}") for name in names if f"/{name}".endswith(f"/{META}")}
+    tops = {f"/{name}".removesuffix(f"/{META}") for name in names if f"/{name}".endswith(f"/{META}")}
+    tops = tops or {f"/{name}".partition("/raw/")[0] for name in names if "/raw/" in f"/{name}"}
     if len(tops) != 1:
         raise DataError(f"{archive} is not an OGB archive: it has {len(tops)} raw/ folders; expected one.")
     return f"{tops.pop()}/".lstrip("/")

@@ -263,3 +263,16 @@ def test_a_damaged_dataset_is_refused(name, change, message, fetch, root):
     with pytest.raises(gprep.DataError, match=message):
         fetch(name, change)
     assert not list(root.glob("*/*/manifest.json"))
+
+
+@pytest.mark.parametrize("name", ["mag240m", "wikikg90mv2"])
+@pytest.mark.parametrize("leftover", [None, "notes.txt"])
+def test_a_raw_folder_beside_meta_changes_nothing(name, leftover, tmp_path):
+    write_lsc(name, tmp_path)
+    folder = tmp_path / "unpacked" / FOLDERS[name]
+    expected = gprep.import_(folder)
+    (folder / "raw").mkdir()
+    if leftover:
+        (folder / "raw" / leftover).write_text("mine")
+    assert gprep.import_(folder).path == expected.path
+    assert gprep.fetch(name, mirror=folder.parent).num_edges == expected.num_edges
