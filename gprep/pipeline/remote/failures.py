@@ -44,5 +44,7 @@ def _answer(error: BaseException) -> tuple[int | None, str] | None:
     if isinstance(response := getattr(error, "response", None), dict) and "Error" in response:
         status, code = response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response["Error"].get("Code", "")
         return status, code if code.isalpha() else f"HTTP {status}"
+    if type(error) is OSError and str(error).startswith("Forbidden"):  # All that gcsfs says of a 403.
+        return 403, "HTTP 403"
     status = getattr(error, "status", None) or getattr(error, "code", None)
     return (status, f"HTTP {status}") if isinstance(status, int) else None

@@ -172,6 +172,12 @@ def _listing(facts: dict[str, Any]) -> Listing:
 def _callback(advance: Callable[[int], object]) -> Any:
     from fsspec.callbacks import Callback
 
-    callback = Callback()
-    callback.relative_update = lambda amount=1: advance(amount)
-    return callback
+    reported = 0
+
+    def report(size: int | None, done: int, **more: Any) -> None:
+        """s3fs counts each part and gcsfs sets the total so far. Both end in this hook."""
+        nonlocal reported
+        amount, reported = done - reported, done
+        advance(amount)
+
+    return Callback(hooks={"report": report})

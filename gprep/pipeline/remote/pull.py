@@ -1,6 +1,5 @@
 """Copying a dataset, or one rank's share of it, from a bucket into the root."""
 
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, GprepWarning, StorageError
+from gprep.errors import DataError, StorageError
 from gprep.format.folder import PARTIAL, Folder
 from gprep.format.integrity import check_sizes, file_headers
 from gprep.format.manifest import File, Manifest
@@ -60,6 +59,8 @@ def pull(
     else:
         log.info("Reusing %s", folder)
     home.set_latest(folder)
+    if out is None:
+        home.keep(folder)
     if out is None and not (folder / PARTIAL).exists():
         home.set_pulled(_key(url), folder)
         _opened[home.path, str(url)] = folder
@@ -76,9 +77,8 @@ def pulled(url: str, root: Root) -> Path:
         earlier = root.pulled(_key(url))
         if earlier is None or not _is_whole(earlier):
             raise
-        warnings.warn(f"{error} Using the copy that was pulled earlier.", GprepWarning, stacklevel=4)
-        _opened[root.path, url] = earlier
-        return earlier
+        # The dataset there may have been replaced since, so only the user can choose the old one.
+        raise StorageError(f"{error} To use the copy that was pulled earlier, give its path: {earlier}") from None
 
 
 def holds_dataset(url: str, root: Root) -> bool:

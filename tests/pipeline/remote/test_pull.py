@@ -211,12 +211,13 @@ def test_forked_workers_need_no_client(bucket, pushed):
     assert all(np.array_equal(feat, dataset[0].node["feat"]) for feat in results.get())
 
 
-def test_an_earlier_copy_serves_with_a_warning_when_the_server_fails(bucket, pushed):
+def test_an_earlier_copy_is_named_but_not_taken_when_the_server_fails(bucket, pushed):
     _, url = pushed
     path = gprep.pull(url).path
     bucket.server.fault = lambda request: "refuse"
-    with mock.patch.dict(pull._opened, clear=True), pytest.warns(gprep.GprepWarning, match="pulled earlier"):
-        assert gprep.open(url).path == path
+    with mock.patch.dict(pull._opened, clear=True), pytest.raises(gprep.GprepError, match="pulled earlier") as caught:
+        gprep.open(url)
+    assert str(caught.value).endswith(str(path))
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
