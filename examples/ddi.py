@@ -85,7 +85,6 @@ def main(dataset, epochs, every, seed):
     model = nn.ModuleList([sage, predictor])
     optimiser, scores = torch.optim.Adam(model.parameters(), LEARNING_RATE), []
     for epoch in range(epochs):
-        training.set_epoch(epoch)
         model.train()
         line = f"epoch {epoch}: loss {np.mean([train_step(sage, predictor, optimiser, b) for b in training]):.4f}"
         if (epoch + 1) % every == 0 or epoch + 1 == epochs:

@@ -37,13 +37,13 @@ def fit(options, framework, train_step, predict, pad=False):
     dataset = options.dataset
     evaluator = dataset.evaluator()
 
-    def batches(split, epoch=0):
+    def batches(split, epoch=None):
         # Shuffling also spreads the large molecules evenly, so that less padding will do.
         return dataset.batches(BATCH_SIZE, split, shuffle=True, seed=options.seed, epoch=epoch, pad=pad)
 
     def score(split):
         labels, logits = [], []
-        for batch in batches(split):
+        for batch in batches(split, epoch=0):
             real = batch.graph_mask if pad else slice(None)
             labels.append(batch.graph["label"][real])
             logits.append(np.asarray(predict(gprep.convert(batch, framework)))[real])
@@ -51,7 +51,7 @@ def fit(options, framework, train_step, predict, pad=False):
 
     best = test = -np.inf
     for epoch in range(options.epochs):
-        losses = [float(train_step(gprep.convert(batch, framework))) for batch in batches("train", epoch)]
+        losses = [float(train_step(gprep.convert(batch, framework))) for batch in batches("train")]
         if (valid := score("valid")) > best:
             best, test = valid, score("test")
         scores = f"valid ROC-AUC {valid:.4f}; best valid {best:.4f}, its test {test:.4f}"

@@ -72,8 +72,7 @@ def train(dataset, device, cache, epochs, batch_size):
     validation = gprep.NeighborLoader(dataset, FANOUT, (target, "valid"), **options)
     model = Sage(dataset, store, target).to(store.device)
     optimiser = torch.optim.Adam(model.parameters(), LEARNING_RATE)
-    for epoch in range(epochs):
-        training.set_epoch(epoch)
+    for _ in range(epochs):
         model.train()
         for batch in training:
             optimiser.zero_grad()

@@ -53,8 +53,7 @@ def train(dataset, device, cache, epochs, batch_size):
     dist.all_reduce(classes, dist.ReduceOp.MAX)
     model = nn.parallel.DistributedDataParallel(Sage(dataset[0].node["feat"].shape[1], int(classes)).to(device))
     optimiser = torch.optim.Adam(model.parameters(), LEARNING_RATE)
-    for epoch in range(epochs):
-        training.set_epoch(epoch)
+    for _ in range(epochs):
         model.train()
         for batch in training:
             optimiser.zero_grad()

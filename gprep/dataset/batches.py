@@ -1,16 +1,18 @@
-"""One rank's batches for one epoch."""
+"""One rank's batches of whole graphs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gprep.dataset.collection import Collection
-from gprep.errors import OutOfRangeError, UsageError, unknown
+from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
+from gprep.errors import UsageError, unknown
 from gprep.model.batch import Batch
-from gprep.model.indexing import as_integer, offsets_of, spans
+from gprep.model.indexing import offsets_of, spans, whole_number
 from gprep.model.names import Group, describe
 from gprep.model.padding import Padding
+from gprep.model.schedule import shuffled
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
@@ -22,29 +24,40 @@ WINDOW_GRAPHS = 576
 LOOKAHEAD_GRAPHS = 1 << 13
 
 
-class Batches:
+class Batches(Epochs[Batch]):
     """Has a length, can be iterated more than once and indexed by step, and pickles without the data.
 
-    Step `i` holds the graphs `ids[offsets[i]:offsets[i + 1]]`.
+    With a `seed`, each pass is shuffled anew. `deal` gives this rank's share of an order, and its batches' offsets.
     """
 
-    def __init__(self, dataset: "Dataset", ids: np.ndarray, offsets: np.ndarray, padding: Padding | None) -> None:
-        self._dataset, self._ids, self._offsets, self._padding = dataset, ids, offsets, padding
-
-    def __len__(self) -> int:
-        return len(self._offsets) - 1
-
-    def __getitem__(self, step: int) -> Batch:
-        if as_integer(step) is None:
-            raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to ds.batches.")
-        if not -len(self) <= step < len(self):
-            raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
-        start, stop = self._offsets[step % len(self) :][:2]
-        batch = self._dataset.batch(self._ids[start:stop])
-        return self._padding.apply(batch) if self._padding else batch
+    def __init__(
+        self,
+        dataset: "Dataset",
+        ids: np.ndarray,
+        deal: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+        padding: Padding | None,
+        seed: int | None,
+        counter: EpochCounter,
+        start: int,
+    ) -> None:
+        self._dataset, self._ids, self._deal, self._padding, self._seed = dataset, ids, deal, padding, seed
+        super().__init__(counter, start, advancing=seed is not None)
 
     def __iter__(self) -> Iterator[Batch]:
-        for window, offsets in windows(self._dataset._collection, self._ids, self._offsets):
+        return self._next_pass(self._batches)
+
+    def _plan(self, epoch: int) -> Schedule:
+        share, offsets = self._deal(self._ids if self._seed is None else shuffled(self._ids, self._seed, epoch))
+        if self._padding:
+            check_room(self._dataset._collection, self._padding, share, offsets)
+        return Schedule(epoch, share, offsets)
+
+    def _batch_at(self, schedule: Schedule, step: int) -> Batch:
+        batch = self._dataset.batch(schedule.inputs(step))
+        return self._padding.apply(batch) if self._padding else batch
+
+    def _batches(self, schedule: Schedule, steps: range) -> Iterator[Batch]:
+        for window, offsets in windows(self._dataset._collection, schedule.share, schedule.offsets[steps.start :]):
             for step in range(len(offsets) - 1):
                 batch = window._slice(offsets[step], offsets[step + 1]) if len(offsets) > 2 else window
                 yield self._padding.apply(batch) if self._padding else batch
@@ -110,10 +123,3 @@ def given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
     if stray := [group for group in pad if group not in groups]:
         raise unknown("type", stray[0], groups)
     return {group: whole_number(f"pad for {describe(group)}", pad.get(group), 0) for group in groups}
-
-
-def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    if (number := as_integer(value)) is None or number < least or (most is not None and number > most):
-        span = f"{least} or more" if most is None else f"from {least} to {most}"
-        raise UsageError(f"{name} is {value!r}; it must be a whole number, {span}.")
-    return number

@@ -2,15 +2,17 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import xxhash
 
 from gprep.dataset.attribute import Attribute
-from gprep.dataset.batches import Batches, check_room, plan_padding, whole_number
+from gprep.dataset.batches import Batches, plan_padding
 from gprep.dataset.collection import Collection
+from gprep.dataset.epochs import EpochCounter
 from gprep.dataset.evaluators import evaluator_of
 from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, whole, window
@@ -20,9 +22,9 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.format.urls import is_url
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
-from gprep.model.indexing import is_one_index, row_ids
+from gprep.model.indexing import is_one_index, row_ids, whole_number
 from gprep.model.names import EdgeType, Named
-from gprep.model.schedule import deal, shuffled
+from gprep.model.schedule import deal
 from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 
@@ -46,6 +48,7 @@ class Dataset:
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
         self._split_texts: dict[str, list[Any]] = {}
+        self._epoch_counters: dict[tuple[int, ...], EpochCounter] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.path,)
@@ -94,31 +97,30 @@ class Dataset:
         *,
         shuffle: bool = False,
         seed: int = 0,
-        epoch: int = 0,
+        epoch: int | None = None,
         rank: int = 0,
         world_size: int = 1,
         start: int = 0,
         drop_last: bool = False,
         pad: bool | tuple[int, int] | Mapping[Any, int] = False,
     ) -> Batches:
-        """One rank's batches for one epoch, over all graphs or a `split`: a name, graph ids or a mask.
+        """One rank's batches, over all graphs or a `split`: a name, graph ids or a mask.
 
-        `seed` and `epoch` decide the shuffle, whatever the shards. `start` skips that many steps, to resume.
+        `seed` and the epoch decide the shuffle, whatever the shards. Each pass is the next epoch, also across calls
+        with the same graphs, seed and rank, unless `epoch` chooses one. `start` skips that many steps, to resume.
         Every rank takes ceil(graphs / (batch_size * world_size)) steps; `drop_last` rounds down, to full batches.
         `pad` gives every batch the same shapes, and masks: True for shapes that fit any batch, or
         (num_nodes, num_edges), or a number for each type.
         """
         size, ranks = whole_number("batch_size", batch_size, 1), whole_number("world_size", world_size, 1)
-        seed, epoch = whole_number("seed", seed, 0), whole_number("epoch", epoch, 0)
-        order = self._graph_ids(slice(None) if split is None else split)
-        order = shuffled(order, seed, epoch) if shuffle else order.copy()
-        ids, offsets = deal(order, size, whole_number("rank", rank, 0, ranks - 1), ranks, drop_last)
-        offsets = offsets[whole_number("start", start, 0, len(offsets) - 1) :]
-        if not pad:
-            return Batches(self, ids, offsets, None)
-        padding = plan_padding(self._collection, pad, size, order)
-        check_room(self._collection, padding, ids, offsets)
-        return Batches(self, ids, offsets, padding)
+        seed, rank = whole_number("seed", seed, 0), whole_number("rank", rank, 0, ranks - 1)
+        ids = self._graph_ids(slice(None) if split is None else split).copy()
+        counter = EpochCounter(0 if epoch is None else whole_number("epoch", epoch, 0))
+        if shuffle and epoch is None:
+            counter = self._epoch_counters.setdefault((xxhash.xxh3_128_intdigest(ids.data), seed, rank, ranks), counter)
+        share = partial(deal, size=size, rank=rank, ranks=ranks, drop_last=drop_last)
+        padding = plan_padding(self._collection, pad, size, ids) if pad else None
+        return Batches(self, ids, share, padding, seed if shuffle else None, counter, start)
 
     @property
     def name(self) -> str:

@@ -76,11 +76,12 @@ class Choice:
         if self._weights is not None:
             values = self._checked_weights(self._weights(edges), edges)
             edges, owners, values = _where(values > 0, edges, owners, values)
-        if fanout == ALL or not len(edges):
+        newest = self._rules.newest and self._times is not None
+        if (fanout == ALL and not newest) or not len(edges):
             return edges, owners
         offsets = xp.searchsorted(owners, backend.arange(len(frontier.nodes) + 1))
-        if self._rules.newest and self._times is not None:
-            picks = backend.best(offsets, owners, values, fanout)
+        if newest:
+            picks = backend.best(offsets, owners, values, len(edges) if fanout == ALL else fanout)
         elif self._weights is None and self._is_drawn(fanout):
             picks, _ = backend.draw(offsets[:-1], offsets[1:], frontier.items, key, fanout, self._rules.replace)
         elif self._rules.replace:

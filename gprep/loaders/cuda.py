@@ -21,6 +21,8 @@ from gprep.kernels.cuda import draw  # noqa: E402
 _COPY_ROWS = 1 << 22
 # Filling a table with a place for every id beats a sort while it has at most this many places for each id that it gets.
 _DIRECT_PLACES = 1024
+# With `before`, ids run to seeds times nodes, and so large a table would take the model's memory.
+_MAX_TABLE_BYTES = 512 << 20
 
 
 class TritonSampling(SamplingBackend):
@@ -72,10 +74,11 @@ class TritonSampling(SamplingBackend):
 
     def relabel(self, known: Tensor, found: Tensor, limit: int) -> tuple[Tensor, Tensor]:
         slots = ids = torch.cat([known, found])
-        if limit > _DIRECT_PLACES * len(ids):
+        dtype = index_dtype(len(ids))
+        if limit > min(_DIRECT_PLACES * len(ids), _MAX_TABLE_BYTES // dtype.itemsize):
             distinct, slots = ids.unique(return_inverse=True)
             limit = len(distinct)
-        options = {"dtype": getattr(torch, index_dtype(len(ids)).name), "device": self.device}
+        options = {"dtype": getattr(torch, dtype.name), "device": self.device}
         places = torch.arange(len(ids), **options)
         table = torch.full((limit,), len(ids), **options)
         firsts = table.scatter_reduce_(0, slots, places, "amin")[slots]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import DataError
 from gprep.format.snapshot import PathLike
@@ -15,7 +14,7 @@ from gprep.loaders.links import GivenLinks
 from gprep.loaders.loader import Loader
 from gprep.loaders.padding import FixedShapes
 from gprep.loaders.sampler import Request, Sampler
-from gprep.model.indexing import expand_ranges
+from gprep.model.indexing import expand_ranges, whole_number
 from gprep.model.names import EdgeType, describe
 from gprep.model.subgraph import Subgraph
 
@@ -42,6 +41,7 @@ class LinkLoader(Loader):
     number of random pairs, none an edge, to add for each link; by default, the split's own negatives are added.
     `edge_label` is 0 for those, and for a link 1 or its value in `labels`. `labels` and `before` may name a field.
 
+    Each pass is the next epoch with `shuffle`, and also where `negatives` are drawn for "train" or the graph's edges.
     Unless `hide` is false, the subgraph has no edge along a labelled pair or its reverse. The rest of the options are
     those of `NeighborLoader`.
     """
@@ -69,6 +69,10 @@ class LinkLoader(Loader):
         self._links = GivenLinks(self._dataset, split, self._edge_type)
         self._before = None if before is None else self._links.times(before)
         return len(self._links)
+
+    def _is_training(self) -> bool:
+        """Links are often trained on in order of time, and need new negatives all the same."""
+        return self._shuffle or (bool(self._negatives) and self._links.for_training)
 
     def _fixed_shapes(self, pad: Any) -> FixedShapes:
         each = self._links.most_own_negatives() if self._negatives is None else self._negatives

@@ -11,19 +11,22 @@ from gprep.loaders.seeds import as_times, node_ids
 from gprep.model.edge_index import as_edge_index
 from gprep.model.indexing import expand_ranges, owners
 from gprep.model.names import Attributes, EdgeType
+from gprep.model.splits import TRAIN
 from gprep.model.values import as_values
 
 
 class GivenLinks:
     """Link `i` goes from `pairs[0, i]` to `pairs[1, i]`, and has the edge type `types[kinds[i]]`.
 
-    `fields` has their other columns, such as a time or their own negatives.
+    `fields` has their other columns, such as a time or their own negatives. They are `for_training` if they are the
+    training split or the graph's own edges.
     """
 
     def __init__(self, dataset: Dataset, given: Any, edge_type: EdgeType | None) -> None:
         match given:
             case ((str(source), str(relation), str(destination)), links):
                 edge_type, given = (source, relation, destination), links
+        self.for_training = given is None or (isinstance(given, str) and given == TRAIN)
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
         self._dataset, candidates = dataset, dataset.edge_types if edge_type is None else [edge_type]

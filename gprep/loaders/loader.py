@@ -1,17 +1,18 @@
 """What the node and link loaders share: the schedule, the threads, and turning a request into a batch."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gprep.adapters.convert import FRAMEWORKS, convert
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
 from gprep.engine.limits import available_threads
-from gprep.errors import OutOfRangeError, UsageError, unknown
+from gprep.errors import UsageError, unknown
 from gprep.features.recycling import Recycler
 from gprep.format.snapshot import PathLike
 from gprep.loaders.ahead import ahead
@@ -21,7 +22,7 @@ from gprep.loaders.padding import FixedShapes
 from gprep.loaders.placement import Placement
 from gprep.loaders.rules import check_rules, open_graph
 from gprep.loaders.sampler import Sampler
-from gprep.model.indexing import as_integer
+from gprep.model.indexing import whole_number
 from gprep.model.names import Group
 from gprep.model.schedule import deal, shuffled
 from gprep.model.subgraph import Subgraph
@@ -34,17 +35,8 @@ if TYPE_CHECKING:
 _DEFAULT_THREADS = 8
 
 
-class _Schedule(NamedTuple):
-    """Step `i` of the epoch, counting those that `start` skips, has the inputs `share[offsets[i]:offsets[i + 1]]`."""
-
-    epoch: int
-    start: int
-    share: np.ndarray
-    offsets: np.ndarray
-
-
-class Loader(ABC):
-    """One rank's batches for one epoch. It has a length, can be indexed by step, and pickles without the data."""
+class Loader(Epochs[Any]):
+    """One rank's batches. It has a length, can be indexed by step, and pickles without the data."""
 
     # These hold addresses, so another process makes its own.
     _PER_PROCESS: tuple[str, ...] = ("_sampler",)
@@ -97,7 +89,7 @@ class Loader(ABC):
         self._placement = Placement.choose(store, topology, to, bool(pad))
         self._num_inputs = self._read_inputs(split, before)
         self._shapes = self._fixed_shapes(pad) if pad else None
-        self.set_epoch(epoch, start)
+        super().__init__(EpochCounter(whole_number("epoch", epoch, 0)), start, advancing=self._is_training())
 
     @abstractmethod
     def _read_inputs(self, split: Any, before: Any) -> int:
@@ -110,31 +102,26 @@ class Loader(ABC):
     def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
         """The structure of the batch that has the inputs at `positions`."""
 
+    def _is_training(self) -> bool:
+        """Whether each pass is the next epoch. An evaluation repeats its batches, so that its scores compare."""
+        return self._shuffle
+
     def _deal(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """This rank's share of the inputs, and the offsets of its batches in that."""
         return deal(order, self._batch_size, self._rank, self._ranks, self._drop_last)
 
-    def set_epoch(self, epoch: int, start: int = 0) -> None:
-        """Choose the epoch, which decides the shuffle and the samples. `start` skips that many steps, to resume."""
-        epoch = whole_number("epoch", epoch, 0)
+    def _plan(self, epoch: int) -> Schedule:
         order = np.arange(self._num_inputs)
-        order = shuffled(order, self._seed, epoch) if self._shuffle else order
-        share, offsets = self._deal(order)
-        self._schedule = _Schedule(epoch, whole_number("start", start, 0, len(offsets) - 1), share, offsets)
+        return Schedule(epoch, *self._deal(shuffled(order, self._seed, epoch) if self._shuffle else order))
 
-    def __len__(self) -> int:
-        return len(self._schedule.offsets) - 1 - self._schedule.start
-
-    def __getitem__(self, step: int) -> Any:
-        if as_integer(step) is None:
-            raise UsageError(f"A step is one integer, not {step!r}. To skip steps, pass start to set_epoch.")
-        if not -len(self) <= step < len(self):
-            raise OutOfRangeError(f"There is no step {step}; there are {len(self):,}.")
-        return convert(self._batch(self._sampler, self._schedule, int(step) % len(self)), self._to)
+    def _batch_at(self, schedule: Schedule, step: int) -> Any:
+        return convert(self._batch(self._sampler, schedule, step), self._to)
 
     def __iter__(self) -> Iterator[Any]:
+        return self._next_pass(self._batches)
+
+    def _batches(self, schedule: Schedule, steps: range) -> Iterator[Any]:
         sampler, recycler, placement = self._sampler, Recycler(), self._placement
-        schedule = self._schedule  # A later set_epoch does not reach into this pass.
         aside = placement.aside()
         # Collectives must keep their order among the model's, so rows from other ranks come on the caller's thread.
         collective = self._attributes.ranks is not None
@@ -145,16 +132,14 @@ class Loader(ABC):
                     return aside(lambda: placement.moved(self._structure(sampler, schedule, step)))
                 return aside(lambda: self._batch(sampler, schedule, step))
 
-        def finish(batch: Subgraph) -> Any:
-            batch = placement.received(batch)
-            return convert(self._with_rows(batch) if collective else batch, self._to)
-
         # On a GPU, a thread only launches work, and a second would take turns with it for the GIL.
         threads = self._threads or (1 if placement.samples_on_gpu else min(available_threads(), _DEFAULT_THREADS))
-        return (finish(batch) for batch in ahead(prepare, len(self), threads))
+        with closing(ahead(prepare, steps, threads)) as prepared:
+            for batch in map(placement.received, prepared):
+                yield convert(self._with_rows(batch) if collective else batch, self._to)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._PER_PROCESS}
+        return {name: value for name, value in super().__getstate__().items() if name not in self._PER_PROCESS}
 
     def counts(self, steps: int = 32) -> dict[Group, np.ndarray]:
         """For `FeatureStore.load(counts=...)`: how many of the first `steps` batches hold each node, by type.
@@ -166,9 +151,9 @@ class Loader(ABC):
         for name in snapshot.node_types:
             degree = degrees(snapshot, name)
             counts[name] = degree / (degree.max(initial=0) + 1.0)
-        steps = min(whole_number("steps", steps, 0), len(self))
+        schedule, first = self._schedule(), range(self._start, self._steps)[: whole_number("steps", steps, 0)]
         threads = self._threads or min(available_threads(), _DEFAULT_THREADS)
-        for batch in ahead(lambda step: self._structure(sampler, self._schedule, step), steps, threads):
+        for batch in ahead(lambda step: self._structure(sampler, schedule, step), first, threads):
             for name, nodes in batch._nodes.items():
                 counts[name][nodes.n_id] += 1
         return counts
@@ -178,13 +163,11 @@ class Loader(ABC):
         snapshot = snapshot_of(self._dataset)
         return Sampler(snapshot, self._rules, self._placement.backend(snapshot))
 
-    def _structure(self, sampler: Sampler, schedule: _Schedule, step: int) -> Subgraph:
-        epoch, start, share, offsets = schedule
-        step += start
-        random = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(epoch, self._rank, step)))
-        return self._sample(sampler, share[offsets[step] : offsets[step + 1]], random)
+    def _structure(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:
+        random = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(schedule.epoch, self._rank, step)))
+        return self._sample(sampler, schedule.inputs(step), random)
 
-    def _batch(self, sampler: Sampler, schedule: _Schedule, step: int) -> Subgraph:
+    def _batch(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:
         return self._with_rows(self._placement.moved(self._structure(sampler, schedule, step)))
 
     def _with_rows(self, batch: Subgraph) -> Subgraph:

@@ -18,12 +18,13 @@ class NeighborLoader(Loader):
 
         loader = NeighborLoader(ds, [15, 10, 5], split="train", batch_size=1024, shuffle=True, to="pyg")
         for epoch in range(20):
-            loader.set_epoch(epoch)
             for batch in loader:
                 model(batch.x, batch.edge_index)[: batch.batch_size]
 
     `split` is the seeds, all nodes by default. It, `fanout`, `replace`, `weight`, `before`, `time` and `newest` are as
     in `gprep.sample`, and `shuffle` to `drop_last` and `pad` as in `ds.batches`. `to` is as in `gprep.convert`.
+
+    With `shuffle`, each pass is the next epoch, with its own order and neighbours. Without it, passes are the same.
 
     Rows come from `store`, or else from the dataset's files: those of `attributes`, or of all but text. With a store
     on a GPU, sampling runs there too, on a `topology` that is on the "device" or "pinned"; "mapped" samples on the CPU.
@@ -41,13 +42,15 @@ class NeighborLoader(Loader):
         if self._ranks == 1 or not follows_parts(snapshot, self._ranks):
             return super()._deal(order)
         owners = self._seeds.owners(snapshot, self._ranks)[order]
-        counts, own = np.bincount(owners, minlength=self._ranks), order[owners == self._rank]
         if self._drop_last:
-            steps = counts.min() // self._batch_size
-            return own[: steps * self._batch_size], np.arange(steps + 1) * self._batch_size
-        steps = -(-counts.max() // self._batch_size)
-        if len(own) < steps:  # As in `deal`, no batch is empty.
-            own = np.resize(own if len(own) else order, steps)
+            steps = len(order) // (self._batch_size * self._ranks)
+        else:
+            steps = -(-np.bincount(owners, minlength=1).max() // self._batch_size)
+        least = steps * self._batch_size if self._drop_last else steps  # As in `deal`, no batch is empty.
+        if least * self._ranks > len(order):
+            return super()._deal(order)
+        own = order[_topped_up(owners, self._ranks, least) == self._rank]
+        own = own[:least] if self._drop_last else own
         return own, np.arange(steps + 1) * len(own) // max(steps, 1)
 
     def _fixed_shapes(self, pad: Any) -> FixedShapes:
@@ -58,5 +61,15 @@ class NeighborLoader(Loader):
         by_type = self._seeds.by_type(positions)
         batch = sampler.sample(self._seeds.request(by_type), random)
         for name, rows in by_type.items():
-            batch._nodes[name].input_id = sampler.backend.array(rows)
+            batch._nodes[name].input_id = sampler.backend.array(self._seeds.input_ids(name, rows))
         return batch
+
+
+def _topped_up(owners: np.ndarray, ranks: int, least: int) -> np.ndarray:
+    """Each seed's rank, once ranks with fewer than `least` seeds have taken some that the others can spare."""
+    lacking = np.maximum(least - np.bincount(owners, minlength=ranks), 0)
+    if lacking.any():
+        spare = np.sort(np.concatenate([np.flatnonzero(owners == rank)[least:] for rank in range(ranks)]))
+        owners = owners.copy()
+        owners[spare[: lacking.sum()]] = np.arange(ranks).repeat(lacking)
+    return owners

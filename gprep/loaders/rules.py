@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.loaders.backend import ALL
 from gprep.model.graph import Graph
+from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
 from gprep.pipeline.produce import open_input
 

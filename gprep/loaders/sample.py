@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.format.snapshot import PathLike
 from gprep.loaders.cpu import NumbaSampling
 from gprep.loaders.rules import check_rules, open_graph
 from gprep.loaders.sampler import Sampler
 from gprep.loaders.seeds import Seeds
+from gprep.model.indexing import whole_number
 from gprep.model.subgraph import Subgraph
 
 

@@ -35,14 +35,19 @@ class _Hop(NamedTuple):
 
 
 class _Found:
-    """The nodes of one type so far, as items: ids or, where each seed has its own subgraph, `seed * total + id`."""
+    """The nodes of one type so far, as items: ids or, where each seed has its own subgraph, `seed * total + id`.
 
-    def __init__(self, items: Array, total: int) -> None:
-        self.items, self.total, self.ends = items, total, [0, len(items)]
+    `streams` pick the seeds' random numbers, if their items repeat. Otherwise the items do.
+    """
+
+    def __init__(self, items: Array, total: int, streams: Array | None) -> None:
+        self.items, self.total, self.ends, self._streams = items, total, [0, len(items)], streams
 
     def frontier(self, times: Array | None) -> Frontier:
         """The nodes that the last finished hop added."""
         items = self.items[self.ends[-2] : self.ends[-1]]
+        if self._streams is not None and len(self.ends) == 2:
+            return Frontier(items, self._streams, None)
         if times is None:
             return Frontier(items, items, None)
         return Frontier(items % self.total, items, times[items // self.total])
@@ -80,7 +85,8 @@ class Sampler:
             items = request.seeds.get(name, np.empty(0, np.int64)).copy()
             if request.before is not None:
                 items += (planted + np.arange(len(items))) * total
-            found[name] = _Found(self.backend.array(items), max(total, 1))
+            streams = self.backend.array(_distinct(items, total)) if _has_repeats(items) else None
+            found[name] = _Found(self.backend.array(items), max(total, 1), streams)
             planted += len(items)
         if request.before is None:
             return found, None
@@ -123,3 +129,15 @@ class Sampler:
         edges = SampledEdges(edge_index, (len(found[name[0]].items), len(found[name[2]].items)), Attributes())
         edges.e_id, edges.num_sampled_edges = self.backend.join([hop.edges for hop in hops]), counts
         return edges
+
+
+def _has_repeats(items: np.ndarray) -> bool:
+    ordered = np.sort(items)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
+def _distinct(ids: np.ndarray, total: int) -> np.ndarray:
+    """`ids`, with each later copy of one replaced by a number that no node has, so that it draws on its own."""
+    numbers, firsts = total + np.arange(len(ids)), np.unique(ids, return_index=True)[1]
+    numbers[firsts] = ids[firsts]
+    return numbers

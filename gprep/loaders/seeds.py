@@ -1,6 +1,7 @@
 """The nodes that sampling starts from, however a user names them."""
 
 from collections.abc import Mapping
+from datetime import UTC, date
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ class Seeds:
     """Nodes of one or more types in a row, with a time each if `before` gives them or names their attribute."""
 
     def __init__(self, dataset: Dataset, given: Any, before: Any) -> None:
-        by_type = {name: node_ids(dataset, name, ids) for name, ids in _by_type(dataset, given).items()}
+        indexes = {name: _as_index(index) for name, index in _by_type(dataset, given).items()}
+        by_type = {name: node_ids(dataset, name, index) for name, index in indexes.items()}
+        self._masked = {name for name, index in indexes.items() if getattr(index, "dtype", None) == np.bool_}
         self.types = list(by_type)
         self._ids = np.concatenate([np.empty(0, np.int64), *(ids.reshape(-1) for ids in by_type.values())])
         self._ends = np.cumsum([ids.size for ids in by_type.values()])
@@ -36,6 +39,10 @@ class Seeds:
         """Those of `positions` that hold each type."""
         kinds = self._ends.searchsorted(positions, "right")
         return {name: positions[kinds == kind] for kind, name in enumerate(self.types)}
+
+    def input_ids(self, name: str, positions: np.ndarray) -> np.ndarray:
+        """Where the seeds at `positions` are in what was given. In a mask, as in PyG, that is at their ids."""
+        return self._ids[positions] if name in self._masked else positions
 
     def owners(self, snapshot: Snapshot, world_size: int) -> np.ndarray:
         """The rank whose rows each seed is among."""
@@ -55,25 +62,52 @@ def node_ids(dataset: Dataset, node_type: str, index: Any) -> np.ndarray:
     nodes = snapshot_of(dataset).manifest.nodes
     if node_type not in nodes:
         raise unknown("node type", node_type, nodes)
+    return row_ids(_as_index(index), nodes[node_type].count, "node" if node_type == NODE else f"{node_type} node")
+
+
+def _as_index(index: Any) -> Any:
     if index is None:
-        index = slice(None)
-    what = "node" if node_type == NODE else f"{node_type} node"
-    return row_ids(index if isinstance(index, slice) else as_values(index, "The ids"), nodes[node_type].count, what)
+        return slice(None)
+    return index if isinstance(index, slice) else as_values(index, "The ids")
 
 
 def as_times(value: Any, count: int, owner: str) -> np.ndarray:
     """`count` int64 or float64 times, from as many or from one. Dates become microseconds, as `import` stores them."""
-    if isinstance(value, np.ndarray | np.datetime64) and value.dtype.kind == "M":
-        dates = np.asarray(value, "datetime64[us]")
+    if (dates := _as_dates(value)) is not None:
         value = np.where(np.isnat(dates), np.nan, 0) if np.isnat(dates).any() else dates.astype(np.int64)
     times = np.asarray(as_values(value, "before"))
     if times.dtype.kind not in "iuf" or times.shape not in ((), (count,), (count, 1)):
         raise UsageError(
-            f"before is {times.dtype} of shape {times.shape}; expected one number, or one for each {owner}: {count:,}."
+            f"before is {times.dtype} of shape {times.shape}; expected one number or date, or one for each {owner}: "
+            f"{count:,}."
         )
     if np.isnan(times).any():
         raise UsageError(f"before has no time for {owner} {np.isnan(times).argmax()}. Give it one, or leave it out.")
     return np.broadcast_to(times.reshape(-1), count).astype(np.float64 if times.dtype.kind == "f" else np.int64)
+
+
+def _as_dates(value: Any) -> np.ndarray | None:
+    """datetime64[us] in UTC, if `value` holds dates of Python, NumPy, pandas, Polars or Arrow."""
+    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
+        return np.asarray(value, "datetime64[us]")
+    if isinstance(value, date | list | tuple):
+        value = np.array(value, object)
+    elif hasattr(value, "to_numpy"):
+        value = np.asarray(value)
+    if not isinstance(value, np.ndarray):
+        return None
+    if value.dtype.kind == "M":
+        return value.astype("datetime64[us]")
+    if value.dtype != object or not all(item is None or isinstance(item, date | np.datetime64) for item in value.flat):
+        return None
+    return np.array([_in_utc(item) for item in value.flat], "datetime64[us]").reshape(value.shape)
+
+
+def _in_utc(moment: Any) -> Any:
+    """A date without a zone is taken as UTC, as `import` takes it."""
+    if moment != moment:  # NaT
+        return None
+    return moment.astimezone(UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
 
 
 def _by_type(dataset: Dataset, given: Any) -> Mapping[str, Any]:

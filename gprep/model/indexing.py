@@ -24,6 +24,13 @@ def as_integer(value: Any) -> int | None:
         return None
 
 
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
+    if (number := as_integer(value)) is None or number < least or (most is not None and number > most):
+        span = f"{least} or more" if most is None else f"from {least} to {most}"
+        raise UsageError(f"{name} is {value!r}; it must be a whole number, {span}.")
+    return number
+
+
 def is_one_index(index: Any) -> bool:
     """Whether it is an integer rather than an array, even one that holds a single integer."""
     return not getattr(index, "shape", None) and as_integer(index) is not None

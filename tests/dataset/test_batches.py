@@ -44,7 +44,7 @@ def test_seed_and_epoch_decide_a_shuffle_that_crosses_shards(numbered):
         return ids_of(dataset.batches(COUNT, shuffle=True, **options))[0]
 
     assert sorted(order()) == list(range(COUNT))
-    assert order() == order(gprep.shard(numbered, count=2))
+    assert order(epoch=0) == order(gprep.shard(numbered, count=2))
     assert len({tuple(order(seed=seed, epoch=epoch)) for seed in range(3) for epoch in range(3)}) == 9
     assert sum(bool(set(order()[:10]) & set(shard.graphs)) for shard in numbered.shards) > 2
 
@@ -69,10 +69,10 @@ def test_ranks_take_the_same_steps_and_share_no_graph(numbered, size, ranks, ste
     assert sorted(index for share in shares for batch in share for index in batch) == list(range(COUNT))
 
 
-def test_batches_repeat_index_and_pickle(numbered):
+def test_batches_index_and_pickle(numbered):
     batches = numbered.batches(8, shuffle=True)
-    expected = ids_of(batches)
-    assert ids_of(batches) == ids_of(pickle.loads(pickle.dumps(batches))) == expected
+    expected = ids_of(pickle.loads(pickle.dumps(batches)))
+    assert ids_of(batches) == expected
     assert ids_of(batches[step] for step in range(-7, 7)) == expected * 2
     with pytest.raises(IndexError, match="no step 7"):
         batches[7]
@@ -113,6 +113,15 @@ def test_bad_options_fail_before_the_first_step(numbered, options, message):
         numbered.batches(**{"batch_size": 10, **options})
 
 
+def test_a_later_epoch_that_does_not_fit_fails_before_its_first_step(tmp_path):
+    dataset = gprep.write([Graph(1), Graph(1), Graph(5), Graph(5)], tmp_path / "out")
+    largest = [max(batch.num_nodes for batch in dataset.batches(2, shuffle=True, epoch=epoch)) for epoch in range(20)]
+    batches = dataset.batches(2, shuffle=True, epoch=largest.index(6), pad=(7, 0))
+    batches.set_epoch(largest.index(10))
+    with pytest.raises(UsageError, match="a batch of this epoch needs 11"):
+        next(iter(batches))
+
+
 def test_a_split_of_nodes_makes_no_batches(tmp_path):
     dataset = gprep.write(Graph(3), tmp_path / "out", splits={"train": [0]})
     with pytest.raises(UsageError, match="does not hold graph ids"):
@@ -132,7 +141,7 @@ def test_padding_by_eye(numbered):
 def test_padded_shapes_never_change_and_padding_touches_nothing_real(varied):
     dataset, _ = varied
     shapes = set()
-    for options in ({"epoch": 0}, {"epoch": 1, "rank": 1, "world_size": 2}, {"split": [3, 4]}):
+    for options in ({"epoch": 0}, {"epoch": 1, "rank": 1, "world_size": 2}, {"epoch": 0, "split": [3, 4]}):
         padded, plain = (dataset.batches(4, shuffle=True, pad=pad, **options) for pad in (True, False))
         for batch, expected in zip(padded, plain, strict=True):
             shapes.add(tuple((count, *(v.shape for v in values.values())) for _, count, values in batch._groups()))
@@ -157,9 +166,9 @@ def test_typed_padding_takes_a_number_for_each_type(tmp_path):
 @pytest.mark.parametrize("layout", [lambda dataset: dataset, gprep.csr], ids=["coo", "csr"])
 def test_kernels_join_what_numpy_does(varied, layout, monkeypatch):
     dataset = layout(varied[0])
-    expected = list(dataset.batches(5, shuffle=True))
+    expected = list(dataset.batches(5, shuffle=True, epoch=0))
     monkeypatch.setattr(collection, "KERNELS_FROM", 0)
-    for batch, reference in zip(dataset.batches(5, shuffle=True), expected, strict=True):
+    for batch, reference in zip(dataset.batches(5, shuffle=True, epoch=0), expected, strict=True):
         assert_same_graphs(batch.unbatch(), reference.unbatch())
 
 

@@ -42,7 +42,9 @@ def test_a_dataset_pickles_as_its_path(tmp_path):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_loader_over_batches_keeps_their_order(tmp_path, workers):
     batches = gprep.write(random_graphs(10, typed=True), tmp_path / "out").batches(3, shuffle=True, pad=True)
-    for batch, expected in zip(DataLoader(batches, None, num_workers=workers), batches, strict=True):
+    found = list(DataLoader(batches, None, num_workers=workers))
+    batches.set_epoch(0)
+    for batch, expected in zip(found, batches, strict=True):
         assert_same_graphs(batch.unbatch(), expected.unbatch())
 
 

@@ -68,6 +68,21 @@ def test_in_blocks_and_with_a_sort_for_relabelling(plain, assert_same_batches, m
     assert_same_batches(NeighborLoader, plain, [3, 2], [0, 1, 2, 0], weight="weight")
 
 
+def test_all_edges_newest_first(plain, assert_same_batches):
+    assert_same_batches(NeighborLoader, plain, [-1], [0, 119, 1], before=30, newest=True)
+
+
+def test_relabelling_sorts_where_a_table_would_take_gigabytes(monkeypatch):
+    """As 1,024 seeds with times do, on 900,000 nodes."""
+    limit, sizes, full = 1024 * 900_000, [], torch.full
+    monkeypatch.setattr(
+        torch, "full", lambda size, *rest, **options: sizes.append(size) or full(size, *rest, **options)
+    )
+    found = torch.arange(1_000_000, device=DEVICE) // 2 * 1800
+    ids, places = TritonSampling(DEVICE, False).relabel(found[:1], found, limit)
+    assert torch.equal(ids[places], found) and sizes == [(500_000,)]
+
+
 def test_the_kernels_compile_for_sm90():
     module = "gprep.kernels.cuda.draw"
     ids = dict.fromkeys(("places", "owners", "starts", "sizes", "ends", "items", "counters"), "*i64")

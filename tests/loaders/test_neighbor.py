@@ -5,7 +5,10 @@ import sys
 import jax
 import numpy as np
 import pytest
+import torch
 from torch.utils.data import DataLoader
+from torch_geometric.data import Data
+from torch_geometric.loader.utils import get_input_nodes
 from torch_geometric.utils import trim_to_layer
 
 import gprep
@@ -69,10 +72,8 @@ def test_without_a_shuffle_each_epoch_and_step_still_draws_afresh(plain):
 
 def test_resuming_in_mid_epoch(plain):
     loader, expected = NeighborLoader(plain, [3, 2], "train", batch_size=8, shuffle=True), epoch_of(plain, epoch=2)
-    running = iter(loader)
     loader.set_epoch(2, start=5)
     assert (len(loader), list(map(contents, loader)), contents(loader[-1])) == (3, expected[5:], expected[-1])
-    assert list(map(contents, running)) == epoch_of(plain)
     assert epoch_of(plain, epoch=2, start=5) == expected[5:]
 
 
@@ -102,6 +103,17 @@ def test_pyg_batches(plain, typed):
     assert batch.validate() and batch["paper"].batch_size == 2 and "batch_size" not in batch["author"]
     assert_rows(batch["author"].x, typed[0]["author"].node["feat"][batch["author"].n_id.numpy()])
     assert len(batch[WRITES].e_id) == sum(batch[WRITES].num_sampled_edges)
+
+
+@pytest.mark.parametrize("to", ["pyg", "numpy"])
+@pytest.mark.parametrize("given", [torch.as_tensor, np.asarray, np.ndarray.tolist])
+def test_input_id_of_a_mask_is_pygs(plain, typed, to, given):
+    mask = np.arange(120) % 7 == 3
+    _, _, expected = get_input_nodes(Data(num_nodes=120), torch.as_tensor(mask))
+    assert NeighborLoader(plain, [2], given(mask), to=to)[0].input_id.tolist() == expected.tolist()
+    batch = NeighborLoader(typed, [2], {"author": given(mask[:50]), "paper": given(mask[:80])}, shuffle=True, to=to)[0]
+    for name in ("author", "paper"):
+        assert batch[name].input_id.tolist() == batch[name].n_id[: batch[name].batch_size].tolist() != []
 
 
 @pytest.mark.parametrize("to", ["scipy", "torch", "jax", "tensorflow"])
@@ -156,7 +168,9 @@ def test_batches_that_are_kept_are_never_overwritten(tmp_path):
 def test_in_worker_processes(plain):
     loader = NeighborLoader(plain, [3, 2], "train", batch_size=8, shuffle=True, store=FeatureStore.load(plain, "cpu"))
     expected = list(map(contents, loader))
+    loader.set_epoch(0)
     assert list(DataLoader(loader, None, num_workers=2, collate_fn=contents, timeout=120)) == expected
+    loader.set_epoch(0)
     whole = DataLoader([0], None, num_workers=1, collate_fn=lambda _: list(map(contents, loader)), timeout=120)
     assert list(whole) == [expected]
     assert len(data := pickle.dumps(loader)) < 8000 and list(map(contents, pickle.loads(data))) == expected

@@ -1,6 +1,10 @@
 import itertools
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.stats
 import torch
@@ -90,6 +94,13 @@ def test_draws_follow_their_distribution(tmp_path, options, replace):
     assert scipy.stats.chisquare(found, np.array(chances) * count).pvalue > 0.001
 
 
+@pytest.mark.parametrize("options", [{}, {"weight": "weight"}, {"replace": True}, {"before": 9}], ids=str)
+def test_copies_of_a_seed_draw_independently(tmp_path, options):
+    sub = gprep.sample(stars(tmp_path, np.ones(4), 1), [0] * 3200, [1], **options)
+    first, second = sub.n_id[sub.edge_index[0]].reshape(-1, 2).T
+    assert scipy.stats.chisquare(np.bincount(4 * first + second, minlength=16)).pvalue > 0.001
+
+
 def test_a_large_fanout_is_even_too(tmp_path):
     sub = gprep.sample(stars(tmp_path, np.ones(1000), 100), np.arange(100), [80])
     assert scipy.stats.chisquare(np.bincount(sub.n_id[sub.edge_index[0]], minlength=1000)).pvalue > 0.001
@@ -116,6 +127,55 @@ def test_no_edge_comes_from_the_future(request, kind, time, options):
             ]
             chosen = times(name)[edges.e_id[edges.edge_index[1] == node]].tolist()
             assert chosen == sorted(earlier, reverse=True)[: len(chosen)]
+
+
+@pytest.mark.parametrize("time", ["time", "year"])
+def test_all_edges_come_newest_first_too(plain, time):
+    sub = gprep.sample(plain, [0, 1, 119], [-1, -1], before=40, time=time, newest=True)
+    assert contents(sub) == contents(gprep.sample(plain, [0, 1, 119], [999, 999], before=40, time=time, newest=True))
+    times = plain[0].edge[time][sub.e_id] if time == "time" else plain[0].node[time][sub.n_id[sub.edge_index[0]]]
+    assert sub.num_edges > 100 and (np.diff(times)[np.diff(sub.edge_index[1]) == 0] <= 0).all()
+
+
+MIDNIGHT = datetime(2021, 3, 1)
+IN_TOKYO = datetime(2021, 3, 1, 9, tzinfo=timezone(timedelta(hours=9)))
+DATES = {
+    "datetime": MIDNIGHT,
+    "datetime with a zone": IN_TOKYO,
+    "date": date(2021, 3, 1),
+    "Timestamp": pd.Timestamp(MIDNIGHT),
+    "Timestamp with a zone": pd.Timestamp(IN_TOKYO),
+    "list": [IN_TOKYO, pd.Timestamp(MIDNIGHT)],
+    "list of datetime64": [np.datetime64("2021-03-01"), np.datetime64("2021-03-01T00:00:00.000000000")],
+    "Series": pd.Series([MIDNIGHT] * 2, index=[7, 3], dtype="datetime64[ns]"),
+    "Series with a zone": pd.Series([IN_TOKYO] * 2),
+    "Series of dates": pd.Series([MIDNIGHT] * 2).dt.date,
+    "Series of Arrow": pd.Series([IN_TOKYO] * 2, dtype=pd.ArrowDtype(pa.timestamp("s", "+09:00"))),
+    "Series of numbers": pd.Series([int(IN_TOKYO.timestamp()) * 10**6] * 2, dtype="Int64"),
+    "DatetimeIndex": pd.DatetimeIndex([IN_TOKYO] * 2),
+    "DataFrame": pd.DataFrame({"time": [IN_TOKYO] * 2}),
+    "Polars": pl.Series([MIDNIGHT] * 2),
+    "Polars with a zone": pl.Series([MIDNIGHT.replace(tzinfo=UTC)] * 2).dt.convert_time_zone("Asia/Tokyo"),
+    "Polars dates": pl.Series([date(2021, 3, 1)] * 2),
+    "Arrow": pa.chunked_array([[IN_TOKYO], [IN_TOKYO]]),
+}
+
+
+@pytest.mark.parametrize("kind", DATES)
+def test_dates_of_any_library_are_microseconds_in_utc(tmp_path, kind):
+    moment = int(IN_TOKYO.timestamp()) * 10**6
+    dataset = prepared(Graph(3, [[1, 2], [0, 0]], edge={"time": [moment, moment - 1]}), tmp_path)
+    sub = gprep.sample(dataset, pd.Series([0, 0]), [-1], before=DATES[kind])
+    assert (sub.seed_time.tolist(), sub.n_id.tolist()) == ([moment] * 2, [0, 0, 2, 2])
+    batch = gprep.LinkLoader(dataset, [-1], before=DATES[kind])[0]
+    assert batch.edge_label_time.tolist() == [moment] * 2
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize("moment", [MIDNIGHT, IN_TOKYO])
+def test_a_missing_date_is_refused(plain, column, moment):
+    with pytest.raises(UsageError, match="no time for seed 1"):
+        gprep.sample(plain, pl.Series([0, 1]), [1], before=column([moment, None]))
 
 
 def test_times_may_be_dates_or_an_attribute_and_are_exact(tmp_path):
@@ -159,6 +219,7 @@ def test_graphs_without_edges_or_nodes(tmp_path):
         ([0], [2], {"before": 3, "time": "feat"}, "one number a row"),
         ([0], [2], {"before": [1, 2]}, "one for each seed: 1"),
         ([0], [2], {"before": np.nan}, "no time for seed 0"),
+        ([0], [2], {"before": pd.NaT}, "no time for seed 0"),
         ([0], [2], {"newest": True}, "Pass them as before="),
         ([0], [2], {"newest": True, "before": 1, "replace": True}, "neither replace nor weight"),
     ],
