@@ -1,11 +1,9 @@
 """NumPy arrays, and what the other frameworks' adapters share."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from gprep.errors import GprepWarning
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
@@ -61,20 +59,26 @@ def ones(csr: CSR) -> np.ndarray:
     return np.ones(len(csr.indices), np.float32)
 
 
-def warn_unless_canonical(csr: CSR, framework: str) -> None:
-    """For frameworks whose sparse tensors must have rising columns in each row, and which do not check that."""
+def is_canonical(csr: CSR) -> bool:
+    """Whether the columns of every row rise, so that no entry repeats."""
     for start, stop in spans(len(csr.indices), _CHECKED_AT_ONCE, 1):
         entries = start + np.flatnonzero(csr.indices[start:stop] <= csr.indices[start - 1 : stop - 1])
         rows = csr.indptr.searchsorted(entries.astype(csr.indptr.dtype), "right") - 1
-        if (inside := csr.indptr[rows] != entries).any():
-            row, entry = rows[inside][0], entries[inside][0]
-            message = (
-                f"Row {row} of the matrix has the column {csr.indices[entry]} after {csr.indices[entry - 1]}, but "
-                f"{framework}'s sparse tensors need each row's columns distinct and in order, so some operations "
-                "will be wrong. Run gprep dedup first, or use gprep.spmm, which counts every edge."
-            )
-            warnings.warn(message, GprepWarning, stacklevel=4)
-            return
+        if (csr.indptr[rows] != entries).any():
+            return False
+    return True
+
+
+def coalesced(csr: CSR) -> tuple[CSR, np.ndarray]:
+    """The distinct entries in order, as torch and TensorFlow need them, and the number of edges in each."""
+    if is_canonical(csr):
+        return csr, ones(csr)
+    import scipy.sparse
+
+    indptr, indices = one_width(csr)
+    matrix = scipy.sparse.csr_array((ones(csr), indices.copy(), indptr.copy()), shape=csr.shape)
+    matrix.sum_duplicates()
+    return CSR(matrix.indptr, matrix.indices.astype(indices.dtype, copy=False), csr.shape, csr.rows), matrix.data
 
 
 def coordinates(csr: CSR) -> np.ndarray:

@@ -18,7 +18,9 @@ def graph(source: Graph) -> Graph:
 
 
 def adjacency(csr: CSR) -> Any:
-    return _csr_array(csr, numpy.ones(csr))
+    matrix = _csr_array(csr, numpy.ones(csr))
+    # SciPy allows repeated entries, but many of its methods add them up in place, which would garble `csr`.
+    return matrix if numpy.is_canonical(csr) else matrix.copy()
 
 
 def values(value: Any) -> Any:

@@ -44,8 +44,8 @@ def graph(source: Graph) -> Graph:
 
 
 def adjacency(csr: CSR) -> Any:
-    numpy.warn_unless_canonical(csr, "TensorFlow")
-    return tf.SparseTensor(_tensor(numpy.coordinates(csr).T), _tensor(numpy.ones(csr)), csr.shape)
+    csr, counts = numpy.coalesced(csr)
+    return tf.SparseTensor(_tensor(numpy.coordinates(csr).T), _tensor(counts), csr.shape)
 
 
 def values(value: Any) -> Any:

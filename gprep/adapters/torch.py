@@ -40,8 +40,7 @@ def graph(source: Graph) -> Graph:
 
 
 def adjacency(csr: CSR) -> torch.Tensor:
-    numpy.warn_unless_canonical(csr, "torch")
-    return _csr_tensor(csr, numpy.ones(csr))
+    return _csr_tensor(*numpy.coalesced(csr))
 
 
 def values(value: Any) -> Any:

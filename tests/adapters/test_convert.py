@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gprep
 from gprep import Graph, UsageError
@@ -118,11 +120,25 @@ for to in ("numpy", "scipy", "jax", "tensorflow"):
     assert in_new_process(code, dataset.path).splitlines() == ["3 set()"] * 4
 
 
-@pytest.mark.parametrize("to", ["torch", "pyg", "tensorflow"])
-def test_repeated_or_falling_columns_get_a_warning(to, monkeypatch):
+@pytest.mark.parametrize("to", ["torch", "pyg", "tensorflow", "scipy", "jax"])
+@given(rows=st.lists(st.lists(st.integers(0, 2), max_size=4), min_size=3, max_size=3))
+def test_parallel_edges_are_summed_as_coalesce_does(to, monkeypatch, rows):
     monkeypatch.setattr("gprep.adapters.numpy._CHECKED_AT_ONCE", 2)
-    indptr = np.array([0, 2, 2, 5])
-    for columns, shown in (([0, 2, 1, 1, 2], "1 after 1"), ([0, 2, 0, 2, 1], "1 after 2")):
-        with pytest.warns(gprep.GprepWarning, match=f"Row 2 .* column {shown}.*gprep dedup"):
-            gprep.convert(gprep.CSR(indptr, np.array(columns), (3, 3)), to)
-    assert tuple(gprep.convert(gprep.CSR(indptr, np.array([0, 2, 0, 1, 2]), (3, 3)), to).shape) == (3, 3)
+    lengths, columns = list(map(len, rows)), [column for row in rows for column in row]
+    csr = gprep.CSR(np.cumsum([0, *lengths]), np.array(columns, np.int64), (3, 3))
+    ends = np.stack([np.arange(3).repeat(lengths), csr.indices])
+    expected = torch.sparse_coo_tensor(ends, torch.ones(len(columns)), (3, 3), check_invariants=True).coalesce()
+    matrix = gprep.convert(csr, to)
+    if to == "jax":
+        assert matrix.todense().tolist() == expected.to_dense().tolist()
+        return
+    if to == "tensorflow":
+        coords, values = matrix.indices.numpy().T, matrix.values.numpy()
+    elif to == "scipy":
+        matrix.sum_duplicates()
+        coords, values = np.stack(matrix.tocoo().coords), matrix.data
+    else:
+        torch.sparse_csr_tensor(matrix.crow_indices(), matrix.col_indices(), matrix.values(), check_invariants=True)
+        coords, values = matrix.to_sparse_coo().indices(), matrix.values()
+    assert (coords.tolist(), values.tolist()) == (expected.indices().tolist(), expected.values().tolist())
+    assert (np.diff(csr.indptr).tolist(), csr.indices.tolist()) == (lengths, columns)

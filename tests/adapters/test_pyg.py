@@ -71,10 +71,10 @@ def test_a_padded_batch_has_masks(tmp_path):
 
 def test_a_layer_gives_the_same_for_edges_and_for_the_adjacency():
     graph = random_graph(num_nodes=6, num_edges=12, kinds=["dense"])
-    data, layer = gprep.convert(graph, "pyg"), SAGEConv(3, 2)
+    data, layer = gprep.convert(graph, "pyg"), SAGEConv(3, 2, aggr="sum")
     assert data.validate()
-    with pytest.warns(gprep.GprepWarning, match="gprep dedup"):  # The graph has parallel edges.
-        adjacency = gprep.convert(graph.csr(), "pyg")
+    adjacency = gprep.convert(graph.csr(), "pyg")
+    assert adjacency.values().max() > 1  # The graph has parallel edges.
     torch.testing.assert_close(layer(data.x, adjacency), layer(data.x, data.edge_index))
 
 

@@ -36,8 +36,9 @@ def test_a_batch_shares_its_arrays_with_torch_and_pyg():
     assert tensors.edge_index.data_ptr() == data.edge_index.data_ptr() == batch.edge_index.ctypes.data
 
 
-def test_an_adjacency_shares_its_indices():
-    adjacency = random_graph(num_nodes=5, num_edges=9).csr()
+def test_an_adjacency_without_parallel_edges_shares_its_indices():
+    adjacency = Graph(3, [[0, 2, 0], [1, 1, 2]]).csr()
+    assert gprep.convert(adjacency, "torch").col_indices().data_ptr() == adjacency.indices.ctypes.data
     assert np.shares_memory(gprep.convert(adjacency, "scipy").indices, adjacency.indices)
 
 
