@@ -1,6 +1,8 @@
 """All-to-all between the ranks of a process group, in which one rank's error becomes every rank's."""
 
 import os
+import traceback
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from gprep.errors import GprepError, UsageError
+from gprep.features.loans import forget_returned, lend
 
 # A header has these three numbers, after one that says whether its sender failed.
 _FIELDS = 3
@@ -23,10 +26,12 @@ class Exchange:
                 f"group is {group!r}; expected a process group that this rank is in, such as "
                 "torch.distributed.group.WORLD after init_process_group."
             )
-        self._group, self._process = group, os.getpid()
+        # destroy_process_group ends a group's threads only if nothing else refers to it.
+        self._group, self._process = weakref.ref(group), os.getpid()
         self.rank, self.world_size = dist.get_rank(group), dist.get_world_size(group)
         self._wire = torch.device("cpu")
-        if "nccl" in dist.get_backend(group):
+        # After a plain init_process_group(), get_backend says "undefined".
+        if "nccl" in dist.get_backend_config(group):
             self._wire = torch.device("cuda", torch.cuda.current_device())
 
     @contextmanager
@@ -63,14 +68,19 @@ class Exchange:
         out = torch.empty((sum(received), *rows.shape[1:]), dtype=rows.dtype, device=self._wire)
         if 0 in rows.shape[1:]:
             return out.to(rows.device)
-        rows_sent = rows.to(self._wire).contiguous()
+        rows_sent, group = rows.to(self._wire).contiguous(), self._group()
+        if group is None:
+            raise UsageError("The store's process group has been destroyed. Load it again, with a new group or none.")
         try:
-            dist.all_to_all_single(out, rows_sent, received, sent, group=self._group)
+            dist.all_to_all_single(lend(out), lend(rows_sent), received, sent, group=group)
         except RuntimeError as error:
+            traceback.clear_frames(error.__traceback__)  # They hold what was lent.
             raise GprepError(
                 f"Rank {self.rank} could not exchange rows: another rank has died, or has not joined in within the "
                 f"group's timeout. {error}"
             ) from error
+        finally:
+            forget_returned()
         return out.to(rows.device)
 
     def _headers(self, headers: torch.Tensor) -> torch.Tensor:
