@@ -25,7 +25,7 @@ _store_resources = together(
 @click.option(
     "--cache",
     metavar="SIZE",
-    help="Most to put on the device: a size (4GiB) or a share (20%).  [default: all that fits]",
+    help="Most to put on the device: a size (4GiB) or a share (20%).  [default: up to half of a GPU]",
 )
 @click.option("--attribute", "attributes", multiple=True, metavar="NAME", help="Load only this; repeat for several.")
 @click.option("--rank", type=click.IntRange(0), default=0, metavar="R", help="Load only this rank's slice of the rows.")

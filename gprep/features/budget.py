@@ -1,9 +1,9 @@
 """How many of each attribute's rows go in each tier."""
 
-import math
 import numbers
 import os
 import re
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ Cache = int | float | str | None
 
 # The rest is left for the batches that a gather returns.
 _USABLE_SHARE = 0.9
+# Unless `cache` says otherwise, a store takes this much of a GPU's usable memory, and leaves the rest to the model.
+_DEFAULT_GPU_SHARE = 0.5
 _MAX_STAGING = 64 << 20
 _FRACTION = re.compile(r"(\d*\.\d+|\d+\.?)(%?)")
 # A float such as 1.5 is a fraction, and one such as 4e9 a number of bytes.
@@ -76,6 +78,8 @@ class Budget:
         if self._cache is not None:
             fraction = isinstance(self._cache, float)
             room = min(room, int(self._cache * (held.total + sum(sizes)) if fraction else self._cache) - held.device)
+        elif not on_cpu:
+            room = int((room + held.device) * _DEFAULT_GPU_SHARE) - held.device
         granted = _divide(needs, sizes, room)
         shares = [_on_device(need, size) for need, size in zip(needs, granted, strict=True)]
 
@@ -97,7 +101,7 @@ def parse_cache(cache: Cache, name: str = "cache") -> int | float | None:
         return None
     elif isinstance(cache, numbers.Real) and not isinstance(cache, bool) and cache >= 0:
         fraction = not isinstance(cache, numbers.Integral) and cache <= _LARGEST_FRACTION
-        return float(cache) if fraction else None if math.isinf(cache) else int(cache)
+        return float(cache) if fraction else int(min(cache, sys.maxsize))
     raise UsageError(
         f"{name} is {cache!r}; expected a size such as 4GiB, or a fraction of the data such as 0.2 or 20%."
     )

@@ -67,9 +67,9 @@ class FeatureStore:
     ) -> Self:
         """Load a dataset's attributes: all, or those with the names in `attributes`.
 
-        `cache` bounds the device tier, as bytes or as a fraction of the data; by default it takes all that fits.
-        `memory` bounds host memory, by default to half of the job's. The nodes of highest degree take the fastest
-        tiers, unless `counts` (one number for each node, or such arrays by group) says how often rows are read.
+        `cache` bounds the device tier, as bytes or as a fraction of the data; by default, to half of a GPU's free
+        memory. `memory` bounds host memory, by default to half of the job's. The nodes of highest degree take the
+        fastest tiers, unless `counts` (a number for each node, or such arrays by group) says how often rows are read.
         With `rank` and `world_size`, only that rank's slice of each group is loaded; see `row_range`.
 
         With a `torch.distributed` `group`, each rank loads its slice, and can gather any rank's rows. Loading and

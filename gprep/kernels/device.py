@@ -10,9 +10,12 @@ from gprep.errors import GprepError, UsageError
 if TYPE_CHECKING:
     import torch
 
+# The kernels' relaxed atomics came with Volta.
+_OLDEST_GPU = (7, 0)
+
 
 def resolve_device(name: "str | torch.device" = "auto") -> "torch.device":
-    """The device for "cpu", "cuda", "cuda:N" or "auto", which is a GPU if there is one. A GPU always has its index."""
+    """The device for "cpu", "cuda", "cuda:N" or "auto", which is a usable GPU or else the CPU. A GPU has its index."""
     match = re.fullmatch(r"auto|cpu|cuda(?::([0-9]+))?", str(name))
     if not match:
         raise UsageError(f"{str(name)!r} is not a device. Choose from: auto, cpu, cuda, cuda:N.")
@@ -26,7 +29,22 @@ def resolve_device(name: "str | torch.device" = "auto") -> "torch.device":
     index, count = int(match[1] or torch.cuda.current_device()), torch.cuda.device_count()
     if index >= count:
         raise GprepError(f"There is no GPU {match[0]}; torch finds {count} (cuda:0 to cuda:{count - 1}).")
+    if match[0] == "auto" and torch.cuda.get_device_capability(index) < _OLDEST_GPU:
+        return torch.device("cpu")
+    check_capability(index)
     return torch.device("cuda", index)
+
+
+def check_capability(index: int) -> None:
+    """Refuse a GPU that Triton cannot compile the kernels for."""
+    import torch
+
+    major, minor = torch.cuda.get_device_capability(index)
+    if (major, minor) < _OLDEST_GPU:
+        raise GprepError(
+            f"The GPU cuda:{index} ({torch.cuda.get_device_name(index)}) has compute capability {major}.{minor}, and "
+            "gprep's kernels need 7.0 or later. Choose the device cpu, and move the results to the GPU."
+        )
 
 
 @contextmanager

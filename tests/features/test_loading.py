@@ -12,6 +12,7 @@ import torch
 import gprep
 from gprep import FeatureStore
 from gprep.features import memory
+from gprep.features.budget import Budget, Held, Need
 from tests.support.stores import NODES, PLACEMENTS, ROW_BYTES, WIDTH, assert_rows, hub_graph, sharded
 
 SIZE = NODES * ROW_BYTES
@@ -70,6 +71,19 @@ def test_any_cache_size(hubs, feat, device, cache, size):
     store = FeatureStore.load(hubs, device, cache=cache, attributes="feat")
     assert size - ROW_BYTES < store.stats()["device"]["bytes"] <= size
     assert_rows(store["node", "feat"], feat)
+
+
+def test_by_default_half_of_a_gpu_is_left_to_the_model(monkeypatch):
+    def taken(cache, size, held=0):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (1000 - held, 1000))
+        budget = Budget(torch.device("cuda", 0), cache, "1GiB")
+        return budget.share([Need(size, 1, False, True)], Held(held, held, 0))[0].device
+
+    for name in ("memory_reserved", "memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, lambda _: 0)
+    assert [taken(None, size) for size in (300, 800, 5000)] == [300, 450, 450]
+    assert taken(None, 5000, held=450) <= 50
+    assert [taken(cache, 5000) for cache in (700, "100%", float("inf"))] == [700, 900, 900]
 
 
 def test_small_attributes_go_to_the_device_whole(hubs):

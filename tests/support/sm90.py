@@ -26,7 +26,9 @@ def _compile(kernel, variant):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    options = {"num_warps": variant.pop("num_warps", 4)}
+    from gprep.kernels.cuda.launch import OPTIONS
+
+    options = OPTIONS | {"num_warps": variant.pop("num_warps", 4)}
     constants = {p.name: variant[p.name] for p in kernel.params if p.is_constexpr or variant[p.name] is None}
     signature = {name: "constexpr" if name in constants else variant[name] for name in kernel.arg_names}
     aligned = {(at,): [["tt.divisibility", 16]] for at, kind in enumerate(signature.values()) if kind[0] == "*"}

@@ -1,6 +1,5 @@
 """The one way that Triton kernels are launched."""
 
-import subprocess
 import traceback
 from collections.abc import Hashable
 from typing import Any
@@ -8,14 +7,20 @@ from typing import Any
 import torch
 
 from gprep.errors import GprepError
+from gprep.kernels.device import check_capability
+
+# Triton 3.10 stops fusing a multiplication with an addition by default, which would change results and speed.
+OPTIONS = {"enable_fp_fusion": True}
 
 
 def launch(kernel: Any, programs: int, beside: torch.Tensor, *args: Any, **constants: Any) -> Any:
     """Run `kernel` on the device of the tensor `beside`. Returns what Triton compiled, or None in its interpreter."""
     try:
         with torch.cuda.device_of(beside):
-            return kernel[(programs,)](*args, **constants)
-    except (RuntimeError, OSError, subprocess.CalledProcessError) as error:
+            return kernel[(programs,)](*args, **constants, **OPTIONS)
+    except Exception as error:
+        if beside.is_cuda:
+            check_capability(beside.get_device())
         frames = traceback.walk_tb(error.__traceback__)
         if not any(frame.f_globals.get("__name__") == "triton.runtime.build" for frame, _ in frames):
             raise
