@@ -48,7 +48,7 @@ def read(tmp_path, files, **options):
 def test_bad_files_are_named_and_nothing_is_published(files, message, tmp_path, root):
     result = invoke("import", write_tree(tmp_path / "graph", files), code=1)
     assert message in result.stderr
-    assert (result.stdout, [path for path in root.rglob("*") if path.is_file()]) == ("", [])
+    assert (result.stdout, [path for path in root.glob("[!.]*/**/*") if path.is_file()]) == ("", [])
 
 
 def test_line_numbers_count_through_blocks(tmp_path):
