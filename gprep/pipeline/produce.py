@@ -13,6 +13,7 @@ from msgspec import structs
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
+from gprep.engine.release import releasing
 from gprep.errors import DamagedError, DataError, GprepError, GprepWarning, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.integrity import check_sizes, damaged_files
@@ -37,6 +38,7 @@ def engine_for(options: Resources, kind: type = Options) -> Engine:
     return Engine(options.get("threads"), options.get("memory"), options.get("scheduler"))
 
 
+@releasing()
 def produce(start: PathLike | Source, steps: Sequence[Transform], options: Options, keep: bool = False) -> Dataset:
     """Run `steps` on a dataset, or on what a source makes. Only the last result is published.
 
@@ -61,7 +63,7 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
         # A warning often explains the error, as when a column that a later step needs was left out.
         for message in pipeline.warnings:
             try:
-                warnings.warn(message, GprepWarning, stacklevel=3)
+                warnings.warn(message, GprepWarning, stacklevel=4)
             except GprepWarning:  # Warnings have been made errors, and one must not take the place of this.
                 error.add_note(message)
         raise
@@ -73,7 +75,7 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
         if not steps:
             pipeline.root.set_fetched(result.name, result.path)
     for message in _warnings_of(result, len(pipeline.stages)):
-        warnings.warn(message, GprepWarning, stacklevel=3)
+        warnings.warn(message, GprepWarning, stacklevel=4)
     return Dataset(result)
 
 
@@ -197,6 +199,7 @@ class _Pipeline:
             remove(folder)
             draft.folder.rename(folder)
         finally:
+            self.engine.close_generators()  # Their tasks may still be using the folders.
             self.warnings += draft.warnings
             remove(draft.folder)
             remove(draft.scratch)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Unpack
 
 from gprep.dataset.dataset import Dataset
+from gprep.engine.release import releasing
 from gprep.format.snapshot import PathLike
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
@@ -47,5 +48,6 @@ def prepare(
     elif reorder:
         steps.append(Reorder(by=reorder))
     steps += [Csr(rows=rows), Sharding(size=size, count=count)]
-    start = starting_point(source, run_options, files, name, mirror, sha256, connections)
-    return produce(start, steps, run_options)
+    with releasing():
+        start = starting_point(source, run_options, files, name, mirror, sha256, connections)
+        return produce(start, steps, run_options)

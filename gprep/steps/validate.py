@@ -19,7 +19,7 @@ from gprep.pipeline.stage import Transform
 from gprep.pipeline.workspace import scratch_folder
 
 
-@releasing
+@releasing()
 def validate(
     dataset: Dataset | PathLike,
     *,
