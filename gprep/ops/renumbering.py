@@ -10,7 +10,7 @@ from msgspec import structs
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest, NodeSet, Split
+from gprep.format.manifest import File, Manifest, NodeSet, Split
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
@@ -21,6 +21,8 @@ from gprep.ops.sorting.sort import sort_edges
 from gprep.ops.split_ids import id_blocks, wrong_split_ids
 
 Renumberings = dict[str, Renumbering]
+BY_ORIGINAL_ID = f"by_{ORIGINAL_ID}/"
+"""Where the files that came with a graph go once its nodes have other ids than they list."""
 
 
 def renumber(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any) -> Manifest:
@@ -63,7 +65,20 @@ def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engin
         ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
         edges.append(sort_edges(snapshot, old, draft, engine, renumberings=ends, **job))
     splits = _splits(snapshot, renumberings, draft, engine)
-    return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, shards=())
+    files = _files(snapshot, draft)
+    return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, files=files, shards=())
+
+
+def _files(snapshot: Snapshot, draft: Draft) -> dict[str, File]:
+    """They move and are not rewritten, since nothing says which of their columns or lines stand for nodes."""
+    files = {}
+    for name, file in snapshot.manifest.files.items():
+        if name.startswith(BY_ORIGINAL_ID):
+            files[name] = file
+        else:
+            with snapshot.folder.open(file) as stream:
+                files[BY_ORIGINAL_ID + name] = draft.put_file(BY_ORIGINAL_ID + name, stream)
+    return files
 
 
 def _nodes(snapshot: Snapshot, name: str, renumbering: Renumbering, draft: Draft, engine: Engine) -> NodeSet:

@@ -34,6 +34,7 @@ def reorder(dataset: Dataset | PathLike, *, by: str = "community", **options: Un
 
 class Reorder(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "reorder"
+    version: ClassVar[int] = 2
     by: str = "community"
 
     def __post_init__(self) -> None:

@@ -47,7 +47,7 @@ def test_splits_follow(name, tmp_path):
                     types = fields.get(f"{field[:4]}_type") or [field if field in old else "node"] * len(values)
                     values = [old[kind][row] for kind, row in zip(types, values, strict=True)]
                 np.testing.assert_array_equal(values, expected[field])
-    assert after.files.keys() == before.files.keys()
+    assert list(after.files) == [f"by_orig_id/{name}" for name in before.files]
 
 
 def test_degrees_fall(tmp_path):
@@ -83,3 +83,15 @@ def test_memory_is_stated_before_the_work(tmp_path):
     dataset = stored(tmp_path, num_nodes=20_000_000)
     assert "needs 1.1 GiB of memory" in invoke("reorder", dataset.path, "--memory", "1GiB", code=2).stderr
     assert "Reordering 10,000 nodes needs" in invoke("prepare", "demo", "--reorder").stderr
+
+
+@pytest.mark.parametrize(
+    "step", [gprep.reorder, lambda d: gprep.partition(d, 2), lambda d: gprep.subgraph(d, nodes=[1, 2, 3])]
+)
+def test_files_that_list_the_old_ids_say_so_by_name_and_place(step, tmp_path):
+    before = gprep.import_(archives.write_entry("ogbn-arxiv", tmp_path), name="ogbn-arxiv")
+    assert gprep.dedup(before).files.keys() == before.files.keys() != set()
+    expected = {f"by_orig_id/{name}": path.read_bytes() for name, path in before.files.items()}
+    for after in (step(before), gprep.validate(gprep.reorder(step(before), by="degree"))):
+        assert {name: path.read_bytes() for name, path in after.files.items()} == expected
+        assert [path.name for path in (after.path / "files").iterdir()] == ["by_orig_id"]
