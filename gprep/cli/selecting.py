@@ -57,9 +57,7 @@ def split(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
     label = schemes[0] if len(schemes) == 1 else f"{schemes[0]} to {schemes[-1]}"
     output.say(f"Split {report['on']} ({label}): {', '.join(sizes) or 'none'}")
     if duplicates := report.get("duplicates"):
-        output.say(
-            f"A link is listed once, with its first edge's attributes: {counted(duplicates, 'duplicate')} merged"
-        )
+        output.say(f"A link is listed once: {counted(duplicates, 'duplicate edge')} merged")
     for name, count in report.get("removed", {}).items():
         output.say(f"Left the graph: {counted(count, 'edge')}" + ("" if name == "edge" else f" of {name}"))
     output.show(result, "", split=report)

@@ -14,7 +14,7 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import Ids, Manifest, Split
+from gprep.format.manifest import EdgeSet, Ids, Manifest, Split
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import describe
 from gprep.model.splits import PARTS
@@ -201,6 +201,17 @@ class Splitting(Transform, frozen=True, kw_only=True):
             for number, name in enumerate(PARTS)
         ]
 
+    def _edge_type(self, snapshot: Snapshot, engine: Engine) -> EdgeSet:
+        """Of a type and its reverse, either gives the same links. The one that says more about them is taken."""
+        from gprep.ops.links.reverses import are_mirrors
+
+        types = snapshot.manifest.edges
+        if self.type is None and len(types) == 2:
+            first, second = map(snapshot.edges, types)
+            if are_mirrors(first, second, engine):
+                return max(types, key=lambda edges: (self.by in edges.attributes, len(edges.attributes)))
+        return choose_edges(snapshot.manifest, self.type)
+
     def _edges(
         self, snapshot: Snapshot, scheme: str, draft: Draft, engine: Engine
     ) -> tuple[Manifest, list[Split], dict[str, int]]:
@@ -209,7 +220,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
 
         if snapshot.num_graphs != 1:
             raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and a link split is for one graph.")
-        edges = choose_edges(snapshot.manifest, self.type)
+        edges = self._edge_type(snapshot, engine)
         one_type = edges.type[0] == edges.type[2]
         if self.undirected and not one_type:
             raise UsageError(

@@ -229,3 +229,16 @@ def test_refusals(tmp_path):
     assert "--type: user,buys,item or item,bought_by,user" in refusal(shop(tmp_path))
     assert "not undirected" in refusal(shop(tmp_path), "--type", "user,buys,item", "--undirected")
     assert "no place in time" in refusal(random_edges(tmp_path, 3, 2, t=[1, np.nan]), "--by", "t", code=1)
+
+
+@pytest.mark.parametrize("types", [(BUYS, BOUGHT), (BOUGHT, BUYS), (("user", "a", "user"), ("user", "b", "user"))])
+def test_a_type_and_its_reverse_need_no_choice(types, tmp_path):
+    rng = np.random.default_rng(0)
+    buys, forward = rng.integers(30, size=(2, 200)), BUYS if BUYS in types else types[0]
+    ends = {name: buys if name == forward else buys[::-1, rng.permutation(200)] for name in types}
+    fields = {"num_nodes": {"user": 30, "item": 30}, "edge": {forward: {"amount": np.arange(200)}}}
+    dataset = stored(tmp_path, edge_index=ends, **fields)
+    assert file_bytes(gprep.split(dataset, on="edges")) == file_bytes(gprep.split(dataset, on="edges", type=forward))
+    ends[forward] = np.stack([buys[0], buys[1][::-1]])
+    with pytest.raises(gprep.UsageError, match="Say which edges with --type"):
+        gprep.split(stored(tmp_path, edge_index=ends, **fields), on="edges")

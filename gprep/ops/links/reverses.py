@@ -1,4 +1,4 @@
-"""Finding the edges of another type that would give held-out links away, by running the other way."""
+"""Edges of another type that run the other way, and so would give held-out links away."""
 
 from functools import partial
 
@@ -6,13 +6,30 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
+from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import spans
+from gprep.model.names import Side, opposite
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.keys import link_keys, occur_in_turns
 from gprep.ops.links.table import Links
 from gprep.ops.sorted_copy import EdgeTable
+
+
+def are_mirrors(first: EdgeReader, second: EdgeReader, engine: Engine) -> bool:
+    """Whether the edges of `second` are those of `first` reversed, in any order, going by the sums of their hashes."""
+    if first.type[::2] != second.type[::-2] or first.count != second.count:
+        return False
+    blocks = spans(first.count, engine.block_rows(EDGE_BYTES))
+    forward = sum(engine.map(partial(_sum_of_hashes, first, "src"), blocks))
+    backward = sum(engine.map(partial(_sum_of_hashes, second, "dst"), blocks))
+    return (forward - backward) % 2**64 == 0
+
+
+def _sum_of_hashes(edges: EdgeReader, start: Side, span: Span) -> int:
+    ends = edges.read(*span)
+    return int(link_keys(ends[start], ends[opposite(start)], False).sum())
 
 
 def harmless_edges(
