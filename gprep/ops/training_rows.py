@@ -12,7 +12,7 @@ from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import SIDES, Group, Side, end_type
-from gprep.model.splits import TRAIN
+from gprep.model.splits import PARTS, TRAIN
 from gprep.ops.budget import require_memory
 
 
@@ -46,13 +46,17 @@ def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[
 
 
 def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray | None:
-    if not (splits := members(snapshot, snapshot.manifest.default_split(TRAIN), group)):
+    """Without a training split, the rows that count are those in neither of the held-out ones."""
+    train = snapshot.manifest.default_split(TRAIN)
+    held_out = [split for name in PARTS if name != TRAIN for split in snapshot.manifest.default_split(name)]
+    if not (splits := members(snapshot, train or held_out, group)):
         return None
     count = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
     require_memory(engine, 2 * count, f"Marking the training split among {count:,} rows")
-    mask, ids = np.zeros(count, bool), snapshot.column(splits[0].column)
-    for span in spans(len(ids), engine.block_rows(8)):
-        mask[row_ids(ids.rows(*span), count)] = True
+    mask = np.full(count, not train)
+    for ids in (snapshot.column(split.column) for split in splits):
+        for span in spans(len(ids), engine.block_rows(8)):
+            mask[row_ids(ids.rows(*span), count)] = bool(train)
     return mask
 
 

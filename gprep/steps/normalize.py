@@ -19,7 +19,7 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import owners
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed, pack
-from gprep.model.splits import TRAIN
+from gprep.model.splits import PARTS, TRAIN
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
 from gprep.ops.columns import Moments, find_moments
@@ -56,6 +56,7 @@ def normalize(
 
 class Normalize(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "normalize"
+    version: ClassVar[int] = 2
 
     attribute: str | tuple[str, ...] = "feat"
     method: str = "standard"
@@ -77,7 +78,7 @@ class Normalize(Transform, frozen=True, kw_only=True):
         chosen = [item for name in self._names for item in find_attribute(manifest, name).items()]
         for group, name in chosen:
             self._check(manifest, group, name, snapshot.columns[group][name])
-        if self._learns and not manifest.default_split(TRAIN):
+        if self._learns and not any(map(manifest.default_split, PARTS)):
             draft.warnings.append(
                 f"{snapshot.name} has no split named {TRAIN}, so the statistics are those of all rows. "
                 "To keep held-out rows out of them, run `gprep split` first."

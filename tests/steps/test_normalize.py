@@ -128,3 +128,9 @@ def test_refusals(tmp_path, flags, message):
 
 def test_an_empty_training_split_is_an_error(tmp_path):
     assert "no finite value" in invoke("normalize", with_train(tmp_path, [1.0], np.zeros(0, int)).path, code=1).stderr
+
+
+def test_held_out_rows_do_not_count_where_no_split_is_named_train(tmp_path):
+    feat = np.array([[1.0], [100], [3], [-50]])
+    dataset = gprep.write(gprep.Graph(4, node={"feat": feat}), tmp_path / "graph", splits={"valid": [1], "test": [3]})
+    np.testing.assert_allclose(feat_of(gprep.normalize(dataset)), StandardScaler().fit(feat[::2]).transform(feat))
