@@ -23,6 +23,7 @@ from gprep.ops.budget import require_memory
 from gprep.ops.degrees import add_degrees
 from gprep.ops.partitioning.assignment import files_of, given_parts
 from gprep.ops.training_rows import training_rows
+from gprep.optional import require
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import MAX_SHARDS, PARTITION
 from gprep.pipeline.stage import Options, Transform, stamps
@@ -62,6 +63,7 @@ def partition(
 
 class Partitioning(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = PARTITION
+    version: ClassVar[int] = 2
 
     parts: int | None = None
     balance: tuple[str, ...] = ()
@@ -136,6 +138,7 @@ class Partitioning(Transform, frozen=True, kw_only=True):
         count, weights = int(self.parts), _weights(snapshot, self._balanced, engine)
         parts = np.zeros(snapshot.num_nodes, np.int16)
         if count > 1:
+            require("pymetis", "metis")  # Before the long work that comes ahead of its use.
             parts = find_parts(adjacency_of(snapshot, draft, engine), weights, count, int(self.seed), draft, engine)
         for name, loads in zip(self._balanced, loads_of(parts, weights, count).T[1:], strict=True):
             draft.report[f"{name}_balance"] = ratio = float(loads.max() / loads.mean()) if loads.any() else 1.0

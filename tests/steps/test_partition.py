@@ -1,3 +1,4 @@
+import sys
 from unittest import mock
 
 import numpy as np
@@ -228,3 +229,10 @@ def test_what_cannot_be_done_is_refused(tmp_path):
     files = archives.plain() | {"split/a/train.pt": {"mystery": np.array([1, 2])}}
     with pytest.raises(gprep.DataError, match="a/train/mystery does not say"):
         gprep.partition(gprep.import_(archives.write_tree(tmp_path / "graph", files)), 2)
+
+
+def test_without_pymetis_it_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    dataset = stored(tmp_path, num_nodes=4, edge_index=[[0, 2], [1, 3]])
+    assert "gprep[metis]" in invoke("partition", dataset.path, "--parts", 2, code=1).stderr
+    assert gprep.partition(dataset, assignment=[0, 0, 1, 1]).report["cut"] == 0

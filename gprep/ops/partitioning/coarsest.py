@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import pymetis
 import scipy.sparse
 
 from gprep.engine.engine import Engine
 from gprep.kernels.cpu.hashing import pair_keys
 from gprep.model.indexing import owners
 from gprep.ops.partitioning.adjacency import Adjacency
+from gprep.optional import require
 
 # METIS needs about 100 bytes for each entry. The limit is the same for any budget, so that the result is.
 MAX_ENTRIES = 1 << 19
@@ -41,6 +41,7 @@ def in_memory(graph: Adjacency, engine: Engine) -> scipy.sparse.csr_array:
 
 def first_answers(matrix: scipy.sparse.csr_array, weights: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
     """Each node's part, by both of METIS's methods in turn. A smaller graph gets more tries."""
+    pymetis = require("pymetis", "metis")
     dtype = pymetis.zero_copy_dtype()
     graph = pymetis.CSRAdjacency(matrix.indptr.astype(dtype), matrix.indices.astype(dtype))
     given = {"vweights": weights.astype(dtype).ravel(), "eweights": matrix.data.astype(dtype) if matrix.nnz else None}
