@@ -13,8 +13,6 @@ from tests.support import archives
 from tests.support.cli import invoke
 from tests.support.datasets import file_bytes, tiny_blocks
 
-pytestmark = pytest.mark.filterwarnings("ignore:The copies of")
-
 
 @pytest.fixture(scope="module")
 def client(scheduler):

@@ -91,7 +91,6 @@ def test_prepare_writes_even_shards_in_place_and_gives_the_same_either_way(skewe
         assert copied == ({"indptr.npy", "indices.npy", "feat.values.npy"} if skewed else {"indptr.npy"})
 
 
-@pytest.mark.filterwarnings("ignore:The copies of")
 @given(graph=graphs(), count=st.integers(2, 5))
 def test_the_sort_cuts_where_a_forecast_says(tmp_path, graph, count):
     dataset = stored(tmp_path, [graph])

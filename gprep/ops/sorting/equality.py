@@ -61,4 +61,4 @@ def _as_bytes(values: Packed) -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 array = array + array.dtype.type(0)  # The sum makes 0 of -0.
             array[np.isnan(array)] = np.nan
         entry_bytes = array.itemsize * math.prod(array.shape[1:])
-        yield np.require(array, requirements="CW").reshape(-1).view(np.uint8), offsets * entry_bytes
+        yield np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8), offsets * entry_bytes
