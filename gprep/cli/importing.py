@@ -19,8 +19,8 @@ def _option(name: str, flag: Flag) -> Decorator:
     settings: dict[str, Any] = {"metavar": metavar.removesuffix("...")}
     if not metavar:
         settings = {"is_flag": True, "default": None}
-        if name == "header":
-            declaration += "/--no-header"
+        if name in ("header", "quotes"):
+            declaration += f"/--no-{name}"
     elif metavar == "N":
         settings["type"] = click.IntRange(0)
     elif "|" in metavar:

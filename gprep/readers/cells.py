@@ -19,8 +19,6 @@ Kind = Literal["integer", "number", "text", "time", "vector", "words", "empty", 
 # Beside ASCII blanks: the no-break space of spreadsheets, and the byte-order mark of files joined with cat.
 BLANKS = " \t\r\n\xa0\ufeff"
 FLOAT64_EXACT = 2**53
-# What a spreadsheet saves for a formula that failed.
-ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 # From here on, spreadsheets show an integer as 1.23457E+11, and save what they show.
 ROUNDED_FROM = 10**11
 INT64_DIGITS = 19
@@ -95,7 +93,9 @@ def kind_of_type(type_: pa.DataType) -> Kind:
         return "time"
     if pa.types.is_list(type_) or pa.types.is_large_list(type_) or pa.types.is_fixed_size_list(type_):
         items = kind_of_type(type_.value_type)
-        return "words" if items == "text" else "vector" if items in ("integer", "number", "vector") else "other"
+        if items in ("text", "empty"):
+            return "words"
+        return "vector" if items in ("integer", "number", "vector") else "other"
     if pa.types.is_null(type_):
         return "empty"
     return "text" if type_ in (pa.string(), pa.large_string(), pa.string_view()) else "other"

@@ -1,4 +1,8 @@
-"""The one rule for what is missing."""
+"""What stands for a missing value."""
 
 MISSING = ("\\N", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "NAN", "-", "?")
-"""The words that stand for a missing value, unless the user lists others. An empty cell always does."""
+"""The words that stand for a missing number or time, unless the user lists others. An empty cell always does."""
+# What a spreadsheet saves for a formula that failed.
+ERROR_CELLS = ("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+NULLS = ("\\N", *ERROR_CELLS)
+"""Those that stand for a missing id or name. Any other word may be a real one, as NA is Namibia's."""

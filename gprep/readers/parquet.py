@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.readers import cells
+from gprep.readers.arrow_columns import ArrowColumn, columns_of
 from gprep.readers.inputs import Input
 from gprep.readers.table import Heading, Reading, RowBlock, Table, TypedTable, Wanted
 
@@ -32,12 +33,18 @@ class ParquetTable(Table):
             # The columns' metadata would tell more, but Arrow aborts the process if asked for some that is damaged.
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             self._groups = [(group.num_rows, group.total_byte_size) for group in groups]
-            if isinstance(like, ParquetTable) and like.count and like.schema.equals(self.schema):
+            self._columns = columns_of(self.schema, self.count)
+            if isinstance(like, ParquetTable) and self._has_columns_of(like):
                 headings, self._row_bytes = like.headings, like.row_bytes
             else:
                 first = next(parquet.iter_batches(_SAMPLE_ROWS, use_threads=False), None) if self._groups else None
-                headings, self._row_bytes = _describe(first or self.schema.empty_table())
+                headings, self._row_bytes = _describe(self._columns, first or self.schema.empty_table())
         super().__init__(file.name, "row", headings)
+        self.is_empty = not self.count
+
+    def _has_columns_of(self, other: "ParquetTable") -> bool:
+        same_names = [column.name for column in self._columns] == [heading.name for heading in other.headings]
+        return same_names and not other.is_empty and other.schema.equals(self.schema)
 
     @property
     def row_bytes(self) -> float:
@@ -47,8 +54,9 @@ class ParquetTable(Table):
         names = self.schema.names
         # Arrow selects by name, and takes a point for the way into a struct.
         by_name = len(set(names)) == len(names) and not any("." in name for name in names)
-        positions = sorted(wanted.columns) if by_name else list(range(len(names)))
-        chosen = [names[position] for position in positions] if by_name else None
+        positions = sorted(wanted.columns)
+        sources = {self._columns[position].source for position in positions}
+        chosen = [name for source, name in enumerate(names) if source in sources] if by_name else None
         start = 0
         for group, (count, size) in enumerate(self._groups):
             row_bytes = max(self._row_bytes, _EXPANSION * size / max(count, 1))
@@ -66,18 +74,24 @@ class ParquetTable(Table):
             return self._block(parquet.read_row_group(group, chosen, use_threads=False), positions, start)
 
     def _block(self, rows: Any, positions: list[int], start: int) -> RowBlock:
-        columns = [None] * len(self.headings)
+        columns, places = [None] * len(self.headings), range(start, start + len(rows))
+        whole = rows.num_columns == len(self.schema)
+
+        def stored(source: int) -> Any:
+            return rows.column(source if whole else self.schema.field(source).name)
+
         with self._file.reading(ValueError):
             rows.validate(full=True)
-            for position, column in zip(positions, rows.columns, strict=True):
-                columns[position] = cells.plain(column)
-        return RowBlock(self, self.headings, columns, range(start, start + len(rows)))
+            for position in positions:
+                columns[position] = self._columns[position].read(stored, places)
+        return RowBlock(self, self.headings, columns, places)
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
         # Arrow's own file, since it reads that without the interpreter's lock.
         with self._file.reading(ValueError), pa.OSFile(bytes(self._file.path)) as stream:
-            yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+            # Spark's INT96 would otherwise become nanoseconds, which wrap around after the year 2262.
+            yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us")
 
 
 def table_in_memory(name: str, frame: Any) -> Table:
@@ -86,18 +100,29 @@ def table_in_memory(name: str, frame: Any) -> Table:
         table = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise DataError(f"{name} cannot be read: {'; '.join(map(str, error.args))}.") from error
-    headings, row_bytes = _describe(table.slice(0, _SAMPLE_ROWS))
-    return TypedTable(name, headings, lambda count: (batch.columns for batch in table.to_batches(count)), row_bytes)
+    columns = columns_of(table.schema, len(table))
+
+    def read(count: int) -> Iterator[list[pa.Array]]:
+        start = 0
+        for batch in table.to_batches(count):
+            yield [column.read(batch.column, range(start, start + len(batch))) for column in columns]
+            start += len(batch)
+
+    headings, row_bytes = _describe(columns, table.slice(0, _SAMPLE_ROWS))
+    result = TypedTable(name, headings, read, row_bytes)
+    result.is_empty = not len(table)
+    return result
 
 
-def _describe(sample: Any) -> tuple[list[Heading], float]:
+def _describe(columns: list[ArrowColumn], sample: Any) -> tuple[list[Heading], float]:
     """The headings and the bytes of a row, going by the first rows: a list may hold thousands of values."""
     sample.validate(full=True)
     headings, size = [], 0
-    for field, encoded in zip(sample.schema, sample.columns, strict=True):
-        column, kind = cells.plain(encoded), cells.kind_of_type(field.type)
-        lengths = column.value_lengths().drop_null() if kind == "vector" else []
+    for column in columns:
+        values = column.read(sample.column, range(len(sample)))
+        kind = cells.kind_of_type(values.type)
+        lengths = values.value_lengths().drop_null() if kind == "vector" else []
         width = lengths[0].as_py() if len(lengths) else 0
-        headings.append(Heading(field.name, kind, None, width, kind == "text" and pa.types.is_dictionary(field.type)))
-        size += column.nbytes
+        headings.append(Heading(column.name, kind, None, width, kind == "text" and column.coded))
+        size += values.nbytes
     return headings, max(_EXPANSION * size / max(len(sample), 1), 16 * len(headings))

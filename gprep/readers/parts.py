@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from gprep.engine.engine import Engine
-from gprep.errors import DataError
+from gprep.errors import NEXT_LINE, DataError
 from gprep.readers import cells
 from gprep.readers.problems import quoted
 from gprep.readers.table import Heading, Reading, RowBlock, Table, Wanted
@@ -27,6 +27,7 @@ class Parts(Table):
         for added in self._added:
             headings.append(Heading(added, cells.kind_of_cells([c.get(added, "") for c in constants]), "."))
         super().__init__(name, parts[0].unit, headings)
+        self.is_empty = all(part.is_empty for part in parts)
 
     def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
         for part, order, constants in zip(self._parts, self._orders, self._constants, strict=True):
@@ -43,7 +44,7 @@ class Parts(Table):
                 errors.append(error)
         self.warnings[:] = [warning for part in self._parts for warning in part.warnings]
         if len(errors) > 1:
-            raise DataError(f"{errors[0]}\n  {len(errors):,} of the {len(self._parts):,} files have bad rows.")
+            raise DataError(f"{errors[0]}{NEXT_LINE}{len(errors):,} of the {len(self._parts):,} files have bad rows.")
         if errors:
             raise errors[0]
 

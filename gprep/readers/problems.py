@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from gprep.errors import DataError
+from gprep.errors import NEXT_LINE, DataError
 
 _SHOWN = 60
 
@@ -38,7 +38,7 @@ class Problems:
         if len(lines) > 1:
             lines.insert(0, f"{self._name} has {len(lines)} kinds of bad rows.")
         if lines:
-            raise DataError("\n  ".join(lines))
+            raise DataError(NEXT_LINE.join(lines))
 
 
 def quoted(value: object) -> str:

@@ -1,7 +1,7 @@
 """Rows and columns, whatever format they come in."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -73,7 +73,12 @@ Reading = Callable[[], RowBlock]
 
 
 class Table:
-    """`warnings` tells what was skipped or is in doubt. `problems` gathers the bad rows while it is read."""
+    """`warnings` tells what was skipped or is in doubt. `problems` gathers the bad rows while it is read.
+
+    A table that `is_empty` has no rows, so the kinds of its columns mean nothing: pandas calls them floats.
+    """
+
+    is_empty = False
 
     def __init__(self, name: str, unit: str, headings: list[Heading]) -> None:
         check_width(name, len(headings))
@@ -129,6 +134,20 @@ class Table:
             raise UsageError(f"{self.name} has {len(found)} columns named {column!r}. Give {flag} a position.")
         return found[0]
 
+    def positions(self, columns: Iterable[str | int] | None, flag: str) -> list[int]:
+        """As `position` for each, except that a struct's name stands for all its fields."""
+        found = []
+        for column in columns or ():
+            fields = [] if is_position(column) or self.named(str(column)) else self.fields_of(str(column))
+            found += fields or [self.position(column, flag)]
+        return found
+
+    def fields_of(self, name: str) -> list[int]:
+        return [p for p, h in enumerate(self.headings) if not h.decimal and (h.name or "").startswith(f"{name}.")]
+
+    def has(self, name: str) -> bool:
+        return bool(self.named(name) or self.fields_of(name))
+
     def title(self, position: int) -> str:
         """A column as messages name it."""
         return _title(self.headings, position)
@@ -150,7 +169,7 @@ class TypedTable(Table):
             start += len(columns[0])
 
     def _block(self, columns: list[pa.Array], places: range) -> RowBlock:
-        return RowBlock(self, self.headings, list(map(cells.plain, columns)), places)
+        return RowBlock(self, self.headings, columns, places)
 
 
 def is_position(column: str | int) -> bool:

@@ -13,6 +13,7 @@ NO_TIME = np.iinfo(np.int64).min
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_ISO_LENGTH = len("2024-03-05T12:00:00.123456")
 _YEAR_LAST = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1([0-9]{4}|[0-9]{2})\b")
 _YEAR_FIRST = re.compile(r"^([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})(?![0-9])")
 
@@ -24,7 +25,7 @@ def microseconds(cells: pa.Array, pattern: str | None) -> pa.Array:
     """
     if pa.types.is_temporal(cells.type):
         if is_finer(cells):
-            cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+            cells = pc.floor_temporal(cells.cast(pa.timestamp("ns")), unit="microsecond")
         return cells.cast(pa.timestamp("us", getattr(cells.type, "tz", None))).cast(pa.int64())
     cells = cells.cast(pa.string())
     if pattern is None:
@@ -44,6 +45,16 @@ def microseconds(cells: pa.Array, pattern: str | None) -> pa.Array:
 def is_finer(cells: pa.Array) -> bool:
     """Whether some timestamp has a fraction of a microsecond."""
     return getattr(cells.type, "unit", None) == "ns" and pc.not_equal(pc.nanosecond(cells), 0).true_count > 0
+
+
+def nanoseconds(cells: pa.Array) -> np.ndarray:
+    """What `microseconds` leaves out of each timestamp or ISO text: 0 to 999, as int16."""
+    if is_finer(cells):
+        return pc.nanosecond(cells).fill_null(0).to_numpy().astype(np.int16)
+    if cells.type in (pa.string(), pa.large_string()) and (pc.max(pc.binary_length(cells)).as_py() or 0) > _ISO_LENGTH:
+        digits = pc.struct_field(pc.extract_regex(cells, r":[0-9]{2}[.,][0-9]{6}(?P<rest>[0-9]{1,3})"), [0])
+        return pc.utf8_rpad(digits.fill_null(""), 3, "0").cast(pa.int16()).to_numpy()
+    return np.zeros(len(cells), np.int16)
 
 
 def advice(cell: object, pattern: str | None) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 import msgspec
 
 from gprep.dataset.dataset import Dataset
+from gprep.engine.release import releasing
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import PathLike
 from gprep.format.urls import named_in
@@ -19,7 +20,7 @@ from gprep.recipes.start import starting_point
 from gprep.sources.append import Append
 from gprep.sources.attach import Attach
 from gprep.sources.importing import split_options
-from gprep.sources.tables.options import FileOptions
+from gprep.sources.tables.options import AppendOptions, AttachOptions, FileOptions
 from gprep.steps.cast import Cast
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
@@ -46,9 +47,13 @@ class _Source(FileOptions, total=False):
     connections: int
 
 
-class _ReadingStep(FileOptions, total=False):
-    path: str | list[str]
+class _Attach(AttachOptions, total=False):
     type: str
+    replace: bool
+
+
+class _Append(AppendOptions, total=False):
+    path: str | list[str]
 
 
 class _Options(TypedDict, total=False):
@@ -84,10 +89,11 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
     own |= {key: named_in(path, own[key]) for key in ("root", "out") if key in own}
     settings = own | {key: value for key, value in options.items() if value is not None}
     files, source = split_options(source | ({"mirror": mirror} if mirror else {}))
-    start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
-    if not isinstance(start, Source) and not steps:
-        raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
-    return produce(start, steps, settings)
+    with releasing():
+        start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
+        if not isinstance(start, Source) and not steps:
+            raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
+        return produce(start, steps, settings, keep=True)
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -124,7 +130,8 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
     if name not in STEPS:
         raise unknown("step", name, STEPS)
     if name in (Attach.name, Append.name):
-        return STEPS[name].of(**_with_paths(checked(fields, _ReadingStep, f"{where} ({name})"), folder))
+        keys = _Attach if name == Attach.name else _Append
+        return STEPS[name].of(**_with_paths(checked(fields, keys, f"{where} ({name})"), folder))
     if name == Selecting.name and isinstance(fields.get("nodes"), str):
         fields = _with_paths(fields, folder)
     if name == Partitioning.name and "assignment" in fields:

@@ -12,13 +12,14 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Transform
-from gprep.sources.importing import ImportOptions, Tables, checked_paths, split_options
+from gprep.pipeline.stage import Options, Transform
+from gprep.sources.importing import Tables, checked_paths, split_options
 from gprep.sources.tables import provenance
+from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.build import assemble
 from gprep.sources.tables.flags import given_options, node_files
 from gprep.sources.tables.merging import merged
-from gprep.sources.tables.options import OF_APPEND
+from gprep.sources.tables.options import AppendOptions
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
@@ -27,7 +28,11 @@ from gprep.sources.tables.workbench import Workbench
 _DERIVING = ("normalize", "propagate")
 
 
-def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[ImportOptions]) -> Dataset:
+class _Options(AppendOptions, Options, total=False):
+    pass
+
+
+def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[_Options]) -> Dataset:
     """Add the edges in `path` and the new nodes in the table `nodes`. Old nodes and categories keep their numbers.
 
     The files are read as the dataset's own were, unless `options` say otherwise; docs/tables.md lists them. The new
@@ -41,12 +46,13 @@ class Append(Transform, frozen=True, kw_only=True):
     """`files` has the paths alone, since what they mean depends on the dataset."""
 
     name: ClassVar[str] = "append"
+    version: ClassVar[int] = 2
     files: Spec
     options: dict[str, Any]
 
     @classmethod
     def of(cls, path: Tables | None = None, **files: Any) -> Self:
-        options = given_options(files, OF_APPEND)
+        options = given_options(files, AppendOptions.__annotations__)
         nodes = {name: NodeSpec(path=paths) for name, paths in node_files(options, None).items()}
         if path is None and not nodes:
             raise UsageError("There is nothing to append. Give a table of edges, or one of nodes with --nodes.")
@@ -66,8 +72,12 @@ class Append(Transform, frozen=True, kw_only=True):
         if snapshot.num_graphs != 1:
             raise UsageError("append extends one graph, but this is a collection. Import all its files together.")
         bench, recalled = Workbench(draft, engine), Recalled(snapshot)
-        plan = ImportPlan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
-        additions = assemble(plan, self.options.get("missing_nodes", "add"), bench)
+
+        def read() -> tuple[ImportPlan, Assembly]:
+            plan = ImportPlan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
+            return plan, assemble(plan, self.options.get("missing_nodes", "add"), bench)
+
+        plan, additions = bench.reading(read)
         manifest = merged(snapshot, additions, plan, recalled, bench)
         for step in (step.name for step in snapshot.manifest.steps if step.name in _DERIVING):
             bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")

@@ -10,46 +10,61 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, EdgeSet, Manifest, Split
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.names import ORIGINAL_ID, Group, describe
+from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
 from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Transform
+from gprep.pipeline.stage import Options, Transform
 from gprep.progress import log
-from gprep.sources.importing import ImportOptions, split_options
+from gprep.sources.importing import split_options
 from gprep.sources.tables import attached, provenance, splits
-from gprep.sources.tables.attributes import add_attribute
+from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.flags import ANY_TYPE, given_options, node_files, pick
 from gprep.sources.tables.keyed import KeyedTable, shown_id
+from gprep.sources.tables.merging import recoded
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_keyed
-from gprep.sources.tables.options import OF_ALL_FILES, OF_ATTACH
+from gprep.sources.tables.options import OF_ALL_FILES, AttachOptions
 from gprep.sources.tables.plan import ID_SHARE, inheriting
 from gprep.sources.tables.spec import NodeSpec, Spec
-from gprep.sources.tables.workbench import Workbench
+from gprep.sources.tables.updating import Updater
+from gprep.sources.tables.workbench import Workbench, with_gaps
 from gprep.units import counted
 
 _OF_THE_TABLE = (*OF_ALL_FILES, "header", "skip_rows", "label", "time", "features", "categories", "drop")
 
 
-def attach(dataset: Dataset | PathLike, *, type: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
+class _Options(AttachOptions, Options, total=False):
+    pass
+
+
+def attach(
+    dataset: Dataset | PathLike,
+    *,
+    type: str | EdgeType | None = None,
+    replace: bool = False,
+    **options: Unpack[_Options],
+) -> Dataset:
     """Add the columns of the table `nodes` or `graphs`, joined on the original id, or arrays in the dataset's order.
 
-    `type` names the node type, or the edge type of `edge_attr`, if there are several. An attribute or split that the
-    dataset has already is replaced, with a warning. docs/tables.md lists the options.
+    `type` names the node type, or the edge type of `edge_attr`, if there are several. Nodes without a row keep their
+    values and splits, and "feat" its other columns, unless `replace` is set. docs/tables.md lists the options.
     """
     files, rest = split_options(options)
-    return produce(dataset, [Attach.of(type=type, **files)], rest)
+    return produce(dataset, [Attach.of(type, replace, **files)], rest)
 
 
 class Attach(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "attach"
+    version: ClassVar[int] = 2
     spec: Spec
     type: str | None = None
+    replace: bool = False
 
     @classmethod
-    def of(cls, type: str | None = None, **files: Any) -> Self:
-        options = given_options(files, OF_ATTACH)
+    def of(cls, type: str | EdgeType | None = None, replace: bool = False, **files: Any) -> Self:
+        type = ",".join(type) if isinstance(type, tuple) else type
+        options = given_options(files, AttachOptions.__annotations__)
         if not options.keys() & {"nodes", "graphs", "node_attr", "edge_attr", "split"}:
             raise UsageError("There is nothing to attach. Give --nodes, --graphs, --node-attr, --edge-attr or --split.")
         if options.keys() >= {"nodes", "graphs"}:
@@ -64,64 +79,129 @@ class Attach(Transform, frozen=True, kw_only=True):
             (prefix, paths), *others = node_files(options, None).items() or [("", [])]
             if others or not paths:
                 raise UsageError("Attach a table to one node type at a time.")
+            if prefix and type not in (None, prefix):
+                raise UsageError(f"--nodes names the type {prefix!r}, but --type is {type!r}.")
             spec.nodes, type = {ANY_TYPE: NodeSpec(path=paths, **of_table)}, prefix or type
-        return cls(spec=spec, type=type)
+        return cls(spec=spec, type=type, replace=replace)
 
     def with_paths(self, change: Callable[[Any], Any]) -> Self:
         return structs.replace(self, spec=self.spec.map_paths(change))
 
     def params(self) -> dict[str, Any]:
-        return {"spec": provenance.params_of(self.spec), "type": self.type}
+        return {"spec": provenance.params_of(self.spec), "type": self.type, "replace": self.replace}
 
     def inputs(self) -> list[Any] | None:
         return provenance.stamps_of(self.spec)
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         bench, spec, manifest = Workbench(draft, engine), self.spec, snapshot.manifest
+        self._check_type(snapshot)
         arrays = attached.find_attached(spec, None, bench)
         new: dict[Group, dict[str, Column]] = {}
-        new_splits: list[Split] = []
+        updated: set[tuple[Group, str]] = set()
+        all_splits, split_names = manifest.splits, []
         table_spec = spec.nodes.get(ANY_TYPE) or spec.graphs
         if table_spec or arrays.splits:
             of_graphs = spec.graphs is not None or (not spec.nodes and snapshot.num_graphs > 1)
             group = None if of_graphs else self._node_type(snapshot)
             if group is not None and snapshot.num_graphs > 1:
                 raise UsageError("In a collection, an id does not name one node. Use --node-attr, or --graphs.")
-            rows = self._joined(snapshot, group, table_spec, bench)
+            rows, listed = self._joined(snapshot, group, table_spec, bench)
+            updater, table, draft.report["group"] = Updater(snapshot, group, listed, bench), rows.table, group
             members = splits.members_of(rows, {}, 0)
-            new[group] = rows.arranged(rows.table.attributes, np.nan) if rows.table else {}
+            stated = {name: listed for _, name in members}
+            if table is not None:
+                new[group], names = self._attributes(snapshot, group, rows, table, listed, updater, bench)
+                updated = {(group, name) for name in names}
+                stated |= {"": listed} if table.has_split_column else {}
             rows.table = rows.rows = None  # A mask in an array follows the dataset's order.
             members |= splits.members_of(rows, arrays.splits, rows.count)
-            new_splits = splits.put_members(members, group, snapshot.node_types, bench)
+            stated |= dict.fromkeys(arrays.splits, np.ones(rows.count, bool))
+            if stated:
+                all_splits = updater.all_splits(members, stated, self.replace)
+                split_names = [f"the split {name}" for name in stated if name]
         for name, array in arrays.node.items():
-            group = self._node_type(snapshot)
+            draft.report["group"] = group = self._node_type(snapshot)
             column = attached.stored(array, manifest.nodes[group].count, "nodes", bench)
             add_attribute(new.setdefault(group, {}), name, column, f"The table, with {array.name},")
         for name, array in arrays.edge.items():
             edges = self._edges(snapshot)
             if edges.order and name in edges.order.keys:
                 raise UsageError(f"The edges are sorted by {name!r}, so it cannot be replaced. Choose another name.")
+            draft.report.setdefault("group", edges.type)
             new.setdefault(edges.type, {})[name] = attached.stored(array, edges.count, "edges", bench)
 
         def extended(group: Group, old: dict[str, Column]) -> dict[str, Column]:
-            for name in (name for name in new.get(group, {}) if name in old):
-                if name == ORIGINAL_ID:
+            for name in new.get(group, {}):
+                if name in old and name == ORIGINAL_ID:
                     raise UsageError(f"{ORIGINAL_ID} cannot be replaced. Join on it with --node-id, or use --drop.")
-                bench.warn(f"Replaced the {describe(group)} attribute {name!r}.")
+                if name in old and (group, name) not in updated:
+                    draft.report.setdefault("replaced", []).append(name)
+                    bench.warn(f"Replaced the {describe(group)} attribute {name!r}.")
             return old | bench.publish(group, new.get(group, {}))
 
         manifest = manifest.map_attributes(extended)
         draft.report["attached"] = [name for columns in new.values() for name in columns]
-        log.info("Attached %s", ", ".join([*draft.report["attached"], *(split.label for split in new_splits)]))
-        merged = _with_splits(manifest.splits, new_splits, snapshot.node_types, bench)
+        log.info("Attached %s", ", ".join([*draft.report["attached"], *split_names]))
         provenance.hide_folders(draft, provenance.paths_of(spec))
-        return structs.replace(manifest, splits=merged, shards=())
+        return structs.replace(manifest, splits=all_splits, shards=())
 
-    def _joined(self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, bench: Workbench) -> Census:
-        """The dataset's nodes or graphs, each with its row in the table if there is one."""
-        table = None
-        if spec is not None:
-            table = KeyedTable(open_keyed(spec, bench), spec, bench, {}, gather=False)
+    def _attributes(
+        self,
+        snapshot: Snapshot,
+        group: str | None,
+        rows: Census,
+        table: KeyedTable,
+        listed: np.ndarray,
+        updater: Updater,
+        bench: Workbench,
+    ) -> tuple[dict[str, Column], list[str]]:
+        """The table's attributes with a row for every node, and the names of those that keep some old values."""
+        old, lacking = {} if self.replace else snapshot.columns[group], rows.count - int(listed.sum())
+        columns, titles = dict(table.attributes), table.report.get("feat_columns")
+        fresh = [name for name in columns if name not in old]
+        if lacking and fresh:
+            bench.warn(
+                f"{table.table.name} has no row for {lacking:,} of the {rows.count:,} {rows.noun}s. In "
+                f"{', '.join(fresh)}, they get NaN for a number, -1 for a label or category, and empty text."
+            )
+            for name in fresh:
+                own, wider = columns[name].encoding, with_gaps(name, columns[name].encoding)
+                if wider != own:
+                    blocks = bench.blocks(bench.reader(columns[name]))
+                    columns[name] = bench.store(recoded(blocks, own, wider, f"the attribute {name!r}"), wider)
+        columns = rows.arranged(columns, np.nan)
+        updated = [name for name in columns if name in old and (lacking or (name == FEAT and titles))]
+        for name in updated:
+            if name == FEAT and titles:
+                chosen = table.table.positions(table.spec.features, "--features")
+                sources = [str(table.table.headings[position].name or position) for position in chosen]
+                columns[name], bench.draft.report["feat_columns"] = updater.feat(columns[name], titles, sources)
+            else:
+                columns[name] = updater.attribute(name, columns[name])
+        if "label" in updated and columns["label"].categories:
+            bench.draft.report["classes"] = list(columns["label"].categories)
+        return columns, updated
+
+    def _joined(
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, bench: Workbench
+    ) -> tuple[Census, np.ndarray]:
+        """The dataset's nodes or graphs, each with its row in the table if there is one, and which have a row."""
+        rows = bench.reading(lambda: self._join(snapshot, group, spec, {}, bench))
+        if rows.table is None:
+            return rows, np.zeros(rows.count, bool)
+        listed = np.ones(rows.count, bool) if rows.rows is None else rows.rows >= 0
+        stored = {name: column.encoding for name, column in snapshot.columns[group].items()}
+        if not self.replace and not listed.all() and stored.keys() & rows.table.attributes.keys():
+            # Beside old values, a column is what the dataset has: a category, say, and not text.
+            bench.draft.warnings.clear()
+            rows = bench.reading(lambda: self._join(snapshot, group, spec, stored, bench))
+        return rows, listed
+
+    def _join(
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, stored: dict[str, Any], bench: Workbench
+    ) -> Census:
+        table = None if spec is None else KeyedTable(open_keyed(spec, bench), spec, bench, stored, gather=False)
         rows = inheriting(snapshot, group, table, bench.engine.budget * ID_SHARE, bench)
         if table is None:
             return rows
@@ -136,15 +216,22 @@ class Attach(Transform, frozen=True, kw_only=True):
             )
         if unknown.size:
             bench.draft.report["dropped_rows"] = len(unknown)
-            log.info("%s: dropped %s whose %s the dataset lacks", source.name, counted(len(unknown), "row"), rows.noun)
-        if table.attributes and (lacking := rows.count - (len(numbers) - len(unknown))):
-            bench.warn(
-                f"{source.name} has no row for {lacking:,} of the {rows.count:,} {rows.noun}s. "
-                "They get NaN for a float, -1 for a label or category, and otherwise 0 or no text."
-            )
+            bench.say(f"{source.name}: dropped {counted(len(unknown), 'row')} whose {rows.noun} the dataset lacks")
         bench.draft.warnings += source.warnings
         bench.draft.report.update(table.report)
         return rows
+
+    def _check_type(self, snapshot: Snapshot) -> None:
+        """`type` must be one that the attached files can be for."""
+        spec, known = self.spec, []
+        if spec.nodes or spec.node_attr or (spec.split and snapshot.num_graphs == 1):
+            known += snapshot.node_types
+        if spec.edge_attr:
+            known += [name for edges in snapshot.edge_types for name in (edges[1], ",".join(edges))]
+        if self.type is not None and not known:
+            raise UsageError("Graphs have no type. Leave out --type.")
+        if self.type is not None and self.type not in known:
+            raise unknown("type", self.type, known)
 
     def _node_type(self, snapshot: Snapshot) -> str:
         name, types = self.type, snapshot.node_types
@@ -160,18 +247,3 @@ class Attach(Transform, frozen=True, kw_only=True):
         if len(found) != 1:
             raise UsageError(f"Choose an edge type with --type, from: {' '.join(','.join(e.type) for e in edges)}.")
         return found[0]
-
-
-def _with_splits(
-    old: tuple[Split, ...], new: list[Split], node_types: list[str], bench: Workbench
-) -> tuple[Split, ...]:
-    """The new splits' scheme becomes the default. Of a split by type, only the types that are given are replaced."""
-    fields = {(split.scheme, split.name): split.field for split in new}
-    kept = []
-    for split in old:
-        key = split.scheme, split.name
-        if key in fields and (split.field == fields[key] or split.field not in node_types):
-            bench.warn(f"Replaced the split {split.label}.")
-        else:
-            kept.append(split)
-    return splits.in_order([*new, *kept]) if new else old

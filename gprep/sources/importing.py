@@ -13,7 +13,7 @@ from gprep.pipeline.produce import produce
 from gprep.pipeline.remote.copies import local_copy
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
-from gprep.readers.listing import STDIN, is_glob, printable, top_folder
+from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
 from gprep.sources import catalogue
 from gprep.sources.molecules.source import ImportMolecules
 from gprep.sources.ogb.source import OgbFiles
@@ -27,7 +27,6 @@ from gprep.sources.tables.stages import ImportFolder, ImportTables
 Tables = PathLike | Sequence[PathLike] | Any
 """A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""
 _OGB = "an OGB dataset"
-_COMPRESSED = (".gz", ".zst", ".bz2")
 
 
 class ImportOptions(FileOptions, Options, total=False):
@@ -111,7 +110,7 @@ def _name_of(paths: list[Any]) -> str:
     if Path(first).is_dir():
         return Path(first).resolve().name or "graph"
     file = Path(first)
-    return (Path(file.stem) if file.suffix in _COMPRESSED else file).stem or "graph"
+    return (Path(file.stem) if file.suffix in COMPRESSED else file).stem or "graph"
 
 
 def _ogb_name(place: Path, given: str | None) -> str:

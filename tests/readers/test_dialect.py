@@ -134,6 +134,7 @@ def test_wrong_options_are_refused(read, options, message):
 
 def test_names_with_spaces_and_commas_stay_whole(read):
     assert named_pairs(read("Ann Lee,Bob Ray\nBob Ray,Cy Young\n")) == [("Ann Lee", "Bob Ray"), ("Bob Ray", "Cy Young")]
+    assert named_pairs(read("from to\na;b c;d\nc;d a;b\n")) == [("a;b", "c;d"), ("c;d", "a;b")]
     assert named_pairs(read('from,to\n"Lee, Ann","say ""hi"""\n')) == [("Lee, Ann", 'say "hi"')]
     assert named_pairs(read("Lee, Ann\tBob\nBob\tLee, Ann\n")) == [("Lee, Ann", "Bob"), ("Bob", "Lee, Ann")]
 
@@ -144,10 +145,12 @@ def test_a_header_survives_a_bad_first_value(read):
     assert lists(graph.edge) == {"cost": ["about 3", "4", "5"], "n": [7, 8, 9]}
 
 
-def test_a_first_row_that_may_give_the_size_is_mentioned(read):
+def test_a_first_row_that_may_give_the_size_is_refused(read):
     ring = [(node, (node + 1) % 40) for node in range(40)]
     text = table([(40, 40), *ring], " ")
-    with pytest.warns(GprepWarning, match=r"took line 1 for an edge.*--skip-rows 1"):
-        assert pairs(read(text)) == [(40, 40), *ring]
+    with pytest.raises(DataError, match=r"line 1: this may be an edge or the graph's size.*--skip-rows 1.*--no-header"):
+        read(text)
+    edges = [(0, 40), *((node + 1, node + 50) for node, _ in ring)]  # Its first row cannot be a count of nodes.
+    assert pairs(read(table(edges, " "))) == edges
     assert pairs(read(text, skip_rows=1)) == ring
     assert pairs(read(text, header=False)) == [(40, 40), *ring]

@@ -146,15 +146,15 @@ def test_a_dirty_cell_far_down_leaves_every_cell_as_it_was_spelled(read, small_b
 def test_an_empty_column_is_mentioned(read):
     with pytest.warns(GprepWarning, match="left out column 'x': it is empty"):
         assert not read("src,dst,x\n0,1,\n1,0,\n").edge
+    assert lists(read("src,dst,region\n0,1,NA\n1,0,\n").edge) == {"region": ["NA", ""]}
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t", " "])
-def test_a_padded_id_far_down_is_mentioned_by_each_parser(read, kernel, monkeypatch, delimiter):
+def test_a_padded_id_far_down_is_found_by_each_parser(read, kernel, monkeypatch, delimiter):
     text = table([*RING, ("07", 7)], delimiter)
     for threshold in (0, 1 << 40):
         monkeypatch.setattr(text_module, "KERNEL_FROM_BYTES", threshold)
-        with pytest.warns(GprepWarning, match="read the id '07' as a number"):
-            assert pairs(read(text))[-1] == (7, 7)
+        assert named_pairs(read(text)) == [(str(src), str(dst)) for src, dst in [*RING, ("07", 7)]]
 
 
 UNTIDY = {

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -66,6 +67,12 @@ def test_integer_ids_stay_ids(file):
     assert pairs(gprep.append(dataset, stray, missing_nodes="drop")[0]) == [(0, 1), (1, 0)]
     with pytest.raises(DataError, match="line 3: node 2 is not in the dataset"):
         gprep.append(dataset, stray, missing_nodes="error")
+
+
+def test_a_value_that_is_not_given_is_not_zero(file):
+    with pytest.warns(GprepWarning, match="The (new|old) edges have no"):
+        edge = gprep.append(gprep.import_(file("src,dst,amount\n0,1,5\n")), file("src,dst,fee\n1,0,2\n"))[0].edge
+    np.testing.assert_equal(lists(edge), {"amount": [5, np.nan], "fee": [np.nan, 2]})
 
 
 def test_a_new_edge_type(file):

@@ -22,7 +22,7 @@ def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
 
 
 def by_arrow(
-    data: bytes, separator: str, types: list[Any], nulls: bool = False, blank_is_row: bool = False
+    data: bytes, separator: str, types: list[Any], nulls: bool = False, blank_is_row: bool = False, quotes: bool = True
 ) -> list[Any]:
     """Arrow columns of these types, or else `ArrowInvalid`. Without `nulls`, a missing number is invalid."""
     import pyarrow as pa
@@ -35,7 +35,7 @@ def by_arrow(
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=not blank_is_row),
+        pyarrow.csv.ParseOptions(delimiter=separator, quote_char=quotes and '"', ignore_empty_lines=not blank_is_row),
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)), null_values=None if nulls else []
         ),

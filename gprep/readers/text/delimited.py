@@ -13,15 +13,16 @@ import pyarrow as pa
 
 from gprep import progress
 from gprep.engine.engine import MIN_BLOCK, Engine
+from gprep.errors import DataError
 from gprep.readers.blocks import line_blocks
-from gprep.readers.cells import BLANKS, is_number
+from gprep.readers.cells import BLANKS, is_integer, is_number
 from gprep.readers.inputs import Input
 from gprep.readers.problems import quoted
 from gprep.readers.table import Reading, RowBlock, Table, Wanted
-from gprep.readers.text.dialect import Dialect, detect
+from gprep.readers.text.dialect import Dialect, detect, fitted
 from gprep.readers.text.header import Hints
 from gprep.readers.text.parsers import count_byte, integer_columns, quote_is_open, tidied, typed_columns
-from gprep.readers.text.records import Line, decode, is_comment, records
+from gprep.readers.text.records import Cells, Line, decode, is_comment, records
 from gprep.units import counted
 
 # Fixed, so that which parser reads a row does not depend on the budget.
@@ -49,11 +50,11 @@ class Text(Table):
         self._volume = max(volume, file.path.stat().st_size)
         self._untidy = False
         self._counts: list[int] = []
-        with closing(self._blocks(hints.skip_rows or 0, 1 << 16)) as blocks:
+        with closing(self._blocks(hints.skip_rows or 0, 1 << 16, hints.quotes is not False)) as blocks:
             lines = (line for block in blocks for line in decode(file.name, block.lines.start, block.data))
             self._dialect = self._find_dialect(file, lines, hints)
         super().__init__(file.name, "line", self._dialect.headings)
-        self.warnings = self._dialect.warnings
+        self.warnings, self.is_empty = self._dialect.warnings, self._dialect.is_empty
         if self._dialect.first and not hints.keyed:
             number = self._dialect.first[0]
             self.problems.advice[number] = f" If the line is a title or a header, pass --skip-rows {number}."
@@ -66,7 +67,7 @@ class Text(Table):
         ]
         self._counts = []
         with progress.track(f"Reading {self.name}", self._file.size) as advance:
-            for block in self._blocks(self._dialect.skip, BLOCK_BYTES):
+            for block in self._blocks(self._dialect.skip, BLOCK_BYTES, self._dialect.quotes):
                 advance(len(block.data))
                 yield partial(self._parse, block, types)
 
@@ -103,13 +104,13 @@ class Text(Table):
     def _find_dialect(self, file: Input, lines: Iterator[Line], hints: Hints) -> Dialect:
         return detect(file.name, lines, hints)
 
-    def _blocks(self, skip: int, size: int) -> Generator[Lines]:
+    def _blocks(self, skip: int, size: int, quotes: bool) -> Generator[Lines]:
         """The lines after the first `skip`, in blocks that do not end within a quoted cell."""
         first = 1
         with self._file.open() as stream:
             for data in line_blocks(stream, size):
                 data = data.removeprefix(codecs.BOM_UTF8) if first == 1 else data
-                data += _rest_of_row(stream) if quote_is_open(data) else b""
+                data += _rest_of_row(stream) if quotes and quote_is_open(data) else b""
                 lines = range(first, first + _count_lines(data))
                 if first <= skip:
                     data = b"".join(data.splitlines(keepends=True)[skip - first + 1 :])
@@ -123,7 +124,10 @@ class Text(Table):
         lines = decode(self.name, block.lines.start, block.data)
         cells: list[str] = []
         places = []
-        for number, row in records(lines, dialect.delimiter, dialect.marks, self._check_comment, self._bad_quotes):
+        checks = self._check_comment, self._bad_quotes, self._check_line_breaks
+        for number, row in records(lines, dialect.delimiter, dialect.marks, *checks, quotes=dialect.quotes):
+            if dialect.open_ended and self.headings[-1].kind in ("text", "empty"):
+                row = fitted(row, width)
             if len(row) == width or (len(row) > width and not any(row[width:])):
                 cells += row[:width]
                 places.append(number)
@@ -138,11 +142,36 @@ class Text(Table):
         """Some formats begin with the numbers of nodes and edges, which look just like an edge."""
         if self._dialect.first and not self._hints.keyed and self._hints.header is None and rows >= _COUNTS_FROM_ROWS:
             number, cells = self._dialect.first
-            if cells[-1] == str(rows - 1):
-                self.warnings.append(
-                    f"{self.name}: took line {number} for an edge, but {rows - 1} is also the number of rows below it. "
-                    f"If it gives the graph's size, pass --skip-rows {number}; if not, --no-header."
+            if cells[-1] == str(rows - 1) and self._may_count_nodes(self._dialect.first):
+                raise DataError(
+                    f"{self.name}, line {number}: this may be an edge or the graph's size, since {rows - 1} is the "
+                    f"number of rows below it. If it is the size, pass --skip-rows {number}; if an edge, --no-header."
                 )
+
+    def _may_count_nodes(self, first: Cells) -> bool:
+        """Whether no id in the next rows is larger than the numbers that this one starts with."""
+        counts = [int(cell) for cell in first[1][:-1] if is_integer(cell)]
+        with closing(self._blocks(first[0], 1 << 16, self._dialect.quotes)) as blocks:
+            block = next(blocks)
+        rows = records(decode(self.name, block.lines.start, block.data), self._dialect.delimiter, self._dialect.marks)
+        ids = [int(cell) for _, cells in rows for cell in cells[:2] if is_integer(cell)]
+        return bool(counts and ids) and max(ids) <= max(counts)
+
+    def _check_line_breaks(self, lines: list[Line]) -> None:
+        """In a file written without quoting, a stray quote would swallow the rows up to the next one."""
+        numeric = [position for position, heading in enumerate(self.headings) if heading.kind == "integer"]
+
+        def is_row(cells: list[str]) -> bool:
+            fits = len(cells) == len(self.headings)
+            return fits and all(is_number(cells[p]) or cells[p] in ("", *self._hints.missing) for p in numeric)
+
+        rows = list(records(lines, self._dialect.delimiter, "", quotes=False))
+        if self._hints.quotes is None and len(rows) > 1 and all(is_row(cells) for _, cells in rows):
+            message = (
+                f"a quoted cell runs on to line {lines[-1][0]}, but each of those lines may be a row. "
+                "Pass --no-quotes if they are rows, or --quotes if they are one cell."
+            )
+            self.problems.add("such cells", [lines[0][0]], message)
 
     def _check_comment(self, line: Line) -> None:
         number, text = line[0], line[1].strip(BLANKS)
@@ -155,7 +184,10 @@ class Text(Table):
             self.problems.add("such lines", [number], message)
 
     def _bad_quotes(self, number: int, error: csv.Error) -> None:
-        message = f'a cell is too long or badly quoted ({error}). Within a quoted cell, write a quote as "".'
+        message = (
+            f'a cell is too long or badly quoted ({error}). Within a quoted cell, write a quote as "". '
+            "If quotes are part of the text, pass --no-quotes."
+        )
         self.problems.add("badly quoted rows", [number], message)
 
 

@@ -29,7 +29,7 @@ _OTHER_FORMAT = re.compile(
 class Dialect(NamedTuple):
     """`separator` is the character that usually stands between cells. The rows begin after line `skip`.
 
-    `first` is the first row, unless there is a header.
+    `first` is the first row, unless there is a header. With `open_ended`, the last cell takes the rest of the line.
     """
 
     delimiter: str
@@ -39,6 +39,9 @@ class Dialect(NamedTuple):
     headings: list[Heading]
     warnings: list[str]
     first: Cells | None = None
+    quotes: bool = True
+    open_ended: bool = False
+    is_empty: bool = False
 
 
 def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
@@ -48,16 +51,27 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if not content:
         what = f"only comments, which start with one of {marks!r} (see --comment)" if sample else "no rows"
         raise DataError(f"{name} has {what}.")
-    if hints.delimiter is None and not hints.brackets and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
+    if hints.delimiter is None and not hints.molecules and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
         raise DataError(
             f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
             "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."
         )
+    quotes = not _has_bare_quotes(content, hints.delimiter) if hints.quotes is None else hints.quotes
+
+    def split(delimiter: str) -> list[Cells]:
+        return list(records(sample, delimiter, marks, quotes=quotes))
+
     delimiter = hints.delimiter
-    if delimiter is None or (hints.keyed and not _splits_first_row(list(records(sample, delimiter, marks)))):
-        delimiter = _choose_delimiter(lambda delimiter: list(records(sample, delimiter, marks)))
+    if delimiter is None or (hints.keyed and not _splits_first_row(split(delimiter))):
+        delimiter = _choose_delimiter(split, hints)
+    if hints.molecules and hints.delimiter is None and _are_smiles_with_names(content, split(delimiter)):
+        delimiter = SPACES
     comments: list[Line] = []
-    rows = list(records(sample, delimiter, marks, comments.append))
+    rows = list(records(sample, delimiter, marks, comments.append, quotes=quotes))
+    open_ended = hints.molecules and delimiter == SPACES
+    if open_ended and len({len(cells) for _, cells in rows}) > 1:
+        named_columns = hints.header or hints.is_header(rows[0][1])
+        rows = [(number, fitted(cells, len(rows[0][1]) if named_columns else 2)) for number, cells in rows]
     check_width(name, width := _width(rows))
     if width == 1 and not hints.keyed:
         raise DataError(
@@ -71,7 +85,34 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     separator = "\t" if delimiter == SPACES and tabs else delimiter
     headings = _headings(name, body, head, width, delimiter, hints)
     first = body[0] if body and head.names is None else None
-    return Dialect(delimiter, separator, marks, max(head.skip, hints.skip_rows or 0), headings, head.warnings, first)
+    skip = max(head.skip, hints.skip_rows or 0)
+    is_empty = head.names is not None and content[-1][0] <= skip and len(sample) < _LEAST_LINES
+    return Dialect(delimiter, separator, marks, skip, headings, head.warnings, first, quotes, open_ended, is_empty)
+
+
+def fitted(cells: list[str], width: int) -> list[str]:
+    """The words of a line as `width` cells, of which the last has any number of words."""
+    return [*cells[: width - 1], " ".join(cells[width - 1 :])]
+
+
+def _has_bare_quotes(lines: list[Line], delimiter: str | None) -> bool:
+    """Whether cells between tabs start with quotes that enclose none of them. Many programs write tabs so."""
+    if delimiter not in (None, "\t"):
+        return False
+    cells = [cell.strip(BLANKS) for _, line in lines if '"' in line for cell in line.split("\t")]
+    if any(cell.startswith('"') and cell.endswith('"') for cell in cells):
+        return False
+    errors: list[int] = []
+    list(records(lines, "\t", "", on_error=lambda number, error: errors.append(number)))
+    counts = {line.count("\t") for _, line in lines}
+    return bool(errors) and len(counts) == 1 and counts != {0}
+
+
+def _are_smiles_with_names(lines: list[Line], rows: list[Cells]) -> bool:
+    """Whether spaces separate the cells, as in a .smi file, where a name may hold any other delimiter."""
+    ends = {found[0] for _, line in lines if (found := re.search("[ \t,;|]", line.strip(BLANKS)))}
+    widths = {len(cells) for _, cells in rows}
+    return ends == {" "} and (len(widths) > 1 or widths == {1})
 
 
 def _sample(name: str, lines: Iterable[Line], marks: str) -> list[Line]:
@@ -106,7 +147,7 @@ def _splits_first_row(rows: list[Cells]) -> bool:
     return bool(rows) and len(rows[0][1]) > 1 and 2 * sum(len(c) == len(rows[0][1]) for _, c in rows) > len(rows)
 
 
-def _choose_delimiter(split: Callable[[str], list[Cells]]) -> str:
+def _choose_delimiter(split: Callable[[str], list[Cells]], hints: Hints) -> str:
     """In order of weight: it fits a header too, gives integers, leaves no delimiter in a cell, and gives even rows."""
     scores, tabbed = {}, split("\t")
     for delimiter in _DELIMITERS:
@@ -118,8 +159,9 @@ def _choose_delimiter(split: Callable[[str], list[Cells]]) -> str:
         if width > 1 and not inside:
             integers = sum(all(map(is_integer, cells[:2])) for cells in even)
             clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
-            # Any title splits at spaces.
-            header = delimiter != SPACES and _splits_first_row(rows) and all(map(_is_name, rows[0][1]))
+            header = _splits_first_row(rows) and all(map(_is_name, rows[0][1]))
+            if delimiter == SPACES:  # Any title splits at spaces.
+                header = header and hints.is_header(rows[0][1])
             scores[delimiter] = (header, 2 * integers >= len(even), 2 * clean >= len(even), len(even))
     return max(scores, key=scores.__getitem__, default=",")
 

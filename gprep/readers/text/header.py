@@ -18,6 +18,11 @@ def word(name: str | None) -> str:
     return re.sub(r"(?<=.)(nodeid|node|id)$", "", re.sub(r"[\W_]", "", (name or "").casefold()))
 
 
+def words(name: str | None) -> list[str]:
+    """The words and numbers of a name, in lower case: userId2 is "user", "id" and "2"."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name or "").casefold())
+
+
 def named(names: Iterable[str | None], words: Collection[str]) -> list[int]:
     """The positions of the names that are among `words`."""
     return [position for position, name in enumerate(names) if word(name) in words]
@@ -27,8 +32,8 @@ class Hints(NamedTuple):
     """What is known of a text file before it is read.
 
     `columns` are those that were asked for. A row that has a word from each set in `usual` is a header. A `keyed`
-    table has a row for each id, so one column is enough; its `delimiter` is used only if it fits. With `brackets`, a
-    row may start as JSON does.
+    table has a row for each id, so one column is enough; its `delimiter` is used only if it fits. Rows of `molecules`
+    may start as JSON does, and may end in a name with spaces.
     """
 
     columns: tuple[str | int | None, ...] = ()
@@ -40,7 +45,8 @@ class Hints(NamedTuple):
     comment: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] = MISSING
-    brackets: bool = False
+    quotes: bool | None = None
+    molecules: bool = False
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether a row has the names that were asked for, or the usual ones."""

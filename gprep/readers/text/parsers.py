@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.readers.buffers import from_int64
-from gprep.readers.cells import BLANKS, ERROR_CELLS, ROUNDED_FROM
+from gprep.readers.cells import BLANKS, ROUNDED_FROM
+from gprep.readers.missing import ERROR_CELLS
 from gprep.readers.text.cascade import by_arrow, by_kernel
 from gprep.readers.text.dialect import Dialect
 from gprep.readers.text.records import SPACES
@@ -34,15 +35,15 @@ def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array]
 def typed_columns(data: bytes, lines: int, dialect: Dialect, types: list[pa.DataType]) -> list[pa.Array] | None:
     """The columns of a block in which each line is a row: of these types if that is exact, and otherwise as text."""
     other_blank = b"\t" if dialect.separator == " " else b" "
-    if (dialect.delimiter == SPACES and other_blank in data) or quote_is_open(data):
+    if dialect.delimiter == SPACES and other_blank in data:
         return None
-    if dialect.separator != " " and b'"' in data and b' "' in data:
+    if dialect.quotes and b'"' in data and not _quotes_are_plain(data, dialect.separator):
         return None
     if pa.int64() in types and _has_padded_number(data, dialect.separator):
         types = [pa.string() if kind == pa.int64() else kind for kind in types]
     for attempt in dict.fromkeys([tuple(types), (pa.string(),) * len(types)]):
         with suppress(pa.ArrowInvalid):
-            columns = by_arrow(data, dialect.separator, list(attempt))
+            columns = by_arrow(data, dialect.separator, list(attempt), quotes=dialect.quotes)
             columns = [pc.utf8_trim(column, BLANKS) if column.type == pa.string() else column for column in columns]
             if len(columns[0]) != lines or _has_odd_rows(columns, dialect):
                 return None
@@ -77,6 +78,21 @@ def count_byte(data: bytes, byte: bytes) -> int:
 
 def quote_is_open(data: bytes) -> bool:
     return count_byte(data, b'"') % 2 == 1
+
+
+def _quotes_are_plain(data: bytes, separator: str) -> bool:
+    """Whether quotes enclose whole cells, or else start none. Arrow would read "Weird Al" Yankovic without them."""
+    text = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    places = np.flatnonzero(text == ord('"'))
+    borders = np.zeros(256, bool)
+    borders[list(f"{separator}\r\n".encode())] = True
+    if not borders[text[places - 1]].any() and b' "' not in data:
+        return True
+    borders[ord('"')] = True  # A doubled quote looks like the end of one cell and the start of another.
+    after = places[1::2] + 1
+    while separator != " " and (padded := text[after] == ord(" ")).any():
+        after[padded] += 1
+    return len(places) % 2 == 0 and bool(borders[text[places[::2] - 1]].all() and borders[text[after]].all())
 
 
 def _has_padded_number(data: bytes, separator: str) -> bool:

@@ -4,7 +4,8 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 
 from gprep.errors import DataError
-from gprep.readers.cells import BLANKS, ERROR_CELLS
+from gprep.readers.cells import BLANKS
+from gprep.readers.missing import ERROR_CELLS
 
 Line = tuple[int, str]
 Cells = tuple[int, list[str]]
@@ -35,29 +36,32 @@ def records(
     marks: str,
     on_comment: Callable[[Line], object] = lambda line: None,
     on_error: Callable[[int, csv.Error], object] = lambda number, error: None,
+    on_several_lines: Callable[[list[Line]], object] = lambda lines: None,
+    quotes: bool = True,
 ) -> Iterator[Cells]:
-    """Each row that has a value, with its cells trimmed. A quoted cell may go on over several lines."""
-    start: int | None = None
+    """Each row that has a value, with its cells trimmed. With `quotes`, a quoted cell may go on over several lines."""
+    of_row: list[Line] = []
 
     def uncommented() -> Iterator[str]:
-        nonlocal start
         for number, line in lines:
-            if start is None:
-                if is_comment(line, marks):
-                    on_comment((number, line))
-                    continue
-                start = number
+            if not of_row and is_comment(line, marks):
+                on_comment((number, line))
+                continue
+            of_row.append((number, line))
             yield line.strip(BLANKS).replace("\t", " ") + "\n" if delimiter == SPACES else line.rstrip(" \r\n") + "\n"
 
-    reader = csv.reader(uncommented(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    quotechar = '"' if quotes else None
+    reader = csv.reader(uncommented(), delimiter=delimiter, skipinitialspace=True, strict=True, quotechar=quotechar)
     while True:
-        start = None
+        of_row.clear()
         try:
             cells = [cell.strip(BLANKS) for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
-            on_error(start or 0, error)
+            on_error(of_row[0][0], error)
         else:
+            if len(of_row) > 1:
+                on_several_lines(of_row)
             if any(cells):
-                yield start or 0, cells
+                yield of_row[0][0], cells

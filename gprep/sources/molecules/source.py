@@ -1,4 +1,4 @@
-"""The source that reads a user's table of SMILES. Arrow and RDKit are loaded only when it runs."""
+"""The source that reads a user's table of SMILES. Arrow is loaded only when it runs."""
 
 from typing import Any, ClassVar, Self
 
@@ -6,6 +6,7 @@ from gprep.engine.engine import Engine
 from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
+from gprep.optional import require
 from gprep.pipeline.stage import Source
 from gprep.sources.tables import provenance
 from gprep.sources.tables.flags import pick
@@ -23,6 +24,7 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
     """`table.id` is the column of SMILES."""
 
     name: ClassVar[str] = IMPORT
+    version: ClassVar[int] = 2
 
     table: NodeSpec
     skip_invalid: bool
@@ -40,8 +42,13 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
     def dataset_name(self) -> str:
         return self.dataset
 
+    def paths(self) -> list[Any]:
+        return self.table.path
+
     def identity(self) -> Any:
-        return provenance.stamps_of(Spec(graphs=self.table))
+        """RDKit's release is part of it, since the features depend on that."""
+        stamps = provenance.stamps_of(Spec(graphs=self.table))
+        return stamps and [stamps, require("rdkit", "rdkit").__version__]
 
     def params(self) -> dict[str, Any]:
         table = provenance.params_of(Spec(graphs=self.table))["graphs"]
@@ -53,6 +60,8 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
         from gprep.sources.tables.workbench import Workbench
 
         bench = Workbench(draft, engine)
-        manifest = build_molecules(open_molecules(self.table, bench), self.table, bench, self.skip_invalid)
+        manifest = bench.reading(
+            lambda: build_molecules(open_molecules(self.table, bench), self.table, bench, self.skip_invalid)
+        )
         provenance.hide_folders(draft, self.table.path)
         return manifest

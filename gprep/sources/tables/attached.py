@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.model.packed import Encoding, pack
+from gprep.model.sparse import Sparse
 from gprep.model.values import as_values
 from gprep.readers import sparse
 from gprep.readers.arrays import ArrayFile, members_of
@@ -27,16 +29,18 @@ _EDGE_NAMES = _FEAT | {"attr": "feat", "weights": "weight"}
 _SPLIT = re.compile(r"(\w+?)_(masks?|idx|ids|index|nodes)", re.IGNORECASE)
 
 
-class SparseFile:
-    """A sparse matrix of features, in memory."""
+class MemoryArray:
+    """An array that is held whole: the caller's own, or a sparse matrix from a file."""
 
-    def __init__(self, file: Input, bench: Workbench) -> None:
-        self.name = file.name
-        self.rows = pack(as_values(sparse.load_sparse(file, bench.engine).tocsr(), file.name))
-        self.shape = (len(self.rows), *self.rows.encoding.shape)
+    def __init__(self, name: str, value: Any) -> None:
+        self.name, self._values = name, as_values(value, name)
+        self.shape, self.dtype = self._values.shape, self._values.dtype
+
+    def load(self) -> Any:
+        return self._values
 
 
-AnyArray = ArrayFile | SparseFile
+AnyArray = ArrayFile | MemoryArray
 
 
 @dataclass
@@ -45,22 +49,31 @@ class Attached:
 
     node: dict[str, AnyArray] = field(default_factory=dict)
     edge: dict[str, AnyArray] = field(default_factory=dict)
-    splits: dict[str, ArrayFile] = field(default_factory=dict)
+    splits: dict[str, AnyArray] = field(default_factory=dict)
 
 
 def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> Attached:
     """The arrays that the options name, and the members whose names say what they are. Lengths are never a guide."""
+    for name, given in (*options.node_attr.items(), *options.edge_attr.items()):
+        index = getattr(given, "index", None)
+        if index is not None and not callable(index) and not np.array_equal(index, np.arange(len(index))):
+            raise UsageError(
+                f"The array {name!r} has an index, but arrays follow the order of the rows. To join on it, give a "
+                "table as nodes. To ignore it, give the values alone."
+            )
     attached = Attached(
-        {name: _open(where, edges, bench) for name, where in options.node_attr.items()},
-        {name: _open(where, edges, bench) for name, where in options.edge_attr.items()},
+        *(
+            {name: _open(name, where, edges, bench) for name, where in arrays.items()}
+            for arrays in (options.node_attr, options.edge_attr, options.split)
+        )
     )
-    for name, where in options.split.items():
-        if isinstance(array := _open(where, edges, bench), SparseFile):
+    for array in attached.splits.values():
+        if isinstance(array, MemoryArray) and isinstance(array.load(), Sparse):
             raise DataError(f"{array.name} is sparse; a split is an array of ids or a mask.")
-        attached.splits[name] = array
     if edges is None or edges.archive is None:
         return attached
-    used, left_out = {*options.node_attr.values(), *options.edge_attr.values(), *options.split.values()}, []
+    given = (*options.node_attr.values(), *options.edge_attr.values(), *options.split.values())
+    used, left_out = {where for where in given if isinstance(where, str)}, []
     for member in (member for member in edges.members if member not in used):
         group, name = _role(member, attached)
         try:
@@ -82,28 +95,33 @@ def stored(array: AnyArray, count: int, what: str, bench: Workbench) -> Column:
     """The array as a column, once it is known to have `count` rows, which `what` describes."""
     if array.shape[0] != count:
         raise DataError(f"{array.name} has {array.shape[0]:,} rows, but there are {count:,} {what}.")
-    if isinstance(array, SparseFile):
-        return bench.store([array.rows], array.rows.encoding)
+    if isinstance(array, MemoryArray):
+        rows = pack(array.load())
+        return bench.store([rows], rows.encoding)
     encoding = Encoding("dense", array.dtype.name, array.shape[1:])
     return bench.store(map(pack, array.blocks(bench.engine.block_bytes)), encoding)
 
 
-def is_table(where: str, bench: Workbench) -> bool:
-    """Whether a split's file is a table of edges rather than an array."""
+def is_table(where: Any, bench: Workbench) -> bool:
+    """Whether a split is a table of edges rather than an array."""
+    if not isinstance(where, str):
+        return hasattr(where, "columns")
     path = Path(where)
     if path.is_file():
         return Input(where, bench.draft.scratch).format in ("text", "parquet")
     return path.is_dir() or is_glob(where)
 
 
-def mask_rows(array: ArrayFile) -> int | None:
+def mask_rows(array: AnyArray) -> int | None:
     """How many nodes a one-dimensional mask implies."""
     return array.shape[0] if array.dtype == bool and len(array.shape) == 1 else None
 
 
-def read_split(array: ArrayFile, nodes: Census, rows: int) -> dict[str, np.ndarray]:
+def read_split(array: AnyArray, nodes: Census, rows: int) -> dict[str, np.ndarray]:
     """A split's nodes by scheme. Several masks in one array, each with `rows` entries, are the schemes "0", "1", ..."""
     values = array.load()
+    if values.dtype == object and values.ndim == 1:
+        return {SCHEME: nodes.look_up(values, array.name)}
     flags = values.dtype == bool or (rows in values.shape and values.size > 2 and np.isin(values, (0, 1)).all())
     if flags:
         if nodes.space is not None and not (nodes.table or nodes.bound or nodes.inherited):
@@ -121,9 +139,11 @@ def read_split(array: ArrayFile, nodes: Census, rows: int) -> dict[str, np.ndarr
     return {SCHEME: nodes.look_up(values.astype(np.int64), array.name)}
 
 
-def _open(where: str, edges: EdgeFile | None, bench: Workbench) -> AnyArray:
+def _open(name: str, where: Any, edges: EdgeFile | None, bench: Workbench) -> AnyArray:
     array: AnyArray
-    if edges and edges.archive and where in edges.members:
+    if not isinstance(where, str):
+        array = MemoryArray(f"The array {name!r}", where)
+    elif edges and edges.archive and where in edges.members:
         array = ArrayFile(edges.archive, where)
     elif edges and edges.archive and edges.members and not Path(where).exists():
         raise UsageError(
@@ -136,7 +156,7 @@ def _open(where: str, edges: EdgeFile | None, bench: Workbench) -> AnyArray:
             f"{file.name} is not an .npy or .npz file. Save it with numpy.save, or give a table to --nodes."
         )
     elif sparse.is_sparse(members := members_of(file)):
-        array = SparseFile(file, bench)
+        array = MemoryArray(file.name, sparse.load_sparse(file, bench.engine).tocsr())
     elif len(members) == 1:
         array = ArrayFile(file, members[0])
     else:

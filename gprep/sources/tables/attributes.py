@@ -1,23 +1,27 @@
-"""The columns of a table that have no other role. Each becomes an attribute, goes into "feat", or is warned of.
+"""The columns of a table that have no other role. Each becomes an attribute or goes into "feat".
 
 One pass reads most. A second makes "feat", and reads again the columns that turned out not to be numbers.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import Encoding
-from gprep.progress import log
+from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
+from gprep.sources.tables.almost_numbers import first_odd_cell
 from gprep.sources.tables.categories import CategorySink
 from gprep.sources.tables.dates import TimeSink
+from gprep.sources.tables.name_lists import items_by_cell
 from gprep.sources.tables.numeric import Feature, FeatureSink, NumberSink
-from gprep.sources.tables.roles import Claims
+from gprep.sources.tables.roles import Claims, is_feature
 from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import Workbench
+from gprep.sources.tables.workbench import Misread, Workbench, to_arrow
 
 FEAT = "feat"
 MAX_ONE_HOT = 10_000
@@ -31,8 +35,11 @@ class OtherColumns:
         self, claims: Claims, spec: TableSpec, bench: Workbench, gather: bool, stored: Mapping[str, Encoding]
     ) -> None:
         self._table, self._spec, self._bench, self._stored = claims.table, spec, bench, stored
-        self._chosen = None if spec.features is None else [claims.take(name, "--features") for name in spec.features]
-        self._categories = {self._table.position(name, "--categories") for name in spec.categories or ()}
+        self._chosen: list[int] | None = None
+        if spec.features is not None:
+            self._chosen = [claims.take(p, "--features") for p in self._table.positions(spec.features, "--features")]
+        self._listed = self._table.positions(spec.categories, "--categories")
+        self._categories = set(self._listed)
         positions = sorted([*claims.free(), *(self._chosen or ())])
         headings = self._table.headings
         has_feat = any(headings[p].name == FEAT and headings[p].kind == "vector" for p in positions)
@@ -48,127 +55,190 @@ class OtherColumns:
 
     def read(self, others: Sequence[Sink]) -> dict[str, Column]:
         """The attributes. `others` are fed in the first pass."""
-        first = {p: sink for p in self.names if (sink := self._first_sink(p))}
-        self.count = scan(self._table, [*others, *first.values()], self._bench)
-        done = {p: sink.close() for p, sink in first.items() if not isinstance(sink, NumberSink) and not sink.fault}
-        features, second = [], dict[int, Sink]()
-        for position, sink in first.items():
-            if sink.fault:
-                second |= self._fallback(position, sink)
-            elif not isinstance(sink, NumberSink):
-                continue
-            elif sink.is_empty and position not in (self._chosen or ()):
-                if self._table.headings[position].name and self.count:
-                    self._left_out(position, "it is empty.")
-            elif sink.keep:
-                done[position] = sink.close()
-            else:
-                in_feat, on_its_own = self._place(sink)
-                if in_feat:
-                    features.append(Feature(position, sink.profile.shape if sink.profile else ()))
-                if on_its_own:
-                    second[position] = NumberSink(position, self._spec, self._bench)
-        self._warn_of_changes(first, features)
-        features += [self._one_hot(p, done[p]) for p in self._chosen or () if isinstance(first[p], CategorySink)]
-        if self._chosen:
-            features.sort(key=lambda feature: (self._chosen or []).index(feature.position))
-        return self._second_pass(done, second, features)
-
-    def _second_pass(
-        self, done: dict[int, Column], sinks: dict[int, Sink], features: list[Feature]
-    ) -> dict[str, Column]:
-        feat = [FeatureSink(features, self._spec, self._bench)] if features else []
-        if sinks or feat:
-            scan(self._table, [*sinks.values(), *feat], self._bench)
+        sinks = {position: self._first_sink(position) for position in self.names}
+        self.count = scan(self._table, [*others, *sinks.values()], self._bench)
+        done: dict[int, dict[str, Column]] = {}
+        features: list[Feature] = []
+        again: dict[int, Sink] = {}
         for position, sink in sinks.items():
             if sink.fault:
-                self._left_out(position, str(sink.fault))
+                again[position] = self._fallback(position, sink)
+            elif isinstance(sink, NumberSink):
+                if self._goes_into_feat(sink):
+                    features.append(Feature(position, sink.profile.shape if sink.profile else ()))
+                if second := self._second_sink(sink):
+                    again[position] = second
+                elif sink.keep:
+                    done[position] = sink.columns(self.names[position])
             else:
-                done[position] = sink.close()
+                done[position] = sink.columns(self.names[position])
+                if position in (self._chosen or ()):
+                    features.append(self._of_names(sink, done[position][self.names[position]]))
+        if self._chosen:
+            features.sort(key=lambda feature: (self._chosen or []).index(feature.position))
+        feat = [FeatureSink(features, self._spec, self._bench)] if features else []
+        if again or feat:
+            scan(self._table, [*again.values(), *feat], self._bench)
+        done |= {position: self._second_columns(position, sinks[position], sink) for position, sink in again.items()}
+
         attributes = {FEAT: feat[0].close()} if feat else {}
         for position in sorted(done):
-            add_attribute(attributes, self.names[position], done[position], self._table.name)
-        self.feat_titles = [title for feature in features for title in feature.titles(self._table)]
-        if features and self._chosen is None:
-            more = f" and {len(features) - _TITLES_SHOWN:,} more" if len(features) > _TITLES_SHOWN else ""
-            shown = ", ".join(map(quoted, self.feat_titles[:_TITLES_SHOWN]))
-            log.info("%s: feat has the columns %s%s. Choose with --features or --drop", self._table.name, shown, more)
+            for name, column in done[position].items():
+                if isinstance(sinks[position], TextSink) and self._is_gathered(position):
+                    self._check_not_numbers(position, column)
+                add_attribute(attributes, name, column, self._table.name)
+        self._tell_of_feat(features, sinks)
         return attributes
 
-    def _first_sink(self, position: int) -> Sink | None:
+    def _is_gathered(self, position: int) -> bool:
+        """Whether the column goes into "feat" unasked, if it holds numbers."""
+        name = self.names[position]
+        is_plain = self._table.headings[position].kind != "vector" and name != ORIGINAL_ID
+        return self._gathers and is_plain and is_feature(name)
+
+    def _first_sink(self, position: int) -> Sink:
         kind, stored = self._table.headings[position].kind, self._stored.get(self.names[position])
         chosen, arguments = position in (self._chosen or ()), (self._table, position, self._spec, self._bench)
-        if position in self._categories or (chosen and kind == "text") or (stored and stored.categories):
-            return CategorySink(*arguments)
-        if chosen and kind in ("time", "words", "other"):
-            raise UsageError(f"{self._table.name}: {self._table.title(position)} holds no numbers or names for feat.")
         if kind == "other":
-            self._left_out(position, "gprep cannot store its type.")
-            return None
-        if kind == "text" or (stored and stored.kind == "string" and kind != "words"):
+            self._refuse(position, "gprep cannot store its type.")
+        if kind == "words":
+            words = WordsSink(*arguments)
+            words.most_names = MAX_ONE_HOT + 1 if chosen else 0
+            return words
+        if position in self._categories or (chosen and self._has_names(position)) or (stored and stored.categories):
+            return CategorySink(*arguments)
+        if chosen and kind == "time":
+            raise UsageError(f"{self._table.name}: {self._table.title(position)} holds no numbers or names for feat.")
+        if kind == "text" or (stored and stored.kind == "string"):
             return TextSink(*arguments)
         if kind == "time":
             return TimeSink(*arguments)
-        if kind == "words":
-            return WordsSink(*arguments)
         if stored and stored.kind == "sparse" and not self._table.headings[position].decimal:
             return RaggedSink(*arguments)
-        gathered = self._gathers and kind != "vector" and self.names[position] != ORIGINAL_ID
-        return NumberSink(position, self._spec, self._bench, keep=not (chosen or gathered))
+        return NumberSink(position, self._spec, self._bench, keep=not (chosen or self._is_gathered(position)))
 
-    def _fallback(self, position: int, sink: Sink) -> dict[int, Sink]:
+    def _has_names(self, position: int) -> bool:
+        """Where the first rows are blank, or have only words such as NA, a later row shows it."""
+        kind = self._table.headings[position].kind
+        return kind == "text" or (kind == "empty" and self._bench.was_misread(self._table, position))
+
+    def _fallback(self, position: int, sink: Sink) -> Sink:
         """Another way to keep a column that could not be read as it seemed."""
         table, heading = self._table, self._table.headings[position]
+        if position in (self._chosen or ()) and heading.kind == "empty":
+            raise Misread(table, position)
         if position in (self._chosen or ()):
             raise DataError(
                 f"{table.name}: {table.title(position)} cannot be a feature: {sink.fault} "
                 "Correct it, or list the word with --na, or the column with --categories."
             )
         if not isinstance(sink, NumberSink):
-            self._left_out(position, str(sink.fault))
-            return {}
+            self._refuse(position, str(sink.fault))
         ragged = heading.kind == "vector" and not heading.decimal
-        form = "sparse rows" if ragged else "text"
-        self._bench.warn(f"{table.name}: kept {table.title(position)} as {form}: {sink.fault}")
-        return {position: (RaggedSink if ragged else TextSink)(table, position, self._spec, self._bench)}
+        return (RaggedSink if ragged else TextSink)(table, position, self._spec, self._bench)
 
-    def _place(self, sink: NumberSink) -> tuple[bool, bool]:
-        """Whether numbers go into "feat", and whether they keep a column of their own, since float32 is too coarse."""
-        where, name = f"{self._table.name}: {self._table.title(sink.position)}", self.names[sink.position]
+    def _goes_into_feat(self, sink: NumberSink) -> bool:
+        if sink.keep or self._chosen is not None:
+            return not sink.keep
+        return not (sink.is_empty or sink.holds_large_integers)
+
+    def _second_sink(self, sink: NumberSink) -> Sink | None:
+        """What keeps a column of numbers exactly under its own name, unless that has been done or "feat" does it."""
+        table, position, profile = self._table, sink.position, sink.profile
+        where, name = f"{table.name}: {table.title(position)}", self.names[position]
+        if profile is None or (profile.shape and sink.keep):
+            return None
+        # Leading zeros tell 02134 from 2134, and a column of nothing but NA may mean North America.
+        if (profile.padded and name not in self._stored) or (sink.is_empty and position not in (self._chosen or ())):
+            return TextSink(table, position, self._spec, self._bench)
+        if sink.keep:
+            return None
         if sink.holds_large_integers and self._chosen is None:
             self._bench.warn(
                 f"{where} has integers too large for float32, so it is the attribute {name!r} and not in feat. "
                 "To have it there too, list it with --features."
             )
-            return False, True
-        if sink.profile and sink.profile.coarse:
+        elif profile.coarse:
             self._bench.warn(f"{where} loses whole units as float32 in feat. The attribute {name!r} has it exactly.")
-            return True, True
-        return True, False
+        else:
+            return None
+        return NumberSink(position, self._spec, self._bench)
 
-    def _warn_of_changes(self, sinks: dict[int, Sink], features: list[Feature]) -> None:
-        table = self._table
-        profiles = {p: s.profile for p, s in sinks.items() if isinstance(s, NumberSink) and s.profile and not s.fault}
-        for position, profile in profiles.items():
-            if profile.padded:
-                self._bench.warn(
-                    f"{table.name}: read {profile.padded!r} in {table.title(position)} as a number. "
-                    "If its zeros matter, list the column with --categories."
-                )
-        if gaps := {p: profiles[p].gaps for p, _, _ in features if p in profiles and profiles[p].gaps}:
+    def _second_columns(self, position: int, first: Sink, second: Sink) -> dict[str, Column]:
+        table, name = self._table, self.names[position]
+        if second.fault:
+            self._refuse(position, str(second.fault))
+        column = second.close()
+        if first.fault:
+            if self._is_gathered(position):
+                self._check_not_numbers(position, column, first)
+            form = "sparse rows" if isinstance(second, RaggedSink) else "text"
+            self._bench.warn(f"{table.name}: kept {table.title(position)} as {form}: {first.fault}")
+        elif isinstance(first, NumberSink) and first.is_empty and not self._has_words(position, column):
+            if table.headings[position].name:
+                self._bench.warn(f"{table.name}: left out {table.title(position)}: it is empty.")
+            return {}
+        return {name: column}
+
+    def _has_words(self, position: int, text: Column) -> bool:
+        """Whether a column without a number has anything else than blanks and what marks a missing number."""
+        if not self._table.headings[position].decimal:
+            return False
+        blocks = map(to_arrow, self._bench.blocks(self._bench.reader(text)))
+        return any(len(without_missing(block, (*self._spec.nulls, "NaN", "nan")).drop_null()) for block in blocks)
+
+    def _check_not_numbers(self, position: int, text: Column, numbers: Sink | None = None) -> None:
+        """A few odd cells must not take a column of numbers out of "feat". What a file declares text is text."""
+        table, title = self._table, self._table.title(position)
+        if not table.headings[position].decimal or (row := first_odd_cell(text, self._spec, self._bench)) is None:
+            return
+        if numbers is not None:
+            fault = str(numbers.fault)
+        else:
+            file, place, cell = table.look_up(row, position, self._bench.engine)
+            fault = f"{quoted(cell)} in {file.unit} {place} is not a plain number."
+        name = shlex.quote(str(table.headings[position].name or position))
+        raise DataError(
+            f"{table.name}: {title} holds numbers, but cannot go into feat: {fault} Correct it or, if it marks a "
+            f"missing value, list it with --na. If the cells are names, pass --categories {name}. To keep the column "
+            "as text, list the other columns with --features."
+        )
+
+    def _of_names(self, sink: Sink, column: Column) -> Feature:
+        """Names are one-hot, and lists of names multi-hot. A column listed with --categories has one name a cell."""
+        (position,), names, lists = sink.positions, column.categories, None
+        if isinstance(sink, WordsSink):
+            names = tuple(sorted(sink.names))
+        elif position not in self._listed:
+            stored = self._stored.get(self.names[position])
+            if lists := items_by_cell({*names, *(stored.categories if stored else ())}):
+                names = tuple(sorted({item for cell in names for item in lists[cell] if item}))
+        if len(names) > MAX_ONE_HOT:
+            raise DataError(
+                f"{self._table.name}: {self._table.title(position)} has over {MAX_ONE_HOT:,} distinct values, the "
+                "limit for a one-hot feature. List it with --categories instead, and embed it."
+            )
+        return Feature(position, categories=names, lists=lists)
+
+    def _tell_of_feat(self, features: list[Feature], sinks: dict[int, Sink]) -> None:
+        table, numbers = self._table, {p: s.profile for p, s in sinks.items() if isinstance(s, NumberSink)}
+        self.feat_titles = [title for feature in features for title in feature.titles(table)]
+        if features and self._chosen is None:
+            more = f" and {len(features) - _TITLES_SHOWN:,} more" if len(features) > _TITLES_SHOWN else ""
+            shown = ", ".join(map(quoted, self.feat_titles[:_TITLES_SHOWN]))
+            self._bench.say(f"{table.name}: feat has the columns {shown}{more}. Choose with --features or --drop")
+        if gaps := {
+            f.position: profile.gaps for f in features if (profile := numbers.get(f.position)) and profile.gaps
+        }:
             total, first = sum(gaps.values()), table.title(min(gaps))
             self._bench.warn(f"{table.name}: empty cells are NaN in feat ({total:,} in all), first in {first}.")
 
-    def _one_hot(self, position: int, column: Column) -> Feature:
-        if len(column.categories) > MAX_ONE_HOT:
-            raise DataError(
-                f"{self._table.name}: {self._table.title(position)} has {len(column.categories):,} distinct values, "
-                f"and a one-hot feature may have {MAX_ONE_HOT:,}. List it with --categories instead, and embed it."
-            )
-        return Feature(position, categories=column.categories)
-
-    def _left_out(self, position: int, reason: str) -> None:
-        self._bench.warn(f"{self._table.name}: left out {self._table.title(position)}: {reason}")
+    def _refuse(self, position: int, reason: str) -> NoReturn:
+        name = shlex.quote(str(self._table.headings[position].name or position))
+        raise DataError(
+            f"{self._table.name}: {self._table.title(position)} cannot be kept: {reason} "
+            f"Convert it, or leave it out with --drop {name}."
+        )
 
 
 def add_attribute(attributes: dict[str, Column], name: str, column: Column, source: str) -> None:

@@ -8,14 +8,16 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
-from gprep.model.names import ORIGINAL_ID, describe
+from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.progress import log
 from gprep.sources.tables import attached, splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.collection import build_collection
 from gprep.sources.tables.edges import EdgeRows, EdgeSource, End
-from gprep.sources.tables.lookalikes import lookalikes, placeholders
+from gprep.sources.tables.ids import RowsWithIds
+from gprep.sources.tables.kinds import check_one_kind
+from gprep.sources.tables.lookalikes import lookalikes, refuse_placeholders
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.spec import Spec
@@ -27,13 +29,17 @@ from gprep.units import counted
 
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     bench = Workbench(draft, engine)
+    return bench.reading(lambda: _build(spec, bench, indexed_next))
+
+
+def _build(spec: Spec, bench: Workbench, indexed_next: bool) -> Manifest:
     plan = ImportPlan(spec, bench)
     try:
         if plan.graphs is not None:
             return build_collection(plan, plan.graphs, bench)
         return assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
     finally:
-        draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
+        bench.draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
 
 
 def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
@@ -54,6 +60,9 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
         _numbered(edges, rows, plan, checked, missing_nodes, bench)
         for edges, rows in zip(plan.edges, read, strict=True)
     ]
+    for edges, edge_rows in zip(plan.edges, numbered, strict=True):
+        if not (edges.spec.has_type or plan.spec.is_typed or plan.nodes[NODE].inherited):
+            check_one_kind(edges, edge_rows.src, edge_rows.dst, plan.nodes[NODE], False, bench)
     assembly, subtypes = Assembly(bench), {}
     for name, nodes in plan.nodes.items():
         if nodes.space is None and nodes.bound is None and nodes.added:
@@ -82,7 +91,7 @@ def _numbered(
         for end, position, name in zip((rows.src, rows.dst), edges.ends, types, strict=True)
         if name in checked
     ]
-    if missing_nodes != "drop" or not ends:
+    if missing_nodes != "drop":
         edges.refuse_unknown(ends, rows.length)
         return rows
 
@@ -90,10 +99,11 @@ def _numbered(
         unknown = [nodes.unknown(bench.values(end, start, stop)) for end, _, nodes in ends]
         return np.where(np.any(unknown, axis=0), -1, 0)
 
-    kept = rows.deal(piles_of, bench).get(0) or rows.emptied(bench)
+    kept = (rows.deal(piles_of, bench).get(0) or rows.emptied(bench)) if ends else rows
     report, dropped = bench.draft.report, rows.length - kept.length
+    dropped += edges.table.dropped if isinstance(edges.table, RowsWithIds) else 0
     report["dropped_edges"] = report.get("dropped_edges", 0) + dropped
-    log.info("%s: dropped %s whose node has no row", edges.table.name, counted(dropped, "edge"))
+    log.info("%s: dropped %s whose node is missing or has no row", edges.table.name, counted(dropped, "edge"))
     return kept
 
 
@@ -118,8 +128,8 @@ def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
     if nodes.ids is not None:
         if nodes.strings:
             bench.draft.warnings += lookalikes(nodes.ids, source, "nodes", bench)
-        if nodes.strings and not table and not nodes.inherited:
-            bench.draft.warnings += placeholders(nodes.ids, plan.edges[0].spec.missing, source, bench)
+        if nodes.strings and nodes.added and plan.edges and plan.edges[0].spec.na is None:
+            refuse_placeholders(nodes.ids, nodes.count - nodes.added, plan.tables[0].name, bench)
         # Ids that an earlier import or reorder kept are the more original ones.
         attributes.setdefault(ORIGINAL_ID, nodes.ids)
     return NodeRows(nodes.count, attributes, members)

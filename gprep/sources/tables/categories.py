@@ -1,5 +1,6 @@
 """A column of names, as codes."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ MAX_CATEGORIES = 1_000_000
 
 
 class CategorySink(ColumnSink):
-    """Codes in the sorted order of the names, and -1 for a missing one."""
+    """Codes in the sorted order of the names, and -1 for a missing one. A word such as NA is a name."""
 
     encoding = dense(np.int64)
     noun = "categories"
@@ -32,17 +33,19 @@ class CategorySink(ColumnSink):
     def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
         super().__init__(table, position, spec, bench)
         heading = table.headings[position]
-        if heading.kind in ("vector", "words", "other") and not heading.is_text:
+        if heading.kind in ("vector", "words", "other") and not heading.is_text and not table.is_empty:
             raise DataError(f"{self.where} should hold names.")
         self._space = IdSpace(True, np.inf, bench)
-        self._words: set[str] = set()
+        self._nulls = spec.nulls
 
     def convert(self, rows: RowBlock) -> pa.DictionaryArray:
-        return rows.columns[self.position].cast(pa.large_string()).fill_null("").dictionary_encode()
+        column = rows.columns[self.position]
+        if pa.types.is_floating(column.type):
+            column = pc.if_else(pc.is_nan(column), None, column)
+        return column.cast(pa.large_string()).fill_null("").dictionary_encode()
 
     def append(self, converted: Any) -> None:
-        names = cells.without_missing(converted.dictionary, self.spec.missing)
-        self._words.update(converted.dictionary.filter(names.is_null()).to_pylist())
+        names = cells.without_missing(converted.dictionary, self._nulls)
         codes = np.full(len(names), NO_CODE)
         codes[np.flatnonzero(names.is_valid())] = self._space.add(names.drop_null())
         if codes.max() >= MAX_CATEGORIES:
@@ -50,11 +53,6 @@ class CategorySink(ColumnSink):
         super().append(pack(codes[converted.indices.to_numpy()]))
 
     def close(self) -> Column:
-        if words := sorted(self._words - {""}):
-            self.bench.warn(
-                f"{self.table.name}: took {' and '.join(map(quoted, words))} in {self.table.title(self.position)} for "
-                "a missing value. List the words that are one with --na, or pass --na '' to keep every word."
-            )
         names = tuple(name for block in self._space.finish() for name in block.to_pylist())
         stored = self.bench.store([to_packed(from_strings(names))], TEXT)
         self.bench.draft.warnings += lookalikes(stored, self.table.name, self.noun, self.bench)
@@ -62,8 +60,34 @@ class CategorySink(ColumnSink):
         return self.bench.changed(super().close(), numbers.take, self.encoding._replace(categories=names))
 
 
+class SplitSink(CategorySink):
+    """No split is named NA or None."""
+
+    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
+        super().__init__(table, position, spec, bench)
+        self._nulls = (*spec.nulls, *spec.missing)
+
+
 class ClassSink(CategorySink):
+    """Among labels, a word such as None may be a class or mark a node without one. `known` are classes already."""
+
     noun = "classes"
+
+    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench, known: Sequence[str]) -> None:
+        super().__init__(table, position, spec, bench)
+        if table.headings[position].kind in ("integer", "number"):
+            self._nulls = (*spec.nulls, *spec.missing)
+        self._doubtful = set() if spec.na is not None else set(spec.missing) - set(known)
+
+    def close(self) -> Column:
+        column = super().close()
+        if words := [name for name in column.categories if name in self._doubtful]:
+            raise DataError(
+                f"{self.where} has {' and '.join(map(quoted, words))}, which may be a class or a missing label. "
+                f"If a class, pass --na '' or list other words with --na. If missing, pass --na "
+                f"{shlex.quote(','.join(dict.fromkeys(words)))}."
+            )
+        return column
 
 
 def codes_among(column: pa.Array, names: Sequence[str]) -> np.ndarray:

@@ -14,7 +14,9 @@ from gprep.readers.table import Table
 from gprep.sources.tables import attached, splits
 from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.edges import unknown_ids
+from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.keyed import repeats_among
+from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.workbench import Workbench, filler
@@ -97,7 +99,10 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
 
     # A node's key is its graph and its id in one number.
     edge_graphs = graphs_in(of_edges.close(), edges.table, edges.graph)
-    ends = [edge_graphs * ids.count + bench.values(ids.numbered(end)) for end in (rows.src, rows.dst)]
+    src, dst = ids.numbered(rows.src), ids.numbered(rows.dst)
+    if not edges.spec.has_type:
+        check_one_kind(edges, src, dst, ids, True, bench)
+    ends = [edge_graphs * ids.count + bench.values(end) for end in (src, dst)]
     listed, kept = np.empty(0, np.int64), np.arange(rows.length)
     if table is not None and table.graph is not None:
         listed = graphs_in(of_rows[0].close(), table.table, table.graph) * ids.count
@@ -107,12 +112,13 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
         unlisted = [~np.isin(end, listed) for end in ends]
         if missing_nodes == "drop":
             kept = np.flatnonzero(~(unlisted[0] | unlisted[1]))
-            bench.draft.report["dropped_edges"] = rows.length - len(kept)
-            log.info("Dropped %s whose node has no row", counted(rows.length - len(kept), "edge"))
         for position, mask in zip(edges.ends, unlisted, strict=True):
             if mask.any() and missing_nodes not in ("drop", "add"):
                 listing = f"that graph in {table.table.name}"
                 raise unknown_ids(edges.table, int(mask.argmax()), position, int(mask.sum()), "node", listing, bench)
+    if isinstance(edges.table, RowsWithIds):
+        bench.draft.report["dropped_edges"] = dropped = rows.length - len(kept) + edges.table.dropped
+        log.info("Dropped %s whose node is missing or has no row", counted(dropped, "edge"))
     ends = [end[kept] for end in ends]
     keys = np.concatenate([listed, np.setdiff1d(np.concatenate(ends), listed)])
     if table is not None and missing_nodes == "add":

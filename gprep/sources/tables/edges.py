@@ -10,18 +10,18 @@ from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding
-from gprep.progress import log
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
 from gprep.sources.tables.attributes import OtherColumns, add_attribute
-from gprep.sources.tables.categories import CategorySink
+from gprep.sources.tables.categories import CategorySink, SplitSink
 from gprep.sources.tables.dates import TimeSink
+from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.keyed import shown_id
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.numeric import NumberSink
 from gprep.sources.tables.sinks import Sink, scan
-from gprep.sources.tables.spec import EdgeSpec
+from gprep.sources.tables.spec import EdgeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
 
 TIME, RELATION = "time", "reltype"
@@ -68,9 +68,10 @@ class EdgeSource:
     """`keys` are the attributes that tell its parallel edges apart. `stored` are attributes to agree with."""
 
     def __init__(
-        self, table: Table, spec: EdgeSpec, bench: Workbench, stored: Mapping[str, Encoding], graph_id: str | int | None
+        self, table: Table, spec: EdgeSpec, bench: Workbench, stored: Mapping[str, Encoding], whole: Spec
     ) -> None:
         self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        graph_id = whole.graph_id
         claims = roles.Claims(table, spec)
         self.graph = claims.choose(graph_id, "--graph-id")
         self._time = claims.choose(spec.time, "--time")
@@ -78,10 +79,16 @@ class EdgeSource:
         self._type = claims.choose(spec.type_column, "--edge-type-column")
         self._split = claims.choose(spec.split_column, "--split-column")
         self.ends = roles.edge_ends(claims, spec.src, spec.dst)
-        features = {table.position(name, "--features") for name in spec.features or ()}
+        if whole.missing_nodes == "drop":
+            self.table = claims.table = RowsWithIds(table, self.ends, spec)
+        features = set(table.positions(spec.features, "--features"))
         kinds = {p: table.headings[p].kind for p in claims.unclaimed()}
+        if self._time is None:
+            self._time = self._guess_time(claims, features | set(table.positions(spec.categories, "--categories")))
         if self._relation is None:
-            spared = features | {p for p, kind in kinds.items() if kind not in ("text", "integer")}
+            spared = features | {
+                p for p, kind in kinds.items() if kind not in ("text", "integer") and not table.is_empty
+            }
             self._relation = claims.guess(roles.RELATION, "--relation", spared)
         if self._split is None and graph_id is None:
             spared = features | {p for p, kind in kinds.items() if kind != "text"}
@@ -93,6 +100,18 @@ class EdgeSource:
             self._others.names[2] = "weight"
         self.keys: list[str] = []
 
+    def _guess_time(self, claims: roles.Claims, spared: set[int]) -> int | None:
+        """The column named time or else timestamp, unless it has turned out to hold something else."""
+        table, stored = self.table, self._stored
+        found = [p for name in (TIME, "timestamp") for p in table.named(name) if p in claims.unclaimed()]
+        if not found or found[0] in spared or self._bench.was_misread(table, found[0]):
+            return None
+        heading = table.headings[found[0]]
+        if stored and (stored.get(TIME) != TimeSink.encoding or (heading.name != TIME and heading.name in stored)):
+            return None
+        holds_times = heading.kind in ("integer", "number", "time", "text") or table.is_empty
+        return claims.take(found[0], "--time") if holds_times and not heading.coded else None
+
     @property
     def feat_titles(self) -> list[str | int]:
         return self._others.feat_titles
@@ -101,22 +120,25 @@ class EdgeSource:
         """The edges, with their ends as codes."""
         table, arguments = self.table, (self.spec, self._bench)
         ends = [nodes.sink(table, position, self.spec) for nodes, position in zip((src, dst), self.ends, strict=True)]
-        time = None if self._time is None else TimeSink(table, self._time, *arguments, required=True)
+        guessed = self.spec.time is None and not self._stored
+        time = None if self._time is None else TimeSink(table, self._time, *arguments, True, guessed)
         types = None if self._type is None else CategorySink(table, self._type, *arguments)
-        split = None if self._split is None else CategorySink(table, self._split, *arguments)
+        split = None if self._split is None else SplitSink(table, self._split, *arguments)
         relation = None if self._relation is None else self._relation_sink(self._relation)
         guard = _RepeatedHeader(table, self.ends) if src.strings and dst.strings and table.unit == "line" else None
-        self._say_how(" and ".join(dict.fromkeys("string" if nodes.strings else "integer" for nodes in (src, dst))))
         attributes = self._others.read([*ends, *more, *filter(None, (time, types, split, relation, guard))])
+        self._say_how(" and ".join(dict.fromkeys("string" if nodes.strings else "integer" for nodes in (src, dst))))
         if time:
-            add_attribute(attributes, TIME, time.close(), table.name)
+            for name, column in time.columns(TIME).items():
+                add_attribute(attributes, name, column, table.name)
             self.keys.append(TIME)
         if relation:
             self._add_relation(attributes, relation)
             self.keys.append(RELATION)
         splits = split.close() if split else None
         if split and splits and self.spec.split_column is None and not _are_splits(splits.categories):
-            add_attribute(attributes, table.headings[split.position].name or "", splits, table.name)
+            scan(table, [names := CategorySink(table, split.position, *arguments)], self._bench)
+            add_attribute(attributes, table.headings[split.position].name or "", names.close(), table.name)
             splits = None
         return EdgeRows(ends[0].close(), ends[1].close(), attributes, types.close() if types else None, splits)
 
@@ -141,11 +163,16 @@ class EdgeSource:
 
     def _add_relation(self, attributes: dict[str, Column], sink: CategorySink | NumberSink) -> None:
         """Integers stay as they are, and anything else is a category."""
-        column, name = sink.close(), self.table.headings[sink.position].name
+        column, name = sink.close(), self.table.headings[sink.position].name or ""
         if isinstance(sink, NumberSink):
-            if self.spec.relation is None and name and name != RELATION and not sink.fault:
+            if name != RELATION and name in self._stored and not sink.fault:  # Format 2 stored it under both names.
                 add_attribute(attributes, name, self._bench.copy(column), self.table.name)
-            if sink.fault or np.dtype(column.dtype).kind not in "iu" or len(column.shape) > 1:
+            if (
+                sink.fault
+                or (sink.profile and sink.profile.padded)
+                or np.dtype(column.dtype).kind not in "iu"
+                or len(column.shape) > 1
+            ):
                 scan(
                     self.table, [names := CategorySink(self.table, sink.position, self.spec, self._bench)], self._bench
                 )
@@ -162,10 +189,10 @@ class EdgeSource:
         }
         uses |= {p: name for p, name in self._others.names.items() if name == "weight" and not table.headings[p].name}
         how = "".join(f", {table.title(p)} as {use}" for p, use in uses.items() if p is not None)
-        log.info("%s: edges from %s to %s, with %s ids%s", table.name, src, dst, ids, how)
+        self._bench.say(f"{table.name}: edges from {src} to {dst}, with {ids} ids{how}")
         unnamed_integers = [(h.name, h.kind) for h in table.headings] == [(None, "integer")] * 3
         if unnamed_integers and self.spec.src is None and self.spec.time is self.spec.relation is None:
-            log.info("If the rows are triples of head, relation and tail, pass --src 0 --relation 1 --dst 2")
+            self._bench.say("If the rows are triples of head, relation and tail, pass --src 0 --relation 1 --dst 2")
 
 
 class _RepeatedHeader(Sink):
@@ -195,4 +222,4 @@ def unknown_ids(
 
 
 def _are_splits(names: Sequence[str]) -> bool:
-    return bool(names) and all(word(name) in roles.LINK_SPLITS for name in names)
+    return any(word(name) in roles.LINK_SPLITS for name in names)

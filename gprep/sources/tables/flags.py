@@ -40,10 +40,19 @@ def spec_of_flags(paths: list[Any], options: dict[str, Any]) -> Spec:
         raise UsageError("Give both --src-type and --dst-type, or neither.")
     edge_type = options.get("src_type", NODE), options.get("edge_type", EDGE[1]), options.get("dst_type", NODE)
     common = pick(options, OF_ALL_FILES)
+    has_type = "src_type" in options
     edges = EdgeSpec(
-        path=paths, type=edge_type, type_column=options.get("edge_type_column"), **common, **pick(options, _OF_EDGES)
+        path=paths,
+        type=edge_type,
+        has_type=has_type,
+        type_column=options.get("edge_type_column"),
+        **common,
+        **pick(options, _OF_EDGES),
     )
-    nodes = {name: NodeSpec(path=files, **common) for name, files in node_files(options, edge_type[::2]).items()}
+    by_type = node_files(options, edge_type[::2] if has_type else None)
+    if ANY_TYPE in by_type:  # The edges' header may yet name the types.
+        by_type[NODE] = by_type.pop(ANY_TYPE) + by_type.get(NODE, [])
+    nodes = {name: NodeSpec(path=files, **common) for name, files in by_type.items()}
     graphs = NodeSpec(path=options["graphs"], **common) if "graphs" in options else None
 
     of_nodes = {"id": "node_id", "type_column": "node_type_column", "features": "features"}

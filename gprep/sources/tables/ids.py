@@ -1,11 +1,14 @@
 """From the ids in a column to provisional codes: an integer id itself, or its code in an `IdSpace`."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.manifest import MAX_COUNT, Column
 from gprep.model.indexing import id_span, index_dtype
@@ -13,11 +16,11 @@ from gprep.model.packed import pack
 from gprep.readers import cells
 from gprep.readers.buffers import from_int64, from_strings
 from gprep.readers.problems import quoted
-from gprep.readers.table import RowBlock, Table
+from gprep.readers.table import Reading, RowBlock, Table, Wanted
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import TEXT, Workbench, dense, to_packed
+from gprep.sources.tables.workbench import TEXT, Misread, Workbench, dense, to_packed
 
 _NONE = np.empty(0, np.int64)
 
@@ -39,8 +42,10 @@ class Bound(NamedTuple):
 UNBOUNDED = Bound(MAX_COUNT, "")
 
 
-def are_strings(table: Table, position: int) -> bool:
-    if table.headings[position].is_text:
+def are_strings(table: Table, position: int, bench: Workbench) -> bool:
+    if table.is_empty:
+        return False
+    if table.headings[position].is_text or bench.was_misread(table, position):
         return True
     if table.headings[position].kind not in ("integer", "number", "empty"):
         raise DataError(f"{table.name}: {table.title(position)} holds neither integers nor strings, so it has no ids.")
@@ -48,7 +53,10 @@ def are_strings(table: Table, position: int) -> bool:
 
 
 class IdSink(Sink):
-    """Without a `space`, ids are their own codes. With a `bound`, integer ids must lie below it."""
+    """Without a `space`, ids are their own codes. With a `bound`, integer ids must lie below it.
+
+    07 and 7 are two ids, so one with a leading zero makes all strings, unless a stated bound makes them positions.
+    """
 
     def __init__(
         self, table: Table, position: int, spec: TableSpec, space: IdSpace | None, bound: Bound | None, bench: Workbench
@@ -58,12 +66,10 @@ class IdSink(Sink):
         self._strings = space is not None and space.encoding == TEXT
         self.positions = (position,)
         self.spelled = self.positions if self._strings else ()
-        # "NA" is an id, Namibia's for one, unless the user says otherwise.
-        self._absent = ("", "\\N", *cells.ERROR_CELLS) if spec.na is None else ("", *spec.missing)
+        self._absent = ("", *spec.nulls)
         self._writer = bench.writer(dense(np.int32))
-        self._padded: str | None = None
 
-    def convert(self, rows: RowBlock) -> tuple[np.ndarray, int, str | None]:
+    def convert(self, rows: RowBlock) -> tuple[np.ndarray, int]:
         if self._space is None:
             codes = self._integers(rows)
         else:
@@ -74,20 +80,16 @@ class IdSink(Sink):
                 new = self._sound(rows, ids, new)
                 codes[new] = self._space.add(ids.take(from_int64(new)))
         largest = int(codes.max())
-        return codes.astype(index_dtype(largest + 1), copy=False), largest, self._first_padded(rows)
+        return codes.astype(index_dtype(largest + 1), copy=False), largest
 
-    def append(self, converted: tuple[np.ndarray, int, str | None]) -> None:
-        codes, largest, padded = converted
-        self.largest, self._padded = max(self.largest, largest), self._padded or padded
+    def append(self, converted: tuple[np.ndarray, int]) -> None:
+        codes, largest = converted
+        self.largest = max(self.largest, largest)
         if codes.dtype.itemsize > np.dtype(self._writer.encoding.dtype).itemsize:
             self._writer.retype(codes.dtype)
         self._writer.append(pack(codes))
 
     def close(self) -> Column:
-        if self._padded:
-            self._bench.warn(
-                f"{self._table.name}: read the id {self._padded!r} as a number. If its zeros matter, pass --string-ids."
-            )
         return self._writer.close()
 
     def _cells(self, rows: RowBlock) -> pa.Array:
@@ -96,8 +98,16 @@ class IdSink(Sink):
         ids = rows.columns[self.position].cast(pa.large_string())
         return ids.fill_null("") if ids.null_count else ids
 
-    def _first_padded(self, rows: RowBlock) -> str | None:
-        return None if self._strings else cells.first_padded(rows.columns[self.position])
+    def _check_padding(self, rows: RowBlock) -> None:
+        padded = cells.first_padded(rows.columns[self.position])
+        if padded is None or (self._bound and self._bound.origin):
+            return
+        if not self._bench.was_misread(self._table, self.position):
+            raise Misread(self._table, self.position)
+        raise DataError(
+            f"{rows.origin.name}: the id {padded!r} has a leading zero, which makes it a string, but the dataset's ids "
+            "are integers. Remove the zeros, or import the dataset again with --string-ids."
+        )
 
     def _sound(self, rows: RowBlock, ids: pa.Array, indices: np.ndarray) -> np.ndarray:
         """Those of `indices` that hold a good id. The others are reported."""
@@ -118,6 +128,7 @@ class IdSink(Sink):
     def _integers(self, rows: RowBlock) -> np.ndarray:
         column, absent = rows.columns[self.position], _NONE
         if cells.kind_of_type(column.type) == "text":
+            self._check_padding(rows)
             column = pc.if_else(pc.is_in(column, pa.array(self._absent, column.type)), None, column)
         if column.null_count or pa.types.is_floating(column.type):
             absent = np.flatnonzero(column.is_null(nan_is_null=True))
@@ -148,13 +159,44 @@ class ListSink(IdSink):
         super().__init__(table, position, spec, space, None, bench)
         self._writer, self._enlist = bench.writer(space.encoding), space.enlist
 
-    def convert(self, rows: RowBlock) -> tuple[pa.Array, int, str | None]:
+    def convert(self, rows: RowBlock) -> pa.Array:
         ids = self._cells(rows)
         self._sound(rows, ids, np.arange(len(rows)))
-        return ids, 0, self._first_padded(rows)
+        return ids
 
-    def append(self, converted: tuple[pa.Array, int, str | None]) -> None:
-        ids, _, padded = converted
-        self._padded = self._padded or padded
-        self._enlist(ids)
-        self._writer.append(to_packed(ids))
+    def append(self, converted: pa.Array) -> None:
+        self._enlist(converted)
+        self._writer.append(to_packed(converted))
+
+
+class RowsWithIds(Table):
+    """A table without the rows that lack an id in one of the columns `ends`. `dropped` counts those."""
+
+    def __init__(self, table: Table, ends: tuple[int, int], spec: TableSpec) -> None:
+        super().__init__(table.name, table.unit, table.headings)
+        self._table, self._ends, self._nulls, self.is_empty = table, ends, spec.nulls, table.is_empty
+        self._counts: list[int] = []
+
+    @property
+    def dropped(self) -> int:
+        return sum(self._counts)
+
+    def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
+        self._counts = []
+        for read in self._table.readings(engine, Wanted({*wanted.columns, *self._ends}, wanted.spelled)):
+            yield partial(self._filtered, read)
+
+    def check(self) -> None:
+        self._table.check()
+
+    def _filtered(self, read: Reading) -> RowBlock:
+        rows = read()
+        absent = np.zeros(len(rows), bool)
+        for ids in (rows.columns[position] for position in self._ends):
+            ids = cells.without_missing(ids, self._nulls) if cells.kind_of_type(ids.type) == "text" else ids
+            absent |= ids.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        if not absent.any():
+            return rows
+        self._counts.append(int(absent.sum()))
+        columns = [None if column is None else column.filter(~absent) for column in rows.columns]
+        return RowBlock(rows.origin, rows.headings, columns, rows.at(np.flatnonzero(~absent)))

@@ -9,18 +9,17 @@ from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, pack
-from gprep.progress import log
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
 from gprep.sources.tables.attributes import OtherColumns, add_attribute
-from gprep.sources.tables.categories import CategorySink, ClassSink
+from gprep.sources.tables.categories import CategorySink, ClassSink, SplitSink
 from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.numeric import NumberSink
 from gprep.sources.tables.options import Chosen, Several
 from gprep.sources.tables.relabel.space import Repeats
-from gprep.sources.tables.sinks import Sink
+from gprep.sources.tables.sinks import Sink, scan
 from gprep.sources.tables.spec import NodeSpec, as_list, items_of
 from gprep.sources.tables.workbench import Workbench
 
@@ -51,9 +50,11 @@ class KeyedTable:
         self._label_columns = [claims.take(column, "--label") for column in _listed(spec.label, table)]
         self._split = claims.choose(spec.split_column, "split_column")
         self.id = self._find_id(claims) if spec.id is None else claims.take(spec.id, id_flag)
-        features = {table.position(name, "--features") for name in spec.features or ()}
-        if not self._label_columns and (guess := claims.guess(roles.LABEL, "--label", features)) is not None:
-            self._label_columns = [guess]
+        features = set(table.positions(spec.features, "--features"))
+        # "target" counts last, since a table that has a label may mean something else by it.
+        for names in (roles.LABEL, () if "target" in stored else ("target",)):
+            if not self._label_columns and (guess := claims.guess(names, "--label", features)) is not None:
+                self._label_columns = [guess]
         self._masks: dict[int, str] = {}
         for position in claims.unclaimed() if graph_id is None else ():
             name = word(table.headings[position].name)
@@ -64,9 +65,10 @@ class KeyedTable:
         self._others = OtherColumns(claims, spec, bench, gather, stored)
         self.attributes: dict[str, Column] = {}
         self.masks: dict[str, np.ndarray] = {}
+        self.has_split_column = self._split is not None
         self.types: Column | None = None
         self.report: dict[str, Any] = {}
-        log.info("%s: rows by %s", table.name, table.title(self.id))
+        bench.say(f"{table.name}: rows by {table.title(self.id)}")
 
     @property
     def count(self) -> int:
@@ -76,14 +78,14 @@ class KeyedTable:
         table, arguments = self.table, (self.spec, self._bench)
         time = None if self._time is None else TimeSink(table, self._time, *arguments)
         types = None if self._type is None else CategorySink(table, self._type, *arguments)
-        split = None if self._split is None else CategorySink(table, self._split, *arguments)
+        split = None if self._split is None else SplitSink(table, self._split, *arguments)
         labels = list(map(self._label_sink, self._label_columns))
         masks = {NumberSink(position, *arguments): name for position, name in self._masks.items()}
         self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split)), *labels, *masks])
         if self._others.feat_titles:
             self.report["feat_columns"] = self._others.feat_titles
-        if time:
-            add_attribute(self.attributes, "time", time.close(), table.name)
+        for name, column in time.columns("time").items() if time else ():
+            add_attribute(self.attributes, name, column, table.name)
         if labels and self.count:
             label = self._labels(labels[0]) if len(labels) == 1 else self._side_by_side(labels)
             add_attribute(self.attributes, "label", label, table.name)
@@ -108,27 +110,35 @@ class KeyedTable:
         )
 
     def _find_id(self, claims: roles.Claims) -> int:
-        """The column with a name such as "id", else the first."""
+        """The column with a name such as "id", else the first. Row numbers give way to a key beside them."""
         if (position := claims.guess(roles.NODE_ID, "--node-id")) is not None:
             return position
         if not claims.unclaimed():
             raise DataError(f"{self.table.name} has no column left for the ids.")
-        return claims.take(claims.unclaimed()[0], "--node-id")
+        first, named = claims.unclaimed()[0], claims.free()[:1]
+        if named and roles.is_key(self.table.headings[named[0]].name):
+            first = named[0]
+        return claims.take(first, "--node-id")
 
     def _label_sink(self, position: int) -> CategorySink | NumberSink:
         if len(self._label_columns) > 1:
             return NumberSink(position, self.spec, self._bench)
-        listed = {self.table.position(name, "--categories") for name in self.spec.categories or ()}
+        listed = self.table.positions(self.spec.categories, "--categories")
         stored = self._stored.get("label")
         if self.table.headings[position].is_text or position in listed or (stored and stored.categories):
-            return ClassSink(self.table, position, self.spec, self._bench)
+            return ClassSink(self.table, position, self.spec, self._bench, stored.categories if stored else ())
         return NumberSink(position, self.spec, self._bench)
 
     def _labels(self, sink: CategorySink | NumberSink) -> Column:
         """Numbers, with NaN where one is missing, or else the codes of the classes."""
+        if sink.fault and self.table.headings[sink.position].kind == "empty" and len(self._label_columns) == 1:
+            sink = ClassSink(self.table, sink.position, self.spec, self._bench, ())  # The first rows had no label.
+            scan(self.table, [sink], self._bench)
         if sink.fault:
             raise DataError(
-                f"{self.table.name}: the labels in {self.table.title(sink.position)} cannot be read: {sink.fault}"
+                f"{self.table.name}: the labels in {self.table.title(sink.position)} cannot be read: {sink.fault} "
+                "If it marks a missing label, list it with --na. If the labels are names, list their column with "
+                "--categories."
             )
         column = sink.close()
         if isinstance(sink, CategorySink):

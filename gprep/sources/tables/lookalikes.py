@@ -1,33 +1,46 @@
 """Names that differ as text but that a person would take for one, or for none."""
 
+import shlex
 import unicodedata
-from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.readers.buffers import from_strings
+from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.workbench import Workbench, to_arrow, to_packed
 
 
-def placeholders(names: Column, missing: Collection[str], file: str, bench: Workbench) -> list[str]:
-    """A warning, if a name is one that programs write for a missing value."""
+def refuse_placeholders(names: Column, first: int, file: str, bench: Workbench) -> None:
+    """Refuse a name, from row `first` on, that programs write for a missing value: it might become a false hub.
+
+    Among codes of countries or airports, NA and NAN are codes too.
+    """
     words: list[str] = []
-    longest = max(map(len, map(str.encode, missing)), default=0)
+    longest, start = max(map(len, MISSING)), 0
     for rows in bench.blocks(bench.reader(names)):
-        if (short := np.flatnonzero(np.diff(np.asarray(rows.offsets)) <= longest)).size:
+        short = np.flatnonzero(np.diff(np.asarray(rows.offsets)) <= longest)
+        if (short := short[short + start >= first]).size:
             block = to_arrow(rows.take(short))
-            words += block.filter(pc.is_in(block, from_strings(missing))).to_pylist()
-    if not words:
-        return []
-    found = " and ".join(map(quoted, sorted(words)))
-    return [
-        f"{file}: took {found} for a node's id. If that marks a missing id, remove those rows; if not, pass --na ''."
-    ]
+            words += block.filter(pc.is_in(block, from_strings(MISSING))).to_pylist()
+        start += len(rows)
+    words = sorted(word for word in words if not (word in ("NA", "NAN") and _are_codes(names, len(word), bench)))
+    if words:
+        raise DataError(
+            f"{file}: {' and '.join(map(quoted, words))} may be a node's id, or mark a missing one. To keep it, pass "
+            f"--na ''. To leave those edges out, pass --na {shlex.quote(','.join(words))} --missing-nodes drop."
+        )
+
+
+def _are_codes(names: Column, length: int, bench: Workbench) -> bool:
+    blocks = map(to_arrow, bench.blocks(bench.reader(names)))
+    codes = sum(pc.match_substring_regex(block, f"^[A-Z]{{{length}}}$").true_count for block in blocks)
+    return 2 * codes > names.shape[0]
 
 
 def lookalikes(names: Column, file: str, what: str, bench: Workbench) -> list[str]:

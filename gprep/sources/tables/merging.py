@@ -23,10 +23,10 @@ from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler
+from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler, with_gaps
 from gprep.units import counted
 
-_FILLERS = "0 for a number, -1 for a label or category, and empty text"
+_FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, and empty text"
 
 
 def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recalled, bench: Workbench) -> Manifest:
@@ -128,27 +128,30 @@ class _Merger:
         for name in dict.fromkeys([*old, *new]):
             where = f"the {describe(group)} attribute {name!r}"
             added = bench.reader(new[name]) if name in new else None
-            encoding = old[name].encoding if name in old else new[name].encoding
+            has_old = name in old and (before > 0 or added is None)  # No rows decide no type.
+            encoding = old[name].encoding if has_old else new[name].encoding
+            if (count and added is None) or (before and not has_old):
+                encoding = with_gaps(name, encoding)
+            gap = filler(name, encoding, 0 if name == FEAT else np.nan)
             tail: Iterator[Packed]
             if added is None:
                 # -1 is what dedup gives the edges that it adds.
-                row = (
-                    pack(np.array([NO_CODE])) if name == ORIGINAL_ID and not encoding.ragged else filler(name, encoding)
-                )
+                row = pack(np.array([NO_CODE])) if name == ORIGINAL_ID and not encoding.ragged else gap
                 tail = bench.repeated(row, count)
             else:
                 tail = (
                     added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
                 )
-                if name == FEAT and name in old and titles[0] and titles[1] and titles[0] != titles[1]:
+                if name == FEAT and has_old and titles[0] and titles[1] and titles[0] != titles[1]:
                     tail = self._by_title(tail, titles[0], titles[1], where)
-                    encoding = _common(encoding, added.encoding._replace(shape=(len(titles[0]),)), where)
-                elif name in old:
-                    encoding = _common(encoding, added.encoding, where)
-                    tail = _recoded(tail, added.encoding, encoding, where)
-            head = bench.blocks(old[name]) if name in old else bench.repeated(filler(name, encoding), before)
-            if name in old:
-                head = _recoded(head, old[name].encoding, encoding, where)
+                    encoding = common_encoding(encoding, added.encoding._replace(shape=(len(titles[0]),)), where)
+                else:
+                    encoding = common_encoding(encoding, added.encoding, where) if has_old else encoding
+                    tail = recoded(tail, added.encoding, encoding, where)
+            if has_old:
+                head = recoded(bench.blocks(old[name]), old[name].encoding, encoding, where)
+            else:
+                head = bench.repeated(gap, before)
             result[name] = bench.store(chain(head, tail), encoding)
         if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
             bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")
@@ -167,10 +170,10 @@ class _Merger:
         return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
 
 
-def _common(old: Encoding, new: Encoding, where: str) -> Encoding:
+def common_encoding(old: Encoding, new: Encoding, where: str) -> Encoding:
     """What holds both kinds of row. New names of a category come after the old ones."""
     if old.kind in ("bfloat16", "int8") or old.rounded:
-        raise UsageError(f"Rows cannot be added to {where}, which has been cast. Append first, and cast the result.")
+        raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
     if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
         old = old._replace(shape=max(old.shape, new.shape))
     elif (
@@ -182,7 +185,7 @@ def _common(old: Encoding, new: Encoding, where: str) -> Encoding:
     return old._replace(dtype=np.result_type(old.dtype, new.dtype).name)
 
 
-def _recoded(blocks: Iterator[Packed], own: Encoding, common: Encoding, where: str) -> Iterator[Packed]:
+def recoded(blocks: Iterator[Packed], own: Encoding, common: Encoding, where: str) -> Iterator[Packed]:
     places = {name: code for code, name in enumerate(common.categories)}
     codes = np.array([*(places[name] for name in own.categories), NO_CODE])
     for rows in blocks:

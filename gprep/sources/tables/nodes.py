@@ -15,6 +15,7 @@ from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
+from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.ids import UNBOUNDED, Bound, IdSink, ListSink
 from gprep.sources.tables.keyed import KeyedTable, repeats_among
 from gprep.sources.tables.relabel.space import IdSpace
@@ -132,7 +133,9 @@ class Census:
         return np.flatnonzero(mask if self.rows is None else np.append(mask, False)[self.rows])
 
     def look_up(self, ids: np.ndarray, file: str) -> np.ndarray:
-        """The numbers of the nodes with these integer ids, which `file` lists."""
+        """The numbers of the nodes with these ids, which `file` lists."""
+        if ids.dtype == object and not self.strings:
+            raise DataError(f"{file} lists strings, but the ids of the {self.noun}s are integers.")
         if self.ids is None:
             numbers = np.where((ids < self.count) & (ids >= 0), ids, -1)
             if self.table is not None and self.rows is not None and not self.inherited and not self.added:
@@ -141,10 +144,12 @@ class Census:
             known = to_arrow(self._bench.reader(self.ids).read(0, self.count))
             numbers = pc.index_in(pa.array(ids).cast(known.type), known).fill_null(-1).to_numpy()
         if (numbers < 0).any():
-            node = int(ids[numbers < 0][0])
+            node = ids[numbers < 0].tolist()[0]
             if self.ids is None and not 0 <= node < self.count:
                 raise DataError(f"{file}: {(self.bound or Bound(self.count, 'the graph')).objection(node)}")
-            raise DataError(f"{file}: node {node} is not in {self.table.table.name if self.table else 'the graph'}.")
+            raise DataError(
+                f"{file}: node {quoted(node)} is not in {self.table.table.name if self.table else 'the graph'}."
+            )
         return numbers.astype(np.int64)
 
     def _enlist(self, ids: ColumnReader) -> None:
@@ -176,6 +181,13 @@ class Census:
     def _check_last_row(self, ids: Column) -> None:
         if self.table is not None and self.strings and self.count:
             last = np.asarray(self._bench.reader(ids).rows(self.count - 1, self.count))[0]
-            if word(last) in roles.TOTALS:
-                file = self.table.table.name
-                self._bench.warn(f"{file}: took the last row, {quoted(last)}, for a {self.noun}. Is it a row of sums?")
+            if word(last) in roles.TOTALS and self._last_row_has_sums(self.table):
+                raise DataError(f"{self.table.table.name}: the last row, {quoted(last)}, has sums. Remove it.")
+
+    def _last_row_has_sums(self, table: KeyedTable) -> bool:
+        feat, bench = table.attributes.get(FEAT), self._bench
+        if feat is None or feat.kind != "dense" or self.count < 3:
+            return False
+        sums = sum(np.nansum(rows.arrays["values"], 0, np.float64) for rows in bench.blocks(bench.reader(feat)))
+        last = bench.values(feat, self.count - 1)[0]
+        return bool((np.isclose(sums, 2 * last, rtol=1e-4) & (last != 0)).any())

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
@@ -13,6 +15,7 @@ from gprep.readers import cells
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.vectors import UnfitError, numbers_of
 from gprep.sources.tables.categories import codes_among
+from gprep.sources.tables.name_lists import coded_lists
 from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench
@@ -100,11 +103,15 @@ class NumberSink(Sink):
 
 
 class Feature(NamedTuple):
-    """A column of the table in "feat". It is one-hot if it has `categories`."""
+    """A column of the table in "feat". If it has `categories`, it is one-hot or, if its cells are lists, multi-hot.
+
+    `lists` has the names that each cell lists, where they are written as text.
+    """
 
     position: int
     shape: tuple[int, ...] = ()
     categories: tuple[str, ...] | None = None
+    lists: dict[str, list[str]] | None = None
 
     def titles(self, table: Table) -> Iterator[str | int]:
         name = table.headings[self.position].name or self.position
@@ -127,14 +134,28 @@ class FeatureSink(Sink):
         self._features, self._missing, self._engine = features, spec.missing, bench.engine
         self._width = sum(feature.width for feature in features)
         self._writer = bench.writer(Encoding("dense", "float32", (self._width,)))
+        self._coded = {
+            feature.position: (pa.array(list(lists), pa.string()), coded_lists(pa.array(lists.values()), names))
+            for feature in features
+            if (lists := feature.lists) and (names := feature.categories)
+        }
 
-    def convert(self, rows: RowBlock) -> list[np.ndarray]:
-        return [
-            numbers_of(rows, position, self._missing) if names is None else codes_among(rows.columns[position], names)
-            for position, _, names in self._features
-        ]
+    def convert(self, rows: RowBlock) -> list[Any]:
+        return [self._values(rows, feature) for feature in self._features]
 
-    def append(self, converted: list[np.ndarray]) -> None:
+    def _values(self, rows: RowBlock, feature: Feature) -> Any:
+        """Numbers, a code for each row, or a list of codes for each."""
+        column = rows.columns[feature.position]
+        if feature.categories is None:
+            return numbers_of(rows, feature.position, self._missing)
+        if feature.position in self._coded:
+            texts, codes = self._coded[feature.position]
+            return codes.take(pc.index_in(column.cast(pa.string()), texts))
+        if cells.kind_of_type(column.type) == "words":
+            return coded_lists(column, feature.categories)
+        return codes_among(column, feature.categories)
+
+    def append(self, converted: list[Any]) -> None:
         # In pieces, since one-hot rows may be thousands of times the size of their cells.
         step = self._engine.block_rows(self._width * np.float32().itemsize)
         for start in range(0, len(converted[0]), step):
@@ -143,12 +164,16 @@ class FeatureSink(Sink):
     def close(self) -> Column:
         return self._writer.close()
 
-    def _matrix(self, columns: list[np.ndarray]) -> Packed:
+    def _matrix(self, columns: list[Any]) -> Packed:
         matrix, start = np.zeros((len(columns[0]), self._width), np.float32), 0
         with np.errstate(over="ignore"):
             for feature, values in zip(self._features, columns, strict=True):
                 if feature.categories is None:
                     matrix[:, start : start + feature.width] = values.reshape(len(values), feature.width)
+                elif isinstance(values, pa.Array):
+                    rows = np.repeat(np.arange(len(values)), values.value_lengths().fill_null(0).to_numpy())
+                    codes = values.flatten().fill_null(-1).to_numpy()
+                    matrix[rows[codes >= 0], start + codes[codes >= 0]] = 1
                 else:
                     matrix[np.flatnonzero(values >= 0), start + values[values >= 0]] = 1
                 start += feature.width

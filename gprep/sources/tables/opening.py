@@ -1,6 +1,6 @@
 """The tables of a spec, each opened by what its files are."""
 
-from pathlib import Path
+from collections import Counter
 from typing import Any
 
 from msgspec import structs
@@ -8,16 +8,17 @@ from msgspec import structs
 from gprep.errors import DataError, UsageError
 from gprep.readers import arrays
 from gprep.readers.inputs import Input
-from gprep.readers.listing import Listed, files_of, printable
+from gprep.readers.listing import Listed, files_of, is_delta, printable
 from gprep.readers.market import Market
 from gprep.readers.parts import Parts
-from gprep.readers.table import Table, is_position, unknown_column
+from gprep.readers.table import Heading, Table, TypedTable, is_position, unknown_column
 from gprep.readers.text.delimited import Text
-from gprep.readers.text.header import Hints, word
+from gprep.readers.text.header import Hints
 from gprep.sources.tables import roles
 from gprep.sources.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
 from gprep.sources.tables.options import flag_of
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list, items_of
+from gprep.sources.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
 from gprep.sources.tables.workbench import Workbench
 
 _TEXT_OPTIONS = ("delimiter", "header", "skip_rows")
@@ -29,14 +30,15 @@ _INAPPLICABLE = {
     "npz": _TEXT_OPTIONS,
     "mtx": (*_TEXT_OPTIONS, "edges", "edges_in"),
 }
-_SPLIT = "split"
 
 
 def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:
     """The table, and its spec with the column of splits named if there is a file for each."""
-    listed, by_split = _by_split(_list(spec.path), spec.split, bench)
     hints = _hints(spec, (spec.src, spec.dst), (roles.SRC, roles.DST), keyed=False)
+    listed, by_split = _by_split(spec, whole, hints, bench)
     files = _inputs(listed, spec, bench)
+    if len(whole.edges) > 1 and all(isinstance(file, Input) and file.is_blank for file in files):
+        return EdgeFile(_without_rows(files[0].name, spec)), spec
     for file in (file for file in files if isinstance(file, Input)):
         for name in (name for name in _INAPPLICABLE[file.format] if getattr(spec, name) is not None):
             # A delimiter may be meant for the node table.
@@ -50,7 +52,7 @@ def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile,
         market = Market(file, hints)
         return EdgeFile(market, num_nodes=matrix_side(file, market.shape, whole)), spec
     table = _joined(listed, files, spec, hints)
-    return EdgeFile(table), structs.replace(spec, split_column=_SPLIT) if by_split else spec
+    return EdgeFile(table), structs.replace(spec, split_column=SPLIT) if by_split else spec
 
 
 def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
@@ -61,13 +63,12 @@ def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
 
 
 def open_molecules(spec: NodeSpec, bench: Workbench) -> Table:
-    # A SMILES may begin with a bracket, which would otherwise be taken for the start of JSON.
-    hints = _hints(spec, (spec.id,), (), keyed=True)._replace(brackets=True)
+    hints = _hints(spec, (spec.id,), (), keyed=True)._replace(molecules=True)
     return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", bench)
 
 
 def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, bench: Workbench) -> Table:
-    listed = _list(spec.path)
+    listed = rows_by_split(_list(spec.path))
     files = _inputs(listed, spec, bench)
     for file in (file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")):
         raise UsageError(refusal.format(file.name))
@@ -87,7 +88,7 @@ def share_out(whole: Spec, tables: list[tuple[Table, Any]]) -> list[Any]:
         if is_position(column):
             having = [specs[0 if key == "time" else -1]]
         else:
-            having = [spec for spec, (table, _) in zip(specs, tables, strict=True) if table.named(str(column))]
+            having = [spec for spec, (table, _) in zip(specs, tables, strict=True) if table.has(str(column))]
         if not having:
             raise unknown_column(str(column), [table for table, _ in tables])
         for spec in having:
@@ -99,37 +100,63 @@ def _list(paths: list[Any]) -> list[Listed]:
     return [file for path in paths for file in (files_of(path) if isinstance(path, str) else [Listed(path, {})])]
 
 
-def _by_split(listed: list[Listed], given: dict[str, str], bench: Workbench) -> tuple[list[Listed], bool]:
+def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, bench: Workbench) -> tuple[list[Listed], bool]:
     """If there is a file for each split, given or named so, the files with their split as a further column."""
-    if given:
-        named_files = [("train", file) for file in listed]
-        named_files += [(name, file) for name, path in given.items() for file in files_of(path)]
-    else:
-        stems = [word(Path(file.path).name.partition(".")[0]) if isinstance(file.path, str) else "" for file in listed]
-        named_files = [
-            (roles.LINK_SPLITS[s], file) for s, file in zip(stems, listed, strict=True) if s in roles.LINK_SPLITS
-        ]
-        if not {name for name, _ in named_files} > {"train"}:
-            return listed, False
-        if others := [printable(str(f.path)) for s, f in zip(stems, listed, strict=True) if s not in roles.LINK_SPLITS]:
-            bench.warn(f"Read a file for each split, and left out {', '.join(others)}.")
-        named_files.sort(key=lambda pair: pair[0] != "train")
-    return [Listed(file.path, file.constants | {_SPLIT: name}) for name, file in named_files], True
+    listed = _list(spec.path)
+    if spec.split:
+        given = [with_split(name, file) for name, path in spec.split.items() for file in _list([path])]
+        return [with_split("train", file) for file in listed] + given, True
+    if SPLIT in (*(spec.drop or ()), *(whole.drop or ())):
+        return [with_split("", file) for file in listed] if len(listed) > 1 else listed, False
+
+    def same_columns(*pair: Listed) -> bool:
+        try:
+            tables = [_open_part(file, spec, hints, None, 0) for file in _inputs(list(pair), spec, bench)]
+        except DataError:
+            return False
+        first, second = (Counter(heading.name or heading.is_text for heading in table.headings) for table in tables)
+        return first == second
+
+    found = links_by_split(listed, same_columns, bench)
+    return found or listed, found is not None
 
 
 def _inputs(listed: list[Listed], spec: TableSpec, bench: Workbench) -> list[Any]:
     """An `Input` for each file. A table in memory stays as it is."""
-    return [Input(path, bench.draft.scratch, spec.encoding) if isinstance(path, str) else path for path, _ in listed]
+
+    def opened(path: str) -> Input:
+        key, scratch = (path, spec.encoding), bench.draft.scratch
+        if key not in bench.inputs and is_delta(path):
+            from gprep.readers.delta import current_rows
+
+            bench.inputs[key] = current_rows(path, scratch)
+        elif key not in bench.inputs:
+            bench.inputs[key] = Input(path, scratch, spec.encoding)
+        return bench.inputs[key]
+
+    return [opened(path) if isinstance(path, str) else path for path, _ in listed]
 
 
 def _hints(spec: TableSpec, columns: tuple[Any, ...], usual: tuple[set[str], ...], keyed: bool) -> Hints:
-    return Hints(
-        columns, usual, keyed, spec.delimiter, spec.header, spec.skip_rows, spec.comment, spec.decimal, spec.missing
-    )
+    layout = spec.delimiter, spec.header, spec.skip_rows, spec.comment, spec.decimal
+    return Hints(columns, usual, keyed, *layout, spec.missing, spec.quotes)
+
+
+def _without_rows(name: str, spec: EdgeSpec) -> Table:
+    """What a file of no bytes stands for among other edge tables: the columns that its spec names."""
+    ends = ("src", "dst") if spec.src is None else (spec.src, spec.dst)
+    chosen = [*ends, spec.time, spec.relation, spec.split_column, spec.type_column]
+    chosen += [*(spec.features or ()), *(spec.categories or ()), *(spec.drop or ())]
+    columns = [column for column in dict.fromkeys(chosen) if column is not None]
+    unnamed = [None] * max((int(column) + 1 for column in columns if is_position(column)), default=0)
+    names = [*unnamed, *(str(column) for column in columns if not is_position(column))]
+    table = TypedTable(name, [Heading(name, "empty") for name in names], lambda count: iter(()))
+    table.is_empty = True
+    return table
 
 
 def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hints) -> Table:
-    """The files as one table. Empty ones, such as Spark leaves, are passed over."""
+    """The files as one table. Empty ones, such as Spark leaves, are skipped."""
     filled = [i for i, file in enumerate(files) if not (isinstance(file, Input) and file.is_blank)] or [0]
     volume = sum(file.path.stat().st_size for file in files if isinstance(file, Input))
     parts: list[Table] = []
@@ -138,7 +165,8 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
         if len(parts) == 1 and isinstance(parts[0], Text):  # A short part may not show by itself if it has a header.
             names = tuple(heading.name for heading in parts[0].headings)
             hints = hints._replace(header=False) if None in names else hints._replace(columns=names)
-    constants = [listed[index].constants for index in filled]
+    kept = [index for index, part in enumerate(parts) if not part.is_empty] or [0]
+    parts, constants = [parts[index] for index in kept], [listed[filled[index]].constants for index in kept]
     if len(parts) == 1 and not constants[0]:
         return parts[0]
     several = len(spec.path) != 1 or not isinstance(spec.path[0], str)

@@ -6,20 +6,21 @@ from typing import Any
 
 from msgspec import structs
 
-from gprep.errors import DataError, UsageError
+from gprep.errors import DataError, UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table
 from gprep.sources.tables import attached, roles
+from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.ids import Bound, are_strings
 from gprep.sources.tables.keyed import KeyedTable
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_edges, open_keyed, share_out
 from gprep.sources.tables.relabel.space import IdSpace
-from gprep.sources.tables.spec import Spec
+from gprep.sources.tables.spec import EdgeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
 
 # The rest of the budget is for the blocks in flight, and for a table's old arrays while it grows.
@@ -30,14 +31,17 @@ class ImportPlan:
     """`base` is a dataset whose nodes keep their numbers, and whose attributes the new ones are to agree with."""
 
     def __init__(self, spec: Spec, bench: Workbench, base: Snapshot | None = None) -> None:
-        self.spec = spec = _with_link_files(spec, bench)
+        spec = _with_link_files(spec, bench)
         self._bench, self._base = bench, base
         opened = [open_edges(edges, spec, bench) for edges in spec.edges]
+        if base is None:
+            spec, opened = _with_declared_types(spec, opened)
+        self.spec = spec
         keyed = [*spec.nodes.values(), *filter(None, [spec.graphs])]
         tables = [(file.table, edges) for file, edges in opened] + [(open_keyed(k, bench), k) for k in keyed]
         self.tables = [table for table, _ in tables]
         shared = zip(self.tables, share_out(spec, tables), strict=True)
-        self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec.graph_id) for edges in spec.edges]
+        self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec) for edges in spec.edges]
         node_tables = {name: KeyedTable(*next(shared), bench, self._stored(name), spec.graph_id) for name in spec.nodes}
         self._file = opened[0][0] if len(opened) == 1 else None
         self.arrays = attached.find_attached(spec, self._file, bench)
@@ -47,7 +51,7 @@ class ImportPlan:
         self.graphs: Census | None = None
         if spec.graph_id is not None:
             self.graphs = self._graphs(next(shared, None), node_tables)
-        self._warn_of_misreadings()
+        self._check_not_tudataset()
 
     def _stored(self, group: Group) -> Mapping[str, Encoding]:
         columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}
@@ -60,7 +64,7 @@ class ImportPlan:
             columns += [
                 (edges.table, p) for p, end in zip(edges.ends, edges.spec.type[::2], strict=True) if end == name
             ]
-        strings = _has_strings(columns) or spec.string_ids
+        strings = _has_strings(columns, self._bench) or spec.string_ids
         if self._base and name in self._base.manifest.nodes:
             return inheriting(self._base, name, table, self._limit, self._bench)
         if strings and spec.num_nodes is not None:
@@ -99,7 +103,7 @@ class ImportPlan:
                 spec = structs.replace(spec, id=graph_id)
             table = KeyedTable(file, spec, self._bench, {})
             columns.append((file, table.id))
-        strings = _has_strings(columns) or self.spec.string_ids
+        strings = _has_strings(columns, self._bench) or self.spec.string_ids
         return Census(self._bench, IdSpace(strings, self._limit, self._bench), table, "graph")
 
     def _check_arrays(self) -> None:
@@ -108,21 +112,14 @@ class ImportPlan:
         if self.arrays.edge and len(self.edges) > 1:
             raise UsageError("An array does not say which edge type it is for. Import first, then use `gprep attach`.")
 
-    def _warn_of_misreadings(self) -> None:
+    def _check_not_tudataset(self) -> None:
         for edges in self.edges:
-            table, (src, dst) = edges.table, (edges.table.headings[position] for position in edges.ends)
-            untyped = not self.spec.is_typed and not self._base and not self.nodes[NODE].strings
-            if untyped and roles.name_two_types(src.name, dst.name):
-                self._bench.warn(
-                    f"{table.name}: {src.name!r} and {dst.name!r} share one set of ids, so 1 in both is one node. "
-                    "If they are different things, name their types with --src-type and --dst-type."
-                )
-            indicator = table.name.removesuffix("_A.txt") + "_graph_indicator.txt"
-            if table.name.endswith("_A.txt") and not self.spec.is_collection:
-                folder = "its folder" if Path(indicator).exists() else "the folder with all its files"
-                self._bench.warn(
-                    f"{table.name} was read as one graph with ids from 0, but is named like a TUDataset's edges. "
-                    f"To get its graphs, import {folder}."
+            name = edges.table.name
+            has_graphs = name.endswith("_A.txt") and Path(name.removesuffix("A.txt") + "graph_indicator.txt").exists()
+            if has_graphs and edges.spec.src is None:
+                raise DataError(
+                    f"{name} has the edges of all the graphs of a TUDataset. To get the graphs, import its folder. "
+                    "To read it as one graph, pass --src 0 --dst 1."
                 )
 
 
@@ -135,16 +132,34 @@ def inheriting(base: Snapshot, group: str | None, table: KeyedTable | None, limi
         if not strings and (ids.dtype.kind not in "iu" or ids.encoding.shape or ids.encoding.categories):
             raise DataError(f"The dataset's {ORIGINAL_ID} is {ids.encoding}; ids are integers or strings.")
         space = IdSpace(strings, limit, bench)
-    elif table is not None and are_strings(table.table, table.id):
+    elif table is not None and table.table.headings[table.id].is_text and not table.table.is_empty:
         raise DataError(f"{table.table.name} has string ids, but the dataset has no {ORIGINAL_ID} to find them in.")
     nodes = Census(bench, space, table, "graph" if group is None else "node")
     nodes.inherit(base.num_graphs if group is None else base.manifest.nodes[group].count, ids)
     return nodes
 
 
-def _has_strings(columns: list[tuple[Table, int]]) -> bool:
+def _has_strings(columns: list[tuple[Table, int]], bench: Workbench) -> bool:
     """It looks at all, since a column that can hold no ids is an error."""
-    return True in [are_strings(table, position) for table, position in columns]
+    return True in [are_strings(table, position, bench) for table, position in columns]
+
+
+def _with_declared_types(
+    spec: Spec, opened: list[tuple[EdgeFile, EdgeSpec]]
+) -> tuple[Spec, list[tuple[EdgeFile, EdgeSpec]]]:
+    """With the types that the header of a lone edge table declares, unless the user has said otherwise."""
+    file, edges = opened[0]
+    is_open = not edges.has_type and not spec.is_collection and len(opened) == 1
+    if is_open and edges.src is None and (types := roles.declared_types(file.table)):
+        edges = structs.replace(edges, type=(types[0], edges.type[1], types[1]), has_type=True)
+        if NODE in spec.nodes and NODE not in types and types[0] != types[1]:
+            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in --nodes {types[0]}=FILE.")
+        nodes = {types[0] if name == NODE else name: table for name, table in spec.nodes.items()}
+        spec, opened = structs.replace(spec, edges=[edges], nodes=nodes), [(file, edges)]
+    ends = list(dict.fromkeys(name for edges in spec.edges for name in edges.type[::2]))
+    if strays := [name for name in spec.nodes if name not in ends]:
+        raise unknown("node type", strays[0], ends)
+    return spec, opened
 
 
 def _with_link_files(spec: Spec, bench: Workbench) -> Spec:

@@ -8,7 +8,7 @@ import msgspec
 
 from gprep.format.draft import Draft
 from gprep.pipeline.stage import stamps
-from gprep.readers.listing import STDIN, files_of, is_glob, printable, top_folder
+from gprep.readers.listing import STDIN, deciding_files, is_glob, printable, top_folder
 from gprep.sources.tables.spec import Spec
 
 
@@ -24,10 +24,7 @@ def stamps_of(spec: Spec) -> list[Any] | None:
     if not all(isinstance(path, str) and path != STDIN for path in paths):
         return None
     # What is not there is a member of an .npz file, or is about to be reported.
-    found = [
-        stamps(Path(file.path) for file in files_of(path)) if is_glob(path) or Path(path).exists() else []
-        for path in paths
-    ]
+    found = [stamps(deciding_files(path)) if is_glob(path) or Path(path).exists() else [] for path in paths]
     # Parameters are compared whatever the order of their keys, so that order has to be told here.
     order = [[*spec.nodes, *spec.node_attr, *spec.edge_attr, *spec.split], [list(edges.split) for edges in spec.edges]]
     return None if None in found else [found, order]

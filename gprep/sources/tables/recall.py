@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,7 +10,6 @@ from msgspec import structs
 from gprep.errors import GprepError, UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType, Group, describe
-from gprep.readers.listing import STDIN
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.flags import node_files, pick
@@ -24,6 +22,8 @@ from gprep.sources.tables.workbench import Workbench
 _OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
 # The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
 _OF_ONE_FILE = dict.fromkeys(("delimiter", "header", "skip_rows"))
+# Earlier versions of the import gave a cell such as Comedy|Drama a column of its own.
+_MULTI_HOT_SINCE = 3
 
 
 class Recalled:
@@ -32,7 +32,15 @@ class Recalled:
         for step in snapshot.manifest.steps[:1]:
             if step.name == IMPORT and "spec" in step.params:
                 self._spec, self._report = msgspec.convert(step.params["spec"], Spec), step.report
+                if step.version < _MULTI_HOT_SINCE:
+                    self._spec = self._spec.map_tables(self._with_whole_cells)
         self._replaced = {name for step in snapshot.manifest.steps for name in step.report.get("attached", ())}
+
+    def _with_whole_cells(self, table: T) -> T:
+        """With its features of text listed as categories, which makes each whole cell one name."""
+        coded = {name for group in self._snapshot.columns.values() for name in group if group[name].encoding.categories}
+        names = [name for name in table.features or () if name in coded]
+        return structs.replace(table, categories=[*(table.categories or ()), *names])
 
     def feat_titles(self, group: Group) -> list[str | int] | None:
         """The columns that a group's "feat" was made of, unless it has been replaced since."""
@@ -52,7 +60,7 @@ class Recalled:
         nodes = {name: self._nodes(name, found, options, bench) for name, found in paths.items()}
         if edges and not nodes:
             edges = [structs.replace(edges[0], **pick(options, ["features"]))]
-        return Spec(nodes=nodes, edges=edges, **pick(options, ("time", "categories", "drop")))
+        return Spec(nodes=nodes, edges=edges, **pick(options, ("time", "categories", "drop", "missing_nodes")))
 
     def _edges(self, paths: list[Any], options: dict[str, Any], bench: Workbench) -> EdgeSpec:
         given: dict[str, Any] = {
@@ -114,13 +122,11 @@ class Recalled:
         whole = self._spec
         if whole.time is None and not (whole.categories or whole.drop or spec.categories or spec.drop):
             return spec
-        if any(isinstance(path, str) and (path == STDIN or Path(path).is_fifo()) for path in spec.path):
-            raise UsageError("These rows are read twice, so they cannot come from a pipe. Save them to a file.")
         table, is_last = opened(), isinstance(spec, NodeSpec) or not whole.nodes
 
         def present(own: Any, shared: Any) -> list[Any]:
             names = [*(own or ()), *(name for name in shared or () if is_last or not is_position(name))]
-            return [name for name in names if is_position(name) or table.named(name)]
+            return [name for name in names if is_position(name) or table.has(name)]
 
         time = spec.time
         if whole.time is not None and (

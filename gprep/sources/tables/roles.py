@@ -6,7 +6,7 @@ from collections.abc import Collection
 from gprep.errors import DataError, UsageError
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
-from gprep.readers.text.header import named, word
+from gprep.readers.text.header import named, word, words
 from gprep.sources.tables.spec import TableSpec
 
 SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u", "follower", "sender"}
@@ -15,6 +15,7 @@ DST |= {"followee", "receiver", "recipient"}
 RELATION = {"relation", "rel", "reltype", "relationtype", "relationship", "predicate"}
 NODE_ID = {"id", "node", "nodeid", "vertex"}
 LABEL = {"label", "labels", "y", "class"}
+KEYS = {"id", "ids", "key", "uuid", "idx"}
 TOTALS = {"total", "totals", "grandtotal", "sum"}
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "valid")
@@ -22,11 +23,8 @@ LINK_SPLITS = SPLITS | {"dev": "valid"}
 
 _PLAINEST_ENDS = (({"src"}, {"dst"}), ({"source"}, {"target"}))
 _NOT_ENDS = {"id", "index", "edge", "weight", "time", "timestamp", "date", "year", "rating", "label", "type"}
-# Names for an end that say how it stands to the other, and so leave it of the same type.
-_KIN = re.compile(
-    "friend|parent|child|follow|neighbo|cit(ed|ing)|pay(er|ee)|manager|partner|other|refer|repl|start|end"
-)
-_THINGS = {"item", "movie", "product", "book", "song", "track", "article", "business", "video", "game", "tag", "sku"}
+# Neo4j's headers, which may name the type of each end.
+_DECLARED_ENDS = [re.compile(rf"[^:]*:{end}_ID(?:\((.+)\))?") for end in ("START", "END")]
 # The names that pandas and R give to the row numbers that they write.
 _ROW_NUMBERS = {"", "Unnamed: 0", "__index_level_0__"}
 # Source, destination, weight and time. In a wider table without names, the ends may be anywhere.
@@ -39,7 +37,7 @@ class Claims:
 
     def __init__(self, table: Table, spec: TableSpec) -> None:
         self.table = table
-        self._flags = {table.position(column, "--drop"): "--drop" for column in spec.drop or ()}
+        self._flags = dict.fromkeys(table.positions(spec.drop, "--drop"), "--drop")
 
     def take(self, column: str | int, flag: str) -> int:
         position = self.table.position(column, flag)
@@ -51,9 +49,9 @@ class Claims:
     def choose(self, column: str | int | None, flag: str) -> int | None:
         return None if column is None else self.take(column, flag)
 
-    def guess(self, words: Collection[str], flag: str, spared: Collection[int] = ()) -> int | None:
-        """Take the free column whose name is among `words`, if there is one."""
-        found = [p for p in self.unclaimed() if word(self.table.headings[p].name) in words and p not in spared]
+    def guess(self, names: Collection[str], flag: str, spared: Collection[int] = ()) -> int | None:
+        """Take the free column whose name is among `names`, if there is one."""
+        found = [p for p in self.unclaimed() if word(self.table.headings[p].name) in names and p not in spared]
         if len(found) > 1:
             both = " and ".join(map(self.table.title, found[:2]))
             raise DataError(f"{self.table.name} has both {both}. Choose one with {flag}.")
@@ -75,29 +73,47 @@ def edge_ends(claims: Claims, src: str | int | None, dst: str | int | None) -> t
     return claims.take(src, "--src"), claims.take(dst, "--dst")
 
 
-def name_two_types(src: str | None, dst: str | None) -> bool:
-    """Whether the ends' names, such as user_id and item_id, say that they are different things."""
-    words = [re.sub("[0-9]", "", word(name)) for name in (src, dst)]
-    shared = set.intersection(*(set(re.findall("[A-Z]?[a-z]{3,}", name or "")) for name in (src, dst)))
-    if not all(words) or shared or words[0] in words[1] or words[1] in words[0]:
-        return False
-    if any(name in SRC | DST or _KIN.match(name) for name in words):
-        return False
-    are_ids = all(re.search("(_id|Id|ID|_key)$", name or "") for name in (src, dst))
-    return are_ids or not _THINGS.isdisjoint(words)
+def declared_types(table: Table) -> tuple[str, str] | None:
+    """The types of the ends, if the header names them as in :START_ID(User) and :END_ID(Item)."""
+    ends = _declared_ends(table)
+    return (ends[0][1], ends[1][1]) if ends and ends[0][1] and ends[1][1] else None
+
+
+def is_key(name: str | None) -> bool:
+    """Whether a name such as company_id says that its numbers are names of things."""
+    found = [word for word in words(name) if not word.isdigit()]
+    return found == ["index"] or (bool(found) and found[-1] in KEYS)
+
+
+def is_feature(name: str | None) -> bool:
+    """Whether numbers under this name describe their node: they are no key, no target, and no fold or split."""
+    found = [word for word in words(name) if not word.isdigit() and word not in ("is", "in", "no", "number")]
+    is_split = len(found) == 1 and found[0] in SPLITS
+    last = found[-1] if found else ""
+    return not (is_key(name) or is_split or last in ("fold", "kfold", "split", "label", "target"))
+
+
+def _declared_ends(table: Table) -> list[tuple[int, str | None]] | None:
+    found = [
+        [(p, match[1]) for p, heading in enumerate(table.headings) if (match := end.fullmatch(heading.name or ""))]
+        for end in _DECLARED_ENDS
+    ]
+    return [found[0][0], found[1][0]] if len(found[0]) == len(found[1]) == 1 else None
 
 
 def _ends_by_name(claims: Claims) -> tuple[int, int] | None:
-    for words in (*_PLAINEST_ENDS, (SRC, DST)):
-        sources, destinations = (_free_named(claims, side) for side in words)
+    if declared := _declared_ends(claims.table):
+        return declared[0][0], declared[1][0]
+    for sides in (*_PLAINEST_ENDS, (SRC, DST)):
+        sources, destinations = (_free_named(claims, side) for side in sides)
         if len(sources) == len(destinations) == 1:
             return sources[0], destinations[0]
     return None
 
 
-def _free_named(claims: Claims, words: Collection[str]) -> list[int]:
+def _free_named(claims: Claims, names: Collection[str]) -> list[int]:
     free = claims.unclaimed()
-    return [free[index] for index in named((claims.table.headings[p].name for p in free), words)]
+    return [free[index] for index in named((claims.table.headings[p].name for p in free), names)]
 
 
 def _first_two(claims: Claims) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import structs
 
 from gprep.errors import DataError
@@ -33,6 +34,10 @@ class Sink:
 
     def close(self) -> Column:
         raise NotImplementedError
+
+    def columns(self, name: str) -> dict[str, Column]:
+        """What it has made, as attributes."""
+        return {name: self.close()}
 
 
 def scan(table: Table, sinks: Sequence[Sink], bench: Workbench) -> int:
@@ -88,9 +93,18 @@ class TextSink(ColumnSink):
 
 
 class WordsSink(ColumnSink):
+    """`names` gathers the distinct words, up to a number that its user sets as `most_names`."""
+
     encoding = Encoding("string_list", "object")
+    most_names = 0
+
+    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
+        super().__init__(table, position, spec, bench)
+        self.names: set[str] = set()
 
     def convert(self, rows: RowBlock) -> Packed:
+        if len(self.names) < self.most_names and (column := rows.columns[self.position]).null_count < len(column):
+            self.names.update(filter(None, pc.unique(cells.plain(column.flatten())).to_pylist()))
         lists = ([word or "" for word in row or ()] for row in rows.columns[self.position].to_pylist())
         try:
             return pack(np.fromiter(lists, object, len(rows)))

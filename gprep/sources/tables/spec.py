@@ -12,7 +12,7 @@ from gprep.format.manifest import MAX_COUNT
 from gprep.format.urls import named_in
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.readers.listing import STDIN
-from gprep.readers.missing import MISSING
+from gprep.readers.missing import MISSING, NULLS
 from gprep.readers.settings import checked, read_toml
 from gprep.sources.tables.options import Chosen, Several
 
@@ -33,6 +33,7 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
     type_column: Chosen = None
     delimiter: str | None = None
     header: bool | None = None
+    quotes: bool | None = None
     skip_rows: int | None = None
     comment: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -61,8 +62,13 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def missing(self) -> tuple[str, ...]:
-        """The words that stand for a missing value."""
+        """The words that stand for a missing number or time."""
         return MISSING if self.na is None else tuple(map(str, self.na))
+
+    @property
+    def nulls(self) -> tuple[str, ...]:
+        """The words that stand for a missing id or name."""
+        return NULLS if self.na is None else self.missing
 
 
 class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
@@ -80,8 +86,10 @@ class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
     reverse: str | None = None
     edges: str | None = None
     edges_in: Literal["rows", "columns"] | None = None
-    split: dict[str, str] = {}
+    split: dict[str, Any] = {}
     """A file for each split. Those in `Spec.split` that turn out to be tables join these."""
+    has_type: bool = False
+    """Whether the user named the types of the ends, if only as "node"."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,9 +118,9 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     time: Chosen = None
     categories: Several = None
     drop: Several = None
-    node_attr: dict[str, str] = {}
-    edge_attr: dict[str, str] = {}
-    split: dict[str, str] = {}
+    node_attr: dict[str, Any] = {}
+    edge_attr: dict[str, Any] = {}
+    split: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         self.categories, self.drop = items_of(self.categories), items_of(self.drop)
@@ -155,7 +163,7 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     def map_paths(self, change: Callable[[Any], Any]) -> Self:
         """With `change` applied to every path, table in memory and attached array."""
 
-        def each(files: dict[str, str]) -> dict[str, str]:
+        def each(files: dict[str, Any]) -> dict[str, Any]:
             return {name: change(files[name]) for name in files}
 
         def changed(table: T) -> T:
@@ -186,12 +194,20 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
             if not all(isinstance(name, str) for name in paths) or not (paths or table.get("split")):
                 raise UsageError(f"{where} needs a path: a file, a folder or a glob, or a list of them.")
         spec: Spec = checked(content, Spec, "the top level")
+        for edges, table in zip(spec.edges, content["edges"], strict=True):
+            edges.has_type = "type" in table
         ends = {name for edges in spec.edges for name in edges.type[::2]}
         for name in (name for name in spec.nodes if name not in ends):
             raise UsageError(f"no edge type has [nodes.{name}] at an end. They join: {', '.join(sorted(ends))}.")
+        return spec.map_paths(lambda name: named_in(origin or path, _checked_path(name)))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    return spec.map_paths(lambda name: named_in(origin or path, name))
+
+
+def _checked_path(name: Any) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"{name!r} should be the path of a file.")
+    return name
 
 
 def as_list(value: Any) -> list[Any]:

@@ -10,7 +10,6 @@ from gprep.model.indexing import spans
 from gprep.model.names import NODE, EdgeType
 from gprep.model.packed import Encoding, pack
 from gprep.model.splits import EDGE_TYPE, PARTS, TRAIN
-from gprep.readers.arrays import ArrayFile
 from gprep.readers.text.header import word
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import attached, roles
@@ -22,7 +21,7 @@ Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""
 
 
-def members_of(nodes: Census, arrays: dict[str, ArrayFile], rows: int) -> Members:
+def members_of(nodes: Census, arrays: dict[str, attached.AnyArray], rows: int) -> Members:
     """The splits that the table and attached arrays give. A mask has `rows` entries."""
     masks = nodes.table.masks if nodes.table else {}
     schemes = {SCHEME: {name: nodes.where(mask) for name, mask in masks.items()}}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,13 @@ from gprep.format.manifest import Array, Column, Ids, Split
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
-from gprep.model.names import Group
+from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, blank, concat, pack
+from gprep.progress import log
 from gprep.readers.buffers import from_int64, to_int64
+from gprep.readers.table import Table
+
+R = TypeVar("R")
 
 TEXT = Encoding("string", "object")
 NO_CODE = -1
@@ -31,13 +35,44 @@ def dense(dtype: Any) -> Encoding:
     return Encoding("dense", np.dtype(dtype).name)
 
 
+class Misread(Exception):
+    """A column has turned out not to be what its first rows suggested, so the tables must be read again."""
+
+    def __init__(self, table: Table, position: int) -> None:
+        super().__init__(table.name, table.title(position))
+
+
 class Workbench:
+    """`inputs` keeps the files that have been opened, since a pipe can be read only once."""
+
     def __init__(self, draft: Draft, engine: Engine) -> None:
         self.draft, self.engine = draft, engine
         self._aside, self._names = draft.aside("columns"), count()
+        self.inputs: dict[tuple[str, str | None], Any] = {}
+        self._misread: set[tuple[str, ...]] = set()
+        self._said: set[str] = set()
 
     def warn(self, message: str) -> None:
         self.draft.warnings.append(message)
+
+    def say(self, message: str) -> None:
+        """Log it once, however often the tables are read."""
+        if message not in self._said:
+            self._said.add(message)
+            log.info("%s", message)
+
+    def reading(self, read: Callable[[], R]) -> R:
+        """What `read` gives once it no longer raises `Misread`. It asks `was_misread` what the last tries found."""
+        while True:
+            try:
+                return read()
+            except Misread as found:
+                self._misread.add(found.args)
+                self.draft.warnings.clear()
+                self.draft.report.clear()
+
+    def was_misread(self, table: Table, position: int) -> bool:
+        return Misread(table, position).args in self._misread
 
     def require(self, size: int, what: str) -> None:
         """Refuse work that has to hold `size` bytes at once, if the budget lacks them."""
@@ -170,6 +205,14 @@ class Workbench:
         sizes = np.diff(source.offsets.read(0, len(source) + 1))[rows] * entry_bytes + _INDEX_BYTES
         cuts = [0, *(np.flatnonzero(np.diff(np.cumsum(sizes) // int(limit))) + 1).tolist(), len(rows)]
         return list(pairwise(cuts))
+
+
+def with_gaps(name: str, encoding: Encoding) -> Encoding:
+    """What holds these rows beside missing ones. Plain integers become floats, since 0 would pass for a value."""
+    coded = encoding.categories or name in ("label", "time", "feat", ORIGINAL_ID)
+    if encoding.kind == "dense" and np.dtype(encoding.dtype).kind != "f" and not coded:
+        return encoding._replace(dtype="float64")
+    return encoding
 
 
 def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:

@@ -189,3 +189,25 @@ def test_real_molecules_equal_smiles2graph(name, real_data):
     assert not any(Chem.MolFromSmiles(smiles[row]) for row in set(range(len(smiles))) - set(graphs["orig_id"]))
     labels = np.loadtxt(path.parents[1] / "raw/graph-label.csv.gz")
     np.testing.assert_allclose(graphs["label"], labels[graphs["orig_id"]])
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("CCO ethanol\nCC(=O)O acetic acid\n", ["ethanol", "acetic acid"]),
+        ("CCO ethyl alcohol\nCC(=O)O\n", ["ethyl alcohol", ""]),
+        ("CCO ethanol\nCC(=O)O 1,2-acid; glacial\n", ["ethanol", "1,2-acid; glacial"]),
+        ("CCO\tethanol\nCC(=O)O\tacetic acid\n", ["ethanol", "acetic acid"]),
+    ],
+)
+def test_a_name_in_a_smi_file_takes_the_rest_of_its_line(file, text, names):
+    dataset = gprep.import_(file(text, "m.smi"), smiles=0, header=False)
+    assert [(graph.num_nodes, graph.graph["column_1"]) for graph in dataset] == list(zip([3, 4], names, strict=True))
+    dataset = gprep.import_(file(f"smiles{text[3]}name\n{text}", "m.smi"), smiles="smiles")
+    assert [graph.graph["name"] for graph in dataset] == names
+
+
+def test_another_release_of_rdkit_makes_another_result(file, monkeypatch):
+    first = gprep.import_(path := file("smiles\nCCO\n"), smiles="smiles")
+    monkeypatch.setattr("rdkit.__version__", "2020.03.1")
+    assert gprep.import_(path, smiles="smiles").report["rdkit"] == "2020.03.1" != first.report["rdkit"]

@@ -8,7 +8,7 @@ import torch
 from torch_geometric.io import read_tu_data
 
 import gprep
-from gprep import DataError, GprepWarning, UsageError
+from gprep import DataError, UsageError
 from tests.support.files import lists, named_pairs, pairs
 
 BONDS = "molecule,a,b,order\nm2,7,8,1\nm1,0,1,2\nm2,8,9,3\nm1,1,0,4\n"
@@ -105,7 +105,8 @@ def test_a_bad_tudataset_is_named(tudataset, changes, message):
 
 
 def test_the_edges_of_a_tudataset_alone_name_the_folder(tudataset):
-    with pytest.warns(GprepWarning, match="read as one graph .* import its folder"):
-        assert pairs(gprep.import_(tudataset() / "TINY_A.txt")[0])[0] == (1, 2)
+    with pytest.raises(DataError, match=r"import its folder.*--src 0 --dst 1"):
+        gprep.import_(tudataset() / "TINY_A.txt")
+    assert pairs(gprep.import_(tudataset() / "TINY_A.txt", src=0, dst=1)[0])[0] == (1, 2)
     with pytest.raises(UsageError, match="is read as a TUDataset"):
         gprep.import_(tudataset(), relabel=True)

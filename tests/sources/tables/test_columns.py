@@ -1,7 +1,6 @@
 """Times, relations, categories, text, lists, missing values and features."""
 
 import datetime
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -75,16 +74,46 @@ def test_a_timestamp_that_overflows_is_refused():
         gprep.import_(edges_with(at=pa.array([2**60], pa.timestamp("s"))))
 
 
-def test_lost_nanoseconds_are_mentioned():
-    with pytest.warns(GprepWarning, match="column 'at' has nanoseconds"):
-        gprep.import_(edges_with(at=pa.array([1001], pa.timestamp("ns"))), time="at")
+@pytest.mark.parametrize("as_text", [False, True])
+def test_events_that_are_nanoseconds_apart_stay_apart(as_text):
+    moments = pa.array([-1, 1000, 1001, 1250], pa.timestamp("ns"))
+    edge = gprep.prepare(edges_with(at=moments.cast(pa.string()) if as_text else moments), time="at")[0].edge
+    assert sorted(zip(*(lists(edge)[name] for name in ("time", "time_nanoseconds")), strict=True)) == [
+        divmod(moment, 1000) for moment in (-1, 1000, 1001, 1250)
+    ]
+
+
+@pytest.mark.parametrize("name", ["time", "timestamp", "Timestamp"])
+@pytest.mark.parametrize("cell", [str(NOON), "2024-03-05T12:00:00"])
+def test_a_column_named_time_is_the_time(file, name, cell):
+    rows = [("src", "dst", name, "w"), (0, 1, cell, 1), (0, 1, cell.replace("2", "3", 1).replace("17", "18"), 2)]
+    edge = gprep.prepare(file(table(rows)), reduce="first")[0].edge
+    assert (lists(edge)["w"], lists(edge)["time"][0], len(edge)) == ([1, 2], NOON, 2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "last"),
+    [(("1", "1.5"), 1.5), (("1", ""), np.nan), (("2024-01-02", "noon"), "noon"), (("6:30",) * 2, "6:30")],
+)
+def test_a_column_named_time_that_holds_something_else_is_an_attribute(read, small_blocks, cells, last):
+    edge = read(table([("src", "dst", "timestamp"), *[(0, 1, cells[0])] * 1100, (1, 0, cells[1])])).edge
+    np.testing.assert_equal(
+        (list(edge), len(edge["timestamp"]), lists(edge)["timestamp"][-1]), (["timestamp"], 1101, last)
+    )
+
+
+def test_new_edges_keep_the_name_that_their_times_have(file):
+    dataset = gprep.import_(file("src,dst,timestamp\n0,1,0.5\n"))
+    assert lists(gprep.append(dataset, file("src,dst,timestamp\n1,0,2\n"))[0].edge) == {"timestamp": [0.5, 2]}
+    dataset = gprep.import_(file("src,dst,timestamp\n0,1,1\n"))
+    assert lists(gprep.append(dataset, file("src,dst,timestamp\n1,0,2\n"))[0].edge) == {"time": [1, 2]}
 
 
 def test_time_and_relation_keep_parallel_edges_apart(file):
     graph = gprep.prepare(file("head,relation,tail\na,likes,b\na,hates,b\na,likes,b\n"))[0]
     assert (named_pairs(graph), names_of(graph.edge["reltype"])) == ([("a", "b")] * 2, ["hates", "likes"])
     graph = gprep.prepare(file("src,dst,rel,t\n0,1,5,9\n0,1,6,9\n0,1,6,8\n0,1,6,8\n"), time="t")[0]
-    assert lists(graph.edge) == {"time": [8, 9, 9], "rel": [6, 5, 6], "reltype": [6, 5, 6]}
+    assert lists(graph.edge) == {"time": [8, 9, 9], "reltype": [6, 5, 6]}
 
 
 @pytest.mark.parametrize("cells", [("web", "shop"), ("2024-01-01", "2024-01-02")])
@@ -111,10 +140,32 @@ def test_integer_triples_say_how_they_were_read(file):
     assert (pairs(graph), lists(graph.edge)) == ([(0, 1), (1, 2), (2, 0)], {"reltype": [5, 5, 6]})
 
 
-def test_one_rule_says_what_is_missing(file):
+def test_in_a_category_a_word_is_a_name(file):
+    nodes = file("id,region,x\n0,NA,NA\n1,EU,1\n2,,2\n3,\\N,3\n")
+    with pytest.warns(GprepWarning, match="NaN in feat"):
+        node = gprep.import_(file(PAIR), nodes=nodes, features="region,x")[0].node
+    assert names_of(node["region"]) == ["NA", "EU", None, None]
+    np.testing.assert_array_equal(node["feat"], [[0, 1, np.nan], [1, 0, 1], [0, 0, 2], [0, 0, 3]])
+    edges = edges_with(relation=["-", "NA", None], size=[1.5, np.nan, None])
+    edge = gprep.import_(edges, categories="size")[0].edge
+    assert (names_of(edge["reltype"]), names_of(edge["size"])) == (["-", "NA", None], ["1.5", None, None])
+
+
+def test_names_may_begin_late(file):
+    nodes = file(table([("id", "region"), *((node, "NA") for node in range(1100)), (1100, "EU")]))
+    assert lists(gprep.import_(file(PAIR), nodes=nodes, features="region")[0].node)["feat"][-2:] == [[0, 1], [1, 0]]
+
+
+def test_labels_may_begin_late(file):
+    nodes = file(table([("id", "label"), *((node, "") for node in range(1100)), (1100, "cat")]))
+    assert names_of(gprep.import_(file(PAIR), nodes=nodes)[0].node["label"])[-2:] == [None, "cat"]
+
+
+def test_among_labels_a_word_for_nothing_is_refused(file):
     nodes = file("id,label,x\n0,EU,1\n1,NA,-999\n2,NULL,3\n3,N/A,4\n4,,5\n")
-    with pytest.warns(GprepWarning, match=r"took 'N/A' and 'NA' and 'NULL' in column 'label'.*--na"):
-        assert names_of(gprep.import_(file(PAIR), nodes=nodes)[0].node["label"]) == ["EU", None, None, None, None]
+    with pytest.raises(DataError, match=r"column 'label' has 'N/A' and 'NA' and 'NULL'.*--na ''.*--na N/A,NA,NULL"):
+        gprep.import_(file(PAIR), nodes=nodes)
+    assert names_of(gprep.import_(file(PAIR), nodes=nodes, na="N/A,NA,NULL")[0].node["label"]) == ["EU", *[None] * 4]
     path = invoke("import", file(PAIR), "--nodes", nodes, "--na", "").stdout.strip()
     assert names_of(gprep.open(path)[0].node["label"]) == ["EU", "NA", "NULL", "N/A", None]
     with pytest.warns(GprepWarning):
@@ -138,7 +189,7 @@ def test_features_are_chosen_in_order_and_the_rest_keep_their_names(file):
     }
     assert dataset.report["feat_columns"] == ["country=de", "country=se", "emb[0]", "emb[1]", "age"]
     said = invoke("import", file(PAIR), "--nodes", nodes).stderr
-    assert "feat has the columns 'age', 'fold', 'zip'" in said and "read '02134' in column 'zip' as a number" in said
+    assert "feat has the columns 'age', 'zip'." in said
     assert names_of(gprep.import_(file(PAIR), nodes=nodes, categories="zip")[0].node["zip"]) == ["02134", "10115", "1"]
 
 
@@ -203,20 +254,6 @@ def test_tables_in_memory(make):
 def test_exact_names_win(read):
     graph = read("src,dst,u\n0,1,7\n")
     assert (pairs(graph), lists(graph.edge)) == ([(0, 1)], {"u": [7]})
-
-
-@pytest.mark.parametrize(
-    ("header", "warns"),
-    [
-        *((header, True) for header in ("user_id,item_id", "userId,movieId", "customer,product")),
-        *((header, False) for header in ("user,friend", "user_id,friend_id", "user1_id,user2_id", "item_a,item_b")),
-    ],
-)
-def test_ends_that_name_two_things_are_mentioned(read, header, warns):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        read(f"{header}\n0,1\n1,2\n")
-    assert ["--src-type and --dst-type" in str(warning.message) for warning in caught] == [True] * warns
 
 
 def test_a_million_columns_get_a_short_refusal(read):

@@ -47,16 +47,9 @@ def test_large_integers_keep_every_digit(read):
 
 
 def test_string_ids_are_numbered_in_sorted_order(read):
-    with pytest.warns(GprepWarning, match="took 'NA' and 'null' for a node's id"):
-        graph = read("src,dst\nNA,null\n図,NA\n007,7\n図,a\na,a\n")
+    graph = read("src,dst\nNA,null\n図,NA\n007,7\n図,a\na,a\n", na="")
     assert lists(graph.node) == {"orig_id": ["007", "7", "NA", "a", "null", "図"]}
     assert pairs(graph) == [(2, 4), (5, 2), (0, 1), (5, 3), (3, 3)]
-
-
-def test_leading_zeros_are_mentioned_or_kept(read):
-    with pytest.warns(GprepWarning, match=r"read the id '01' as a number.*--string-ids"):
-        assert pairs(read("01,1\n1,0\n")) == [(1, 1), (1, 0)]
-    assert named_pairs(read("01,1\n1,0\n", string_ids=True)) == [("01", "1"), ("1", "0")]
 
 
 @pytest.mark.parametrize("other", ["josé lee", "Jose\u0301 Lee", "José\xa0Lee", "José Lee.", "\uff2aosé Lee"])

@@ -101,7 +101,9 @@ def test_parquet_lists_are_vectors(file, tmp_path):
         (FOLLOWS, USERS + "eve,1\n", "line 6: .* has 2 cells"),
         ("5,900\n", "id\n5\n900\n", "only 2 of the ids 0 to 900. Pass --relabel"),
         ("0,1\n", "id,train_mask\n0,yes please\n1,0\n", "'train_mask' should hold 0 and 1"),
-        ("0,1\n", "id,label\n0,1\n1,2\n2,one\n", "labels .* cannot be read: 'one' in line 4"),
+        ("0,1\n", "id,label\n0,1\n1,2\n2,one\n", "labels .* cannot be read: 'one' in line 4.*--na"),
+        (FOLLOWS, USERS.replace("0,", "\xa0000,"), "column 'age' holds numbers, .*thousands separators"),
+        (FOLLOWS, USERS + "Total,180,8.0,,,\n", "the last row, 'Total', has sums"),
         ("0,1\n", "id,label,class\n0,1,1\n1,2,2\n", "Choose one with --label"),
     ],
 )
@@ -114,15 +116,16 @@ def test_a_bad_join_names_the_node_or_the_column(join, edges, nodes, message):
     ("users", "message"),
     [
         (USERS.replace("40", ""), r"empty cells are NaN in feat \(1 in all\), first in column 'age'"),
-        (USERS.replace("40", "#REF!"), "kept column 'age' as text: '#REF!' in line 3"),
-        (USERS.replace("0,", "\xa0000,"), "kept column 'age' as text: .*thousands separators"),
         (USERS.replace("Oslo,dog", "Oslo,Dog"), "'Dog' and 'dog' look alike, but are kept as two classes"),
-        (USERS + "Total,180,8.0,,,\n", "took the last row, 'Total', for a node"),
     ],
 )
 def test_what_may_be_a_mistake_is_mentioned(join, users, message):
     with pytest.warns(GprepWarning, match=message):
         assert join(FOLLOWS, users).num_edges == 2
+
+
+def test_a_node_may_be_named_total(join):
+    assert lists(join(FOLLOWS, USERS + "Total,7,1.0,,,\n")[0].node)["orig_id"][-1] == "Total"
 
 
 def test_an_array_is_not_a_table(file, tmp_path):

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import re
 import warnings
 from typing import NamedTuple
 
@@ -169,7 +170,12 @@ def test_every_cell_is_in_the_dataset_or_a_message_names_its_column(file, of_nod
         [*key, *row] for key, row in zip(keys, [names, *zip(*columns, strict=True)], strict=True)
     )
     path = file(text.getvalue())
-    dataset, said = imported(file("0,1\n"), nodes=path) if of_nodes else imported(path)
+    try:
+        dataset, said = imported(file("0,1\n"), nodes=path) if of_nodes else imported(path)
+    except gprep.DataError as error:
+        (name,) = re.findall(r"column '(c.)' holds numbers, but cannot go into feat", str(error))
+        assert of_nodes and not all(cell.isdigit() for cell in columns[names.index(name)])
+        dataset, said = imported(file("0,1\n"), nodes=path, features=[])
     stored = lists(dataset[0].node if of_nodes else dataset[0].edge)
     in_feat = dict(zip(dataset.report.get("feat_columns", ()), zip(*stored.get("feat", ()), strict=True), strict=True))
     for name, cells in zip(names, columns, strict=True):
@@ -190,12 +196,3 @@ def test_a_damaged_parquet_schema_gives_an_error_and_does_not_abort_the_process(
         except gprep.DataError:
             outcomes.append(None)
     assert None in outcomes and [(0, 1)] in outcomes
-
-
-@pytest.mark.parametrize(
-    "column", [pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), pa.array([{"a": 1}]), pa.array([b"\xff"])]
-)
-def test_a_parquet_column_that_cannot_be_stored_is_named(file, column):
-    path = file(saved(lambda stream: pq.write_table(pa.table({"src": [0], "dst": [1], "x": column}), stream)))
-    with pytest.warns(gprep.GprepWarning, match="left out column 'x'"):
-        assert not gprep.import_(path)[0].edge

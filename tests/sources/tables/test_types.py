@@ -182,7 +182,7 @@ def test_umls_and_college_messages(real_data):
     dataset = gprep.prepare(real_data / "tables" / "UMLS", src=0, relation=1, dst=2)
     assert (dataset.num_nodes, dataset.num_edges, len(dataset[0].edge["reltype"].categories)) == (135, 5216, 46)
     assert [len(split["edge"]) for split in dataset.splits.values()] == [5216, 652, 661]
-    assert gprep.prepare(real_data / "tables" / "CollegeMsg.txt", time="time").num_edges == 59_835 - 37
+    assert gprep.prepare(real_data / "tables" / "CollegeMsg.txt").num_edges == 59_835 - 37
 
 
 @pytest.mark.filterwarnings("ignore:.*empty cells are NaN")

@@ -1,0 +1,111 @@
+"""Edges without types whose ends are two kinds of thing: user 1 and item 1 must not become one node."""
+
+import re
+import shlex
+from typing import Literal
+
+import numpy as np
+
+from gprep.errors import DataError
+from gprep.format.manifest import Column
+from gprep.model.indexing import spans
+from gprep.model.names import NODE
+from gprep.readers.problems import quoted
+from gprep.readers.text.header import words
+from gprep.sources.tables import roles
+from gprep.sources.tables.edges import EdgeSource
+from gprep.sources.tables.nodes import Census
+from gprep.sources.tables.workbench import Workbench
+
+# Names for an end that say how it stands to the other, and so leave it of the same type.
+_KIN = re.compile(
+    "friend|parent|child|follow|neighbo|cit(ed|ing)|pay(er|ee)|manager|partner|other|refer|repl|start|end"
+)
+_THINGS = {"item", "movie", "product", "book", "song", "track", "article", "business", "video", "game", "tag", "sku"}
+# From this many edges on, two columns that share their ids reach about equally high.
+_MANY_EDGES = 100
+_MAX_RATIO = 1.25
+_BYTES_PER_ID = 32
+
+
+def check_one_kind(
+    edges: EdgeSource, src: Column, dst: Column, nodes: Census, collection: bool, bench: Workbench
+) -> None:
+    """Refuse ends that have an id in common, if their names say two kinds of thing.
+
+    Where the names say nothing, integer ids that look numbered apart are refused too.
+    """
+    names = [edges.table.headings[position].name or "" for position in edges.ends]
+    kinds = _kinds_named(*names)
+    if kinds == "one" or (kinds == "unknown" and (nodes.strings or not _look_numbered_apart(src, dst, bench))):
+        return
+    if (node := _common_value(src, dst, bench)) is None:
+        return
+    if nodes.ids is not None and node < nodes.ids.shape[0]:
+        node = np.asarray(bench.reader(nodes.ids).rows(node, node + 1)).tolist()[0]
+    types = [shlex.quote("_".join(_stem(name))) for name in names]
+    two = "give them distinct ids" if collection else f"pass --src-type {types[0]} --dst-type {types[1]}"
+    raise DataError(
+        f"{edges.table.name}: {' and '.join(map(quoted, names))} both have the id {quoted(node)}. If they are "
+        f"different things, {two}. If they share one set of ids, pass --src-type {NODE} --dst-type {NODE}. "
+        "In a spec, give the edges a type."
+    )
+
+
+def _stem(name: str) -> list[str]:
+    """What a name says of the thing: userId, USERID, user_id:token and user2 all give "user"."""
+    found = [word for word in words(_untyped(name)) if word not in roles.KEYS and not word.isdigit()]
+    return [found[0].removesuffix("id")] if len(found) == 1 else found
+
+
+def _untyped(name: str) -> str:
+    return re.sub(r"(?<=.):\w+$", "", name)
+
+
+def _kinds_named(src: str, dst: str) -> Literal["one", "two", "unknown"]:
+    first, second = _stem(src), _stem(dst)
+    keys = all(words(_untyped(name)) != _stem(name) and not name[-1:].isdigit() for name in (src, dst))
+    if not first or not second or first[0] == second[0] or any(map(_KIN.match, first + second)):
+        return "one"
+    short, long = sorted(("".join(first), "".join(second)), key=len)
+    if len(long) == 1:
+        return "unknown" if keys else "one"
+    directed = [not (roles.SRC | roles.DST).isdisjoint(stem) for stem in (first, second)]
+    if all(directed) or (len(short) > 2 and short in long):
+        return "one"
+    if any(directed):
+        return "unknown"
+    if _THINGS & (set(first) ^ set(second)):
+        return "two"
+    related = set(first) & set(second) or short[:4] == long[:4]  # As caller and callee are.
+    return "two" if keys and not related else "unknown"
+
+
+def _look_numbered_apart(src: Column, dst: Column, bench: Workbench) -> bool:
+    """Whether an edge has one id at both ends, or one end's ids reach much higher than the other's."""
+    highest = np.zeros(2, np.int64)
+    for span in spans(src.shape[0], bench.engine.block_rows(2 * np.int64().itemsize)):
+        ends = bench.values(src, *span), bench.values(dst, *span)
+        if (ends[0] == ends[1]).any():
+            return True
+        highest = np.maximum(highest, [end.max() for end in ends])
+    return src.shape[0] >= _MANY_EDGES and highest.max() > _MAX_RATIO * highest.min()
+
+
+def _common_value(src: Column, dst: Column, bench: Workbench) -> int | None:
+    """A value that both have. Each pass holds the sources that leave one remainder, so that they fit the budget."""
+    blocks = spans(src.shape[0], bench.engine.block_rows(np.int64().itemsize))
+    passes = (_BYTES_PER_ID * src.shape[0] // bench.engine.budget) | 1
+
+    def share(column: Column, span: tuple[int, int], remainder: int) -> np.ndarray:
+        values = bench.values(column, *span)
+        return np.unique(values[values % passes == remainder])
+
+    for remainder in range(passes if blocks else 0):
+        sources = np.unique(np.concatenate([share(src, span, remainder) for span in blocks]))
+        for span in blocks if len(sources) else ():
+            values = share(dst, span, remainder)
+            common = values[sources.take(np.searchsorted(sources, values), mode="clip") == values]
+            if len(common):
+                return int(common[0])
+    return None

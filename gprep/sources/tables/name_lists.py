@@ -1,0 +1,36 @@
+"""Cells that list several names, such as Comedy|Drama, which are multi-hot in "feat"."""
+
+import re
+from collections.abc import Collection
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BRACKETED = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
+# A quoted item of a list as Python, JSON or PostgreSQL writes it, or else a bare one.
+_ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
+
+
+def items_by_cell(cells: Collection[str]) -> dict[str, list[str]] | None:
+    """The names that each of these distinct cells lists, or None if each cell is one name."""
+    if cells and all(map(_BRACKETED.fullmatch, cells)):
+        return {cell: [_unescaped(match) for match in _ITEM.finditer(cell[1:-1])] for cell in cells}
+    for separator in "|;,":
+        lists = {cell: [item.strip() for item in cell.split(separator) if item.strip()] for cell in cells}
+        several = [items for items in lists.values() if len(items) > 1]
+        # In "Portland, OR" each part keeps its place, while the items of a list turn up alone or in other places.
+        firsts, later = {items[0] for items in several}, {item for items in several for item in items[1:]}
+        if several and (separator != "," or firsts & later or not (firsts | later).isdisjoint(cells)):
+            return lists
+    return None
+
+
+def _unescaped(item: re.Match[str]) -> str:
+    return item[3].strip() if item[3] else re.sub(r"""\\(['"\\])""", r"\1", item[1] or item[2] or "")
+
+
+def coded_lists(lists: pa.Array, names: Collection[str]) -> pa.Array:
+    """Lists of names as lists of their positions among `names`, with a null for any other."""
+    lists = lists.cast(pa.large_list(pa.large_string()))
+    codes = pc.index_in(lists.values, pa.array(names, pa.large_string()))
+    return pa.LargeListArray.from_arrays(lists.offsets, codes)

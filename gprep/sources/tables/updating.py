@@ -1,0 +1,161 @@
+"""A dataset's attributes and splits, with the values that a table gives for some of its nodes or graphs."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from gprep.errors import DataError, UsageError
+from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.manifest import Column, Split
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import spans
+from gprep.model.names import describe
+from gprep.model.packed import Encoding, Packed, concat, pack
+from gprep.model.splits import TRAIN
+from gprep.sources.given_splits import SCHEME
+from gprep.sources.tables import splits
+from gprep.sources.tables.attributes import FEAT
+from gprep.sources.tables.merging import common_encoding, recoded
+from gprep.sources.tables.workbench import Workbench
+
+Titles = list[str | int]
+
+
+class Updater:
+    """`listed` says which nodes of the type `group`, or which graphs if that is None, have a row in the table."""
+
+    def __init__(self, snapshot: Snapshot, group: str | None, listed: np.ndarray, bench: Workbench) -> None:
+        self._snapshot, self._group, self._listed, self._bench = snapshot, group, listed, bench
+
+    def attribute(self, name: str, new: Column) -> Column:
+        """`new` has a row for every node. Those that are not listed keep their old ones, and categories their codes."""
+        old, added, where = self._snapshot.columns[self._group][name], self._bench.reader(new), self._where(name)
+        self._check_not_scaled(name)
+        encoding = common_encoding(old.encoding, new.encoding, where)
+
+        def blocks() -> Iterator[Packed]:
+            for start, stop in row_blocks([old, added], len(old), self._bench.engine.block_bytes / 4):
+                both = [next(recoded(iter([c.read(start, stop)]), c.encoding, encoding, where)) for c in (old, added)]
+                yield concat(both).take(np.arange(stop - start) + self._listed[start:stop] * (stop - start))
+
+        return self._bench.store(blocks(), encoding)
+
+    def feat(self, new: Column, titles: Titles, sources: Collection[str]) -> tuple[Column, Titles]:
+        """The old columns, updated where `titles` has them too, and then the new ones.
+
+        `sources` are the table's columns that `new` was made of. A listed node loses their old one-hot entries.
+        """
+        old = self._snapshot.columns[self._group][FEAT]
+        if old.encoding.kind != "dense" or old.encoding.rounded or len(old.encoding.shape) != 1:
+            raise UsageError(
+                f"Columns cannot be added to {self._where(FEAT)}, which is {old.encoding}. Pass --replace to make it "
+                "anew, or leave out --features to attach the columns under their own names."
+            )
+        known = self._old_titles(old)
+        merged = list(dict.fromkeys([*known, *titles]))
+        position = {title: place for place, title in enumerate(merged)}
+        places = np.array([position[title] for title in titles], np.int64)
+        prefixes = tuple(f"{source}=" for source in sources)
+        one_hot = np.array([str(title).startswith(prefixes) for title in merged], bool)
+        if not self._listed.all() and ((places < len(known)).any() or one_hot[: len(known)].any()):
+            self._check_not_scaled(FEAT)
+        dtype = np.float64 if old.dtype == np.float64 else np.float32
+
+        def blocks() -> Iterator[Packed]:
+            for start, stop in spans(len(old), self._bench.engine.block_rows(16 * len(merged))):
+                rows = np.empty((stop - start, len(merged)), dtype)
+                rows[:] = np.where(one_hot, 0, np.nan)
+                rows[:, : len(known)] = old.read(start, stop).arrays["values"]
+                listed = np.flatnonzero(self._listed[start:stop])
+                rows[np.ix_(listed, one_hot)] = 0
+                rows[np.ix_(listed, places)] = self._bench.values(new, start, stop)[listed]
+                yield pack(rows)
+
+        return self._bench.store(blocks(), Encoding("dense", np.dtype(dtype).name, (len(merged),))), merged
+
+    def all_splits(self, given: splits.Members, stated: dict[str, np.ndarray], replace: bool) -> tuple[Split, ...]:
+        """All the dataset's splits, with each node of `given` in that split of its scheme and no other.
+
+        `stated` has, for a split's name or else for "", the nodes whose old membership no longer counts. Without a
+        whole training split, the dataset's default scheme is updated. The scheme that is written becomes the default.
+        """
+        old = self._snapshot.manifest.splits
+        is_whole = replace or ((SCHEME, TRAIN) in given and stated[TRAIN].all())
+        default = old[0].scheme if old and not is_whole and self._lists_rows(old[0].scheme) else SCHEME
+        if not self._lists_rows(default):
+            default = "graphs" if self._group is None else "nodes"
+        given = {(default if scheme == SCHEME else scheme, name): ids for (scheme, name), ids in given.items()}
+        members, kept = dict(given), []
+        schemes = dict.fromkeys([scheme for scheme, _ in given] or [default])
+        taken = {scheme: self._taken(scheme, given) for scheme in schemes}
+        for split in old:
+            key = split.scheme, split.name
+            if split.scheme not in schemes or not self._is_of_group(split):
+                kept.append(split)
+                continue
+            ids = np.asarray(self._snapshot.column(split.column).rows(0, split.column.shape[0]))
+            gone = taken[split.scheme] | stated.get(split.name, stated.get("", False))
+            staying = ids[~gone[ids]]
+            if key in given:
+                if len(staying) and not replace:
+                    members[key] = np.union1d(staying, given[key])
+            elif len(staying) < len(ids):
+                members[key] = staying
+            else:
+                kept.append(split)
+        written = splits.put_members(members, self._group, self._snapshot.node_types, self._bench)
+        return splits.in_order([*written, *kept])
+
+    def _taken(self, scheme: str, given: splits.Members) -> np.ndarray:
+        """The nodes that are given a split in a scheme."""
+        owner, names = np.full(len(self._listed), -1, np.int32), [name for own, name in given if own == scheme]
+        for number, name in enumerate(names):
+            ids = given[scheme, name]
+            if (twice := ids[owner[ids] >= 0]).size:
+                raise DataError(
+                    f"The splits {names[owner[twice[0]]]!r} and {name!r} have {len(twice):,} ids in common. "
+                    "Give each id one split."
+                )
+            owner[ids] = number
+        return owner >= 0
+
+    def _lists_rows(self, scheme: str) -> bool:
+        """Whether a scheme has nothing but lists of nodes, or of graphs. Held-out links must not be written over."""
+        space = "graphs" if self._group is None else "nodes"
+        fields = (None, *self._snapshot.node_types)
+        own = [split for split in self._snapshot.manifest.splits if split.scheme == scheme]
+        return all(s.ids and s.ids.space == space and s.field in fields and len(s.column.shape) == 1 for s in own)
+
+    def _is_of_group(self, split: Split) -> bool:
+        return split.ids is not None and split.ids.node_type == self._group and self._lists_rows(split.scheme)
+
+    def _old_titles(self, old: ColumnReader) -> Titles:
+        """The names of the old columns, from the last step that made "feat", or else names of their positions."""
+        width, titles = old.encoding.shape[0], None
+        for step in self._snapshot.manifest.steps:
+            attached = step.report.get("attached")
+            if attached is None and step.name == "import":
+                of_graphs = self._group is None and "molecules" not in step.params
+                titles = step.report.get("graph_feat_columns" if of_graphs else "feat_columns")
+                titles = titles.get(self._group) if isinstance(titles, dict) else titles
+            elif FEAT in (attached or ()) and step.report.get("group", self._group) == self._group:
+                titles = step.report.get("feat_columns")
+        return list(titles) if titles and len(titles) == width else [f"{FEAT}[{place}]" for place in range(width)]
+
+    def _check_not_scaled(self, name: str) -> None:
+        scaled = False
+        for step in self._snapshot.manifest.steps:
+            if name in step.report.get("replaced", ()) and step.report["group"] == self._group:
+                scaled = False
+            elif step.name == "normalize":
+                scaled = any(
+                    (entry["group"], entry["name"]) == (self._group, name) for entry in step.report["normalize"]
+                )
+        if scaled:
+            raise UsageError(
+                f"Raw values cannot go into some rows of {self._where(name)}, which has been normalized. "
+                "Attach them before `normalize`."
+            )
+
+    def _where(self, name: str) -> str:
+        return f"the {describe(self._group)} attribute {name!r}"
