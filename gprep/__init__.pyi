@@ -10,6 +10,7 @@ from .errors import UsageError as UsageError
 from .export import export as export
 from .features.store import FeatureStore as FeatureStore
 from .inventory.clean import clean as clean
+from .inventory.clean import remove as remove
 from .loaders.link import LinkLoader as LinkLoader
 from .loaders.neighbor import NeighborLoader as NeighborLoader
 from .loaders.sample import sample as sample

@@ -12,7 +12,7 @@ from tests.support import archives
 from tests.support.cli import invoke, shell
 from tests.support.commands_page import COMMANDS, REPOSITORY, commands_page
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -48,7 +48,6 @@ def test_links_lead_somewhere(page):
         ]
 
 
-@pytest.mark.filterwarnings("ignore:The copies of")
 @pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

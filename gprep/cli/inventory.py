@@ -143,9 +143,7 @@ def remove(target: str, dry_run: bool) -> None:
     \b
     Example: gprep fetch demo; gprep remove demo
     """
-    from gprep.inventory import clean
-
-    _show_freed(clean.remove(target, root=output.settings().root.path, dry_run=dry_run), dry_run)
+    _show_freed(gprep.remove(target, root=output.settings().root.path, dry_run=dry_run), dry_run)
 
 
 def _show_freed(freed: dict[Path, int], dry_run: bool) -> None:

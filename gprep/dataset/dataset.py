@@ -177,7 +177,7 @@ class Dataset:
 
     @property
     def files(self) -> dict[str, Path]:
-        """Files that came with the graphs, such as "mapping/mol.csv.gz". They refer to the original ids."""
+        """Files that came with the graphs, such as "mapping/mol.csv.gz". Renumbering moves them to "by_orig_id/"."""
         return {name: self.path / file.path for name, file in self._snapshot.manifest.files.items()}
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import Literal, Unpack, get_args
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
+from gprep.engine.release import releasing
 from gprep.errors import DamagedError, GprepWarning, UsageError, unknown
 from gprep.export import receipt
 from gprep.export.job import Export
@@ -29,6 +30,7 @@ Formulas = Literal["keep", "escape"]
 _VERSION = 2
 
 
+@releasing()
 def export(
     dataset: Dataset | PathLike,
     format: Format,
@@ -64,7 +66,7 @@ def export(
     found = receipt.read(folder)
     assert found is not None
     for message in found.warnings:
-        warnings.warn(message, GprepWarning, stacklevel=2)
+        warnings.warn(message, GprepWarning, stacklevel=3)
     return folder
 
 

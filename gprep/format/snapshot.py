@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gprep.engine.release import close_on_failure
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
 from gprep.format.folder import Folder, stamp_of
@@ -32,7 +33,7 @@ class Snapshot:
         # A shared lock tells `gprep clean` that a job is using the dataset. Not every file system has locks.
         with suppress(OSError):
             descriptor = os.open(self.path / MANIFEST, os.O_RDONLY)
-            weakref.finalize(self, os.close, descriptor)
+            close_on_failure(weakref.finalize(self, os.close, descriptor))
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def __reduce__(self) -> tuple[Any, ...]:

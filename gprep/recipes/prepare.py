@@ -50,4 +50,4 @@ def prepare(
     steps += [Csr(rows=rows), Sharding(size=size, count=count)]
     with releasing():
         start = starting_point(source, run_options, files, name, mirror, sha256, connections)
-        return produce(start, steps, run_options)
+        return produce(start, steps, run_options, keep=True)

@@ -8,14 +8,13 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 import xxhash
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import index_dtype
+from gprep.model.indexing import index_dtype, whole_number
 from gprep.model.names import end_type
 from gprep.model.splits import TRAIN
 from gprep.model.values import as_values

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal, Unpack
 import numpy as np
 from msgspec import structs
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.engine.space import require_space
@@ -17,6 +16,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.kernels.device import resolve_device
+from gprep.model.indexing import whole_number
 from gprep.model.names import describe
 from gprep.model.narrow import narrow, narrow_encoding
 from gprep.model.packed import Encoding, Packed, pack

@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from msgspec import structs
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Ids, Manifest, Split
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.indexing import whole_number
 from gprep.model.names import describe
 from gprep.model.splits import PARTS
 from gprep.ops.budget import require_memory

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from msgspec import structs
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
@@ -16,7 +15,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import digest_of
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import row_ids
+from gprep.model.indexing import row_ids, whole_number
 from gprep.model.names import Group
 from gprep.model.values import as_values
 from gprep.ops.budget import require_memory

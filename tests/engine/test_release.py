@@ -11,6 +11,7 @@ import pytest
 
 import gprep
 from gprep.engine.engine import Engine
+from gprep.format.column import ColumnReader
 from gprep.format.writer import ArrayWriter
 from tests.support import archives
 from tests.support.datasets import change_array, stored, tiny_blocks
@@ -166,3 +167,17 @@ def test_the_error_that_the_caller_is_handling_keeps_its_variables(tmp_path):
     except LookupError as error:
         assert attempt(lambda: gprep.dedup(tmp_path / "nothing")) is not None
         assert error.__traceback__.tb_next.tb_frame.f_locals == {"kept": "this"}
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet", "npz", "graphbolt"])
+def test_an_export_on_a_full_disk(format, graph, monkeypatch):
+    def read_rows(*args):
+        if next(numbers) == 3:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return read(*args)
+
+    gprep.export(graph, format)
+    assert attempt(lambda: gprep.export(graph, format, force=True)) is None
+    numbers, read = itertools.count(), ColumnReader.read
+    monkeypatch.setattr(ColumnReader, "read", read_rows)
+    assert "No space left" in str(attempt(lambda: gprep.export(graph, format, force=True)))

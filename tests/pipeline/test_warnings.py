@@ -14,7 +14,7 @@ DISAGREED = "The copies of 1 edge disagreed in 'w'"
 def recipe(folder, last):
     dataset = stored(folder, num_nodes=2, edge_index=[[0, 0], [1, 1]], edge={"w": [1, 2]})
     path = folder / "recipe.toml"
-    path.write_text(f'[source]\npath = "{dataset.path}"\n[[steps]]\nname = "dedup"\n[[steps]]\n{last}')
+    path.write_text(f'[source]\npath = "{dataset.path}"\n[[steps]]\nname = "dedup"\nkeys = []\n[[steps]]\n{last}')
     return path
 
 

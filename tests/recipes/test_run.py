@@ -12,7 +12,6 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 DEMO = '[source]\nname = "demo"\n'
 
 
-@pytest.mark.filterwarnings("ignore:The copies of")
 @pytest.mark.parametrize(
     "name", ["ogbn-products", "ogbn-arxiv", "ogbn-mag", "ogbn-papers100M", "ogbl-collab", "ogbg-molhiv"]
 )
@@ -67,7 +66,7 @@ def test_the_shipped_recipe_for_a_csv_file():
 def test_a_recipe_is_checked_before_any_work(text, message, tmp_path, root):
     (recipe := tmp_path / "recipe.toml").write_text(text)
     assert message in invoke("run", recipe, code=2).stderr
-    assert not root.exists()
+    assert not list(root.glob("[!.]*"))
 
 
 def test_paths_are_relative_to_the_recipe_and_flags_win(tmp_path):

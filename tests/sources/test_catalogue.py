@@ -53,7 +53,7 @@ def test_the_catalogue_is_whole():
     assert len(CATALOGUE) == 27
 
 
-@pytest.mark.filterwarnings("ignore:Environment variable TORCH_FORCE", "ignore:The copies of")
+@pytest.mark.filterwarnings("ignore:Environment variable TORCH_FORCE")
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_entry_equals_ogb_and_passes_every_step(name, tmp_path, compare):
     folder = archives.write_entry(name, tmp_path)

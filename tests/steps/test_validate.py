@@ -124,7 +124,7 @@ def test_a_file_is_checked_without_being_imported(tmp_path, root):
     assert result.items() >= {"path": str(path), "num_edges": 3, "duplicates": 1, "self_loops": 1}.items()
     path.write_text("from,to\n0,1\n0,7\n")
     assert "line 3" in invoke("validate", path, "--num-nodes", 3, code=1).stderr
-    assert [path for path in root.rglob("*") if path.name != ".gprep"] == []
+    assert [path for path in root.rglob("*") if "sessions" not in path.parts and path.name != ".gprep"] == []
 
 
 def test_an_ogb_archive_is_checked_without_being_imported(tmp_path, root):

@@ -13,7 +13,7 @@ def open_files():
         with suppress(FileNotFoundError):
             if (target := link.readlink()).is_absolute() and not target.is_relative_to("/proc"):
                 found.add((link.name, target))
-    return {(number, target) for number, target in found if not target.name.startswith("manifest.json")}
+    return found
 
 
 def own_threads():

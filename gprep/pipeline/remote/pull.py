@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gprep.dataset.batches import whole_number
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, StorageError
@@ -13,6 +12,7 @@ from gprep.format.integrity import check_sizes, file_headers
 from gprep.format.manifest import File, Manifest
 from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.indexing import whole_number
 from gprep.pipeline.remote.manifests import Outline, read_outline
 from gprep.pipeline.remote.place import Remote
 from gprep.pipeline.remote.share import rank_files

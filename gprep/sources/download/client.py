@@ -5,7 +5,7 @@ import http.client
 import re
 import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import requests
@@ -48,6 +48,11 @@ class Reply:
                 yield chunk
         if self.stop is not None and position < self.stop:
             raise Transient(f"the body was cut short, {self.stop - position:,} bytes before its end")
+
+    def interrupt(self) -> None:
+        """From another thread, end the body early."""
+        with suppress(OSError, RuntimeError, TypeError, ValueError):  # It has ended, or is being closed.
+            self.response.raw.shutdown()
 
     def close(self) -> None:
         self.response.close()

@@ -12,11 +12,13 @@ from gprep.sources.download.client import Client, Reply
 from gprep.sources.download.partial import ByteRange, Partial
 from gprep.sources.download.retry import Backoff, Changed, Transient
 
+_STOP_SECONDS = 2
+
 
 class Connections:
     """Fills `partial.spans`, lowest first. `first` is an open reply that begins where they do, and is closed here.
 
-    The threads are daemons and are never joined, so that Ctrl-C does not wait for one that is stalled.
+    The threads are daemons, so that Ctrl-C does not wait long for one that a server has yet to answer.
     """
 
     def __init__(self, url: str, partial: Partial, first: Reply) -> None:
@@ -28,6 +30,8 @@ class Connections:
         self._first = first
         self._version = partial.version or first.version
         self._waiting: queue.PriorityQueue[ByteRange] = queue.PriorityQueue()
+        self._threads: list[threading.Thread] = []
+        self._replies: dict[int, Reply] = {}
         self._last_write = 0.0
         self._not_before = 0.0
 
@@ -37,9 +41,20 @@ class Connections:
         for number, span in enumerate(self._spans[:count]):
             # Opened here, since by the time a thread runs the path may name the file of a later attempt.
             job = (FileIO(self._path, "r+"), span, None if number else self._first)
-            threading.Thread(target=self._run, args=job, name="gprep-download", daemon=True).start()
+            thread = threading.Thread(target=self._run, args=job, name="gprep-download", daemon=True)
+            thread.start()
+            self._threads.append(thread)
         if not self._spans:
             self._first.close()
+
+    def stop(self) -> None:
+        """End the threads. One that waits for a connection or for headers cannot be woken, and ends by its timeout."""
+        self.stopped.set()
+        for reply in list(self._replies.values()):
+            reply.interrupt()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(deadline - time.monotonic())
 
     def _run(self, file: FileIO, span: ByteRange, reply: Reply | None) -> None:
         try:
@@ -58,7 +73,9 @@ class Connections:
             start = span.start
             try:
                 with closing(reply or client.open(start, span.stop, self._version)) as body:
-                    self._fill(file, span, body)
+                    self._replies[threading.get_ident()] = body
+                    if not self.stopped.is_set():
+                        self._fill(file, span, body)
                 backoff.reset()
             except Transient as error:
                 if isinstance(error, Changed) or not self._first.ranged or self.stopped.is_set():

@@ -82,7 +82,7 @@ def _receive(url: str, partial: Partial, reply: Reply, count: int) -> str:
         connections.start(count)
         return _follow(partial, connections, reply.version.size)
     finally:
-        connections.stopped.set()
+        connections.stop()
         with suppress(OSError):  # A full disk must not hide the error that brought us here.
             partial.save()
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 from gprep import progress
 from gprep.errors import DownloadError
-from gprep.sources.download import client, discard, download, partial, retry
+from gprep.sources.download import client, discard, download, partial, retry, transfer
 from tests.support.downloads import MIB, names, sha256, starts, write_zip
+from tests.support.resources import nothing_left
 from tests.support.server import serve
 
 
@@ -319,3 +320,18 @@ def test_tls_is_verified(tmp_path, target, remote, monkeypatch):
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         server.behave(drop_after=700_000)
         fetch(f"{server.url}/data.zip", target, remote)
+
+
+def test_no_thread_outlives_a_download_or_its_interruption(server, url, target, remote, monkeypatch):
+    def interrupt_once_stalled(partial, *args):
+        while partial.received < 4 * 70_001:
+            time.sleep(0.001)
+        raise KeyboardInterrupt
+
+    server.behave(stall_after=70_001)
+    with monkeypatch.context() as patch, nothing_left(), pytest.raises(KeyboardInterrupt):
+        patch.setattr(transfer, "_follow", interrupt_once_stalled)
+        download(url, target)
+    server.behave()
+    with nothing_left():
+        fetch(url, target, remote)
