@@ -111,7 +111,7 @@ def test_a_datasets_folder_may_be_a_link_to_another_disk(root, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"count": 2.5}, {"count": "2"}, {"threads": "2"}, {"reduce": "sum"}, {"fill": {"w": [0, 1]}}], ids=str
+    "options", [{"count": 2.5}, {"count": "2"}, {"threads": "2"}, {"reduce": 5}, {"fill": {"w": [0, 1]}}], ids=str
 )
 def test_an_argument_of_the_wrong_type_is_named(options):
     with pytest.raises(gprep.UsageError, match=next(iter(options))):
