@@ -86,7 +86,7 @@ class GprepWarning(UserWarning):
 
 def unknown(what: str, name: object, known: Iterable[object]) -> UnknownKeyError:
     """The error for a name that is not among `known`, with the nearest matches or else the choices."""
-    choices = [str(choice) for choice in known]
+    choices = [text if text.isprintable() else repr(text) for text in map(str, known)]
     if near := difflib.get_close_matches(str(name).lower(), choices):
         hint = f"Did you mean {' or '.join(near)}?"
     else:

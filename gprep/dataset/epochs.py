@@ -79,12 +79,20 @@ class Epochs(ABC, Generic[T]):
             self._publish()
 
     def __len__(self) -> int:
-        if _begins_a_pass(sys._getframe(1)):
+        caller = _past_wrappers(sys._getframe(1))
+        if caller and _begins_a_pass(caller):
             self._has_sampler = True
             self._begin_pass()
             self._publish()
         self._follow_main_process()
-        return self._steps - self._start
+        module = caller.f_globals.get("__name__", "") if caller else ""
+        if self._start and module == f"{_TORCH_DATA}.distributed":
+            raise UsageError(
+                "A DistributedSampler needs passes of one length, so it cannot skip steps with start. "
+                "Give the loader rank and world_size instead, and use no such sampler."
+            )
+        # Lightning keeps the first length as the limit of every epoch.
+        return self._steps if module.startswith(("lightning", "pytorch_lightning")) else self._steps - self._start
 
     def __getitem__(self, step: int) -> T:
         if as_integer(step) is None:
@@ -160,11 +168,16 @@ def _in_worker() -> bool:
     return _TORCH_DATA in sys.modules and sys.modules[_TORCH_DATA].get_worker_info() is not None
 
 
-def _begins_a_pass(caller: FrameType | None) -> bool:
-    """Whether a length is asked for by one of torch's samplers as it starts, perhaps through a dataset that wraps."""
+def _past_wrappers(caller: FrameType | None) -> FrameType | None:
+    """Who asks for a length, perhaps through a DataLoader or a dataset that wraps."""
     while caller and caller.f_code.co_name == "__len__":
         caller = caller.f_back
-    if caller is None or not _is_torch_method(caller, "__iter__"):
+    return caller
+
+
+def _begins_a_pass(caller: FrameType) -> bool:
+    """Whether it is one of torch's samplers as it starts."""
+    if not _is_torch_method(caller, "__iter__"):
         return False
     # With workers, a DataLoader's iterator starts its sampler twice, and throws the first away.
     parent = caller.f_back

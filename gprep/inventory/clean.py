@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gprep.errors import NEXT_LINE, DataError, GprepError, UsageError
 from gprep.format.integrity import check_sizes, foreign_files
+from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.snapshot import PathLike
 from gprep.inventory.describe import local_datasets, source_of
@@ -82,7 +83,9 @@ def _results_meant(text: str, root: Root) -> list[Path]:
         return [folder.resolve()]
     sources = {path: source_of(named[path], root) for path in sorted(named)}
     # The catalogue's datasets are the same wherever they came from.
-    if len({sources[path] for path, manifest in named.items() if manifest.task is None}) > 1:
+    own = {sources[path] for path, manifest in named.items() if manifest.task is None}
+    # Of a result that the root has no record of, only the file's name is known.
+    if len(own - {Path(source).name for source in own if Path(source).is_absolute()}) > 1:
         problem = f"Datasets from several sources have the name {text!r}. Give the path of each that is to go:"
         raise UsageError(NEXT_LINE.join([problem, *(f"{path} (from {source})" for path, source in sources.items())]))
     return list(sources)
@@ -112,7 +115,8 @@ class _Tally:
 def _intermediate(root: Root) -> list[Path]:
     checksums, used = {}, set[str]()
     for snapshot in local_datasets(root):
-        if snapshot.manifest.made_from:  # Otherwise it came straight from a source, which may be gone.
+        # What came straight from a source stays, since that may be gone.
+        if snapshot.manifest.made_from and not _may_be_prepared(snapshot.manifest):
             checksums[snapshot.path] = snapshot.manifest.checksum
         with suppress(DataError):
             check_sizes(snapshot)
@@ -125,6 +129,12 @@ def _intermediate(root: Root) -> list[Path]:
         else:
             found.append(path)
     return found
+
+
+def _may_be_prepared(manifest: Manifest) -> bool:
+    """Whether it ends as `prepare` does, and is from before a root recorded which results were prepared."""
+    unrecorded = any(step.name == "dedup" and step.version < 3 for step in manifest.steps)
+    return unrecorded and manifest.steps[-1].name == "shard" and manifest.steps[-2].name in ("csr", "reorder")
 
 
 @contextmanager

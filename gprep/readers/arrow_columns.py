@@ -29,6 +29,7 @@ class ArrowColumn(NamedTuple):
     source: int | range
     path: tuple[int, ...] = ()
     coded: bool = False
+    is_lone_index: bool = False
 
     def read(self, stored: Callable[[int], Any], places: range) -> pa.Array:
         """Its cells in the rows `places`, of which `stored` gives each column of the schema."""
@@ -43,41 +44,44 @@ class ArrowColumn(NamedTuple):
 
 def columns_of(schema: pa.Schema, count: int) -> list[ArrowColumn]:
     """The columns of a table of `count` rows."""
-    index, index_fields = _pandas_index(schema, count)
-    others = (
+    named, unnamed, index_fields = _pandas_index(schema, count)
+    others = [
         column
         for position, field in enumerate(schema)
         if position not in index_fields
         for column in _fields(field.name, field.type, position, ())
-    )
-    return [*index, *others]
+    ]
+    # Levels without a name are what `concat` leaves behind, unless there is no more beside them than a value.
+    return [*named, *unnamed, *others] if len(unnamed) > 1 >= len(others) else [*named, *others, *unnamed]
 
 
-def _pandas_index(schema: pa.Schema, count: int) -> tuple[list[ArrowColumn], set[int]]:
-    """The levels of the index, as `reset_index` would give them, and their positions in the schema.
+def _pandas_index(schema: pa.Schema, count: int) -> tuple[list[ArrowColumn], list[ArrowColumn], set[int]]:
+    """The levels of the index with a name and without, as `reset_index` gives them, and their places in the schema.
 
-    A lone level of integers without a name is what is left of row numbers, and does not come first.
+    A lone level of integers without a name is what is left of row numbers, and is not among them.
     """
     with suppress(ValueError, LookupError, TypeError):  # As pandas does, ignore metadata that does not fit.
         metadata = schema.pandas_metadata
         names = {column["field_name"]: column["name"] for column in metadata["columns"]}
-        levels, index, fields = metadata["index_columns"], [], set()
+        levels, named, unnamed, fields = metadata["index_columns"], [], [], set()
+        lone = len(levels) == 1
         for number, level in enumerate(levels):
             if isinstance(level, dict):
                 values = range(level["start"], level["stop"], level["step"])
                 if level["name"] is not None and level["name"] not in schema.names and len(values) == count:
-                    index.append(ArrowColumn(str(level["name"]), values))
+                    named.append(ArrowColumn(str(level["name"]), values, is_lone_index=True))
                 continue
             position, name = schema.names.index(level), names[level]
-            if name is None and len(levels) == 1 and pa.types.is_integer(schema.types[position]):
+            if name is None and lone and pa.types.is_integer(schema.types[position]):
                 continue
             fields.add(position)
+            column = ArrowColumn(str(name), position, (), pa.types.is_dictionary(schema.types[position]), lone)
             if name is None:
-                name = "index" if len(levels) == 1 else f"level_{number}"
-            if name == level or name not in schema.names:  # Otherwise it repeats a column.
-                index += _fields(str(name), schema.types[position], position, ())
-        return index, fields
-    return [], set()
+                unnamed.append(column._replace(name="index" if lone else f"level_{number}"))
+            elif name == level or name not in schema.names:  # Otherwise it repeats a column.
+                named.append(column)
+        return named, unnamed, fields
+    return [], [], set()
 
 
 def _fields(name: str, type_: pa.DataType, source: int, path: tuple[int, ...]) -> Iterator[ArrowColumn]:

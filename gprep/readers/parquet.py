@@ -123,6 +123,7 @@ def _describe(columns: list[ArrowColumn], sample: Any) -> tuple[list[Heading], f
         kind = cells.kind_of_type(values.type)
         lengths = values.value_lengths().drop_null() if kind == "vector" else []
         width = lengths[0].as_py() if len(lengths) else 0
-        headings.append(Heading(column.name, kind, None, width, kind == "text" and column.coded))
+        row_key = column.is_lone_index and kind in ("integer", "text") and len(values.unique()) == len(values)
+        headings.append(Heading(column.name, kind, None, width, kind == "text" and column.coded, row_key))
         size += values.nbytes
     return headings, max(_EXPANSION * size / max(len(sample), 1), 16 * len(headings))

@@ -23,7 +23,8 @@ _NAMES_SHOWN = 30
 class Heading(NamedTuple):
     """A column. `name` is None without a header; `decimal` is None unless its numbers are written as text.
 
-    `width` is the length of its first vector. `coded` says that the file itself declares it a category.
+    `width` is the length of its first vector. `coded` says that the file itself declares it a category. A
+    `row_key` is a pandas index of one level whose first values all differ.
     """
 
     name: str | None
@@ -31,6 +32,7 @@ class Heading(NamedTuple):
     decimal: str | None = None
     width: int = 0
     coded: bool = False
+    row_key: bool = False
 
     @property
     def is_text(self) -> bool:

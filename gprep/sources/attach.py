@@ -26,6 +26,7 @@ from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_keyed
 from gprep.sources.tables.options import OF_ALL_FILES, AttachOptions
 from gprep.sources.tables.plan import ID_SHARE, inheriting
+from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.sources.tables.updating import Updater
 from gprep.sources.tables.workbench import Workbench, with_gaps
@@ -141,6 +142,9 @@ class Attach(Transform, frozen=True, kw_only=True):
             return old | bench.publish(group, new.get(group, {}))
 
         manifest = manifest.map_attributes(extended)
+        changed = {name for columns in new.values() for name in columns}
+        if any(step.name == "propagate" and step.params.get("attribute", FEAT) in changed for step in manifest.steps):
+            bench.warn("What `propagate` computed does not take the new values into account. Run it again.")
         draft.report["attached"] = [name for columns in new.values() for name in columns]
         log.info("Attached %s", ", ".join([*draft.report["attached"], *split_names]))
         provenance.hide_folders(draft, provenance.paths_of(spec))
@@ -166,7 +170,7 @@ class Attach(Transform, frozen=True, kw_only=True):
                 f"{', '.join(fresh)}, they get NaN for a number, -1 for a label or category, and empty text."
             )
             for name in fresh:
-                own, wider = columns[name].encoding, with_gaps(name, columns[name].encoding)
+                own, wider = columns[name].encoding, with_gaps(name, bench.reader(columns[name]), bench)
                 if wider != own:
                     blocks = bench.blocks(bench.reader(columns[name]))
                     columns[name] = bench.store(recoded(blocks, own, wider, f"the attribute {name!r}"), wider)
@@ -201,7 +205,7 @@ class Attach(Transform, frozen=True, kw_only=True):
     def _join(
         self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, stored: dict[str, Any], bench: Workbench
     ) -> Census:
-        table = None if spec is None else KeyedTable(open_keyed(spec, bench), spec, bench, stored, gather=False)
+        table = None if spec is None else self._open(snapshot, group, spec, stored, bench)
         rows = inheriting(snapshot, group, table, bench.engine.budget * ID_SHARE, bench)
         if table is None:
             return rows
@@ -220,6 +224,21 @@ class Attach(Transform, frozen=True, kw_only=True):
         bench.draft.warnings += source.warnings
         bench.draft.report.update(table.report)
         return rows
+
+    def _open(
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec, stored: dict[str, Any], bench: Workbench
+    ) -> KeyedTable:
+        """The table, with its columns spelled and its cells split as the dataset's are."""
+        source, recalled = open_keyed(spec, bench), Recalled(snapshot)
+        if not self.replace:
+            spec = recalled.with_whole_cells(group, spec)
+            for name in map(str, (*snapshot.columns[group], *recalled.feat_sources(group))):
+                if (
+                    len(found := source.named(name)) == 1
+                    and source.headings[found[0]].name not in snapshot.columns[group]
+                ):
+                    source.headings[found[0]] = source.headings[found[0]]._replace(name=name)
+        return KeyedTable(source, spec, bench, stored, gather=False, has_label="label" in snapshot.columns[group])
 
     def _check_type(self, snapshot: Snapshot) -> None:
         """`type` must be one that the attached files can be for."""

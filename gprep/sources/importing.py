@@ -55,6 +55,8 @@ def source_for(path: Tables, name: str | None, file_options: FileOptions, root: 
     paths = [local_copy(each, root) for each in given]
     if not options.get("skip_invalid", True):
         del options["skip_invalid"]
+    if "src" not in options and all(isinstance(each, str) and ".smi" in Path(each).suffixes for each in paths):
+        options.setdefault("smiles", 0)
     if "smiles" in options or "skip_invalid" in options:
         return ImportMolecules.of(paths, options, printable(name or _name_of(paths)))
     if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):

@@ -208,7 +208,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
         types = snapshot.manifest.edges
         if self.type is None and len(types) == 2:
             first, second = map(snapshot.edges, types)
-            if are_mirrors(first, second, engine):
+            if are_mirrors(first, second, all(edges.order for edges in types), engine):
                 return max(types, key=lambda edges: (self.by in edges.attributes, len(edges.attributes)))
         return choose_edges(snapshot.manifest, self.type)
 

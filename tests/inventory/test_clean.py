@@ -5,6 +5,7 @@ import pytest
 
 import gprep
 from gprep.pipeline.workspace import workspace
+from gprep.steps.dedup import Dedup
 from tests.support import archives
 from tests.support.cli import invoke, invoke_json
 from tests.support.server import serve
@@ -106,6 +107,20 @@ def test_what_prepare_and_run_made_stays(fetched, tmp_path):
     gprep.normalize(between)
     gc.collect()
     assert list(gprep.clean()) == [between]
+
+
+def test_what_was_prepared_before_roots_recorded_it_stays_until_it_is_removed(root, tmp_path, monkeypatch):
+    (file := tmp_path / "g.csv").write_text("0,1\n1,2\n2,0\n")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Dedup, "version", 2)
+        prepared = gprep.prepare(gprep.import_(file).path).path
+    gprep.reorder(prepared, by="degree")
+    shutil.rmtree(root / ".gprep")
+    gc.collect()
+    assert prepared not in gprep.clean()
+    newer = gprep.prepare(file).path
+    gc.collect()
+    assert {prepared, newer} <= gprep.remove("g").keys()
 
 
 @pytest.fixture

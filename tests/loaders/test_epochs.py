@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
 
 import gprep
 from gprep import LinkLoader, NeighborLoader
@@ -128,6 +128,20 @@ def test_lightning(folder, kind, way):
     if way != "direct":
         training = in_data_loader(training, **WAYS[way])
     assert fit(training, validation, limit_train_batches=4) == [epoch(kind, folder, number)[:4] for number in range(3)]
+
+
+@pytest.mark.parametrize("direct", [True, False])
+def test_lightning_resumes_one_epoch_and_runs_the_next_ones_whole(folder, direct):
+    training = batches_of("nodes", folder, epoch=1, start=4)
+    passes = fit(training if direct else in_data_loader(training), batches_of("nodes", folder))
+    assert passes == [epoch("nodes", folder, 1)[4:], epoch("nodes", folder, 2), epoch("nodes", folder, 3)]
+
+
+def test_a_distributed_sampler_cannot_resume(folder):
+    sampler = DistributedSampler(loader := batches_of("nodes", folder), 2, 0)
+    loader.set_epoch(1, start=2)
+    with pytest.raises(gprep.UsageError, match="Give the loader rank and world_size"):
+        list(sampler)
 
 
 def test_two_ranks_stay_in_step_while_one_evaluates(folder):

@@ -52,6 +52,18 @@ def test_an_index_of_strings_needs_no_name_and_left_over_row_numbers_are_no_ids(
     assert (pairs(graph), lists(graph.edge)) == ([(0, 1), (1, 2), (2, 0)], {})
 
 
+def test_an_index_is_not_taken_for_an_end_by_mistake(given, file):
+    edges = pd.DataFrame({"a": [0, 1], "b": [1, 2], "w": [0.5, 1.5]})
+    assert pairs(gprep.import_(given(pd.concat([edges, edges], keys=[2020, 2021])))[0]) == [(0, 1), (1, 2)] * 2
+    for index in (pd.date_range("2024-01-01", periods=2), ["x", "y"]):
+        assert pairs(gprep.import_(given(edges.set_axis(index)))[0]) == [(0, 1), (1, 2)]
+    assert pairs(gprep.import_(given(edges.set_index("a")))[0]) == [(0, 1), (1, 2)]
+    with pytest.raises(DataError, match="not clear which are the ends"):
+        gprep.import_(given(edges.set_axis(pd.Index([10, 11], name="tx"))))
+    nodes = given(pd.DataFrame({"id": [1, 0], "x": [5, 6]}).rename_axis("row"))
+    assert lists(gprep.import_(file("0,1\n"), nodes=nodes)[0].node) == {"feat": [[6], [5]], "row": [1, 0]}
+
+
 def test_the_groups_of_a_sum_are_the_ends(given):
     sales = pd.DataFrame({"user": [5, 5, 6], "item": [7, 7, 8], "n": [1, 2, 4], "paid": [10, 20, 40]})
     graph = gprep.import_(given(sales.groupby(["user", "item"]).sum()), relabel=True)[0]

@@ -39,6 +39,10 @@ def test_a_quoted_word_far_down_does_not_lose_its_quotes(read, delimiter):
     assert lists(read(text, quotes=False).edge)["title"][-1] == '"Weird Al" Yankovic'
 
 
+def test_a_name_in_the_header_may_be_wrapped(read):
+    assert lists(read('src,dst,"Amount\n(USD)"\n0,1,5\n1,0,6\n').edge) == {"Amount\n(USD)": [5, 6]}
+
+
 @given(
     titles=st.lists(st.text('ab ,\t"\n', max_size=6).map("x{}x".format), min_size=1, max_size=6),
     delimiter=st.sampled_from(",\t"),

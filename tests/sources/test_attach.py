@@ -101,8 +101,20 @@ def test_feat_keeps_its_other_columns(known, file):
 def test_raw_values_do_not_go_among_scaled_ones(known, file):
     with pytest.raises(UsageError, match="which has been normalized"):
         gprep.attach(gprep.normalize(known), nodes=file("id,age\n1,41\n"), features="age")
+    with pytest.raises(UsageError, match="which has been normalized"):
+        gprep.attach(gprep.normalize(known), nodes=file("id,age\n0,5\n1,6\n2,7\n"), features="age")
     with pytest.raises(UsageError, match="Pass --replace"):
         gprep.attach(gprep.cast(known, "int8"), nodes=file("id,age\n1,41\n"), features="age")
+
+
+def test_a_target_does_not_replace_the_label(known, file):
+    node = lists(gprep.attach(known, nodes=file("id,target\n0,5\n1,6\n2,7\n"))[0].node)
+    assert (node["label"], node["target"]) == ([0, 1, 0], [5, 6, 7])
+
+
+def test_a_large_key_for_some_nodes_keeps_its_digits(known, file):
+    with pytest.warns(GprepWarning, match="has no row for 2 of the 3 nodes"):
+        assert lists(gprep.attach(known, nodes=file(f"id,post\n1,{2**60 + 1}\n"))[0].node)["post"] == [0, 2**60 + 1, 0]
 
 
 def test_a_new_integer_is_not_zero_for_the_other_nodes(known, file):

@@ -239,6 +239,9 @@ def test_a_type_and_its_reverse_need_no_choice(types, tmp_path):
     fields = {"num_nodes": {"user": 30, "item": 30}, "edge": {forward: {"amount": np.arange(200)}}}
     dataset = stored(tmp_path, edge_index=ends, **fields)
     assert file_bytes(gprep.split(dataset, on="edges")) == file_bytes(gprep.split(dataset, on="edges", type=forward))
+    merged = gprep.dedup(dataset)  # Only the type with amounts keeps its parallel edges.
+    with tiny_blocks(512):
+        assert file_bytes(gprep.split(merged, on="edges")) == file_bytes(gprep.split(merged, on="edges", type=forward))
     ends[forward] = np.stack([buys[0], buys[1][::-1]])
     with pytest.raises(gprep.UsageError, match="Say which edges with --type"):
         gprep.split(stored(tmp_path, edge_index=ends, **fields), on="edges")

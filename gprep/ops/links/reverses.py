@@ -17,19 +17,27 @@ from gprep.ops.links.table import Links
 from gprep.ops.sorted_copy import EdgeTable
 
 
-def are_mirrors(first: EdgeReader, second: EdgeReader, engine: Engine) -> bool:
-    """Whether the edges of `second` are those of `first` reversed, in any order, going by the sums of their hashes."""
-    if first.type[::2] != second.type[::-2] or first.count != second.count:
+def are_mirrors(first: EdgeReader, second: EdgeReader, both_sorted: bool, engine: Engine) -> bool:
+    """Whether the edges of `second` are those of `first` reversed, in any order, going by the sums of their hashes.
+
+    If `both_sorted`, a pair counts once: `dedup` leaves parallel edges only in a type whose attributes differ.
+    """
+    if first.type[::2] != second.type[::-2]:
         return False
-    blocks = spans(first.count, engine.block_rows(EDGE_BYTES))
-    forward = sum(engine.map(partial(_sum_of_hashes, first, "src"), blocks))
-    backward = sum(engine.map(partial(_sum_of_hashes, second, "dst"), blocks))
-    return (forward - backward) % 2**64 == 0
+
+    def total(edges: EdgeReader, start: Side) -> int:
+        blocks = spans(edges.count, engine.block_rows(EDGE_BYTES))
+        return sum(engine.map(partial(_sum_of_hashes, edges, start, both_sorted), blocks))
+
+    return (total(first, "src") - total(second, "dst")) % 2**64 == 0
 
 
-def _sum_of_hashes(edges: EdgeReader, start: Side, span: Span) -> int:
-    ends = edges.read(*span)
-    return int(link_keys(ends[start], ends[opposite(start)], False).sum())
+def _sum_of_hashes(edges: EdgeReader, start: Side, distinct: bool, span: Span) -> int:
+    before = int(distinct and span[0] > 0)
+    ends = edges.read(span[0] - before, span[1])
+    keys = link_keys(ends[start], ends[opposite(start)], False)
+    counts = np.append(not before, keys[1:] != keys[:-1]) if distinct else True
+    return int(keys.sum(where=counts))
 
 
 def harmless_edges(

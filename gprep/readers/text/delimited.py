@@ -72,6 +72,13 @@ class Text(Table):
                 yield partial(self._parse, block, types)
 
     def check(self) -> None:
+        count = self._dialect.row_count
+        if count and int(count[1][0]) != sum(self._counts):
+            message = (
+                f"{quoted(count[1][0])} has 1 cell, and is not the number of rows below it. "
+                f"If it is no edge, pass --skip-rows {count[0]}."
+            )
+            self.problems.add("rows of the wrong length", [count[0]], message)
         super().check()
         self._check_first_row(sum(self._counts))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gprep.errors import DataError
 from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
 from gprep.readers.problems import quoted
-from gprep.readers.table import Heading, check_width
+from gprep.readers.table import Heading, check_width, is_position
 from gprep.readers.text.header import Head, Hints, find_head
 from gprep.readers.text.records import SPACES, Cells, Line, is_comment, records
 
@@ -21,6 +21,9 @@ _SAMPLE_BYTES = 1 << 20
 _SAMPLE_CELLS = 50_000
 _LEAST_LINES = 30
 _is_name = re.compile(r"[^\W\d][^\t;,|]*").fullmatch
+_is_smiles = re.compile(
+    r"(\[[^\]]+\]|Br|Cl|[BCNOPSFIbcnops])(\[[^\]]+\]|Br|Cl|[-BCNOPSFIbcnops0-9()=#$:/\\.%*])*"
+).fullmatch
 _OTHER_FORMAT = re.compile(
     r"[\[{(]|<[?!]|<(graphml|gexf|html)|(strict )?(di)?graph\b.*[\[{]$|Creator \"|\*(vertices|network)", re.IGNORECASE
 )
@@ -30,6 +33,7 @@ class Dialect(NamedTuple):
     """`separator` is the character that usually stands between cells. The rows begin after line `skip`.
 
     `first` is the first row, unless there is a header. With `open_ended`, the last cell takes the rest of the line.
+    `row_count` is a lone integer above the rows, which must be their number.
     """
 
     delimiter: str
@@ -42,6 +46,7 @@ class Dialect(NamedTuple):
     quotes: bool = True
     open_ended: bool = False
     is_empty: bool = False
+    row_count: Cells | None = None
 
 
 def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
@@ -72,6 +77,11 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if open_ended and len({len(cells) for _, cells in rows}) > 1:
         named_columns = hints.header or hints.is_header(rows[0][1])
         rows = [(number, fitted(cells, len(rows[0][1]) if named_columns else 2)) for number, cells in rows]
+    count = None
+    if len(rows) > 1 and len(rows[0][1]) == 1 < len(rows[1][1]) and is_integer(rows[0][1][0]):
+        count, *rows = rows
+    if hints.molecules and hints.header is None and rows and _has_smiles(rows[0][1], hints.columns[0]):
+        hints = hints._replace(header=False)
     check_width(name, width := _width(rows))
     if width == 1 and not hints.keyed:
         raise DataError(
@@ -85,9 +95,11 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     separator = "\t" if delimiter == SPACES and tabs else delimiter
     headings = _headings(name, body, head, width, delimiter, hints)
     first = body[0] if body and head.names is None else None
-    skip = max(head.skip, hints.skip_rows or 0)
+    skip = max(head.skip, hints.skip_rows or 0, count[0] if count else 0)
     is_empty = head.names is not None and content[-1][0] <= skip and len(sample) < _LEAST_LINES
-    return Dialect(delimiter, separator, marks, skip, headings, head.warnings, first, quotes, open_ended, is_empty)
+    return Dialect(
+        delimiter, separator, marks, skip, headings, head.warnings, first, quotes, open_ended, is_empty, count
+    )
 
 
 def fitted(cells: list[str], width: int) -> list[str]:
@@ -106,6 +118,10 @@ def _has_bare_quotes(lines: list[Line], delimiter: str | None) -> bool:
     list(records(lines, "\t", "", on_error=lambda number, error: errors.append(number)))
     counts = {line.count("\t") for _, line in lines}
     return bool(errors) and len(counts) == 1 and counts != {0}
+
+
+def _has_smiles(cells: list[str], column: str | int | None) -> bool:
+    return is_position(column or 0) and any(map(_is_smiles, cells[int(column or 0) :][:1]))
 
 
 def _are_smiles_with_names(lines: list[Line], rows: list[Cells]) -> bool:

@@ -89,7 +89,8 @@ def find_head(name: str, rows: list[Cells], comment: list[Cells], width: int, de
     if header is None:
         return Head(None, skip, warnings)
     number, names = header
-    return Head([names[p] if p < len(names) else "" for p in range(width)], max(skip, number), warnings)
+    last_line = number + sum(name.count("\n") for name in names)
+    return Head([names[p] if p < len(names) else "" for p in range(width)], max(skip, last_line), warnings)
 
 
 def _check_not_a_short_header(name: str, title: Cells, width: int, delimiter: str, hints: Hints) -> None:

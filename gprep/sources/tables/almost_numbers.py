@@ -9,10 +9,8 @@ from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench, to_arrow
 
 # A number, perhaps with thousands separators, a currency sign, a percent sign or an accountant's brackets.
-_AMOUNT = (
-    r"^[-+(<>~]?\p{Sc}?\s?[-+]?([0-9]{1,3}([., '\x{a0}\x{202f}][0-9]{3})+|[0-9]+|[.,][0-9])([.,]?[0-9]+)?"
-    r"([eE][-+]?[0-9]+)?\s?[\p{Sc}%]?\)?$"
-)
+_GROUPED = r"\d{1,3}((,\d{3})+(\.\d+)?|(\.\d{3})+(,\d+)?|([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?)"
+_AMOUNT = rf"^[-+(<>~]?\p{{Sc}}?\s?[-+]?({_GROUPED}|\d+([.,]\d+)?|[.,]\d+)([eE][-+]?\d+)?\s?[\p{{Sc}}%]?\)?$"
 _PLAIN = r"^[-+]?[0-9]+(\.[0-9]+)?$"
 # Other cells are few if they are a small share, or the same few words. Tickets and postal codes are neither.
 _FEW_SHARE = 0.05

@@ -93,7 +93,8 @@ class OtherColumns:
     def _is_gathered(self, position: int) -> bool:
         """Whether the column goes into "feat" unasked, if it holds numbers."""
         name = self.names[position]
-        is_plain = self._table.headings[position].kind != "vector" and name != ORIGINAL_ID
+        heading = self._table.headings[position]
+        is_plain = heading.kind != "vector" and not heading.row_key and name != ORIGINAL_ID
         return self._gathers and is_plain and is_feature(name)
 
     def _first_sink(self, position: int) -> Sink:
@@ -201,7 +202,7 @@ class OtherColumns:
         raise DataError(
             f"{table.name}: {title} holds numbers, but cannot go into feat: {fault} Correct it or, if it marks a "
             f"missing value, list it with --na. If the cells are names, pass --categories {name}. To keep the column "
-            "as text, list the other columns with --features."
+            f"as text, list the other columns with --features; to leave it out, pass --drop {name}."
         )
 
     def _of_names(self, sink: Sink, column: Column) -> Feature:

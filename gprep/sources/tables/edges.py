@@ -104,7 +104,13 @@ class EdgeSource:
         """The column named time or else timestamp, unless it has turned out to hold something else."""
         table, stored = self.table, self._stored
         found = [p for name in (TIME, "timestamp") for p in table.named(name) if p in claims.unclaimed()]
-        if not found or found[0] in spared or self._bench.was_misread(table, found[0]):
+        if not found or found[0] in spared:
+            return None
+        if self._bench.was_misread(table, found[0]):
+            self._bench.say(
+                f"{table.name}: {table.title(found[0])} is an attribute and not the time, since not every cell is an "
+                "integer or an ISO date. For other dates, pass --time-format"
+            )
             return None
         heading = table.headings[found[0]]
         if stored and (stored.get(TIME) != TimeSink.encoding or (heading.name != TIME and heading.name in stored)):

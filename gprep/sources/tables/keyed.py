@@ -39,6 +39,7 @@ class KeyedTable:
         graph_id: str | int | None = None,
         gather: bool = True,
         id_flag: str = "--node-id",
+        has_label: bool = False,
     ) -> None:
         if not table.headings:
             raise DataError(f"{table.name} has no columns.")
@@ -51,8 +52,8 @@ class KeyedTable:
         self._split = claims.choose(spec.split_column, "split_column")
         self.id = self._find_id(claims) if spec.id is None else claims.take(spec.id, id_flag)
         features = set(table.positions(spec.features, "--features"))
-        # "target" counts last, since a table that has a label may mean something else by it.
-        for names in (roles.LABEL, () if "target" in stored else ("target",)):
+        # "target" counts last, since a table or a dataset that `has_label` may mean something else by it.
+        for names in (roles.LABEL, () if has_label or "target" in stored else ("target",)):
             if not self._label_columns and (guess := claims.guess(names, "--label", features)) is not None:
                 self._label_columns = [guess]
         self._masks: dict[int, str] = {}
@@ -115,8 +116,9 @@ class KeyedTable:
             return position
         if not claims.unclaimed():
             raise DataError(f"{self.table.name} has no column left for the ids.")
-        first, named = claims.unclaimed()[0], claims.free()[:1]
-        if named and roles.is_key(self.table.headings[named[0]].name):
+        index = [p for p in claims.unclaimed() if self.table.headings[p].row_key and self.table.headings[p].is_text]
+        first, named = (index or claims.unclaimed())[0], claims.free()[:1]
+        if named and not index and roles.is_key(self.table.headings[named[0]].name):
             first = named[0]
         return claims.take(first, "--node-id")
 

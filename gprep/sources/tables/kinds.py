@@ -17,11 +17,14 @@ from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.workbench import Workbench
 
+Kinds = Literal["one", "related", "unknown", "two"]
+
 # Names for an end that say how it stands to the other, and so leave it of the same type.
 _KIN = re.compile(
-    "friend|parent|child|follow|neighbo|cit(ed|ing)|pay(er|ee)|manager|partner|other|refer|repl|start|end"
+    "(friend|parent|child|follow|neighbou?r|cit|pay|manager|partner|other|referr?|repl[yi]|start|end)(s|e[edrs]|ing)?"
 )
 _THINGS = {"item", "movie", "product", "book", "song", "track", "article", "business", "video", "game", "tag", "sku"}
+_DIRECTIONS = roles.SRC | roles.DST
 # From this many edges on, two columns that share their ids reach about equally high.
 _MANY_EDGES = 100
 _MAX_RATIO = 1.25
@@ -33,11 +36,11 @@ def check_one_kind(
 ) -> None:
     """Refuse ends that have an id in common, if their names say two kinds of thing.
 
-    Where the names say nothing, integer ids that look numbered apart are refused too.
+    Where the names leave it open, integer ids that look numbered apart are refused too.
     """
     names = [edges.table.headings[position].name or "" for position in edges.ends]
     kinds = _kinds_named(*names)
-    if kinds == "one" or (kinds == "unknown" and (nodes.strings or not _look_numbered_apart(src, dst, bench))):
+    if kinds == "one" or (kinds != "two" and (nodes.strings or not _look_numbered_apart(src, dst, kinds, bench))):
         return
     if (node := _common_value(src, dst, bench)) is None:
         return
@@ -62,34 +65,37 @@ def _untyped(name: str) -> str:
     return re.sub(r"(?<=.):\w+$", "", name)
 
 
-def _kinds_named(src: str, dst: str) -> Literal["one", "two", "unknown"]:
-    first, second = _stem(src), _stem(dst)
-    keys = all(words(_untyped(name)) != _stem(name) and not name[-1:].isdigit() for name in (src, dst))
-    if not first or not second or first[0] == second[0] or any(map(_KIN.match, first + second)):
+def _kinds_named(src: str, dst: str) -> Kinds:
+    stems = _stem(src), _stem(dst)
+    # Without the words that give a direction, or tell two of a kind apart as in item_a and item_b.
+    first, second = ([word for word in stem if word not in _DIRECTIONS and len(word) > 1] for stem in stems)
+    if not all(stems) or (first == second and (first or all(_DIRECTIONS & set(stem) for stem in stems))):
         return "one"
-    short, long = sorted(("".join(first), "".join(second)), key=len)
-    if len(long) == 1:
-        return "unknown" if keys else "one"
-    directed = [not (roles.SRC | roles.DST).isdisjoint(stem) for stem in (first, second)]
-    if all(directed) or (len(short) > 2 and short in long):
-        return "one"
-    if any(directed):
-        return "unknown"
+    if not first or not second or any(map(_KIN.fullmatch, first + second)):
+        return "related"
     if _THINGS & (set(first) ^ set(second)):
         return "two"
-    related = set(first) & set(second) or short[:4] == long[:4]  # As caller and callee are.
-    return "two" if keys and not related else "unknown"
+    short, long = sorted(("".join(first), "".join(second)), key=len)
+    are_keys = all(words(_untyped(name)) != _stem(name) and not name[-1:].isdigit() for name in (src, dst))
+    is_part = first[: len(second)] == second[: len(first)]  # As user_group is of user.
+    if not (is_part and are_keys) and (short[:4] == long[:4] or short[-5:] == long[-5:] or set(first) & set(second)):
+        return "related"  # As caller and callee are, or home_team and away_team.
+    return "two" if are_keys else "unknown"
 
 
-def _look_numbered_apart(src: Column, dst: Column, bench: Workbench) -> bool:
-    """Whether an edge has one id at both ends, or one end's ids reach much higher than the other's."""
-    highest = np.zeros(2, np.int64)
+def _look_numbered_apart(src: Column, dst: Column, kinds: Kinds, bench: Workbench) -> bool:
+    """The signs are an edge with one id at both ends and, in a long table, one end's ids reaching much higher.
+
+    Names that are related need both signs.
+    """
+    highest, has_loop = np.zeros(2, np.int64), False
     for span in spans(src.shape[0], bench.engine.block_rows(2 * np.int64().itemsize)):
         ends = bench.values(src, *span), bench.values(dst, *span)
-        if (ends[0] == ends[1]).any():
-            return True
+        has_loop = has_loop or bool((ends[0] == ends[1]).any())
         highest = np.maximum(highest, [end.max() for end in ends])
-    return src.shape[0] >= _MANY_EDGES and highest.max() > _MAX_RATIO * highest.min()
+    if src.shape[0] < _MANY_EDGES:
+        return has_loop and kinds == "unknown"
+    return highest.max() > _MAX_RATIO * highest.min() and (has_loop or kinds == "unknown")
 
 
 def _common_value(src: Column, dst: Column, bench: Workbench) -> int | None:

@@ -12,7 +12,7 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column, EdgeSet, Manifest, Split
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
-from gprep.model.names import ORIGINAL_ID, SIDES, Group, describe, end_type
+from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
@@ -20,6 +20,7 @@ from gprep.sources.tables import splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.edges import EdgeRows
+from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.subtypes import NodeRows
@@ -54,6 +55,8 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recall
         titles = recalled.feat_titles(edge_type), plan.edges[0].feat_titles
         if edge_type in edges:
             new.edges[edge_type] = merger.edges(edges[edge_type], added, titles)
+            if not (plan.edges[0].spec.has_type or plan.spec.is_typed):
+                check_one_kind(plan.edges[0], *new.edges[edge_type][:2], plan.nodes[NODE], False, bench)
             new.keys[edge_type] = tuple(dict.fromkeys((*edges[edge_type].keys, *new.keys[edge_type])))
         edges[edge_type] = new.edge_set(edge_type, counts)
     for edge_type, kept in edges.items():
@@ -131,7 +134,7 @@ class _Merger:
             has_old = name in old and (before > 0 or added is None)  # No rows decide no type.
             encoding = old[name].encoding if has_old else new[name].encoding
             if (count and added is None) or (before and not has_old):
-                encoding = with_gaps(name, encoding)
+                encoding = with_gaps(name, old[name] if has_old else bench.reader(new[name]), bench)
             gap = filler(name, encoding, 0 if name == FEAT else np.nan)
             tail: Iterator[Packed]
             if added is None:

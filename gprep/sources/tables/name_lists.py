@@ -6,6 +6,10 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.readers.missing import MISSING
+
+SEPARATORS = "|;,"
+_ENTITY = re.compile(r"&#?\w+;")
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
 # A quoted item of a list as Python, JSON or PostgreSQL writes it, or else a bare one.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
@@ -13,16 +17,23 @@ _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
 
 def items_by_cell(cells: Collection[str]) -> dict[str, list[str]] | None:
     """The names that each of these distinct cells lists, or None if each cell is one name."""
-    if cells and all(map(_BRACKETED.fullmatch, cells)):
-        return {cell: [_unescaped(match) for match in _ITEM.finditer(cell[1:-1])] for cell in cells}
-    for separator in "|;,":
+    bracketed = {cell for cell in cells if _BRACKETED.fullmatch(cell)}
+    if bracketed and bracketed >= set(cells) - set(MISSING):
+        lists = {cell: list(map(_unescaped, _ITEM.finditer(cell[1:-1]))) for cell in bracketed}
+        return {cell: lists.get(cell, []) for cell in cells}
+    for separator in SEPARATORS:
         lists = {cell: [item.strip() for item in cell.split(separator) if item.strip()] for cell in cells}
-        several = [items for items in lists.values() if len(items) > 1]
-        # In "Portland, OR" each part keeps its place, while the items of a list turn up alone or in other places.
-        firsts, later = {items[0] for items in several}, {item for items in several for item in items[1:]}
-        if several and (separator != "," or firsts & later or not (firsts | later).isdisjoint(cells)):
+        several = [items for cell, items in lists.items() if len(set(items)) > 1 and not _ENTITY.search(cell)]
+        if several and (separator != "," or _items_move(several, cells)):
             return lists
     return None
+
+
+def _items_move(lists: list[list[str]], cells: Collection[str]) -> bool:
+    """In "Portland, OR" each part keeps its place, while many items of a list turn up alone or in other places."""
+    firsts, later = {items[0] for items in lists}, {item for items in lists for item in items[1:]}
+    moving = (firsts & later) | ((firsts | later) & set(cells))
+    return 4 * len(moving) >= len(firsts | later)
 
 
 def _unescaped(item: re.Match[str]) -> str:

@@ -37,7 +37,7 @@ class _TableOptions(TypedDict, total=False):
     comment: Annotated[str | None, Flag("MARKS", "Marks that start a comment line; '' for none.  [default: #%]")]
     decimal: Annotated[Literal[".", ","] | None, Flag(".|,", "The decimal mark.")]
     encoding: Annotated[str | None, Flag("CODEC", "The encoding of text, such as cp1252.  [default: utf-8]")]
-    na: Annotated[Several, Flag("A,B...", "The words that mean a missing value; '' for none.")]
+    na: Annotated[Several, Flag("A,B...", "Words that mean a missing value; '' to keep NA as a name.")]
     time_format: Annotated[str | None, Flag("FORMAT", "The form of dates that are not ISO, such as '%d/%m/%Y'.")]
 
 

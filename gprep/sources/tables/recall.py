@@ -1,5 +1,6 @@
 """How a dataset's own files were read, so that more of them can be read in the same way."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.flags import node_files, pick
+from gprep.sources.tables.name_lists import SEPARATORS
 from gprep.sources.tables.opening import open_edges, open_keyed
 from gprep.sources.tables.options import OF_ALL_FILES
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T
@@ -22,35 +24,56 @@ from gprep.sources.tables.workbench import Workbench
 _OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
 # The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
 _OF_ONE_FILE = dict.fromkeys(("delimiter", "header", "skip_rows"))
-# Earlier versions of the import gave a cell such as Comedy|Drama a column of its own.
-_MULTI_HOT_SINCE = 3
 
 
 class Recalled:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._spec, self._report = snapshot, Spec(), {}
+        self._snapshot, self._spec = snapshot, Spec()
         for step in snapshot.manifest.steps[:1]:
             if step.name == IMPORT and "spec" in step.params:
-                self._spec, self._report = msgspec.convert(step.params["spec"], Spec), step.report
-                if step.version < _MULTI_HOT_SINCE:
-                    self._spec = self._spec.map_tables(self._with_whole_cells)
-        self._replaced = {name for step in snapshot.manifest.steps for name in step.report.get("attached", ())}
-
-    def _with_whole_cells(self, table: T) -> T:
-        """With its features of text listed as categories, which makes each whole cell one name."""
-        coded = {name for group in self._snapshot.columns.values() for name in group if group[name].encoding.categories}
-        names = [name for name in table.features or () if name in coded]
-        return structs.replace(table, categories=[*(table.categories or ()), *names])
+                self._spec = msgspec.convert(step.params["spec"], Spec)
 
     def feat_titles(self, group: Group) -> list[str | int] | None:
-        """The columns that a group's "feat" was made of, unless it has been replaced since."""
-        if FEAT in self._replaced:
-            return None
-        if isinstance(group, tuple):
-            forward = next((edges.type for edges in self._spec.edges if group in edges.types), group)
-            return self._report.get("edge_feat_columns", {}).get(describe(forward))
-        titles = self._report.get("feat_columns")
-        return titles.get(group) if isinstance(titles, dict) else titles
+        """The columns that a group's "feat" is made of, as far as the step that made it says."""
+        titles = None
+        for step in self._snapshot.manifest.steps:
+            report = step.report
+            if step.name == IMPORT and isinstance(group, tuple):
+                forward = next((edges.type for edges in self._spec.edges if group in edges.types), group)
+                titles = report.get("edge_feat_columns", {}).get(describe(forward))
+            elif step.name == IMPORT:
+                of_graphs = group is None and "molecules" not in step.params
+                titles = report.get("graph_feat_columns" if of_graphs else "feat_columns")
+                titles = titles.get(group) if isinstance(titles, dict) else titles
+            elif FEAT in report.get("attached", ()) and "group" not in report:
+                titles = None
+            elif FEAT in report.get("attached", ()) and report["group"] in (group, list(group or ())):
+                titles = report.get("feat_columns")
+        return titles
+
+    def feat_sources(self, group: Group) -> list[str | int]:
+        """The table columns behind `feat_titles`, in which "age" stands beside "city=Oslo" and "emb[0]"."""
+        coded = [
+            name
+            for name, column in self._snapshot.columns.get(group, {}).items()
+            if column.encoding.ragged or column.encoding.categories
+        ]
+        sources = []
+        for title in self.feat_titles(group) or ():
+            name = next((name for name in coded if str(title).startswith(f"{name}=")), None)
+            sources.append(name or (re.sub(r"\[\d+\]$", "", title) if isinstance(title, str) else title))
+        return [source for source in dict.fromkeys(sources) if source != FEAT]
+
+    def with_whole_cells(self, group: Group, spec: T) -> T:
+        """Where "feat" has a column for a whole cell such as "Rome, Italy", new cells are not split into lists."""
+        titles, features = set(self.feat_titles(group) or ()), {str(name).casefold() for name in spec.features or ()}
+        whole = [
+            name
+            for name, column in self._snapshot.columns.get(group, {}).items()
+            if name.casefold() in features
+            and any(set(cell) & set(SEPARATORS) and f"{name}={cell}" in titles for cell in column.encoding.categories)
+        ]
+        return structs.replace(spec, categories=[*(spec.categories or ()), *whole]) if whole else spec
 
     def spec_for(self, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
         """The spec of the new `files`: the old one, with `options` laid over it."""
@@ -92,7 +115,9 @@ class Recalled:
                 f"Choose the edges' type with --edge-type, and if need be --src-type and --dst-type, from: {choices}. "
                 "All three together may name a new type."
             )
-        return self._with_shared(specs[0], lambda: open_edges(specs[0], Spec(), bench)[0].table)
+        spec = structs.replace(specs[0], has_type=specs[0].has_type or "src_type" in options)
+        spec = self.with_whole_cells(spec.type, spec)
+        return self._with_shared(spec, lambda: open_edges(spec, Spec(), bench)[0].table)
 
     def _fits(self, spec: EdgeSpec, bench: Workbench) -> bool:
         """Whether the files have the columns that a spec names."""
@@ -106,15 +131,16 @@ class Recalled:
         old = self._spec.nodes.get(name) or NodeSpec()
         # Which numbers go into feat must not depend on what the new ones are.
         features = old.features
-        if features is None and name in self._snapshot.node_types:
-            features = self.feat_titles(name) or []
+        was_attached = any(FEAT in step.report.get("attached", ()) for step in self._snapshot.manifest.steps)
+        if name in self._snapshot.node_types and (features is None or was_attached):
+            features = self.feat_sources(name) or features or []
         given = {
             "path": paths,
             "features": features,
             **_OF_ONE_FILE,
             **pick(options, (*OF_ALL_FILES, "label", "features")),
         }
-        spec = structs.replace(old, id=options.get("node_id", old.id), **given)
+        spec = self.with_whole_cells(name, structs.replace(old, id=options.get("node_id", old.id), **given))
         return self._with_shared(spec, lambda: open_keyed(spec, bench))
 
     def _with_shared(self, spec: T, opened: Callable[[], Table]) -> T:

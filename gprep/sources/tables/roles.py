@@ -122,7 +122,9 @@ def _first_two(claims: Claims) -> tuple[int, int]:
         raise DataError(f"{table.name} has fewer than two columns; an edge needs a source and a destination.")
     usable = [p for p in claims.free() if headings[p].name or headings[p].kind != "empty"]
     first, second, *rest = usable if len(usable) > 1 else claims.unclaimed()
-    text = {p for p in usable if headings[p].kind == "text"}
+    text = {p for p in usable if headings[p].kind == "text" and (not headings[p].row_key or p in (first, second))}
+    # An index that tells the rows apart may be the edges' own ids, with their ends beside it.
+    may_name_edges = headings[first].row_key and rest and headings[second].kind == headings[rest[0]].kind
     usual = (
         not text & {first, second} or text == {first, second},
         headings[0].name is not None or len(usable) <= _USUAL_WIDTH,
@@ -131,7 +133,7 @@ def _first_two(claims: Claims) -> tuple[int, int]:
     # Names beside fractions are a table of nodes, or a list of edges that has lost a column.
     alike = {headings[first].kind, headings[second].kind} != {"text", "number"}
     in_order = set(_free_named(claims, SRC)) <= {first} and set(_free_named(claims, DST)) <= {second}
-    if alike and in_order and (not rest or all(usual)):
+    if alike and in_order and not may_name_edges and (not rest or all(usual)):
         return first, second
     listed = ", ".join(f"{p} ({quoted(h.name) if h.name else h.kind})" for p, h in enumerate(headings[:_COLUMNS_SHOWN]))
     more = ", ..." if len(headings) > _COLUMNS_SHOWN else ""

@@ -63,12 +63,12 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
     @property
     def missing(self) -> tuple[str, ...]:
         """The words that stand for a missing number or time."""
-        return MISSING if self.na is None else tuple(map(str, self.na))
+        return (*MISSING, *map(str, self.na or ()))
 
     @property
     def nulls(self) -> tuple[str, ...]:
         """The words that stand for a missing id or name."""
-        return NULLS if self.na is None else self.missing
+        return NULLS if self.na is None else tuple(map(str, self.na))
 
 
 class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):

@@ -1,6 +1,8 @@
 """Files whose names say which split they hold, such as train.csv, edges_test.csv or valid/part-0.parquet."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,9 @@ from gprep.sources.tables.workbench import Workbench
 
 SPLIT = "split"
 """The column that such files are given."""
+_SPLITS = roles.LINK_SPLITS | {f"{word}set": split for word, split in roles.SPLITS.items()} | {"eval": "eval"}
+# What tells the parts of one table apart: UUIDs, hashes, numbers and dates.
+_PART = re.compile(r"(?<![^\W_])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(part)?[a-f]*\d[0-9a-f]*|part|of)(?![^\W_])")
 
 
 class _Name(NamedTuple):
@@ -42,6 +47,8 @@ def links_by_split(
 
     Other files, such as a list of entities, are left out unless they could be edges too.
     """
+    if any(SPLIT in file.constants for file in listed):  # Folders such as split=train give the column already.
+        return None
     names = _names(listed)
     named = [(name, file) for name, file in zip(names, listed, strict=True) if name.split]
     held_out = [file for name, file in named if name.split != TRAIN]
@@ -56,8 +63,9 @@ def links_by_split(
     doubtful = [file for file in others if not chosen or same_columns(chosen[0][1], file)]
     if doubtful:
         unclear = next((file for file in doubtful if file != held_out[0]), doubtful[0])
+        clear = next((file for file in held_out if file != unclear), unclear)
         raise DataError(
-            f"{printable(held_out[0].path)} is named like held-out links, but it is not clear what "
+            f"{printable(clear.path)} is named like held-out links, but it is not clear what "
             f"{printable(unclear.path)} is. Give the files of the training graph as the paths, and each other split "
             f"as in --split test=FILE. If all the files are one graph, pass --drop {SPLIT}."
         )
@@ -67,32 +75,33 @@ def links_by_split(
 
 
 def _names(listed: list[Listed]) -> list[_Name]:
-    """A file's own name counts first, and then those of the folders that not all the files share."""
+    """Each file's name, with those of its own folders unless it says enough by itself."""
     if len(listed) < 2 or not all(isinstance(file.path, str) for file in listed):
         return [_Name()] * len(listed)
     paths = [Path(file.path).absolute() for file in listed]
     top = os.path.commonpath([path.parent for path in paths])
-    found = []
-    for path in paths:
-        candidates = map(_name, [_stem(path), *reversed(path.parent.relative_to(top).parts)])
-        found.append(next((name for name in candidates if name.split), _Name()))
-    if len({name.split for name in found}) == 1:  # As in train/test_data.csv and valid/test_data.csv.
-        found = [_name("/".join(path.parent.relative_to(top).parts)) for path in paths]
+    stems = list(map(_stem, paths))
+    if len(set(stems)) == 1:  # It tells nothing, even if it is test_data.
+        stems = [""] * len(paths)
+    found, counts = [], Counter(stems)
+    for path, stem in zip(paths, stems, strict=True):
+        folders = () if _splits_in(stem) and counts[stem] == 1 else path.parent.relative_to(top).parts
+        # A folder such as day=2024-01-02 gives a column, and its files are parts of one table.
+        found.append(_name("/".join([*(name for name in folders if "=" not in name or _splits_in(name)), stem])))
     return found
 
 
 def _stem(path: Path) -> str:
     path = Path(path.stem) if path.suffix in COMPRESSED else path
-    return path.name if path.suffix[1:].lower() in roles.LINK_SPLITS else path.stem
+    return path.name if _splits_in(path.suffix) else path.stem
+
+
+def _splits_in(text: str) -> set[str]:
+    return {_SPLITS[word] for word in words(text) if word in _SPLITS}
 
 
 def _name(text: str) -> _Name:
-    found = words(text)
-    splits = {roles.LINK_SPLITS[word] for word in found if word in roles.LINK_SPLITS}
-    if len(splits) != 1:
+    if len(splits := _splits_in(text)) != 1:
         return _Name()
-    before_numbers = found[: next((index for index, word in enumerate(found) if word.isdigit()), len(found))]
-    if not roles.LINK_SPLITS.keys() & set(before_numbers):
-        before_numbers = found
-    rest = (word for word in before_numbers if word not in roles.LINK_SPLITS and not word.isdigit())
-    return _Name(splits.pop(), tuple(rest))
+    found = words(text if "fold" in words(text) else _PART.sub("", text))
+    return _Name(splits.pop(), tuple(word for word in found if word not in _SPLITS))

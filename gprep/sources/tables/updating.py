@@ -16,6 +16,7 @@ from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.merging import common_encoding, recoded
+from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.workbench import Workbench
 
 Titles = list[str | int]
@@ -57,7 +58,8 @@ class Updater:
         places = np.array([position[title] for title in titles], np.int64)
         prefixes = tuple(f"{source}=" for source in sources)
         one_hot = np.array([str(title).startswith(prefixes) for title in merged], bool)
-        if not self._listed.all() and ((places < len(known)).any() or one_hot[: len(known)].any()):
+        updated = one_hot[: len(known)] | np.isin(np.arange(len(known)), places)
+        if updated.any() and not (updated.all() and self._listed.all()):
             self._check_not_scaled(FEAT)
         dtype = np.float64 if old.dtype == np.float64 else np.float32
 
@@ -130,16 +132,8 @@ class Updater:
         return split.ids is not None and split.ids.node_type == self._group and self._lists_rows(split.scheme)
 
     def _old_titles(self, old: ColumnReader) -> Titles:
-        """The names of the old columns, from the last step that made "feat", or else names of their positions."""
-        width, titles = old.encoding.shape[0], None
-        for step in self._snapshot.manifest.steps:
-            attached = step.report.get("attached")
-            if attached is None and step.name == "import":
-                of_graphs = self._group is None and "molecules" not in step.params
-                titles = step.report.get("graph_feat_columns" if of_graphs else "feat_columns")
-                titles = titles.get(self._group) if isinstance(titles, dict) else titles
-            elif FEAT in (attached or ()) and step.report.get("group", self._group) == self._group:
-                titles = step.report.get("feat_columns")
+        """The names of the old columns, if they are known, or else names of their positions."""
+        width, titles = old.encoding.shape[0], Recalled(self._snapshot).feat_titles(self._group)
         return list(titles) if titles and len(titles) == width else [f"{FEAT}[{place}]" for place in range(width)]
 
     def _check_not_scaled(self, name: str) -> None:
@@ -153,7 +147,7 @@ class Updater:
                 )
         if scaled:
             raise UsageError(
-                f"Raw values cannot go into some rows of {self._where(name)}, which has been normalized. "
+                f"Raw values cannot go into a part of {self._where(name)}, which has been normalized. "
                 "Attach them before `normalize`."
             )
 

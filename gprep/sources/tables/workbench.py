@@ -20,6 +20,7 @@ from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, blank, concat, pack
 from gprep.progress import log
 from gprep.readers.buffers import from_int64, to_int64
+from gprep.readers.cells import FLOAT64_EXACT
 from gprep.readers.table import Table
 
 R = TypeVar("R")
@@ -207,12 +208,14 @@ class Workbench:
         return list(pairwise(cuts))
 
 
-def with_gaps(name: str, encoding: Encoding) -> Encoding:
-    """What holds these rows beside missing ones. Plain integers become floats, since 0 would pass for a value."""
+def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
+    """What holds these rows beside missing ones. Since 0 would pass for a value, integers become floats if they fit."""
+    encoding = column.encoding
     coded = encoding.categories or name in ("label", "time", "feat", ORIGINAL_ID)
-    if encoding.kind == "dense" and np.dtype(encoding.dtype).kind != "f" and not coded:
-        return encoding._replace(dtype="float64")
-    return encoding
+    if encoding.kind != "dense" or np.dtype(encoding.dtype).kind == "f" or coded:
+        return encoding
+    fits = not any((np.abs(rows.arrays["values"]) > FLOAT64_EXACT).any() for rows in bench.blocks(column))
+    return encoding._replace(dtype="float64") if fits else encoding
 
 
 def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:

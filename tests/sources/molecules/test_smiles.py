@@ -143,7 +143,7 @@ def test_words_after_a_smiles_are_warned_of():
         (TABLE, {"skip_invalid": True}, "Name their column with --smiles"),
         ("smiles,y\n", {"smiles": "smiles"}, "has no molecules"),
         ("smiles,y\nxx,1\n", {"smiles": "smiles", "skip_invalid": True}, "has no molecules. .* line 2: 'xx'"),
-        ("CCO\nc1ccccc1\n", {"smiles": 0}, "Pass --header or --no-header"),
+        ("molecule\nc1ccccc1\n", {"smiles": 0}, "Pass --header or --no-header"),
     ],
 )
 def test_refusals(text, options, message, file):
@@ -201,7 +201,7 @@ def test_real_molecules_equal_smiles2graph(name, real_data):
     ],
 )
 def test_a_name_in_a_smi_file_takes_the_rest_of_its_line(file, text, names):
-    dataset = gprep.import_(file(text, "m.smi"), smiles=0, header=False)
+    dataset = gprep.import_(file(text, "m.smi"))
     assert [(graph.num_nodes, graph.graph["column_1"]) for graph in dataset] == list(zip([3, 4], names, strict=True))
     dataset = gprep.import_(file(f"smiles{text[3]}name\n{text}", "m.smi"), smiles="smiles")
     assert [graph.graph["name"] for graph in dataset] == names

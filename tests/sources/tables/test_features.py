@@ -76,6 +76,26 @@ def test_a_column_of_amounts_is_numbers_but_codes_and_declared_text_are_not(node
         assert lists(nodes(pd.DataFrame({"ticket": tickets}).to_csv())[0].node) == {"ticket": tickets}
 
 
+@pytest.mark.parametrize("cell", ["192.168.100.1", "555 123 4567", "1.2.3"])
+def test_addresses_and_telephone_numbers_are_text(nodes, cell):
+    assert lists(nodes(f"id,x\n0,{cell}\n1,{cell}\n")[0].node) == {"x": [cell] * 2}
+
+
+def test_keeping_a_word_as_a_class_leaves_missing_numbers_missing(nodes):
+    with pytest.warns(GprepWarning, match="NaN in feat"):
+        node = nodes("id,age,label\n0,1,NA\n1,NA,EU\n", na="")[0].node
+    np.testing.assert_equal(lists(node), {"feat": [[1], [np.nan]], "label": [1, 0]})
+
+
+@pytest.mark.filterwarnings("ignore:Replaced the node attribute 'g'")
+def test_new_rows_are_encoded_as_the_old_ones_were(nodes, file):
+    dataset = nodes('id,age,g\n0,1,"Paris, France"\n1,2,"Rome, Italy"\n', features="age,g")
+    changed = gprep.attach(dataset, nodes=file('id,G,Age\n0,"Rome, Italy",7\n1,Italy,8\n'), features="g,age")
+    assert lists(changed[0].node)["feat"] == [[7, 0, 1, 0], [8, 0, 0, 1]]
+    longer = gprep.append(changed, nodes=file('id,g,age\n2,"Rome, Italy",9\n'))
+    assert lists(longer[0].node)["feat"][2] == [9, 0, 1, 0]
+
+
 def test_leading_zeros_are_kept(nodes, read):
     assert lists(nodes("id,month\n0,07\n1,12\n")[0].node) == {"feat": [[7], [12]], "month": ["07", "12"]}
     assert lists(read("src,dst,zip\n0,1,02134\n0,1,2134\n").edge) == {"zip": ["02134", "2134"]}

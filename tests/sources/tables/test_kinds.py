@@ -15,12 +15,14 @@ from tests.support.files import lists, named_pairs, pairs, table, typed_pairs
 TWO = [
     *("user_id,item_id", "userId,movieId", "user_id:token,item_id:token", "USERID,PRODUCTID", "customer,product"),
     *("author id,paper id", "id_user,id_item", "drug_key,gene_key", "user_name,item_name"),
+    *("user_id,startup_id", "user_id,user_group_id", "order_id,order_item_id", "from_user_id,to_item_id"),
 ]
 ONE = [
     *("src,dst", "a,b", "user,friend", "user_id,friend_id", "user1_id,user2_id", "item_a,item_b", "citing,cited"),
     *("from_account,to_account", "nameOrig,nameDest", "employee_id,manager_id", "sender_id,receiver_id"),
 ]
-UNKNOWN = ["author,paper", "winner,loser", "caller_id,callee_id", "uid,iid", "drug,target"]
+RELATED = ["caller_id,callee_id", "uid,iid", "u,i", "drug,target", "child_id,school_id", "PULocationID,DOLocationID"]
+UNKNOWN = ["author,paper", "winner,loser"]
 
 
 @pytest.mark.parametrize("header", TWO)
@@ -30,19 +32,34 @@ def test_two_kinds_with_a_common_id_are_refused(read, header):
     assert pairs(read(f"{header}\n0,2\n1,3\n")) == [(0, 2), (1, 3)]
 
 
-@pytest.mark.parametrize("header", ONE)
+@pytest.mark.parametrize("header", ONE + RELATED)
 def test_one_kind_needs_no_option(read, header):
     assert pairs(read(f"{header}\n1,1\n1,0\n")) == [(1, 1), (1, 0)]
 
 
 @pytest.mark.parametrize("header", UNKNOWN)
 def test_names_that_say_nothing_leave_it_to_the_ids(read, header):
-    ring = [(node, (node + 1) % 100) for node in range(100)]
+    ring = [(node, (node + 1) % 100) for node in range(100)] + [(5, 5)]
     assert pairs(read(f"{header}\n{table(ring)}")) == ring
     assert named_pairs(read(f"{header}\nann,ann\nann,bob\n", header=True)) == [("ann", "ann"), ("ann", "bob")]
     for rows in ([(1, 1), (1, 2)], [(node % 10, node + 1) for node in range(100)]):
         with pytest.raises(DataError, match="both have the id"):
             read(f"{header}\n{table(rows)}")
+
+
+@pytest.mark.parametrize("header", RELATED)
+def test_related_names_are_refused_only_for_both_signs(read, header):
+    rows = [(node % 10, node + 1) for node in range(100)]
+    assert pairs(read(f"{header}\n{table(rows)}")) == rows
+    with pytest.raises(DataError, match="both have the id"):
+        read(f"{header}\n1,1\n{table(rows)}")
+
+
+def test_new_edges_do_not_merge_two_kinds(file):
+    dataset, new = gprep.import_(file("user_id,item_id\n0,2\n1,3\n")), file("user_id,item_id\n2,4\n")
+    with pytest.raises(DataError, match="both have the id 2"):
+        gprep.append(dataset, new)
+    assert gprep.append(dataset, new, src_type="node", dst_type="node").num_edges == 3
 
 
 def test_each_way_out_works_as_it_is_written(file):

@@ -31,6 +31,7 @@ def links(dataset):
     [
         *("{}.csv", "{}_edges.csv", "edges_{}.csv", "x.{}.inter", "{}2id.txt", "edges{Name}.tsv", "ml-100k.{}"),
         *("{}-00000-of-00001.csv", "{}/part-0.csv", "edges_{}/2024/part-0.csv", "set={}/part-0.csv"),
+        *("{}set.csv", "split={}/day=1/x.csv", "fold1/{}.csv"),
     ],
 )
 def test_held_out_links_stay_out_of_the_graph(folder, pattern):
@@ -52,6 +53,31 @@ def test_more_edges_beside_the_splits_are_refused(folder, other):
         gprep.import_(path)
     whole = gprep.import_(path, drop="split")
     assert (whole.num_edges, lists(whole[0].edge), dict(whole.splits)) == (5, {}, {})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train/edges", "test/edges", "test/neg_edges"),
+        ("train/pos", "train/neg", "test/pos", "test/neg"),
+        ("train", "test_1_pos", "test_1_neg"),
+        ("fold_1_train", "fold_1_test", "fold_2_train", "fold_2_test"),
+    ],
+)
+def test_negatives_and_other_folds_are_not_taken_for_parts(folder, names):
+    with pytest.raises(DataError, match="it is not clear what"):
+        gprep.import_(folder("{}.csv", rows=dict.fromkeys(names, "0,1\n")))
+
+
+def test_the_parts_that_spark_writes_for_each_split(folder):
+    part = "{}/part-0000{}-1de46243-{}-4650-a981-e3e32447927e-c000.csv"
+    rows = {part.format(*names): "0,1\n" for names in (("train", 0, "3f5b"), ("train", 1, "abcd"), ("test", 0, "0a1b"))}
+    assert links(gprep.import_(folder("{}", rows=rows))) == {"train": [[0, 1]] * 2, "test": [[0, 1]]}
+
+
+def test_files_that_begin_with_their_number_of_rows(folder):
+    rows = {name: f"{len(text.split())}\n{text}" for name, text in ROWS.items()}
+    assert links(gprep.import_(folder("{}2id.txt", header="", rows=rows))) == LINKS
 
 
 def test_held_out_links_without_a_training_file_are_refused(folder):
