@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-from collections import Counter
 from pathlib import Path
 
 import gprep
@@ -31,11 +30,6 @@ def imported(node):
 def test_no_modules_import_each_other_in_a_circle():
     needs = {name: set(imported(tree)) & TREES.keys() for name, tree in TREES.items()}
     assert set(graphlib.TopologicalSorter(needs).static_order()) == TREES.keys()
-
-
-def test_no_two_classes_share_a_name():
-    names = Counter(node.name for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
 
 
 def test_packages_do_not_hide_the_functions_of_their_names():

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")
 
 # If a digest changes, raise the stage's `version` and change both here. Never change a digest alone.
 PINS = {
+    "tudataset": (2, "a5cf82f8b58e"),
+    "export": (2, "cfabb54c5d87"),
     "write": (1, "096faf606243"),
     "demo": (1, "cb6b59fa69cb"),
     "fetch": (1, "36b4a4098949"),
@@ -56,8 +58,17 @@ def table(folder, text):
     return folder / "table.csv"
 
 
+def tudataset(folder):
+    files = {"A": "1, 2\n2, 1\n3, 4\n", "graph_indicator": "1\n1\n2\n2\n", "graph_labels": "1\n-1\n"}
+    for name, text in (files | {"node_attributes": "0.5\n1\n2\n3\n"}).items():
+        (folder / f"T_{name}.txt").write_text(text)
+    return gprep.import_(folder)
+
+
 RUNS = {
     "write": graph,
+    "tudataset": tudataset,
+    "export": lambda folder: gprep.import_(gprep.export(gprep.import_(SHOP), "parquet")),
     "demo": lambda folder: gprep.fetch("demo"),
     "fetch": fetched,
     "import": lambda folder: gprep.import_(SHOP),
@@ -77,15 +88,17 @@ RUNS = {
 }
 
 
-def pin_of(dataset):
+def pin_of(dataset, name):
+    """A run may end in a later stage, as `partition` ends in `shard`."""
     manifest = dataset._snapshot.manifest
+    versions = {step.name: step.version for step in manifest.steps}
     contents = [[array.dtype, array.shape, [part.digest for part in array.parts]] for array in manifest.arrays()]
-    return manifest.steps[-1].version, digest_of(contents)[:12]
+    return versions.get(name, manifest.steps[-1].version), digest_of(contents)[:12]
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_the_same_version_gives_the_same_bytes(name, tmp_path):
-    assert pin_of(RUNS[name](tmp_path)) == PINS[name]
+    assert pin_of(RUNS[name](tmp_path), name) == PINS[name]
 
 
 def test_every_stage_that_writes_is_pinned():

@@ -1,4 +1,4 @@
-"""Blocks and pieces keep to their bytes, whatever the rows' sizes. benchmarks/budgets.py measures the peaks."""
+"""Blocks and pieces keep to their bytes, whatever the rows' sizes. test_peaks.py measures whole commands."""
 
 import numpy as np
 import pytest
