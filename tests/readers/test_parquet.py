@@ -79,7 +79,11 @@ def test_each_part_has_its_own_range(tmp_path, file):
 
 
 def test_the_timestamps_of_spark_reach_the_year_9999(file):
-    moments = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1, microsecond=1)]
+    moments = [
+        datetime.datetime(9999, 12, 31),
+        datetime.datetime(1500, 1, 1),
+        datetime.datetime(2024, 1, 1, microsecond=1),
+    ]
     pq.write_table(
         edges_with(until=moments), path := file(b""), use_deprecated_int96_timestamps=True, store_schema=False
     )
