@@ -1,5 +1,6 @@
 import atexit
 import os
+import signal
 import sys
 import uuid
 from pathlib import Path
@@ -16,6 +17,9 @@ NO_SERVER, NO_ENDPOINT = reserved_port()
 confine_clients(NO_ENDPOINT)
 atexit.register(NO_SERVER.close)
 sys.modules["gcsfs"] = None  # Its client would look for a metadata server.
+
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
