@@ -27,27 +27,27 @@ LOOKAHEAD_GRAPHS = 1 << 13
 class Batches(Epochs[Batch]):
     """Has a length, can be iterated more than once and indexed by step, and pickles without the data.
 
-    With a `seed`, each pass is shuffled anew. `deal` gives this rank's share of an order, and its batches' offsets.
+    With a `seed`, each pass is shuffled anew. `assign` gives this rank's share of an order, and its batches' offsets.
     """
 
     def __init__(
         self,
         dataset: "Dataset",
         ids: np.ndarray,
-        deal: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+        assign: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
         padding: Padding | None,
         seed: int | None,
         counter: EpochCounter,
         start: int,
     ) -> None:
-        self._dataset, self._ids, self._deal, self._padding, self._seed = dataset, ids, deal, padding, seed
+        self._dataset, self._ids, self._assign, self._padding, self._seed = dataset, ids, assign, padding, seed
         super().__init__(counter, start, advancing=seed is not None)
 
     def __iter__(self) -> Iterator[Batch]:
         return self._next_pass(self._batches)
 
     def _plan(self, epoch: int) -> Schedule:
-        share, offsets = self._deal(self._ids if self._seed is None else shuffled(self._ids, self._seed, epoch))
+        share, offsets = self._assign(self._ids if self._seed is None else shuffled(self._ids, self._seed, epoch))
         if self._padding:
             check_room(self._dataset._collection, self._padding, share, offsets)
         return Schedule(epoch, share, offsets)

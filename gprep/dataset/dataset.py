@@ -24,7 +24,7 @@ from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids, whole_number
 from gprep.model.names import EdgeType, Named
-from gprep.model.schedule import deal
+from gprep.model.schedule import assign_batches
 from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 
@@ -118,7 +118,7 @@ class Dataset:
         counter = EpochCounter(0 if epoch is None else whole_number("epoch", epoch, 0))
         if shuffle and epoch is None:
             counter = self._epoch_counters.setdefault((xxhash.xxh3_128_intdigest(ids.data), seed, rank, ranks), counter)
-        share = partial(deal, size=size, rank=rank, ranks=ranks, drop_last=drop_last)
+        share = partial(assign_batches, size=size, rank=rank, ranks=ranks, drop_last=drop_last)
         padding = plan_padding(self._collection, pad, size, ids) if pad else None
         return Batches(self, ids, share, padding, seed if shuffle else None, counter, start)
 

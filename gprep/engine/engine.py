@@ -133,7 +133,7 @@ class Engine:
         return self.own(self._map_on_threads(task, items))
 
     @contextmanager
-    def apart(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
+    def in_processes(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
         """`map` for small tasks that hold Python's lock: on the cluster, or in as many processes as there is room for.
 
         They end with the `with` statement.
@@ -225,7 +225,7 @@ class Engine:
         if item.nbytes > max(self.budget, 2 * self._warned_of):
             self._warned_of = item.nbytes
             warnings.warn(
-                f"{item.what} cannot be taken apart, so this may need up to {format_size(int(BASELINE + item.nbytes))} "
+                f"{item.what} cannot be divided, so this may need up to {format_size(int(BASELINE + item.nbytes))} "
                 f"of memory, where the budget is {format_size(self.memory)}. Raise --memory.",
                 GprepWarning,
                 stacklevel=1,

@@ -24,7 +24,7 @@ from gprep.loaders.rules import check_rules, open_graph
 from gprep.loaders.sampler import Sampler
 from gprep.model.indexing import whole_number
 from gprep.model.names import Group
-from gprep.model.schedule import deal, shuffled
+from gprep.model.schedule import assign_batches, shuffled
 from gprep.model.subgraph import Subgraph
 from gprep.ops.degrees import degrees
 
@@ -106,13 +106,13 @@ class Loader(Epochs[Any]):
         """Whether each pass is the next epoch. An evaluation repeats its batches, so that its scores compare."""
         return self._shuffle
 
-    def _deal(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """This rank's share of the inputs, and the offsets of its batches in that."""
-        return deal(order, self._batch_size, self._rank, self._ranks, self._drop_last)
+        return assign_batches(order, self._batch_size, self._rank, self._ranks, self._drop_last)
 
     def _plan(self, epoch: int) -> Schedule:
         order = np.arange(self._num_inputs)
-        return Schedule(epoch, *self._deal(shuffled(order, self._seed, epoch) if self._shuffle else order))
+        return Schedule(epoch, *self._assign_batches(shuffled(order, self._seed, epoch) if self._shuffle else order))
 
     def _batch_at(self, schedule: Schedule, step: int) -> Any:
         return convert(self._batch(self._sampler, schedule, step), self._to)
@@ -122,15 +122,15 @@ class Loader(Epochs[Any]):
 
     def _batches(self, schedule: Schedule, steps: range) -> Iterator[Any]:
         sampler, recycler, placement = self._sampler, Recycler(), self._placement
-        aside = placement.aside()
+        on_side_stream = placement.side_stream()
         # Collectives must keep their order among the model's, so rows from other ranks come on the caller's thread.
         collective = self._attributes.ranks is not None
 
         def prepare(step: int) -> Subgraph:
             with recycler.active():
                 if collective:
-                    return aside(lambda: placement.moved(self._structure(sampler, schedule, step)))
-                return aside(lambda: self._batch(sampler, schedule, step))
+                    return on_side_stream(lambda: placement.moved(self._structure(sampler, schedule, step)))
+                return on_side_stream(lambda: self._batch(sampler, schedule, step))
 
         # On a GPU, a thread only launches work, and a second would take turns with it for the GIL.
         threads = self._threads or (1 if placement.samples_on_gpu else min(available_threads(), _DEFAULT_THREADS))

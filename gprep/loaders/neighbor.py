@@ -37,18 +37,18 @@ class NeighborLoader(Loader):
         self._seeds = Seeds(self._dataset, split, before)
         return len(self._seeds)
 
-    def _deal(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         snapshot = snapshot_of(self._dataset)
         if self._ranks == 1 or not follows_parts(snapshot, self._ranks):
-            return super()._deal(order)
+            return super()._assign_batches(order)
         owners = self._seeds.owners(snapshot, self._ranks)[order]
         if self._drop_last:
             steps = len(order) // (self._batch_size * self._ranks)
         else:
             steps = -(-np.bincount(owners, minlength=1).max() // self._batch_size)
-        least = steps * self._batch_size if self._drop_last else steps  # As in `deal`, no batch is empty.
+        least = steps * self._batch_size if self._drop_last else steps  # As in `assign_batches`, no batch is empty.
         if least * self._ranks > len(order):
-            return super()._deal(order)
+            return super()._assign_batches(order)
         own = order[_topped_up(owners, self._ranks, least) == self._rank]
         own = own[:least] if self._drop_last else own
         return own, np.arange(steps + 1) * len(own) // max(steps, 1)

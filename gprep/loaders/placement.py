@@ -73,7 +73,7 @@ class Placement:
         self._check_process()
         return graph(structure).to(self.gpu)  # type: ignore[attr-defined]
 
-    def aside(self) -> Callable[[Work], Subgraph]:
+    def side_stream(self) -> Callable[[Work], Subgraph]:
         """A function that does work in any thread, and on a GPU on a stream that does not wait for the model's."""
         if self.gpu is None:
             return lambda work: work()
@@ -92,7 +92,7 @@ class Placement:
         return finished
 
     def received(self, batch: Subgraph) -> Subgraph:
-        """A batch that was made aside, ready for this thread's stream."""
+        """A batch that was made on the side stream, ready for this thread's stream."""
         if self.gpu is None:
             return batch
         from gprep.features.prefetch import handed_over

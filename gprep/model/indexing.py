@@ -60,6 +60,11 @@ def id_span(count: int) -> str:
     return f"ids 0 to {count - 1}" if count else "no ids"
 
 
+def ceil_div(total: Any, size: int) -> Any:
+    """`total / size`, rounded up, for an integer or an array of them. `math.ceil` would round through a float."""
+    return -(-total // size)
+
+
 def even_cuts(rows: int, count: int) -> list[int]:
     """Where `count` runs of about as many rows start and end."""
     return [rows * part // count for part in range(count + 1)]

@@ -31,7 +31,7 @@ def scaffold_keys(snapshot: Snapshot, draft: Draft, engine: Engine) -> np.ndarra
     blocks = smiles_blocks(column, engine.block_bytes)
     with (
         track("Finding scaffolds", len(column), " molecules") as advance,
-        engine.apart(partial(_keys, column), blocks) as results,
+        engine.in_processes(partial(_keys, column), blocks) as results,
     ):
         for block, failures in results:
             keys[start : start + len(block)] = block

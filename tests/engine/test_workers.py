@@ -14,7 +14,7 @@ from gprep.engine.engine import Engine
 
 
 def results(calls, memory="1GiB"):
-    with Engine(2, memory) as engine, engine.apart(operator.call, calls) as found:
+    with Engine(2, memory) as engine, engine.in_processes(operator.call, calls) as found:
         return list(found)
 
 

@@ -61,7 +61,7 @@ def look_up(
 ) -> tuple[int, int]:
     """Put each key's number in `out`: -1 for one that is not there, unless `add`. Returns the new `used` and `count`.
 
-    The first `used` words of `arena` hold `count` records. Later ones are passed over, so one thread may add while
+    The first `used` words of `arena` hold `count` records. Later ones are skipped, so one thread may add while
     others look. To add, there must be room for every key.
     """
     mask, end = U(len(slots) - 1), U(used)

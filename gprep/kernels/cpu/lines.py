@@ -10,12 +10,13 @@ _TAB, _LINE_FEED, _RETURN, _SPACE = b"\t\n\r "
 
 @jit
 def tidy_lines(
-    text: np.ndarray, marks: np.ndarray, separator: int, spaces: bool, wary: bool, out: np.ndarray, kept: np.ndarray
+    text: np.ndarray, marks: np.ndarray, separator: int, spaces: bool, hashtags: bool, out: np.ndarray, kept: np.ndarray
 ) -> tuple[int, int, int]:
     """Copy the lines that are neither empty nor comments to `out`, and their positions to `kept`.
 
     `text` ends with a line feed, and `marks` says which bytes start a comment. With `spaces`, each run of blanks
-    within a line becomes one `separator`. Returns the number of bytes and of lines copied, and of lines seen.
+    within a line becomes one `separator`. With `hashtags`, a line stays if a word follows its mark at once.
+    Returns the number of bytes and of lines copied, and of lines seen.
     """
     at, size, count, seen = U(0), U(0), 0, 0
     while at < U(len(text)):
@@ -23,7 +24,7 @@ def tidy_lines(
             at += U(1)
         skip = text[at] == _LINE_FEED or text[at] == _RETURN
         if marks[text[at]]:
-            skip = not wary or text[at + U(1)] <= _SPACE or marks[text[at + U(1)]]
+            skip = not hashtags or text[at + U(1)] <= _SPACE or marks[text[at + U(1)]]
         if skip:
             while text[at] != _LINE_FEED:
                 at += U(1)

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from gprep.kernels.cuda.launch import Launcher
-from gprep.model.indexing import INT32_LIMIT
+from gprep.model.indexing import INT32_LIMIT, ceil_div
 
 # The widest load that a thread can make.
 _VECTOR_BYTES = 16
@@ -53,7 +53,7 @@ class Gather:
         far_bytes = self._far_share * self._width * self._itemsize  # For each id, judging by the last call's.
         ids, places = ids.sort() if far_bytes * count >= _SORT_BYTES else (ids, None)
         rows_at_once = min(count, math.ceil(_IN_FLIGHT_BYTES / far_bytes)) if far_bytes else count
-        programs = -(-rows_at_once * shape["LANES"] // _BLOCK)
+        programs = ceil_div(rows_at_once * shape["LANES"], _BLOCK)
         # Without a far tier, only a miss writes to the tally. So a small gather's lies on the host, which saves a copy.
         on_host = out.is_cuda and not self._has_far and programs <= _SMALL_PROGRAMS
         tally = self._blank_tally(on_host, out.device)
@@ -82,7 +82,7 @@ class Gather:
         if self._has_far and self._width * self._itemsize > _LINE_BYTES:
             line = min(32, _LINE_BYTES // (vector * self._itemsize))
             # Room for the row wherever it starts within a line.
-            lanes = -(-(lanes + line - math.gcd(lanes, line)) // line) * line
+            lanes = ceil_div(lanes + line - math.gcd(lanes, line), line) * line
         return {"WIDTH": self._width, "VECTOR": vector, "LANES": lanes, "LINE": line, "BLOCK": _BLOCK}
 
 

@@ -9,7 +9,7 @@ from gprep.kernels.cuda.launch import Launcher, launch
 from gprep.kernels.cuda.spmm_kernels import dot_segments, reduce_segments
 from gprep.kernels.cuda.spmm_plan import DevicePlan
 from gprep.kernels.spmm_dtypes import accumulator, id_dtype
-from gprep.model.indexing import INT32_LIMIT
+from gprep.model.indexing import INT32_LIMIT, ceil_div
 
 # Wider rows are shared between programs.
 MAX_FEATURES = 256
@@ -42,7 +42,7 @@ def multiply(
         partials = x.new_empty((num_partials, width), dtype=real)
         partial_winners = None if winners is None else winners.new_empty((num_partials, width))
         shape, count = _tile_shape(x), segments.shape[0]
-        programs = -(-count // shape["SEGMENTS"]) * -(-width // shape["FEATURES"])
+        programs = ceil_div(count, shape["SEGMENTS"]) * ceil_div(width, shape["FEATURES"])
         tensors = plan.indptr, indices, x, weight, x_winners, origins, out, winners, partials, partial_winners
         constants = reduce, width, shape["SEGMENTS"], shape["FEATURES"], UNROLL
         variant = x.device, count < INT32_LIMIT, *constants, *map(_kind, tensors)
@@ -57,7 +57,7 @@ def weight_grad(plan: DevicePlan, x: Tensor, grad: Tensor, winners: Tensor | Non
     out = x.new_zeros(len(plan.indices), dtype=accumulator(x.dtype))
     if len(out) and x.shape[1]:
         segments, shape = plan.levels[0].segments, _tile_shape(x)
-        programs = -(-len(segments) // shape["SEGMENTS"])
+        programs = ceil_div(len(segments), shape["SEGMENTS"])
         launch(dot_segments, programs, x, segments, len(segments), plan.indices, x, grad, winners, out, **shape)
     return out
 

@@ -52,10 +52,10 @@ def typed_columns(data: bytes, lines: int, dialect: Dialect, types: list[pa.Data
     return None
 
 
-def tidied(data: bytes, lines: range, dialect: Dialect, wary: bool) -> tuple[bytes, np.ndarray] | None:
+def tidied(data: bytes, lines: range, dialect: Dialect, hashtags: bool) -> tuple[bytes, np.ndarray] | None:
     """A block without comments, empty lines and uneven spaces, and the numbers of the lines that are left.
 
-    If `wary`, a line stays if a word follows its comment mark at once, as in a hashtag.
+    If `hashtags`, a line stays if a word follows its comment mark at once, as in a hashtag.
     """
     from gprep.kernels.cpu.lines import tidy_lines
 
@@ -66,7 +66,7 @@ def tidied(data: bytes, lines: range, dialect: Dialect, wary: bool) -> tuple[byt
     marks[list(dialect.marks.encode())] = True
     out, kept = np.empty(len(data), np.uint8), np.empty(len(lines), np.int64)
     size, count, seen = tidy_lines(
-        np.frombuffer(data, np.uint8), marks, ord(dialect.separator), spaces, wary, out, kept
+        np.frombuffer(data, np.uint8), marks, ord(dialect.separator), spaces, hashtags, out, kept
     )
     return (out[:size].tobytes(), kept[:count] + lines.start) if seen == len(lines) and count else None
 

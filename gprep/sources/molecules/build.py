@@ -89,7 +89,7 @@ class _Graphs:
         """Returns whether each row is valid."""
         engine, column, valid = self._bench.engine, self._bench.reader(smiles), self._bench.writer(dense(bool))
         task, blocks = partial(featurise, column, any_valence), smiles_blocks(column, engine.block_bytes)
-        with track("Featurising", len(column), " molecules") as advance, engine.apart(task, blocks) as results:
+        with track("Featurising", len(column), " molecules") as advance, engine.in_processes(task, blocks) as results:
             for block in results:
                 self._append(block, valid.rows)
                 if self.invalid.count and not skip_invalid:
