@@ -2,11 +2,12 @@
 
 import pickle
 import uuid
-from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from gprep.engine.ahead import in_order
 from gprep.errors import GprepError
 from gprep.optional import require
 
@@ -31,29 +32,24 @@ class Cluster:
         self._client.close()
 
     def map(self, task: Callable[[Any], Any], items: Iterable[Any], scratch: Path) -> Generator[Any]:
-        pending: deque = deque()
+        def submit(item: Any) -> Any:
+            # Bytes, because Dask looks inside tuples and lists for tasks of its own.
+            return self._client.submit(_run, pickle.dumps((task, item)), str(scratch), pure=False)
+
         ahead = 2 * max(1, sum(self._client.nthreads().values()))
         try:
-            for item in items:
-                # Bytes, because Dask looks inside tuples and lists for tasks of its own.
-                call = pickle.dumps((task, item))
-                pending.append(self._client.submit(_run, call, str(scratch), pure=False))
-                if len(pending) > ahead:
-                    yield self._collect(pending.popleft())
-            while pending:
-                yield self._collect(pending.popleft())
-        finally:
-            self._client.cancel(list(pending))
-
-    def _collect(self, future: Any) -> Any:
-        try:
-            path = Path(future.result())
+            with closing(in_order(submit, items, ahead, abandon=self._client.cancel)) as paths:
+                for path in paths:
+                    yield _take_result(Path(path))
         except (self._dask.KilledWorker, self._dask.CancelledError) as error:
             raise GprepError(f"The Dask cluster lost a task: {error}") from error
-        with path.open("rb") as file:
-            result = pickle.load(file)
-        path.unlink()
-        return result
+
+
+def _take_result(path: Path) -> Any:
+    with path.open("rb") as file:
+        result = pickle.load(file)
+    path.unlink()
+    return result
 
 
 def _run(call: bytes, scratch: str) -> str:

@@ -1,25 +1,23 @@
 """An ordered, bounded map: the one way that steps work in parallel."""
 
 import warnings
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, count, islice, takewhile
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar
+from typing import Any, Generic, Self, TypedDict, TypeVar
 from weakref import WeakKeyDictionary
 
+from gprep.engine.ahead import in_order
+from gprep.engine.cluster import Cluster
 from gprep.engine.limits import available_memory, available_threads
 from gprep.errors import GprepWarning, UsageError
 from gprep.kernels.cpu.threads import lending
 from gprep.units import format_size, parse_size
-
-if TYPE_CHECKING:
-    from gprep.engine.cluster import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +32,7 @@ MIN_BLOCK = 1 << 20
 # A task holds its input, its output and a few temporaries, and its result may wait for its turn.
 BLOCKS_PER_THREAD = 24
 MAX_STREAMS = 3
-_AHEAD = 4
+_AHEAD = 3
 # A worker process has an interpreter of its own, with NumPy and RDKit.
 WORKER_BYTES = 96 << 20
 
@@ -162,20 +160,12 @@ class Engine:
         A generator that has this in a `with` statement must be given to `own`. The thread is joined with the engine.
         """
         thread = self._stack.enter_context(ThreadPoolExecutor(1, "gprep-ahead"))
-        pending: deque[Future[list[T]]] = deque()
-
-        def taken() -> Iterator[T]:
-            while True:
-                while len(pending) < _AHEAD:
-                    pending.append(thread.submit(list, islice(items, 1)))
-                if not (item := _next_result(pending)):
-                    return
-                yield item[0]
-
+        # Each task gives a list of the next item, which is empty at the end.
+        results = in_order(lambda _: thread.submit(list, islice(items, 1)), count(), _AHEAD)
         try:
-            yield taken()
+            yield chain.from_iterable(takewhile(len, results))
         finally:
-            _cancel_or_finish(pending)
+            results.close()
             thread.shutdown(wait=False)
 
     def side_by_side(self, jobs: Sequence[Callable[[], R]]) -> list[R]:
@@ -199,24 +189,11 @@ class Engine:
             raise CancelledError
 
     def _map_on_threads(self, task: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
-        pending: deque[Future[R]] = deque()
-        sizes: deque[float] = deque()
-        try:
-            for item in items:
-                self.check_running()
-                needed = self._needed_for(item)
-                while pending and needed + sum(sizes) > self.budget:
-                    sizes.popleft()
-                    yield _next_result(pending)
-                pending.append(self._pool.submit(task, item))
-                sizes.append(needed)
-                if len(pending) > self.threads + 1:
-                    sizes.popleft()
-                    yield _next_result(pending)
-            while pending:
-                yield _next_result(pending)
-        finally:
-            _cancel_or_finish(pending)
+        def submit(item: T) -> Future[R]:
+            self.check_running()
+            return self._pool.submit(task, item)
+
+        return in_order(submit, items, self.threads + 1, nbytes=self._needed_for, budget=self.budget)
 
     def _needed_for(self, item: Any) -> float:
         """The warning comes before the memory is taken, and is not stored, since it depends on the budget."""
@@ -233,9 +210,7 @@ class Engine:
         return item.nbytes
 
     @cached_property
-    def _cluster(self) -> "Cluster":
-        from gprep.engine.cluster import Cluster
-
+    def _cluster(self) -> Cluster:
         assert self.scheduler
         cluster = Cluster(self.scheduler)
         self._stack.callback(cluster.close)
@@ -244,15 +219,3 @@ class Engine:
 
 def _chain(first: Callable[[], R], second: Callable[[R], T]) -> T:
     return second(first())
-
-
-def _next_result(pending: deque[Future[R]]) -> R:
-    """The future stays in `pending` until it is done, so that it is waited for after Ctrl-C too."""
-    pending[0].result()
-    return pending.popleft().result()
-
-
-def _cancel_or_finish(pending: deque[Future[R]]) -> None:
-    """The caller is about to close or remove the files that these tasks use."""
-    wait([future for future in pending if not future.cancel()])
-    pending.clear()

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +11,11 @@ import numpy as np
 from gprep.adapters.convert import FRAMEWORKS, convert
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
+from gprep.engine.ahead import map_ahead
 from gprep.engine.limits import available_threads
 from gprep.errors import UsageError, unknown
 from gprep.features.recycling import Recycler
 from gprep.format.snapshot import PathLike
-from gprep.loaders.ahead import ahead
 from gprep.loaders.attributes import AttributeSource
 from gprep.loaders.cpu import NumbaSampling
 from gprep.loaders.padding import FixedShapes
@@ -134,7 +134,7 @@ class Loader(Epochs[Any]):
 
         # On a GPU, a thread only launches work, and a second would take turns with it for the GIL.
         threads = self._threads or (1 if placement.samples_on_gpu else min(available_threads(), _DEFAULT_THREADS))
-        with closing(ahead(prepare, steps, threads)) as prepared:
+        with closing(map_ahead(prepare, steps, threads, "gprep-loader")) as prepared:
             for batch in map(placement.received, prepared):
                 yield convert(self._with_rows(batch) if collective else batch, self._to)
 
@@ -153,7 +153,7 @@ class Loader(Epochs[Any]):
             counts[name] = degree / (degree.max(initial=0) + 1.0)
         schedule, first = self._schedule(), range(self._start, self._steps)[: whole_number("steps", steps, 0)]
         threads = self._threads or min(available_threads(), _DEFAULT_THREADS)
-        for batch in ahead(lambda step: self._structure(sampler, schedule, step), first, threads):
+        for batch in map_ahead(partial(self._structure, sampler, schedule), first, threads, "gprep-loader"):
             for name, nodes in batch._nodes.items():
                 counts[name][nodes.n_id] += 1
         return counts

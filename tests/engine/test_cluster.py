@@ -8,7 +8,7 @@ import distributed
 import pytest
 
 import gprep
-from gprep.engine.cluster import Cluster
+from gprep.engine import cluster
 from tests.support import archives
 from tests.support.cli import invoke
 from tests.support.datasets import file_bytes, tiny_blocks
@@ -36,17 +36,17 @@ def test_a_cluster_gives_the_same_bytes(name, client, tmp_path):
 
 
 def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch):
-    source, collect, collected = gprep.fetch("demo"), Cluster._collect, []
+    source, collect, collected = gprep.fetch("demo"), cluster._take_result, []
     victim = min(client.run(os.getpid).values())
 
-    def collect_and_kill(cluster, future):
-        collected.append(future)
+    def collect_and_kill(path):
+        collected.append(path)
         if len(collected) == 5:
             os.kill(victim, signal.SIGKILL)
-        return collect(cluster, future)
+        return collect(path)
 
     expected = file_bytes(gprep.dedup(source, undirected=True))
-    monkeypatch.setattr(Cluster, "_collect", collect_and_kill)
+    monkeypatch.setattr(cluster, "_take_result", collect_and_kill)
     with tiny_blocks(1 << 16):
         result = gprep.dedup(source, undirected=True, scheduler=client.scheduler.address, out=tmp_path / "out")
     assert len(collected) > 20

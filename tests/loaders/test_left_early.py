@@ -10,7 +10,7 @@ import torch
 
 import gprep
 from gprep import FeatureStore, LinkLoader, NeighborLoader
-from gprep.loaders.ahead import ahead
+from gprep.engine.ahead import map_ahead
 
 SECONDS = 60  # Only a failure waits this long.
 
@@ -73,7 +73,7 @@ def test_the_collector_does_not_wait_for_a_thread_that_needs_its_lock(started):
             got_it.append(lock.acquire(timeout=SECONDS))
 
     with lock:
-        cycle = [ahead(prepare, range(9), 1)]
+        cycle = [map_ahead(prepare, range(9), 1, "gprep-loader")]
         cycle.append(cycle)
         next(cycle[0])
         assert waiting.wait(SECONDS)
