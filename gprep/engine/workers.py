@@ -1,6 +1,7 @@
 """Processes on this machine, for tasks that hold Python's lock and so gain nothing from threads.
 
 multiprocessing would either fork a process that has threads, or run the user's script again in each worker.
+loky does neither, but its workers outlive a killed parent, and its trackers outlive the step.
 """
 
 import os

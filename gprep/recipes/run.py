@@ -15,8 +15,8 @@ from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.listing import STDIN
-from gprep.readers.settings import checked, read_toml
 from gprep.recipes.start import starting_point
+from gprep.settings import checked, read_toml
 from gprep.sources.append import Append
 from gprep.sources.attach import Attach
 from gprep.sources.importing import split_options

@@ -13,7 +13,7 @@ from gprep.format.urls import named_in
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.readers.listing import STDIN
 from gprep.readers.missing import MISSING, NULLS
-from gprep.readers.settings import checked, read_toml
+from gprep.settings import checked, read_toml
 from gprep.sources.tables.options import Chosen, Several
 
 T = TypeVar("T", bound="TableSpec")

@@ -11,9 +11,9 @@ import msgspec
 from gprep.errors import UsageError, unknown
 
 MAX_BYTES = 256 << 10
-# tomllib recurses into lists, and takes quadratic time over a dotted key.
+# tomllib has no limits of its own. It recurses into lists, and takes quadratic time over a dotted key.
 MAX_DEPTH = 64
-MAX_POINTS = 200
+MAX_DOTS = 200
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -25,8 +25,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             raise UsageError(f"it is longer than {MAX_BYTES >> 10} KiB, which is the limit.")
         text = data.decode("utf-8-sig")
         for number, line in enumerate(text.split("\n"), 1):
-            if line.count(".") > MAX_POINTS:
-                raise UsageError(f"line {number} has more than {MAX_POINTS} points, which is the limit for a line.")
+            if line.count(".") > MAX_DOTS:
+                raise UsageError(f"line {number} has more than {MAX_DOTS} dots, which is the limit for a line.")
         depths = accumulate(1 if bracket in "[{" else -1 for bracket in re.findall(r"[\[\]{}]", text))
         if max(depths, default=0) > MAX_DEPTH:
             raise RecursionError
@@ -43,9 +43,8 @@ def checked(fields: Any, kind: Any, where: str) -> Any:
     """A TOML table as `kind`, a Struct or a TypedDict, with a suggestion for a misspelt key."""
     known = getattr(kind, "__struct_fields__", kind.__annotations__)
     try:
-        for key in fields if isinstance(fields, dict) else ():
-            if key not in known:
-                raise unknown("key", key, known)
+        if isinstance(fields, dict) and (stray := [key for key in fields if key not in known]):
+            raise unknown("key", stray[0], known)
         return msgspec.convert(fields, kind)
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"in {where}: {error}") from error
