@@ -16,8 +16,8 @@ import torch
 import gprep
 from gprep.bench.gather import bench_gather
 from gprep.bench.hardware import summarise_hardware
-from gprep.bench.timing import Timing, once
-from gprep.kernels.device import resolve_device
+from gprep.bench.timing import Timing
+from gprep.kernels.device import resolve_device, timed
 
 NODES, WIDTH = 2_449_029, 100
 SMALL_GATHERS = (1_000, 50_000)
@@ -39,7 +39,7 @@ def time_loading(dataset: gprep.Dataset, device: torch.device, folder: Path, rep
     np.save(folder / "feat.npy", dataset[0].node["feat"])
 
     def median(work) -> float:
-        return Timing(tuple([once(work, device)[1] for _ in range(repeat + 1)][1:])).median
+        return Timing(tuple([timed(work, device)[1] for _ in range(repeat + 1)][1:])).median
 
     return (
         median(lambda: gprep.FeatureStore.load(dataset, device, attributes="feat")),

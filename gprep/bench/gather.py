@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from gprep.bench.hardware import describe_hardware, upload_bandwidth
-from gprep.bench.load import check_rows
 from gprep.bench.timing import measure
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_memory
 from gprep.errors import DataError, unknown
 from gprep.features.budget import Cache, parse_cache
+from gprep.features.report import check_rows
 from gprep.features.store import FeatureStore
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot

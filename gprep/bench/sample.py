@@ -16,12 +16,12 @@ import torch
 from gprep.bench.hardware import describe_hardware
 from gprep.bench.sample_check import check_draws, check_features, hops_of
 from gprep.bench.sample_peers import FEATURES, STRUCTURE, Entrant, Peers
-from gprep.bench.timing import Timing, once
+from gprep.bench.timing import Timing
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_threads
 from gprep.errors import DataError
 from gprep.features.store import FeatureStore
-from gprep.kernels.device import resolve_device
+from gprep.kernels.device import resolve_device, timed
 from gprep.loaders.neighbor import NeighborLoader
 from gprep.loaders.rules import open_graph
 from gprep.loaders.seeds import Seeds
@@ -157,6 +157,6 @@ def _result(contender: Entrant, seeds: np.ndarray, batches: int, repeat: int, de
                 contender.check(batch)
 
     run(check=True)
-    timing = Timing(tuple(once(run, device)[1] / batches for _ in range(repeat)))
+    timing = Timing(tuple(timed(run, device)[1] / batches for _ in range(repeat)))
     names = {"work": contender.work, "method": contender.method, "setting": contender.setting}
     return names | {"seconds": timing.median, "spread": timing.spread}

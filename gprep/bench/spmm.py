@@ -14,11 +14,11 @@ from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case, Contender
 from gprep.bench.spmm_matrix import choose_edges, count_duplicates, feature_width, matrix_of
 from gprep.bench.spmm_memory import require_free
 from gprep.bench.spmm_reference import TOLERANCE, Reference
-from gprep.bench.timing import Timing, measure, once
+from gprep.bench.timing import Timing, measure
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_threads
 from gprep.errors import GprepError
-from gprep.kernels.device import resolve_device
+from gprep.kernels.device import resolve_device, timed
 from gprep.model.csr import CSR
 from gprep.progress import log
 
@@ -113,13 +113,13 @@ def _run(contender: Contender, case: Case, reference: Reference, grad: Tensor | 
     # A result and a temporary; with gradients, also that of x and the winners of a min or max.
     dense = (6 if case.backward else 2) * max(case.adj.shape) * x.shape[1] * x.element_size()
     require_free(dense + contender.scratch(case) * len(case.adj.indices), device, "it")
-    aggregate, building = once(lambda: contender.set_up(case), device)
+    aggregate, building = timed(lambda: contender.set_up(case), device)
 
     def step(grad: Tensor | None) -> tuple[Tensor, Tensor | None]:
         out = aggregate(x)
         return out.detach(), None if grad is None else torch.autograd.grad(out, x, grad)[0]
 
-    outputs, first_call = once(lambda: step(reference.grad), device)
+    outputs, first_call = timed(lambda: step(reference.grad), device)
     error = reference.error(*outputs)
     del outputs
     if error > TOLERANCE[x.dtype]:
@@ -131,10 +131,10 @@ def _run(contender: Contender, case: Case, reference: Reference, grad: Tensor | 
 
 
 def _time(work: Callable[[], object], device: torch.device, repeat: int) -> Timing:
-    first = once(work, device)[1]
+    first = timed(work, device)[1]
     if first < _SLOW_SECONDS:
         return measure(work, device, repeat)
-    return Timing((first, *(once(work, device)[1] for _ in range(repeat - 1))))
+    return Timing((first, *(timed(work, device)[1] for _ in range(repeat - 1))))
 
 
 def _traffic(adj: CSR, x: Tensor) -> int:

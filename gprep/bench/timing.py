@@ -2,14 +2,12 @@
 
 import math
 import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
+from gprep.kernels.device import timed
 
 # Shorter work is called several times in a run, so that neither the clock nor the wait for the device shows.
 _MIN_RUN_SECONDS = 0.005
@@ -27,17 +25,8 @@ class Timing:
 
     @property
     def spread(self) -> float:
-        """The slowest run less the fastest, as a share of the median."""
+        """The slowest run minus the fastest, as a share of the median."""
         return (max(self.runs) - min(self.runs)) / self.median
-
-
-def once(work: Callable[[], T], device: torch.device) -> tuple[T, float]:
-    """The result of `work()`, and the seconds until the device has finished it."""
-    _synchronise(device)
-    start = time.perf_counter()
-    result = work()
-    _synchronise(device)
-    return result, time.perf_counter() - start
 
 
 def measure(work: Callable[[], object], device: torch.device, repeat: int = 5) -> Timing:
@@ -48,15 +37,10 @@ def measure(work: Callable[[], object], device: torch.device, repeat: int = 5) -
             for _ in range(calls):
                 work()
 
-        return once(loop, device)[1] / calls
+        return timed(loop, device)[1] / calls
 
     run(1)
     first = run(1)
     calls = math.ceil(_MIN_RUN_SECONDS / first)
     runs = [first] if calls == 1 else []
     return Timing((*runs, *(run(calls) for _ in range(repeat - len(runs)))))
-
-
-def _synchronise(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)

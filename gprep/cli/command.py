@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 # These only look, so a bare name may stand for its newest result.
 _DESCRIBING = ("info", "head")
 # A pipe's commands all start at once, so torch can load while the earlier ones work.
-_SLOW_IMPORTS = {"load": "gprep.bench.load"}
+_SLOW_IMPORTS = {"load": "gprep.features.report"}
 
 
 class Command(click.Command):

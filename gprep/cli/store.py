@@ -37,7 +37,7 @@ def load(dataset: "Dataset", attributes: tuple[str, ...], run: dict[str, Any], *
     \b
     Example: gprep prepare demo | gprep load --cache 20%
     """
-    from gprep.bench.load import measure_load
+    from gprep.features.report import measure_load
     from gprep.model.names import describe
     from gprep.units import format_size
 

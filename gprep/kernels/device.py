@@ -1,14 +1,17 @@
-"""Which device a name stands for."""
+"""Which device a name stands for, and running work on one."""
 
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from gprep.errors import GprepError, UsageError
 
 if TYPE_CHECKING:
     import torch
+
+T = TypeVar("T")
 
 # The kernels' relaxed atomics came with Volta.
 _OLDEST_GPU = (7, 0)
@@ -57,3 +60,19 @@ def on_stream(stream: "torch.cuda.Stream | None") -> Iterator[None]:
 
     with torch.cuda.device(stream.device), torch.cuda.stream(stream):
         yield
+
+
+def timed(work: Callable[[], T], device: "torch.device") -> tuple[T, float]:
+    """The result of `work()`, and the seconds until the device has finished it."""
+    _synchronise(device)
+    start = time.perf_counter()
+    result = work()
+    _synchronise(device)
+    return result, time.perf_counter() - start
+
+
+def _synchronise(device: "torch.device") -> None:
+    if device.type == "cuda":
+        import torch
+
+        torch.cuda.synchronize(device)

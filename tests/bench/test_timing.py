@@ -7,7 +7,7 @@ from gprep.bench import timing
 @pytest.mark.parametrize(("seconds", "calls"), [(2.0, 4), (2**-10, 2 + 3 * 6)])
 def test_the_warm_up_is_left_out_and_short_work_is_called_many_times(monkeypatch, seconds, calls):
     ticks = []
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: sum(ticks))
+    monkeypatch.setattr("time.perf_counter", lambda: sum(ticks))
     result = timing.measure(lambda: ticks.append(seconds if ticks else 64.0), torch.device("cpu"), repeat=3)
     assert result.runs == (seconds,) * 3
     assert len(ticks) == calls

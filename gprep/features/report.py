@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from gprep.bench.timing import once
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError, GprepError
@@ -15,7 +14,7 @@ from gprep.format.integrity import damaged_files
 from gprep.format.manifest import MAX_COUNT, File
 from gprep.format.reader import take_ranges
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.device import resolve_device
+from gprep.kernels.device import resolve_device, timed
 from gprep.model.names import Group, describe
 
 _CHECKED_BYTES = 4 << 20
@@ -25,9 +24,9 @@ _CHECKED_ROWS = 4096
 def measure_load(dataset: Dataset, device: str = "auto", **options: Any) -> dict[str, Any]:
     """Load a store with the `options` of `FeatureStore.load`, check its files and some rows, and report as JSON."""
     target, snapshot = resolve_device(device), snapshot_of(dataset)
-    store, seconds = once(lambda: FeatureStore.load(dataset, target, **options), target)
+    store, seconds = timed(lambda: FeatureStore.load(dataset, target, **options), target)
     with Engine(options.get("threads")) as engine:
-        for problem in damaged_files(snapshot, engine, _files(store, snapshot)):
+        if problem := next(damaged_files(snapshot, engine, _files(store, snapshot)), None):
             raise DamagedError(problem)
     attributes = []
     for group, name in store:
