@@ -8,6 +8,7 @@ from typing import Any
 from gprep.dataset.batches import Batches
 from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
+from gprep.features import BaseStore
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
@@ -30,7 +31,9 @@ def convert(value: Any, to: str) -> Any:
     if to == GRAPH_STORE:
         if not isinstance(value, Dataset):
             raise UsageError(f"{GRAPH_STORE!r} converts a Dataset, not a {type(value).__name__}.")
-        return _module("pyg_stores").graph_store(value)
+        from gprep.adapters.pyg_stores import graph_store
+
+        return graph_store(value)
     if to not in FRAMEWORKS:
         raise unknown("framework", to, (*FRAMEWORKS, GRAPH_STORE))
     if isinstance(value, Batch):
@@ -43,11 +46,12 @@ def convert(value: Any, to: str) -> Any:
         return _module(to).graph(*value._members())
     if isinstance(value, CSR):
         return _module(to).adjacency(value)
-    # By name, because importing the class would import torch.
-    if any(kind.__module__ == "gprep.features.store" for kind in type(value).__mro__):
+    if isinstance(value, BaseStore):
         if to != "pyg":
             raise UsageError(f'A feature store converts only to "pyg". For {to}, convert the rows that it returns.')
-        return _module("pyg_stores").feature_store(value)
+        from gprep.adapters.pyg_stores import feature_store
+
+        return feature_store(value)
     if isinstance(value, Mapping):
         return {name: convert(item, to) for name, item in value.items()}
     if isinstance(value, Batches) or (isinstance(value, Sequence) and value and isinstance(value[0], Graph)):

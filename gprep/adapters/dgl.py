@@ -1,7 +1,6 @@
 """DGL graphs, on the backend that DGL has chosen, as `DGLBACKEND` tells it to."""
 
 import warnings
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,12 @@ from gprep.optional import require
 
 dgl = require("dgl", "dgl")
 
-_BACKENDS = {"pytorch": "torch", "tensorflow": "tensorflow"}
-if dgl.backend.backend_name not in _BACKENDS:
+if dgl.backend.backend_name == "pytorch":
+    from gprep.adapters.torch import values as _tensor
+elif dgl.backend.backend_name == "tensorflow":
+    from gprep.adapters.tensorflow import values as _tensor
+else:
     raise GprepError(f"DGL is using {dgl.backend.backend_name}. Set DGLBACKEND to pytorch or tensorflow.")
-tensors = import_module(f"gprep.adapters.{_BACKENDS[dgl.backend.backend_name]}")
 
 
 def graph(source: Graph) -> Any:
@@ -42,7 +43,7 @@ def graph(source: Graph) -> Any:
         result = dgl.heterograph(ends, {name: nodes.num_nodes for name, nodes in source._nodes.items()})
     else:
         result = dgl.graph(*ends.values(), num_nodes=source.num_nodes)
-    result.gdata = {name: tensors.values(value) for name, value in source.graph.items()}
+    result.gdata = {name: values(value) for name, value in source.graph.items()}
     for name, nodes in source._nodes.items():
         result.nodes[name if source.typed else result.ntypes[0]].data.update(_features(name, nodes, nodes.node))
     for edge_type, edges in source._edges.items():
@@ -69,7 +70,7 @@ def adjacency(csr: CSR) -> Any:
 
 
 def values(value: Any) -> Any:
-    return tensors.values(value)
+    return _tensor(value)
 
 
 def _ids(ids: np.ndarray) -> Any:

@@ -11,6 +11,7 @@ from torch_geometric import data as pyg
 from gprep.adapters.pyg import pyg_name
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.dataset.views import window
+from gprep.features import BaseStore
 from gprep.features.store import FeatureStore
 from gprep.model.graph import Graph
 from gprep.model.names import EDGE, NODE, EdgeType, Group
@@ -20,8 +21,9 @@ _IDS = "n_id"
 _UNSET = pyg.TensorAttr().index
 
 
-def feature_store(store: FeatureStore) -> "PygFeatureStore":
+def feature_store(store: BaseStore) -> "PygFeatureStore":
     """A view of `store`: what is written through one is seen through the other."""
+    assert isinstance(store, FeatureStore)
     return PygFeatureStore(store)
 
 

@@ -11,13 +11,13 @@ from gprep.errors import OutOfRangeError, unknown
 from gprep.format.column import ColumnReader
 from gprep.model.indexing import row_ids
 from gprep.model.sparse import Sparse
-from gprep.model.values import Values
+from gprep.model.values import LazyValues, Values
 
 # NumPy's methods that change an array in place, which here would be a copy that nobody sees.
 _IN_PLACE = ("fill", "partition", "put", "resize", "setfield", "setflags", "sort")
 
 
-class Attribute(NDArrayOperatorsMixin):
+class Attribute(LazyValues, NDArrayOperatorsMixin):
     """Behaves as a NumPy array that cannot be changed. An index reads the rows that it names; all else reads all."""
 
     shape: tuple[int, ...]

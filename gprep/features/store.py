@@ -9,7 +9,7 @@ import torch
 
 from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
-from gprep.features import writing
+from gprep.features import BaseStore, writing
 from gprep.features.budget import Budget, Cache, parse_cache
 from gprep.features.builder import Builder, Key, held_by
 from gprep.features.exchange import Exchange
@@ -24,7 +24,7 @@ from gprep.model.names import NODE, Group, describe
 from gprep.pipeline.produce import open_input
 
 
-class FeatureStore:
+class FeatureStore(BaseStore):
     """Attributes by `(group, name)`, in three tiers: on the device, in pinned host memory, and in mapped files.
 
         store["node", "feat", ids]     # Rows, as a new tensor on the device.

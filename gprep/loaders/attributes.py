@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gprep.errors import UsageError, unknown
+from gprep.features import BaseStore
 from gprep.features.mapped import MappedColumn
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import Group, describe
@@ -58,7 +59,7 @@ def _in_dataset(snapshot: Snapshot) -> dict[Key, bool]:
 
 
 def _in_store(store: "FeatureStore", snapshot: Snapshot) -> dict[Key, bool]:
-    if not hasattr(store, "row_range"):
+    if not isinstance(store, BaseStore):
         raise UsageError(f"store is a {type(store).__name__}; expected what gprep.FeatureStore.load gives.")
     counts = {group: count for group, count, _ in snapshot.manifest.groups() if group is not None}
     keys = [(group, name) for group, name in store if group is not None]

@@ -1,6 +1,7 @@
 """Users' values, from any framework, as the arrays that a Graph holds."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,14 @@ Values = np.ndarray | Sparse
 _NUMERIC = frozenset(map(np.dtype, "?bhilBHILefd"))
 
 
+class LazyValues(ABC):
+    """Values that are read on demand, as a stored attribute's are."""
+
+    @abstractmethod
+    def load(self) -> Values:
+        """Every row. Sparse rows stay sparse, where `np.asarray` would make them dense."""
+
+
 def as_values(value: Any, what: str) -> Values:
     """A NumPy or `Sparse` array, sharing memory where it can. Text becomes an array of objects.
 
@@ -25,7 +34,7 @@ def as_values(value: Any, what: str) -> Values:
     kind = type(value)
     if kind is np.ndarray and value.dtype in _NUMERIC:
         return value
-    if hasattr(kind, "load") and hasattr(kind, "categories"):  # A stored attribute, which np.asarray would make dense.
+    if isinstance(value, LazyValues):
         return value.load()
     if hasattr(kind, "tocoo"):
         return _from_scipy(value)
