@@ -20,6 +20,7 @@ class EdgeReader:
     """Edges by position. A stored id is local to its graph; a global id counts through all graphs."""
 
     def __init__(self, folder: Folder, manifest: Manifest, edges: EdgeSet) -> None:
+        self.record = edges
         self.type, self.count, self.order, self.keys = edges.type, edges.count, edges.order, edges.keys
         self.num_graphs = manifest.num_graphs
         self.ptr = ArrayReader(folder, edges.ptr)

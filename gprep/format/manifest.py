@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from gprep.model.meaning import Feature, Propagation, Scaling, Time
 from gprep.model.names import EdgeType, Group, Side
 from gprep.model.packed import Encoding, Kind
 from gprep.model.sparse import SparseLayout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_COUNT = 2**48
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
@@ -51,11 +52,16 @@ class Column(Record, frozen=True, kw_only=True):
     layout: SparseLayout | None = None
     categories: tuple[str, ...] = ()
     rounded: bool = False
+    time: Time | None = None
+    columns: tuple[Feature, ...] = ()
+    scalings: tuple[Scaling, ...] = ()
+    propagation: Propagation | None = None
     arrays: dict[str, Array]
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.kind, self.dtype, self.shape[1:], self.layout, self.categories, self.rounded)
+        fields = {name: getattr(self, name) for name in Encoding._fields}
+        return Encoding(**fields | {"shape": self.shape[1:]})
 
     @property
     def nbytes(self) -> int:
@@ -85,8 +91,18 @@ class EdgeSet(Record, frozen=True, kw_only=True):
     order: Order | None = None
     keys: tuple[str, ...] = ()
     """The attributes, such as a time or a relation, that were declared to tell parallel edges apart."""
+    undirected: bool = False
+    """Whether an edge and its reverse are declared to be one link."""
+    reverse: str | None = None
+    """The relation of the type that is declared to hold the same links the other way."""
+    static: bool = False
+    """Whether the edges are declared to hold at all times."""
     arrays: dict[str, Array]
     attributes: dict[str, Column] = {}
+
+    @property
+    def reverse_type(self) -> EdgeType | None:
+        return None if self.reverse is None else (self.type[2], self.reverse, self.type[0])
 
 
 class Ids(Record, frozen=True, kw_only=True):
@@ -193,6 +209,9 @@ class Manifest(Record, frozen=True, kw_only=True):
         nodes = {name: structs.replace(n, attributes=change(name, n.attributes)) for name, n in self.nodes.items()}
         edges = tuple(structs.replace(e, attributes=change(e.type, e.attributes)) for e in self.edges)
         return structs.replace(self, nodes=nodes, edges=edges, graph=change(None, self.graph))
+
+    def with_attribute(self, group: Group, name: str, column: Column) -> "Manifest":
+        return self.map_attributes(lambda own, columns: columns | {name: column} if own == group else columns)
 
     def map_arrays(self, change: Callable[[Array], Array]) -> "Manifest":
         """This manifest with `change(array)` in place of each array."""

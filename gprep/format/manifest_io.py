@@ -13,7 +13,8 @@ from msgspec import structs
 from gprep.errors import DamagedError, DataError
 from gprep.format import npy
 from gprep.format.manifest import FEATURES, FORMAT_VERSION, MAX_COUNT, Array, Column, EdgeSet, Manifest
-from gprep.model.names import Group, describe, end_type
+from gprep.format.upgrade import upgraded
+from gprep.model.names import describe, end_type
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
@@ -59,21 +60,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise DamagedError(f"{path} is damaged: {problem}.")
     if digest_of(content | {"checksum": ""}) != manifest.checksum:
         raise DamagedError(f"{path} was edited: its checksum does not match. Restore it, or rebuild the dataset.")
-    return _from_version_1(manifest) if manifest.version == 1 else manifest
-
-
-def _from_version_1(manifest: Manifest) -> Manifest:
-    """Only the report of `cast` said which float16 attributes had been rounded."""
-    changes = [change for step in manifest.steps for change in step.report.get("cast", ())]
-    cast = [(tuple(c["group"]) if isinstance(c["group"], list) else c["group"], c["name"]) for c in changes]
-
-    def marked(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
-        return {
-            name: structs.replace(column, rounded=column.dtype == "float16" and (group, name) in cast)
-            for name, column in columns.items()
-        }
-
-    return manifest.map_attributes(marked)
+    return manifest if manifest.version == FORMAT_VERSION else upgraded(manifest)
 
 
 def _check_readable(folder: Path, header: _Header) -> None:
@@ -140,6 +127,8 @@ def _edge_problems(edges: EdgeSet, manifest: Manifest) -> Iterator[str]:
         yield f"{what} joins an unknown node type"
     if sum(other.type == edges.type for other in manifest.edges) > 1:
         yield f"{what} is listed twice"
+    if edges.reverse_type not in (None, *(other.type for other in manifest.edges)):
+        yield f"the reverse of {what} is an unknown edge type"
     lengths = {"src": edges.count, "dst": edges.count}
     if edges.order:
         lengths = {"indptr": manifest.nodes[end_type(edges.type, edges.order.rows)].count + 1, "indices": edges.count}

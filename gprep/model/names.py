@@ -1,5 +1,6 @@
 """Node types, edge types and the mappings keyed by such names."""
 
+from collections.abc import Sequence
 from typing import Literal, NoReturn, TypeVar
 
 from gprep.errors import unknown
@@ -35,6 +36,13 @@ class Attributes(Named[str, V]):
 def end_type(edge_type: EdgeType, side: Side) -> str:
     """The node type at one end of an edge type."""
     return edge_type[0] if side == "src" else edge_type[2]
+
+
+def is_edge_type_named(edge_type: EdgeType, name: str | Sequence[str]) -> bool:
+    """It goes by its three names, in a sequence or with commas or slashes between, and by its relation alone."""
+    if isinstance(name, str):
+        return name in (edge_type[1], ",".join(edge_type), "/".join(edge_type))
+    return tuple(name) == edge_type
 
 
 def opposite(side: Side) -> Side:

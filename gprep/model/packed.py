@@ -10,6 +10,7 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.model.indexing import offsets_of, owners, take_runs
+from gprep.model.meaning import Feature, Propagation, Scaling, Time
 from gprep.model.sparse import Sparse, SparseLayout
 from gprep.model.values import Values
 
@@ -27,6 +28,15 @@ class Encoding(NamedTuple):
     """If there are any, the values are positions among these names, and -1 stands for none."""
     rounded: bool = False
     """Whether float16 values stand for wider floats, to which a feature store expands them."""
+    time: Time | None = None
+    columns: tuple[Feature, ...] = ()
+    """Where each value of a row came from, if the attribute was put together from a table's columns."""
+    scalings: tuple[Scaling, ...] = ()
+    propagation: Propagation | None = None
+
+    def with_origin_of(self, other: "Encoding") -> "Encoding":
+        """For the same quantities in another form, as when they are rounded or scaled."""
+        return self._replace(columns=other.columns, scalings=other.scalings, propagation=other.propagation)
 
     @property
     def ragged(self) -> bool:

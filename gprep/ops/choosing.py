@@ -8,7 +8,7 @@ import numpy as np
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import EdgeSet, Manifest
-from gprep.model.names import ORIGINAL_ID, Group, describe
+from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
 
 TypeName = str | tuple[str, ...]
 """A node type. Or an edge type: its three names, in a tuple or with commas or slashes, or its relation alone."""
@@ -23,7 +23,7 @@ def choose_edges(manifest: Manifest, name: TypeName | None, likely: Sequence[Edg
     """The edge type of this name. Without a name, the only one that is `likely`, or the only one."""
     found = list(likely or manifest.edges)
     if name is not None:
-        found = [e for e in manifest.edges if name in (e.type, e.type[1], ",".join(e.type), "/".join(e.type))]
+        found = [e for e in manifest.edges if is_edge_type_named(e.type, name)]
         if not found:
             raise unknown("edge type", name, [",".join(edges.type) for edges in manifest.edges])
     if not found:

@@ -95,7 +95,7 @@ class Cast(Transform, frozen=True, kw_only=True):
 
     def _write(self, snapshot: Snapshot, group: Group, name: str, old: Column, draft: Draft, engine: Engine) -> Column:
         what = f"{describe(group)} attribute {name!r}"
-        writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]))
+        writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]).with_origin_of(old.encoding))
         task = partial(_cast_block, snapshot.column(old), self.dtype, what)
         # The error is worked out in float64, so that sets the size of a block.
         blocks = spans(old.shape[0], engine.block_rows(8 * math.prod(old.shape[1:])))

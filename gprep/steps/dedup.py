@@ -108,7 +108,8 @@ class Dedup(Transform, frozen=True, kw_only=True):
 
             job = self._job(snapshot, old)
             outcome = write_sorted(job, draft, engine)
-            edges[at], tally = outcome.edges, outcome.tally
+            edges[at] = structs.replace(outcome.edges, undirected=old.undirected or self.undirected)
+            tally = outcome.tally
             added, parallel = added + tally.added, parallel + outcome.edges.count - tally.pairs
             disagreed += tally.disagreed
             lopsided += Counter({job.compared: tally.unmatched} | {(n,): count for n, count in tally.lopsided.items()})

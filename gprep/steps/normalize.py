@@ -17,6 +17,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest, Span
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import owners
+from gprep.model.meaning import Scaling
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.splits import PARTS, TRAIN
@@ -132,7 +133,10 @@ class Normalize(Transform, frozen=True, kw_only=True):
             mean, std = moments.mean, moments.std
             scaling = replace(scaling, mean=mean, std=std, fill=mean if self.fill == MEAN else self.fill)
             entry |= {"mean": mean.tolist(), "std": std.tolist()}
-        writer, missing = draft.column(group, name, scaling.encoding), 0
+        statistics = {key: tuple(entry.get(key, ())) for key in ("mean", "std")}
+        record = Scaling(method=self.method, width=width_of(column), fill=self.fill, **statistics)
+        encoding = scaling.encoding.with_origin_of(column.encoding)
+        writer, missing = draft.column(group, name, encoding._replace(scalings=(*encoding.scalings, record))), 0
         # The work is in float64, so that sets the size of a block.
         overhead = 0 if column.encoding.ragged else 8 * width_of(column)
         with track(f"Normalizing {name}", len(column), "rows") as advance:

@@ -83,7 +83,7 @@ def set_path(content):
 @pytest.mark.parametrize(
     ("change", "sign", "message"),
     [
-        (lambda content: content.update(version=3), True, "has format version 3; this gprep reads versions 1 to 2"),
+        (lambda content: content.update(version=4), True, "has format version 4; this gprep reads versions 1 to 3"),
         (lambda content: content.update(name="other"), False, "was edited"),
         (lambda content: content.update(num_graphs=2), True, "is damaged: ptr of node"),
         (lambda content: content.pop("edges"), True, "missing required field `edges`"),

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from gprep.engine.engine import Engine, Work
 from gprep.engine.space import require_space
@@ -105,12 +106,11 @@ def write_sorted(job: Job, draft: Draft, engine: Engine) -> Outcome:
         ptr.append(take_rising(draft.reader(arrays["indptr"]), rows, step))
     was_distinct = job.edges.order is not None and job.edges.order.distinct and job.edges.order.keys == job.keys
     distinct = was_distinct if job.rules is None else tally.groups == indices.rows
-    edges = EdgeSet(
-        type=group,
+    edges = structs.replace(
+        job.edges.record,
         count=indices.rows,
         ptr=ptr.close(),
         order=Order(rows=job.rows, keys=job.keys, distinct=distinct),
-        keys=job.edges.keys,
         arrays=arrays,
         attributes={name: column.close() for name, column in columns.items()},
     )

@@ -1,0 +1,127 @@
+"""Manifests of format versions 1 and 2, as version 3 would have them. Their files stay as they are.
+
+Those versions kept much of an array's meaning in the history of steps, or nowhere. This is the one place that works it
+out from there.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from gprep.format.manifest import Column, EdgeSet, Manifest, Step
+from gprep.model.meaning import Propagation, Scaling
+from gprep.model.names import ORIGINAL_ID, Group, is_edge_type_named
+
+
+def upgraded(manifest: Manifest) -> Manifest:
+    manifest = manifest.map_attributes(lambda _, columns: {n: _with_time(n, c) for n, c in columns.items()})
+    for step in manifest.steps:
+        if step.name in _EFFECTS:
+            manifest = _EFFECTS[step.name](manifest, step)
+    return manifest
+
+
+def _with_time(name: str, column: Column) -> Column:
+    """Any column of one int64 a row may hold dates."""
+    is_one_integer = column.kind == "dense" and column.dtype == "int64" and math.prod(column.shape[1:]) == 1
+    if not is_one_integer or column.categories or name in (ORIGINAL_ID, "label", "feat"):
+        return column
+    return structs.replace(column, time="unknown")
+
+
+def _after_import(manifest: Manifest, step: Step) -> Manifest:
+    """An edge type and the one that its spec's `reverse` made are each other's reverses."""
+    reverses: dict[Any, str] = {}
+    for table in step.params.get("spec", {}).get("edges", ()):
+        if table.get("reverse") and table.get("type"):
+            src, relation, dst = table["type"]
+            reverses |= {(src, relation, dst): table["reverse"], (dst, table["reverse"], src): relation}
+    if not reverses.keys() <= {edges.type for edges in manifest.edges}:
+        return manifest
+    return _map_edges(manifest, lambda edges: structs.replace(edges, reverse=reverses.get(edges.type)))
+
+
+def _after_dedup(manifest: Manifest, step: Step) -> Manifest:
+    if not step.params.get("undirected"):
+        return manifest
+    return _map_edges(manifest, lambda edges: structs.replace(edges, undirected=edges.type[0] == edges.type[2]))
+
+
+def _after_cast(manifest: Manifest, step: Step) -> Manifest:
+    if manifest.version > 1:
+        return manifest
+    for entry in step.report.get("cast", ()):
+        column = _find(manifest, _group(entry), entry["name"])
+        if column is not None and column.dtype == "float16":
+            manifest = manifest.with_attribute(_group(entry), entry["name"], structs.replace(column, rounded=True))
+    return manifest
+
+
+def _after_normalize(manifest: Manifest, step: Step) -> Manifest:
+    """Each report repeats the entries of the one before."""
+    position = next(at for at, other in enumerate(manifest.steps) if other is step)
+    earlier = [other.report["normalize"] for other in manifest.steps[:position] if other.name == step.name]
+    for entry in step.report["normalize"][len(earlier[-1]) if earlier else 0 :]:
+        column = _find(manifest, _group(entry), entry["name"])
+        if column is None:
+            continue
+        mean, std = tuple(entry.get("mean", ())), tuple(entry.get("std", ()))
+        width = len(mean) or math.prod(column.shape[1:])
+        scaling = Scaling(method=entry["method"], width=width, fill=entry["fill"], mean=mean, std=std)
+        column = structs.replace(column, scalings=(*column.scalings, scaling))
+        manifest = manifest.with_attribute(_group(entry), entry["name"], column)
+    return manifest
+
+
+def _after_propagate(manifest: Manifest, step: Step) -> Manifest:
+    params, names = step.params, step.report["propagated"]
+    fitting = [
+        edges.type
+        for edges in manifest.edges
+        if edges.type[0] == edges.type[2] and set(names) <= manifest.nodes[edges.type[0]].attributes.keys()
+        if params["type"] is None or is_edge_type_named(edges.type, params["type"])
+    ]
+    if not fitting:
+        return manifest
+    # It ran only if one type would do. Any others were appended since, and so come later.
+    edge_type, how = fitting[0], {key: params[key] for key in ("norm", "self_loops", "weight")}
+    for hop, name in enumerate(names, 1):
+        propagation = Propagation(source=params["attribute"], edge_type=edge_type, hop=hop, **how)
+        column = structs.replace(manifest.nodes[edge_type[0]].attributes[name], propagation=propagation, scalings=())
+        manifest = manifest.with_attribute(edge_type[0], name, column)
+    return manifest
+
+
+def _after_attach(manifest: Manifest, step: Step) -> Manifest:
+    """What it replaced is no longer what earlier steps made it."""
+    for name in step.report.get("replaced", ()):
+        column = _find(manifest, _group(step.report), name)
+        if column is not None:
+            column = structs.replace(column, scalings=(), propagation=None)
+            manifest = manifest.with_attribute(_group(step.report), name, column)
+    return manifest
+
+
+_EFFECTS: dict[str, Callable[[Manifest, Step], Manifest]] = {
+    "import": _after_import,
+    "dedup": _after_dedup,
+    "cast": _after_cast,
+    "normalize": _after_normalize,
+    "propagate": _after_propagate,
+    "attach": _after_attach,
+}
+
+
+def _group(entry: dict[str, Any]) -> Group:
+    group = entry.get("group")
+    return tuple(group) if isinstance(group, list) else group
+
+
+def _find(manifest: Manifest, group: Group, name: str) -> Column | None:
+    return next((columns.get(name) for own, _, columns in manifest.groups() if own == group), None)
+
+
+def _map_edges(manifest: Manifest, change: Callable[[EdgeSet], EdgeSet]) -> Manifest:
+    return structs.replace(manifest, edges=tuple(map(change, manifest.edges)))

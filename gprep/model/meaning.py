@@ -1,0 +1,43 @@
+"""What an attribute's numbers stand for. These records travel with its rows through every step."""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from gprep.model.names import EdgeType
+
+Time = Literal["dates", "numbers", "unknown"]
+"""Dates are microseconds since 1970, in UTC. Format versions 1 and 2 did not say which of the two a column holds."""
+
+NO_TIME = np.iinfo(np.int64).min
+"""In a column of times, a row that has none. It is NumPy's NaT."""
+
+
+class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One column of "feat": the table's column `source`, the value at `index` of it, or a 1 where it is `category`."""
+
+    source: str
+    index: int | None = None
+    category: str | None = None
+
+
+class Scaling(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one `normalize` did to the first `width` values of each row. Later columns were attached since."""
+
+    method: str
+    width: int
+    fill: float | str | None = None
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+
+
+class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The node attribute `source`, multiplied `hop` times by the normalised adjacency of `edge_type`."""
+
+    source: str
+    edge_type: EdgeType
+    hop: int
+    norm: str
+    self_loops: bool
+    weight: str | None = None
