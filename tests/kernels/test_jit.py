@@ -29,3 +29,13 @@ def test_an_emptied_cache_heals(run, tmp_path):
 
 def test_a_cache_without_room_is_done_without(run):
     assert run("ulimit -f 0;") == "42 0\n"
+
+
+def test_a_kernel_follows_a_helper_that_is_two_files_away(run, tmp_path):
+    header = "from gprep.kernels.cpu.jit import jit\n"
+    (tmp_path / "kernel.py").write_text("from near import near\n" + KERNEL.replace("2 * x", "near(x)"))
+    (tmp_path / "near.py").write_text(f"{header}from far import far\n@jit\ndef near(x): return far(x)")
+    (tmp_path / "far.py").write_text(f"{header}@jit\ndef far(x): return 2 * x")
+    assert (run(), run()) == ("42 0\n", "42 1\n")
+    (tmp_path / "far.py").write_text(f"{header}@jit\ndef far(x): return 10 * x")
+    assert run() == "210 0\n"
