@@ -10,6 +10,9 @@ from gprep.model.names import EdgeType
 Time = Literal["dates", "numbers", "unknown"]
 """Dates are microseconds since 1970, in UTC. Format versions 1 and 2 did not say which of the two a column holds."""
 
+TimeUnit = Literal["s", "ms", "us", "ns"]
+"""What a user's numbers count since 1970, if they stand for dates."""
+
 NO_TIME = np.iinfo(np.int64).min
 """In a column of times, a row that has none. It is NumPy's NaT."""
 

@@ -8,12 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NO_TIME = np.iinfo(np.int64).min
-"""What stands for a missing date. NumPy reads it as NaT."""
+from gprep.model.meaning import TimeUnit
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ISO_LENGTH = len("2024-03-05T12:00:00.123456")
+_NANOSECOND_DIGITS = {"s": 9, "ms": 6, "us": 3, "ns": 0}
+_FIRST, _LAST = (int(np.datetime64(year, "us").astype(np.int64)) for year in ("0001", "10000"))
+# Arrow's decimals wrap around silently after 38 digits, so no longer number is given to them.
+_COUNT = r"^[+-]?([0-9]{1,21}(\.[0-9]{0,17})?|\.[0-9]{1,17}|[0-9](\.[0-9]{0,24})?[eE][+-]?[01]?[0-9])$"
+_SHORTENED = r"^[0-9](\.[0-9]{1,5})?E\+1[1-9]$"  # As a spreadsheet saves a long integer.
 _YEAR_LAST = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1([0-9]{4}|[0-9]{2})\b")
 _YEAR_FIRST = re.compile(r"^([0-9]{4})[/.-]([0-9]{1,2})[/.-]([0-9]{1,2})(?![0-9])")
 
@@ -40,6 +44,36 @@ def microseconds(cells: pa.Array, pattern: str | None) -> pa.Array:
         rest = _one_by_one(pc.if_else(exact, None, cells), pattern)
         return pc.if_else(exact, microseconds(parsed, None), rest)
     return _one_by_one(cells, pattern)
+
+
+def from_counts(cells: pa.Array, unit: TimeUnit, decimal: str | None) -> tuple[pa.Array, np.ndarray]:
+    """Numbers of `unit` since 1970, as `microseconds` and `nanoseconds` give dates.
+
+    A float stands for its shortest decimal form. What is no number, or lies outside the years 1 to 9999, is null.
+    """
+    digits = _NANOSECOND_DIGITS[unit]
+    if cells.type == pa.int64() and not cells.null_count and unit != "ns":
+        counts, factor = cells.to_numpy(), 10 ** (digits - 3)
+        if _FIRST // factor <= counts.min() and counts.max() < _LAST // factor:
+            return pa.array(counts * factor), np.zeros(len(cells), np.int16)
+    if not pa.types.is_integer(cells.type):
+        text = cells.cast(pa.string())
+        if decimal == "," and not pa.types.is_floating(cells.type):
+            text = pc.replace_substring(pc.if_else(pc.match_substring(text, "."), None, text), ",", ".")
+        is_count = pc.and_not(pc.match_substring_regex(text, _COUNT), pc.match_substring_regex(text, _SHORTENED))
+        cells = pc.if_else(is_count, text, None)
+    # The digits of the decimals count nanoseconds, so a view with three places counts microseconds.
+    options = pc.CastOptions(pa.decimal128(37, digits), allow_decimal_truncate=True)
+    exact = cells.cast(options=options).view(pa.decimal128(37, 3))
+    exact = pc.if_else(pc.and_(pc.greater_equal(exact, _FIRST), pc.less(exact, _LAST)), exact, None)
+    whole = pc.floor(exact)
+    rest = pc.subtract(exact, whole).view(pa.decimal128(38, 0)).cast(pa.int16())
+    return whole.cast(pa.int64()), rest.fill_null(0).to_numpy()
+
+
+def written_dates(text: pa.Array) -> pa.Array:
+    """With a null for each cell that does not start as a date does. ISO 8601 would read some counts as dates."""
+    return pc.if_else(pc.match_substring_regex(text, "^[0-9]{4}[/.-][0-9]{1,2}[/.-]"), text, None)
 
 
 def is_finer(cells: pa.Array) -> bool:

@@ -1,13 +1,15 @@
 """A column of times."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from gprep.errors import DataError
+from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
+from gprep.model.meaning import NO_TIME
 from gprep.model.packed import blank, pack
 from gprep.readers import cells, times
 from gprep.readers.buffers import to_int64
@@ -17,11 +19,14 @@ from gprep.sources.tables.sinks import ColumnSink
 from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench, dense
 
+_ALL_DIGITS = re.compile(r"(%[YymdjHMSf]\.?)+")
+
 
 class TimeSink(ColumnSink):
-    """Integers as they are, and dates as microseconds. A missing time is an error if `required`.
+    """Dates as microseconds, and integers as they are unless they have a unit.
 
-    If the column was only `guessed` to be the time, a cell that is none makes it a column like any other.
+    A missing time is an error if `required`. If the column was only `guessed` to be the time, a cell that is none makes
+    it a column like any other.
     """
 
     encoding = dense(np.int64)
@@ -39,8 +44,15 @@ class TimeSink(ColumnSink):
         kind = table.headings[position].kind
         if kind in ("vector", "words", "other") and not table.is_empty:
             raise DataError(f"{self.where} holds neither integers nor dates, so it cannot be the time.")
-        self._integers = kind in ("integer", "number") and spec.time_format is None
-        self.spelled = () if self._integers else self.positions
+        has_numbers = kind in ("integer", "number")
+        self._unit = spec.time_unit if has_numbers or (kind != "time" and spec.time_format is None) else None
+        if self._unit and _ALL_DIGITS.fullmatch(spec.time_format or ""):
+            raise UsageError(
+                f"{self.where} could be read by --time-format {spec.time_format!r} or by --time-unit {self._unit}. "
+                "Give only one; in a spec, each table can have its own."
+            )
+        self._integers = has_numbers and not self._unit and spec.time_format is None
+        self.spelled = () if self._integers or (self._unit and kind == "integer") else self.positions
         self._required, self._guessed, self._gaps = required, guessed, 0
         self._nanoseconds: ColumnWriter | None = None
 
@@ -48,29 +60,46 @@ class TimeSink(ColumnSink):
         column = rows.columns[self.position]
         if cells.kind_of_type(column.type) == "text":
             column = cells.without_missing(column, self.spec.missing)
-        if self._integers:
-            values, bad = cells.integers(column)
-            why = "is not an integer. Times are integers or dates; count in a smaller unit if they have fractions."
-        else:
-            try:
-                parsed = times.microseconds(column, self.spec.time_format)
-            except pa.ArrowInvalid as error:
-                raise DataError(f"{self.where} has a time too far from 1970 to count in microseconds.") from error
-            values, bad = to_int64(parsed), np.flatnonzero(parsed.is_null()) if parsed.null_count else np.empty(0)
+        values, bad, nanoseconds = self._parsed(column)
         gaps = np.empty(0, np.int64)
         if column.null_count or len(bad):
             gaps = np.flatnonzero(column.is_null(nan_is_null=True))
             values, bad = values.copy(), np.setdiff1d(bad, gaps)
-            values[gaps] = times.NO_TIME
+            values[gaps] = NO_TIME
         if self._guessed and (len(bad) or len(gaps)):
             raise Misread(self.table, self.position)
         if len(bad):
             cell = column[int(bad[0])].as_py()
-            why = why if self._integers else times.advice(cell, self.spec.time_format)
-            rows.report("such times", bad, f"{quoted(cell)} in {rows.title(self.position)} {why}")
+            rows.report("such times", bad, f"{quoted(cell)} in {rows.title(self.position)} {self._objection(cell)}")
         if len(gaps) and self._required:
             rows.report("missing times", gaps, f"the time in {rows.title(self.position)} is missing.")
-        return values, len(gaps), times.nanoseconds(column)
+        return values, len(gaps), nanoseconds
+
+    def _parsed(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The times, the positions of cells that may hold none, and the nanoseconds that the times leave out."""
+        if self._integers:
+            return *cells.integers(column), np.zeros(len(column), np.int16)
+        if self._unit and not pa.types.is_temporal(column.type):
+            parsed, nanoseconds = times.from_counts(column, self._unit, self.table.headings[self.position].decimal)
+            if parsed.null_count > column.null_count and cells.kind_of_type(column.type) == "text":
+                dates = times.written_dates(column)
+                parsed = parsed.fill_null(times.microseconds(dates, None))
+                nanoseconds = nanoseconds + times.nanoseconds(dates)
+        else:
+            try:
+                parsed, nanoseconds = times.microseconds(column, self.spec.time_format), times.nanoseconds(column)
+            except pa.ArrowInvalid as error:
+                raise DataError(f"{self.where} has a time too far from 1970 to count in microseconds.") from error
+        return to_int64(parsed), np.flatnonzero(parsed.is_null()) if parsed.null_count else np.empty(0), nanoseconds
+
+    def _objection(self, cell: object) -> str:
+        if self._integers:
+            return (
+                "is not an integer. If the times count from 1970, as Unix seconds do, pass --time-unit s, ms, us or ns."
+            )
+        if self._unit and cells.is_number(str(cell)):
+            return f"is not the exact count of a date in the years 1 to 9999, going by --time-unit {self._unit}."
+        return times.advice(cell, self.spec.time_format)
 
     def append(self, converted: Any) -> None:
         values, gaps, nanoseconds = converted

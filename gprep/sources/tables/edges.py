@@ -109,7 +109,7 @@ class EdgeSource:
         if self._bench.was_misread(table, found[0]):
             self._bench.say(
                 f"{table.name}: {table.title(found[0])} is an attribute and not the time, since not every cell is an "
-                "integer or an ISO date. For other dates, pass --time-format"
+                "integer or an ISO date. For other dates, pass --time-format or --time-unit"
             )
             return None
         heading = table.headings[found[0]]
@@ -126,7 +126,7 @@ class EdgeSource:
         """The edges, with their ends as codes."""
         table, arguments = self.table, (self.spec, self._bench)
         ends = [nodes.sink(table, position, self.spec) for nodes, position in zip((src, dst), self.ends, strict=True)]
-        guessed = self.spec.time is None and not self._stored
+        guessed = self.spec.time is None and self.spec.time_unit is None and not self._stored
         time = None if self._time is None else TimeSink(table, self._time, *arguments, True, guessed)
         types = None if self._type is None else CategorySink(table, self._type, *arguments)
         split = None if self._split is None else SplitSink(table, self._split, *arguments)

@@ -39,6 +39,10 @@ class _TableOptions(TypedDict, total=False):
     encoding: Annotated[str | None, Flag("CODEC", "The encoding of text, such as cp1252.  [default: utf-8]")]
     na: Annotated[Several, Flag("A,B...", "Words that mean a missing value; '' to keep NA as a name.")]
     time_format: Annotated[str | None, Flag("FORMAT", "The form of dates that are not ISO, such as '%d/%m/%Y'.")]
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns"] | None,
+        Flag("s|ms|us|ns", "Read times that are numbers as dates: the unit since 1970."),
+    ]
 
 
 class _EdgeOptions(TypedDict, total=False):
@@ -82,7 +86,7 @@ class FileOptions(AppendOptions, AttachOptions, total=False):
     skip_invalid: Annotated[bool, Flag("", "Leave out rows with no valid SMILES, and keep row numbers as orig_id.")]
 
 
-OF_ALL_FILES = ("delimiter", "quotes", "comment", "decimal", "encoding", "na", "time_format")
+OF_ALL_FILES = ("delimiter", "quotes", "comment", "decimal", "encoding", "na", "time_format", "time_unit")
 """These hold for every file. The other options of text describe the edges' file alone."""
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from gprep.errors import UsageError
 from gprep.format.manifest import MAX_COUNT
 from gprep.format.urls import named_in
+from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.readers.listing import STDIN
 from gprep.readers.missing import MISSING, NULLS
@@ -40,6 +41,7 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
     encoding: str | None = None
     na: Several = None
     time_format: str | None = None
+    time_unit: TimeUnit | None = None
 
     def __post_init__(self) -> None:
         self.path = as_list(self.path)
@@ -116,6 +118,8 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     string_ids: bool = False
     num_nodes: int | None = None
     time: Chosen = None
+    time_unit: TimeUnit | None = None
+    """For the tables that have none of their own."""
     categories: Several = None
     drop: Several = None
     node_attr: dict[str, Any] = {}
@@ -199,6 +203,8 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         ends = {name for edges in spec.edges for name in edges.type[::2]}
         for name in (name for name in spec.nodes if name not in ends):
             raise UsageError(f"no edge type has [nodes.{name}] at an end. They join: {', '.join(sorted(ends))}.")
+        for table in spec.tables():
+            table.time_unit = table.time_unit or spec.time_unit
         return spec.map_paths(lambda name: named_in(origin or path, _checked_path(name)))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
