@@ -13,7 +13,8 @@ import pyarrow.csv
 from gprep.errors import UsageError
 from gprep.export.job import Export
 from gprep.export.sheets import Field
-from gprep.export.tables import names, strings, tables
+from gprep.export.tables import names, tables
+from gprep.readers.buffers import to_arrow
 
 _OBJECTIONS = {
     "sparse": "CSV cannot hold sparse rows, but --format parquet can",
@@ -53,7 +54,7 @@ def _lines(fields: list[Field], as_text: Callable[[pa.Array], pa.Array], start: 
     for field in fields:
         texts = []
         if field.encoding.kind == "string":
-            texts = [strings(field.read(start, stop))]
+            texts = [to_arrow(field.read(start, stop))]
         elif categories := field.encoding.categories:
             codes = field.values(start, stop).reshape(stop - start, -1)
             texts = [names(column, categories).dictionary_decode() for column in codes.T]

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 
 from gprep.export.job import Export
 from gprep.export.sheets import Field
-from gprep.export.tables import names, strings, tables
+from gprep.export.tables import names, tables
 from gprep.model.packed import Packed, blank
+from gprep.readers.buffers import to_arrow
 
 
 def write(job: Export) -> None:
@@ -35,7 +36,7 @@ def _table(fields: list[Field], schema: pa.Schema, start: int, stop: int) -> pa.
 def _column(rows: Packed) -> pa.Array:
     kind, shape = rows.encoding.kind, rows.encoding.shape
     if kind == "string":
-        return strings(rows)
+        return to_arrow(rows)
     if kind == "string_list":
         return pa.array(list(rows.unpack()), pa.list_(pa.string()))  # type: ignore[arg-type]
     if kind == "sparse":

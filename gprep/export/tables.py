@@ -10,7 +10,6 @@ from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheet
 from gprep.model.names import ORIGINAL_ID, Group
-from gprep.model.packed import Packed
 
 
 def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[str, Sheet, list[Field]]]:
@@ -40,12 +39,6 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
             file = f"{sheet.stem}.{job.format}"
             layout.splits.append(SplitTable(file, split.scheme, split.name, split.field, split.ids))
             yield file, sheet, fields
-
-
-def strings(rows: Packed) -> pa.Array:
-    """Packed text, shared."""
-    buffers = [None, pa.py_buffer(rows.offsets), pa.py_buffer(rows.arrays["bytes"])]
-    return pa.Array.from_buffers(pa.large_string(), len(rows), buffers)
 
 
 def names(codes: np.ndarray, categories: tuple[str, ...]) -> pa.DictionaryArray:

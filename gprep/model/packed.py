@@ -63,6 +63,9 @@ class Encoding(NamedTuple):
         return f"{stored} {list(self.shape)}" if self.shape else stored
 
 
+TEXT = Encoding("string", "object")
+
+
 @dataclass(frozen=True)
 class Packed:
     """Component arrays, with one entry per row or, if there are `offsets` (from 0), a run per row."""

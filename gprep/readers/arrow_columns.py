@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from gprep.errors import DataError
 from gprep.model.indexing import offsets_of, owners
 from gprep.readers import cells
-from gprep.readers.buffers import from_int64
+from gprep.readers.buffers import from_int64, from_text
 
 _UUID = pa.binary(16)
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
@@ -120,7 +120,7 @@ def _uuid_text(column: pa.Array) -> pa.Array:
     digits = _HEX_DIGITS[np.stack([data >> 4, data & 15], axis=2).reshape(-1, 32)]
     text = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
     offsets = np.arange(len(column) + 1) * text.shape[1]
-    strings = pa.Array.from_buffers(pa.large_string(), len(column), [None, pa.py_buffer(offsets), pa.py_buffer(text)])
+    strings = from_text(offsets, text)
     return pc.if_else(column.is_valid(), strings, None) if column.null_count else strings
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gprep.model.indexing import offsets_of
+from gprep.model.packed import TEXT, Packed, blank, pack
 
 
 def to_int64(cells: pa.Array) -> np.ndarray:
@@ -21,5 +22,30 @@ def from_int64(values: np.ndarray) -> pa.Array:
 
 def from_strings(words: Collection[str]) -> pa.Array:
     encoded = [word.encode() for word in words]
-    buffers = [None, pa.py_buffer(offsets_of(list(map(len, encoded)))), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+    return from_text(offsets_of(list(map(len, encoded))), b"".join(encoded))
+
+
+def from_text(offsets: np.ndarray, data: np.ndarray | bytes) -> pa.Array:
+    """Large strings that share the UTF-8 in `data`."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def to_arrow(rows: Packed) -> pa.Array:
+    """Integers as int64, or text as large strings."""
+    if rows.offsets is None:
+        return from_int64(rows.arrays["values"])
+    return from_text(rows.offsets, rows.arrays["bytes"])
+
+
+def to_packed(cells: pa.Array) -> Packed:
+    """int64, or text with "" for a null. It shares memory where it can."""
+    if cells.type == pa.int64():
+        return pack(to_int64(cells))
+    if not len(cells):
+        return blank(TEXT)
+    cells = (cells.fill_null("") if cells.null_count else cells).cast(pa.large_string())
+    _, offset_buffer, data = cells.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(cells) + 1, 8 * cells.offset)
+    text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return Packed(TEXT, {"bytes": text}, offsets - offsets[0])

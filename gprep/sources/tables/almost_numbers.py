@@ -5,8 +5,9 @@ import pyarrow.compute as pc
 
 from gprep.format.manifest import Column
 from gprep.readers import cells
+from gprep.readers.buffers import to_arrow
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import Workbench, to_arrow
+from gprep.sources.tables.workbench import Workbench
 
 # A number, perhaps with thousands separators, a currency sign, a percent sign or an accountant's brackets.
 _GROUPED = r"\d{1,3}((,\d{3})+(\.\d+)?|(\.\d{3})+(,\d+)?|([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?)"

@@ -11,6 +11,7 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import Encoding
+from gprep.readers.buffers import to_arrow
 from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
 from gprep.sources.tables.almost_numbers import first_odd_cell
@@ -21,7 +22,7 @@ from gprep.sources.tables.numeric import Feature, FeatureSink, NumberSink
 from gprep.sources.tables.roles import Claims, is_feature
 from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import Misread, Workbench, to_arrow
+from gprep.sources.tables.workbench import Misread, Workbench
 
 FEAT = "feat"
 MAX_ONE_HOT = 10_000

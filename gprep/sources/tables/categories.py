@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from gprep.errors import DataError
 from gprep.format.manifest import Column
-from gprep.model.packed import pack
+from gprep.model.packed import TEXT, pack
 from gprep.readers import cells
-from gprep.readers.buffers import from_strings
+from gprep.readers.buffers import from_strings, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.sources.tables.lookalikes import lookalikes
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.sinks import ColumnSink
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import NO_CODE, TEXT, Workbench, dense, to_packed
+from gprep.sources.tables.workbench import NO_CODE, Workbench, dense
 
 MAX_CATEGORIES = 1_000_000
 

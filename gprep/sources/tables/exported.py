@@ -18,13 +18,14 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Ids, Manifest, Split
 from gprep.model.names import ORIGINAL_ID, SIDES
 from gprep.model.packed import pack
+from gprep.readers.buffers import to_arrow
 from gprep.sources.tables import collection
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.exported_columns import read_columns
 from gprep.sources.tables.exported_names import layout_from_names
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import Workbench, dense, to_arrow
+from gprep.sources.tables.workbench import Workbench, dense
 
 
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:

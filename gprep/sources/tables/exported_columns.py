@@ -10,11 +10,12 @@ from msgspec import structs
 
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
-from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.packed import TEXT, Encoding, Packed, pack
+from gprep.readers.buffers import to_packed
 from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
 from gprep.sources.tables.relabel.keys import FewKeys
-from gprep.sources.tables.workbench import NO_CODE, TEXT, Workbench, to_packed
+from gprep.sources.tables.workbench import NO_CODE, Workbench
 
 
 def read_columns(path: Path, bench: Workbench) -> dict[str, Column]:

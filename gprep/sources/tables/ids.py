@@ -12,15 +12,15 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.manifest import MAX_COUNT, Column
 from gprep.model.indexing import id_span, index_dtype
-from gprep.model.packed import pack
+from gprep.model.packed import TEXT, pack
 from gprep.readers import cells
-from gprep.readers.buffers import from_int64, from_strings
+from gprep.readers.buffers import from_int64, from_strings, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import Reading, RowBlock, Table, Wanted
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import TEXT, Misread, Workbench, dense, to_packed
+from gprep.sources.tables.workbench import Misread, Workbench, dense
 
 _NONE = np.empty(0, np.int64)
 

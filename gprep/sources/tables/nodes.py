@@ -11,6 +11,8 @@ from gprep.format.column import ColumnReader
 from gprep.format.manifest import Column
 from gprep.model.indexing import index_dtype
 from gprep.model.names import ORIGINAL_ID
+from gprep.model.packed import TEXT
+from gprep.readers.buffers import to_arrow, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
@@ -20,7 +22,7 @@ from gprep.sources.tables.ids import UNBOUNDED, Bound, IdSink, ListSink
 from gprep.sources.tables.keyed import KeyedTable, repeats_among
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import TEXT, Workbench, dense, filler, to_arrow, to_packed
+from gprep.sources.tables.workbench import Workbench, dense, filler
 
 
 class Census:

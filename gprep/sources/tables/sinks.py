@@ -11,12 +11,13 @@ from msgspec import structs
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import expand_ranges, offsets_of
-from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.packed import TEXT, Encoding, Packed, pack
 from gprep.readers import cells
+from gprep.readers.buffers import to_packed
 from gprep.readers.table import RowBlock, Table, Wanted
 from gprep.readers.vectors import UnfitError
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import TEXT, Workbench, to_packed
+from gprep.sources.tables.workbench import Workbench
 
 
 class Sink:

@@ -8,14 +8,14 @@ from gprep.errors import UsageError
 from gprep.format.manifest import Column, Ids, Split
 from gprep.model.indexing import spans
 from gprep.model.names import NODE, EdgeType
-from gprep.model.packed import Encoding, pack
+from gprep.model.packed import TEXT, Encoding, pack
 from gprep.model.splits import EDGE_TYPE, PARTS, TRAIN
 from gprep.readers.text.header import word
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import attached, roles
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.workbench import TEXT, Workbench, dense
+from gprep.sources.tables.workbench import Workbench, dense
 
 Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""

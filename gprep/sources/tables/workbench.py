@@ -5,7 +5,6 @@ from itertools import count, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 from msgspec import structs
 
 from gprep.engine.engine import Engine
@@ -19,13 +18,11 @@ from gprep.model.indexing import spans
 from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, blank, concat, pack
 from gprep.progress import log
-from gprep.readers.buffers import from_int64, to_int64
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.readers.table import Table
 
 R = TypeVar("R")
 
-TEXT = Encoding("string", "object")
 NO_CODE = -1
 # Moving a ragged row takes an index for every byte of it.
 _RAGGED_COST = 16
@@ -228,26 +225,3 @@ def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:
         elif values.dtype.kind == "i" and (name == "label" or encoding.categories):
             values[:] = NO_CODE
     return row
-
-
-def to_packed(cells: pa.Array) -> Packed:
-    """int64, or text with "" for a null. It shares memory where it can."""
-    if cells.type == pa.int64():
-        return pack(to_int64(cells))
-    cells = (cells.fill_null("") if cells.null_count else cells).cast(pa.large_string())
-    _, offset_buffer, data = cells.buffers()
-    offsets = (
-        np.frombuffer(offset_buffer, np.int64, len(cells) + 1, 8 * cells.offset)
-        if len(cells)
-        else np.zeros(1, np.int64)
-    )
-    text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return Packed(TEXT, {"bytes": text}, offsets - offsets[0])
-
-
-def to_arrow(rows: Packed) -> pa.Array:
-    """Integers as int64, or text as large strings."""
-    if rows.offsets is None:
-        return from_int64(rows.arrays["values"])
-    buffers = [None, pa.py_buffer(rows.offsets.astype(np.int64, copy=False)), pa.py_buffer(rows.arrays["bytes"])]
-    return pa.Array.from_buffers(pa.large_string(), len(rows), buffers)

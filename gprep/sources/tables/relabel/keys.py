@@ -11,9 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.model.indexing import offsets_of, spans
-from gprep.model.packed import Packed
-from gprep.readers.buffers import from_int64, to_int64
-from gprep.sources.tables.workbench import TEXT, to_arrow, to_packed
+from gprep.readers.buffers import from_int64, from_text, to_int64, to_packed
 
 _ABSENT = from_int64(np.array([-1]))[0]
 _WORD = 8
@@ -116,7 +114,7 @@ class ManyKeys:
         offsets = offsets_of(lengths)
         data = np.empty(offsets[-1], np.uint8)
         self._kernels.copy_keys(arena.view(np.uint8), places, offsets, data)
-        return from_int64(data.view(np.int64)) if self._integers else to_arrow(Packed(TEXT, {"bytes": data}, offsets))
+        return from_int64(data.view(np.int64)) if self._integers else from_text(offsets, data)
 
     def _buffers(self, ids: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         if self._integers:
