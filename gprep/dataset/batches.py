@@ -1,18 +1,17 @@
 """One rank's batches of whole graphs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gprep.dataset.collection import Collection
 from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
-from gprep.errors import UsageError, unknown
 from gprep.model.batch import Batch
-from gprep.model.indexing import offsets_of, spans, whole_number
-from gprep.model.names import Group, describe
-from gprep.model.padding import Padding
-from gprep.model.schedule import shuffled
+from gprep.model.indexing import offsets_of, spans
+from gprep.model.names import Group
+from gprep.model.padding import Padding, given_rows
+from gprep.model.schedule import Batching
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
@@ -25,32 +24,30 @@ LOOKAHEAD_GRAPHS = 1 << 13
 
 
 class Batches(Epochs[Batch]):
-    """Has a length, can be iterated more than once and indexed by step, and pickles without the data.
-
-    With a `seed`, each pass is shuffled anew. `assign` gives this rank's share of an order, and its batches' offsets.
-    """
+    """Has a length, can be iterated more than once and indexed by step, and pickles without the data."""
 
     def __init__(
         self,
         dataset: "Dataset",
         ids: np.ndarray,
-        assign: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+        batching: Batching,
         padding: Padding | None,
-        seed: int | None,
         counter: EpochCounter,
         start: int,
     ) -> None:
-        self._dataset, self._ids, self._assign, self._padding, self._seed = dataset, ids, assign, padding, seed
-        super().__init__(counter, start, advancing=seed is not None)
+        self._dataset, self._ids, self._padding = dataset, ids, padding
+        super().__init__(batching, counter, start, advancing=batching.shuffle)
 
-    def __iter__(self) -> Iterator[Batch]:
-        return self._next_pass(self._batches)
+    def _input_ids(self) -> np.ndarray:
+        return self._ids
 
-    def _plan(self, epoch: int) -> Schedule:
-        share, offsets = self._assign(self._ids if self._seed is None else shuffled(self._ids, self._seed, epoch))
+    def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """If some batch does not fit its padding, this fails before the first step, and not in the middle."""
+        share, offsets = super()._assign_batches(order)
         if self._padding:
-            check_room(self._dataset._collection, self._padding, share, offsets)
-        return Schedule(epoch, share, offsets)
+            for group, (starts, stops) in self._dataset._collection.ranges(share).items():
+                self._padding.check_room(group, int(np.diff(offsets_of(stops - starts)[offsets]).max(initial=0)))
+        return share, offsets
 
     def _batch_at(self, schedule: Schedule, step: int) -> Batch:
         batch = self._dataset.batch(schedule.inputs(step))
@@ -102,24 +99,3 @@ def plan_padding(collection: Collection, pad: Any, size: int, order: np.ndarray)
         if column.attribute.encoding.kind == "sparse"
     }
     return Padding(rows, entries)
-
-
-def check_room(collection: Collection, padding: Padding, ids: np.ndarray, offsets: np.ndarray) -> None:
-    """Fail before the first step, and not in the middle of an epoch, if some batch does not fit."""
-    for group, (starts, stops) in collection.ranges(ids).items():
-        needed = int(np.diff(offsets_of(stops - starts)[offsets]).max(initial=0)) + isinstance(group, str)
-        if needed > padding.rows[group]:
-            raise UsageError(
-                f"pad gives {padding.rows[group]:,} {describe(group)} rows, but a batch of this epoch needs "
-                f"{needed:,}. Raise that number, or pass pad=True for shapes that fit any batch."
-            )
-
-
-def given_rows(pad: Any, groups: list[Group]) -> dict[Group, int]:
-    if isinstance(pad, tuple | list) and len(pad) == len(groups) == 2:
-        pad = dict(zip(groups, pad, strict=True))
-    if not isinstance(pad, Mapping):
-        raise UsageError(f"pad is {pad!r}; expected True, (num_nodes, num_edges), or a number for each type.")
-    if stray := [group for group in pad if group not in groups]:
-        raise unknown("type", stray[0], groups)
-    return {group: whole_number(f"pad for {describe(group)}", pad.get(group), 0) for group in groups}

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -24,7 +24,7 @@ from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids, whole_number
 from gprep.model.names import EdgeType, Named
-from gprep.model.schedule import assign_batches
+from gprep.model.schedule import Batching
 from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 
@@ -112,15 +112,16 @@ class Dataset:
         `pad` gives every batch the same shapes, and masks: True for shapes that fit any batch, or
         (num_nodes, num_edges), or a number for each type.
         """
-        size, ranks = whole_number("batch_size", batch_size, 1), whole_number("world_size", world_size, 1)
-        seed, rank = whole_number("seed", seed, 0), whole_number("rank", rank, 0, ranks - 1)
+        batching = Batching.checked(
+            batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size, drop_last=drop_last
+        )
         ids = self._graph_ids(slice(None) if split is None else split).copy()
         counter = EpochCounter(0 if epoch is None else whole_number("epoch", epoch, 0))
         if shuffle and epoch is None:
-            counter = self._epoch_counters.setdefault((xxhash.xxh3_128_intdigest(ids.data), seed, rank, ranks), counter)
-        share = partial(assign_batches, size=size, rank=rank, ranks=ranks, drop_last=drop_last)
-        padding = plan_padding(self._collection, pad, size, ids) if pad else None
-        return Batches(self, ids, share, padding, seed if shuffle else None, counter, start)
+            key = xxhash.xxh3_128_intdigest(ids.data), batching.seed, batching.rank, batching.world_size
+            counter = self._epoch_counters.setdefault(key, counter)
+        padding = plan_padding(self._collection, pad, batching.batch_size, ids) if pad else None
+        return Batches(self, ids, batching, padding, counter, start)
 
     @property
     def name(self) -> str:

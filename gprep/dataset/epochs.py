@@ -9,7 +9,7 @@ DistributedSampler that Lightning adds.
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from multiprocessing import RawArray
 from multiprocessing.context import get_spawning_popen
@@ -21,6 +21,7 @@ import numpy as np
 
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.model.indexing import as_integer, whole_number
+from gprep.model.schedule import Batching
 
 T = TypeVar("T")
 _TORCH_DATA = "torch.utils.data"
@@ -51,8 +52,8 @@ class Epochs(ABC, Generic[T]):
     If `advancing`, each pass is the next epoch. The first pass skips `start` steps.
     """
 
-    def __init__(self, counter: EpochCounter, start: int, advancing: bool) -> None:
-        self._counter, self._advancing = counter, advancing
+    def __init__(self, batching: Batching, counter: EpochCounter, start: int, advancing: bool) -> None:
+        self._batching, self._counter, self._advancing = batching, counter, advancing
         self._cached = self._plan(counter.upcoming)
         self._steps = len(self._cached.offsets) - 1
         self._epoch: int | None = None  # It is taken when it is first needed, so that asking for a length takes none.
@@ -63,11 +64,19 @@ class Epochs(ABC, Generic[T]):
         _alive.add(self)
 
     @abstractmethod
-    def _plan(self, epoch: int) -> Schedule:
-        """Every epoch has the same number of steps."""
+    def _input_ids(self) -> np.ndarray:
+        """What batches are made of, before any shuffle."""
 
     @abstractmethod
     def _batch_at(self, schedule: Schedule, step: int) -> T: ...
+
+    @abstractmethod
+    def _batches(self, schedule: Schedule, steps: range) -> Iterator[T]:
+        """`_batch_at` for each step, but faster."""
+
+    def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """This rank's share of the inputs, and the offsets of its batches in that. Every epoch has as many."""
+        return self._batching.assign(order)
 
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         """Choose the epoch of the next pass; later ones count on from it. To resume, `start` skips its first steps."""
@@ -77,6 +86,12 @@ class Epochs(ABC, Generic[T]):
         self._note_change()
         if not self._has_sampler:  # Otherwise workers hear of it at the next pass, and not in the middle of this one.
             self._publish()
+
+    def __iter__(self) -> Iterator[T]:
+        """The pass counts from its first batch, since Lightning also makes iterators that it never uses."""
+        self._follow_main_process()
+        self._begin_pass()
+        yield from self._batches(self._schedule(), range(self._start, self._steps))
 
     def __len__(self) -> int:
         caller = _past_wrappers(sys._getframe(1))
@@ -113,11 +128,8 @@ class Epochs(ABC, Generic[T]):
         vars(self).update(state)
         _alive.add(self)
 
-    def _next_pass(self, batches: Callable[[Schedule, range], Iterator[T]]) -> Iterator[T]:
-        """The pass counts from its first batch, since Lightning also makes iterators that it never uses."""
-        self._follow_main_process()
-        self._begin_pass()
-        yield from batches(self._schedule(), range(self._start, self._steps))
+    def _plan(self, epoch: int) -> Schedule:
+        return Schedule(epoch, *self._assign_batches(self._batching.order(self._input_ids(), epoch)))
 
     def _begin_pass(self) -> None:
         if self._begun:

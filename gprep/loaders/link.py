@@ -72,15 +72,15 @@ class LinkLoader(Loader):
 
     def _is_training(self) -> bool:
         """Links are often trained on in order of time, and need new negatives all the same."""
-        return self._shuffle or (bool(self._negatives) and self._links.for_training)
+        return self._batching.shuffle or (bool(self._negatives) and self._links.for_training)
 
     def _fixed_shapes(self, pad: Any) -> FixedShapes:
         each = self._links.most_own_negatives() if self._negatives is None else self._negatives
-        pairs, seeds = self._batch_size * (1 + each), Counter[str]()
+        pairs, seeds = self._batching.batch_size * (1 + each), Counter[str]()
         for source, _, destination in self._links.types:
             seeds |= Counter([source] * pairs + [destination] * pairs)
         links = dict.fromkeys(self._links.types, pairs)
-        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, self._batch_size, seeds, links)
+        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, self._batching.batch_size, seeds, links)
 
     def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
         kinds = self._links.kinds[positions]

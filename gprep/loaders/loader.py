@@ -24,7 +24,7 @@ from gprep.loaders.rules import check_rules, open_graph
 from gprep.loaders.sampler import Sampler
 from gprep.model.indexing import whole_number
 from gprep.model.names import Group
-from gprep.model.schedule import assign_batches, shuffled
+from gprep.model.schedule import Batching
 from gprep.model.subgraph import Subgraph
 from gprep.ops.degrees import degrees
 
@@ -76,20 +76,21 @@ class Loader(Epochs[Any]):
         self._rules = check_rules(
             snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=before is not None
         )
-        self._batch_size, self._seed = whole_number("batch_size", batch_size, 1), whole_number("seed", seed, 0)
         self._attributes = AttributeSource(snapshot, store, attributes)
         if ranks := self._attributes.ranks:
             if (rank, world_size) not in ((0, 1), ranks):
                 raise UsageError("The store's process group gives the rank and the world_size. Leave them out.")
             rank, world_size = ranks
-        self._ranks = whole_number("world_size", world_size, 1)
-        self._rank = whole_number("rank", rank, 0, self._ranks - 1)
+        self._batching = Batching.checked(
+            batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size, drop_last=drop_last
+        )
         self._threads = None if threads is None else whole_number("threads", threads, 1)
-        self._shuffle, self._drop_last, self._to = shuffle, drop_last, to
+        self._to = to
         self._placement = Placement.choose(store, topology, to, bool(pad))
         self._num_inputs = self._read_inputs(split, before)
         self._shapes = self._fixed_shapes(pad) if pad else None
-        super().__init__(EpochCounter(whole_number("epoch", epoch, 0)), start, advancing=self._is_training())
+        counter = EpochCounter(whole_number("epoch", epoch, 0))
+        super().__init__(self._batching, counter, start, advancing=self._is_training())
 
     @abstractmethod
     def _read_inputs(self, split: Any, before: Any) -> int:
@@ -104,21 +105,13 @@ class Loader(Epochs[Any]):
 
     def _is_training(self) -> bool:
         """Whether each pass is the next epoch. An evaluation repeats its batches, so that its scores compare."""
-        return self._shuffle
+        return self._batching.shuffle
 
-    def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """This rank's share of the inputs, and the offsets of its batches in that."""
-        return assign_batches(order, self._batch_size, self._rank, self._ranks, self._drop_last)
-
-    def _plan(self, epoch: int) -> Schedule:
-        order = np.arange(self._num_inputs)
-        return Schedule(epoch, *self._assign_batches(shuffled(order, self._seed, epoch) if self._shuffle else order))
+    def _input_ids(self) -> np.ndarray:
+        return np.arange(self._num_inputs)
 
     def _batch_at(self, schedule: Schedule, step: int) -> Any:
         return convert(self._batch(self._sampler, schedule, step), self._to)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._next_pass(self._batches)
 
     def _batches(self, schedule: Schedule, steps: range) -> Iterator[Any]:
         sampler, recycler, placement = self._sampler, Recycler(), self._placement
@@ -164,8 +157,8 @@ class Loader(Epochs[Any]):
         return Sampler(snapshot, self._rules, self._placement.backend(snapshot))
 
     def _structure(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:
-        random = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=(schedule.epoch, self._rank, step)))
-        return self._sample(sampler, schedule.inputs(step), random)
+        seed = np.random.SeedSequence(self._batching.seed, spawn_key=(schedule.epoch, self._batching.rank, step))
+        return self._sample(sampler, schedule.inputs(step), np.random.default_rng(seed))
 
     def _batch(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:
         return self._with_rows(self._placement.moved(self._structure(sampler, schedule, step)))

@@ -10,6 +10,7 @@ from gprep.loaders.loader import Loader
 from gprep.loaders.padding import FixedShapes
 from gprep.loaders.sampler import Sampler
 from gprep.loaders.seeds import Seeds
+from gprep.model.indexing import ceil_div
 from gprep.model.subgraph import Subgraph
 
 
@@ -38,24 +39,26 @@ class NeighborLoader(Loader):
         return len(self._seeds)
 
     def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        snapshot = snapshot_of(self._dataset)
-        if self._ranks == 1 or not follows_parts(snapshot, self._ranks):
+        snapshot, batching = snapshot_of(self._dataset), self._batching
+        ranks = batching.world_size
+        if ranks == 1 or not follows_parts(snapshot, ranks):
             return super()._assign_batches(order)
-        owners = self._seeds.owners(snapshot, self._ranks)[order]
-        if self._drop_last:
-            steps = len(order) // (self._batch_size * self._ranks)
+        owners = self._seeds.owners(snapshot, ranks)[order]
+        if batching.drop_last:
+            steps = batching.steps(len(order))
+            least = steps * batching.batch_size
         else:
-            steps = -(-np.bincount(owners, minlength=1).max() // self._batch_size)
-        least = steps * self._batch_size if self._drop_last else steps  # As in `assign_batches`, no batch is empty.
-        if least * self._ranks > len(order):
+            steps = least = ceil_div(np.bincount(owners, minlength=1).max(), batching.batch_size)  # No batch is empty.
+        if least * ranks > len(order):
             return super()._assign_batches(order)
-        own = order[_topped_up(owners, self._ranks, least) == self._rank]
-        own = own[:least] if self._drop_last else own
+        own = order[_topped_up(owners, ranks, least) == batching.rank]
+        own = own[:least] if batching.drop_last else own
         return own, np.arange(steps + 1) * len(own) // max(steps, 1)
 
     def _fixed_shapes(self, pad: Any) -> FixedShapes:
-        seeds = dict.fromkeys(self._seeds.types, self._batch_size)
-        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, self._batch_size, seeds, {})
+        size = self._batching.batch_size
+        seeds = dict.fromkeys(self._seeds.types, size)
+        return FixedShapes(snapshot_of(self._dataset), self._rules, pad, size, seeds, {})
 
     def _sample(self, sampler: Sampler, positions: np.ndarray, random: np.random.Generator) -> Subgraph:
         by_type = self._seeds.by_type(positions)

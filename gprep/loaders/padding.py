@@ -5,21 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.batches import given_rows
 from gprep.errors import UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.loaders.backend import ALL
 from gprep.loaders.rules import Rules
-from gprep.model.names import Attributes, EdgeType, Group, describe
-from gprep.model.padding import padded_rows
-from gprep.model.sparse import Sparse
+from gprep.model.names import EdgeType, Group
+from gprep.model.padding import NO_ID, Padding, given_rows
 from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph, fields
-
-NO_ID = -1
 
 
 class FixedShapes:
-    """Gives each type its rows. Padding edges join the last nodes, which are padding, so no message reaches a real one.
+    """Pads a sample's rows, and the fields that only samples have.
 
     `seeds` and `links` are the most of each type that a batch has, and `inputs` the most that it is made from.
     """
@@ -35,7 +31,8 @@ class FixedShapes:
     ) -> None:
         self._inputs, self._seeds, self._links = inputs, seeds, links
         groups: list[Group] = [*snapshot.node_types, *snapshot.edge_types]
-        self._rows = _largest(snapshot, rules, seeds) if pad is True else given_rows(pad, groups)
+        rows = _largest(snapshot, rules, seeds) if pad is True else given_rows(pad, groups)
+        self._padding = Padding(rows, entries={})
 
     def apply(self, batch: Subgraph) -> Subgraph:
         """`batch` holds NumPy arrays, and is changed."""
@@ -46,8 +43,9 @@ class FixedShapes:
         return batch
 
     def _pad_nodes(self, name: str, nodes: SampledNodes) -> None:
-        rows = self._room(name, max(nodes.num_nodes, self._seeds.get(name, 0)) + 1)
-        nodes.node, nodes.mask = _attributes(name, nodes.node, rows), np.arange(rows) < nodes.num_nodes
+        padding, rows = self._padding, self._padding.rows[name]
+        padding.check_room(name, max(nodes.num_nodes, self._seeds.get(name, 0)))
+        nodes.node, nodes.mask = padding.values(name, nodes.node), padding.mask(name, nodes.num_nodes)
         _pad_fields(nodes, ("n_id", "batch"), rows, NO_ID)
         _pad_fields(nodes, ("input_id",), self._inputs, NO_ID)
         if nodes.batch_size is not None:
@@ -56,24 +54,17 @@ class FixedShapes:
         nodes.num_nodes, nodes.num_sampled_nodes = rows, None
 
     def _pad_edges(self, name: EdgeType, edges: SampledEdges) -> None:
-        rows = self._room(name, edges.num_edges)
-        edges.sizes = self._rows[name[0]], self._rows[name[2]]
-        edges.edge, edges.mask = _attributes(name, edges.edge, rows), np.arange(rows) < edges.num_edges
-        edges.edge_index, edges.num_sampled_edges = _pairs(edges.edge_index, rows, edges.sizes), None
+        padding, rows = self._padding, self._padding.rows[name]
+        padding.check_room(name, edges.num_edges)
+        edges.sizes = padding.sizes(name)
+        edges.edge, edges.mask = padding.values(name, edges.edge), padding.mask(name, edges.num_edges)
+        edges.edge_index, edges.num_sampled_edges = padding.pairs(name, edges.edge_index, rows), None
         _pad_fields(edges, ("e_id",), rows, NO_ID)
         if edges.edge_label_index is not None:
             edges.edge_label_mask = np.arange(self._links[name]) < len(edges.edge_label)
-            edges.edge_label_index = _pairs(edges.edge_label_index, self._links[name], edges.sizes)
+            edges.edge_label_index = padding.pairs(name, edges.edge_label_index, self._links[name])
             _pad_fields(edges, ("edge_label", "edge_label_time"), self._links[name], 0)
             _pad_fields(edges, ("input_id",), self._inputs, NO_ID)
-
-    def _room(self, group: Group, needed: int) -> int:
-        if needed > self._rows[group]:
-            raise UsageError(
-                f"pad gives {self._rows[group]:,} {describe(group)} rows, but this batch needs {needed:,}. "
-                "Raise that number, or pass pad=True for shapes that fit any batch."
-            )
-        return self._rows[group]
 
 
 def _largest(snapshot: Snapshot, rules: Rules, seeds: Mapping[str, int]) -> dict[Group, int]:
@@ -95,19 +86,6 @@ def _largest(snapshot: Snapshot, rules: Rules, seeds: Mapping[str, int]) -> dict
     return edges | {name: seeds.get(name, 0) + found[name] + 1 for name in totals}
 
 
-def _attributes(group: Group, attributes: Attributes[Any], rows: int) -> Attributes[Any]:
-    if sparse := [name for name, values in attributes.items() if isinstance(values, Sparse)]:
-        raise UsageError(
-            f"The {describe(group)} attribute {sparse[0]!r} is sparse, so a sample of it has no fixed shape. "
-            "Name the others in attributes=."
-        )
-    return Attributes({name: padded_rows(values, rows) for name, values in attributes.items()})
-
-
 def _pad_fields(owner: SampledNodes | SampledEdges, names: tuple[str, ...], rows: int, fill: int) -> None:
     for name, values in fields(owner, names).items():
         setattr(owner, name, np.pad(values, (0, rows - len(values)), constant_values=fill))
-
-
-def _pairs(pairs: np.ndarray, count: int, sizes: tuple[int, int]) -> np.ndarray:
-    return np.concatenate([pairs, np.array(sizes)[:, None].repeat(count - pairs.shape[1], axis=1) - 1], axis=1)

@@ -150,7 +150,7 @@ def test_padding_by_numbers(plain):
     batch = NeighborLoader(plain, [-1], [100], batch_size=2, pad=(30, 40), to="pyg")[0]
     assert (batch.x.shape, batch.edge_index.shape, batch.seed_mask.tolist()) == ((30, 4), (2, 40), [True, False])
     assert set(batch.n_id[~batch.node_mask].tolist()) == set(batch.e_id[~batch.edge_mask].tolist()) == {-1}
-    with pytest.raises(UsageError, match="pad gives 30 node rows, but this batch needs"):
+    with pytest.raises(UsageError, match="pad gives 30 node rows, but a batch of this epoch needs"):
         list(NeighborLoader(plain, [-1], [0], batch_size=2, pad=(30, 40)))
 
 

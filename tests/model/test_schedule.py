@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gprep.model.schedule import assign_batches
+from gprep.model.schedule import Batching
 
 
 @settings(max_examples=500)
@@ -12,7 +12,7 @@ def test_every_rank_takes_the_same_steps_and_the_ranks_cover_the_graphs(count, s
     steps = count // (size * ranks) if drop_last else -(-count // (size * ranks))
     seen = []
     for rank in range(ranks):
-        share, offsets = assign_batches(order, size, rank, ranks, drop_last)
+        share, offsets = Batching(size, False, 0, rank, ranks, drop_last).assign(order)
         assert len(offsets) - 1 == steps
         assert all((size if drop_last else 1) <= length <= size for length in np.diff(offsets))
         seen += share[offsets[0] : offsets[-1]].tolist()
