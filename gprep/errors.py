@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 NEXT_LINE = "\n  "
 """Starts a further line of a message. The command line takes any other line break for a user's, and escapes it."""
@@ -22,6 +22,17 @@ class DataError(GprepError, ValueError):
 
 class DamagedError(DataError):
     """A stored dataset is not as it was written."""
+
+
+class DamagedFileError(DamagedError):
+    """One of a dataset's files is not as it was written."""
+
+    def __init__(self, message: str, state: Literal["missing", "truncated", "altered", "unreadable"]) -> None:
+        super().__init__(message, state)
+        self.state = state
+
+    def __str__(self) -> str:
+        return self.args[0]
 
 
 class Problem(NamedTuple):

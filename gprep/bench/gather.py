@@ -11,7 +11,7 @@ from gprep.bench.hardware import describe_hardware, upload_bandwidth
 from gprep.bench.timing import measure
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.limits import available_memory
-from gprep.errors import DataError, unknown
+from gprep.errors import DataError
 from gprep.features.budget import Cache, parse_cache
 from gprep.features.report import check_rows
 from gprep.features.store import FeatureStore
@@ -19,6 +19,7 @@ from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
+from gprep.ops.choosing import choose_attributes
 from gprep.ops.degrees import degrees
 from gprep.progress import log
 
@@ -95,9 +96,7 @@ def _choose(snapshot: Snapshot, name: str | None) -> tuple[Group, str]:
     }
     if not dense:
         raise DataError(f"{snapshot.name} has no dense attribute, so there is nothing to gather.")
-    named = [key for key in dense if name in (None, key[1])]
-    if not named:
-        raise unknown("dense attribute", name, dict.fromkeys(own for _, own in dense))
+    named = dense if name is None else choose_attributes(dense, name, "dense attribute")
     key = max(named, key=lambda key: (isinstance(key[0], str), len(dense[key]) * dense[key].row_bytes))
     log.info("Gathering the %s attribute %r", describe(key[0]), key[1])
     return key

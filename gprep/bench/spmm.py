@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gprep.bench.hardware import describe_hardware
 from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case, Contender
-from gprep.bench.spmm_matrix import choose_edges, count_duplicates, feature_width, matrix_of
+from gprep.bench.spmm_matrix import count_duplicates, edges_to_time, feature_width, matrix_of
 from gprep.bench.spmm_memory import require_free
 from gprep.bench.spmm_reference import TOLERANCE, Reference
 from gprep.bench.timing import Timing, measure
@@ -54,7 +54,7 @@ def bench_spmm(
 ) -> dict[str, Any]:
     """The report of `gprep bench-spmm`, with a case for each width and reduction. docs/spmm.md lists its fields."""
     snapshot = snapshot_of(dataset)
-    target, edges = resolve_device(device), choose_edges(snapshot, edge_type)
+    target, edges = resolve_device(device), edges_to_time(snapshot, edge_type)
     with torch_threads(threads):
         adj = matrix_of(snapshot, edges)
         duplicates = 0 if edges.order and edges.order.distinct and not edges.order.keys else count_duplicates(adj)

@@ -5,28 +5,22 @@ import math
 import numpy as np
 
 from gprep.dataset.views import window
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError
 from gprep.format.manifest import EdgeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
 from gprep.model.indexing import index_dtype, spans
+from gprep.ops.choosing import choose_edges
 from gprep.progress import log
 
 DEFAULT_WIDTH = 128
 _BLOCK = 1 << 22
 
 
-def choose_edges(snapshot: Snapshot, name: str | None) -> EdgeSet:
-    """The type that `name` stands for, as "source/relation/destination" or a relation; else that with most edges."""
-    edges = snapshot.manifest.edges
-    if name is not None:
-        names = {"/".join(e.type): e for e in edges}
-        edges = tuple(e for full, e in names.items() if name in (full, e.type[1]))
-        if not edges:
-            raise unknown("edge type", name, names)
-        if len(edges) > 1:
-            raise UsageError(f"{name!r} is ambiguous. Choose from: {', '.join('/'.join(e.type) for e in edges)}.")
+def edges_to_time(snapshot: Snapshot, name: str | None) -> EdgeSet:
+    """The type that `name` stands for, or else that with most edges."""
+    edges = snapshot.manifest.edges if name is None else [choose_edges(snapshot.manifest, name, option="--edge-type")]
     if not any(e.count for e in edges):
         raise DataError(f"{snapshot.name} has no {f'{name} ' if name else ''}edges, so there is nothing to time.")
     return max(edges, key=lambda e: e.count)

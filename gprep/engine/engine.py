@@ -114,6 +114,15 @@ class Engine:
             for generator in list(self._generators):
                 stack.callback(generator.close)
 
+    def require_memory(self, needed: float, work: str) -> None:
+        """Refuse `work` that has to hold so many bytes at once, if the budget lacks them."""
+        if needed > self.budget:
+            total = int(self.memory - self.budget + needed)
+            raise UsageError(
+                f"{work} needs {format_size(total)} of memory, and the budget is {format_size(self.memory)}. "
+                f"Raise --memory to {(total >> 20) + 1}MiB."
+            )
+
     def block_rows(self, row_bytes: float) -> int:
         """How many rows of this size make a block."""
         return max(1, int(self.block_bytes / max(row_bytes, 1)))

@@ -9,7 +9,7 @@ from typing import Literal, Unpack, get_args
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.engine.release import releasing
-from gprep.errors import DamagedError, GprepWarning, UsageError, unknown
+from gprep.errors import GprepWarning, UsageError, unknown
 from gprep.export import receipt
 from gprep.export.job import Export
 from gprep.format.integrity import damaged_files
@@ -85,8 +85,8 @@ def _build(
     try:
         with engine:
             # The new files carry no digests, so damage that got into them would never be found.
-            for problem in damaged_files(snapshot, engine):
-                raise DamagedError(problem)
+            if error := next(damaged_files(snapshot, engine), None):
+                raise error
             job = Export(snapshot, format, folder, engine, original_ids, formulas)
             import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
             receipt.write(job, key)

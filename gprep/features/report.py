@@ -8,7 +8,7 @@ import torch
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
-from gprep.errors import DamagedError, GprepError
+from gprep.errors import GprepError
 from gprep.features.store import FeatureStore
 from gprep.format.integrity import damaged_files
 from gprep.format.manifest import MAX_COUNT, File
@@ -26,8 +26,8 @@ def measure_load(dataset: Dataset, device: str = "auto", **options: Any) -> dict
     target, snapshot = resolve_device(device), snapshot_of(dataset)
     store, seconds = timed(lambda: FeatureStore.load(dataset, target, **options), target)
     with Engine(options.get("threads")) as engine:
-        if problem := next(damaged_files(snapshot, engine, _files(store, snapshot)), None):
-            raise DamagedError(problem)
+        if error := next(damaged_files(snapshot, engine, _files(store, snapshot)), None):
+            raise error
     attributes = []
     for group, name in store:
         span, stored = store.row_range(group), snapshot.columns[group][name]

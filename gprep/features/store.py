@@ -21,6 +21,7 @@ from gprep.features.tiers import TIERS, Tiers
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.names import NODE, Group, describe
+from gprep.ops.choosing import choose_attributes
 from gprep.pipeline.produce import open_input
 
 
@@ -99,12 +100,9 @@ class FeatureStore(BaseStore):
         self, snapshot: Snapshot, attributes: str | Sequence[str] | None, counts: Any, rank: int, world_size: int
     ) -> None:
         found = {(group, name): a for group, named in snapshot.columns.items() for name, a in named.items()}
-        known = [name for _, name in found]
-        names = known if attributes is None else [attributes] if isinstance(attributes, str) else attributes
-        if stray := [name for name in names if name not in known]:
-            raise unknown("attribute", stray[0], dict.fromkeys(known))
+        keys = found if attributes is None else choose_attributes(found, attributes)
         self._builder.attach(snapshot, counts, rank, world_size)
-        self._tables = self._builder.load({key: found[key] for key in found if key[1] in names})
+        self._tables = self._builder.load({key: found[key] for key in keys})
 
     def __repr__(self) -> str:
         return f"FeatureStore(device='{self.device}', keys={list(self)})"

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xxhash
 
-from gprep.errors import DamagedError, DataError
+from gprep.errors import DamagedFileError, DataError
 from gprep.format.manifest import File
 from gprep.format.manifest_io import MANIFEST, read_manifest
 from gprep.format.mapping import map_file
@@ -51,15 +51,16 @@ class Folder:
                     f"{path} was not pulled: this copy has only the shards of the ranks that asked. "
                     f"Run `gprep pull {url}` without --rank for the rest."
                 ) from None
-            problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
-            raise DamagedError(f"{path} {problem}.") from error
+            if isinstance(error, FileNotFoundError):
+                raise DamagedFileError(f"{path} is missing.", "missing") from error
+            raise DamagedFileError(f"{path} cannot be read: {error.strerror}.", "unreadable") from error
         with stream:
             self._check_not_replaced(file)
             if (size := os.fstat(stream.fileno()).st_size) != file.bytes:
-                change = "truncated" if size < file.bytes else "altered"
-                raise DamagedError(f"{path} was {change}: it has {size:,} bytes; expected {file.bytes:,}.")
+                change: Literal["truncated", "altered"] = "truncated" if size < file.bytes else "altered"
+                raise DamagedFileError(f"{path} was {change}: it has {size:,} bytes; expected {file.bytes:,}.", change)
             if stream.read(len(header)) != header:
-                raise DamagedError(f"{path} was altered: its header does not match the manifest.")
+                raise DamagedFileError(f"{path} was altered: its header does not match the manifest.", "altered")
             yield stream
 
     def map(self, file: File, header: bytes) -> np.ndarray:
@@ -82,8 +83,9 @@ class Folder:
         with self.open(file, header) as stream:
             digest = hashlib.file_digest(stream, xxhash.xxh3_128)
         if digest.hexdigest() != file.digest:
-            raise DamagedError(
-                f"{self.path / file.path} was altered: its digest is {digest.hexdigest()}; expected {file.digest}."
+            raise DamagedFileError(
+                f"{self.path / file.path} was altered: its digest is {digest.hexdigest()}; expected {file.digest}.",
+                "altered",
             )
 
     def _check_not_replaced(self, file: File) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gprep.engine.engine import Engine
-from gprep.errors import DamagedError, DataError
+from gprep.errors import DamagedFileError, DataError
 from gprep.format import npy
 from gprep.format.folder import PARTIAL, Folder
 from gprep.format.manifest import File, Manifest
@@ -41,8 +41,8 @@ def foreign_files(path: Path) -> list[Path]:
     return [file for file in files if file.relative_to(path).as_posix() not in ours]
 
 
-def damaged_files(snapshot: Snapshot, engine: Engine, only: Iterable[File] | None = None) -> Iterator[str]:
-    """Read the files, all by default, and say what is wrong with each that is not as it was written."""
+def damaged_files(snapshot: Snapshot, engine: Engine, only: Iterable[File] | None = None) -> Iterator[DamagedFileError]:
+    """Read the files, all by default, and give an error for each that is not as it was written."""
     headers = file_headers(snapshot.manifest)
     jobs = [(snapshot.folder, file, headers[file]) for file in (headers if only is None else only)]
     with track("Checking digests", sum(file.bytes for _, file, _ in jobs)) as advance:
@@ -52,10 +52,10 @@ def damaged_files(snapshot: Snapshot, engine: Engine, only: Iterable[File] | Non
                 yield problem
 
 
-def _problem(job: tuple[Folder, File, bytes]) -> str | None:
+def _problem(job: tuple[Folder, File, bytes]) -> DamagedFileError | None:
     folder, file, header = job
     try:
         folder.verify(file, header)
-    except DamagedError as error:
-        return str(error)
+    except DamagedFileError as error:
+        return error.with_traceback(None)
     return None

@@ -10,7 +10,6 @@ from gprep.format.snapshot import Snapshot
 from gprep.inventory.classes import class_balance, find_classes, homophily
 from gprep.inventory.describe import degree_histogram, degrees_at
 from gprep.model.names import ORIGINAL_ID, Side, describe
-from gprep.ops.budget import require_memory
 from gprep.ops.choosing import holds_numbers
 from gprep.ops.columns import constant_columns, find_ranges
 from gprep.ops.labels import LABEL
@@ -24,7 +23,7 @@ _MAX_LISTED = 100_000
 
 
 def dataset_stats(snapshot: Snapshot, engine: Engine) -> dict[str, Any]:
-    require_memory(engine, _BYTES_PER_NODE * snapshot.num_nodes, f"Describing {snapshot.num_nodes:,} nodes")
+    engine.require_memory(_BYTES_PER_NODE * snapshot.num_nodes, f"Describing {snapshot.num_nodes:,} nodes")
     stats: dict[str, Any] = {"degrees": list(_degrees(snapshot)), "components": _components(snapshot, engine)}
     stats |= {"classes": [], "homophily": [], "ranges": list(_ranges(snapshot, engine))}
     for group in (*snapshot.node_types, None):

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gprep.errors import UsageError, unknown
+from gprep.errors import UsageError
 from gprep.features import BaseStore
 from gprep.features.mapped import MappedColumn
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import Group, describe
 from gprep.model.subgraph import Subgraph
+from gprep.ops.choosing import Key, choose_attributes
 
 if TYPE_CHECKING:
     from gprep.features.store import FeatureStore
-
-Key = tuple[Group, str]
 
 
 class AttributeSource:
@@ -23,11 +22,10 @@ class AttributeSource:
     def __init__(self, snapshot: Snapshot, store: "FeatureStore | None", wanted: str | Sequence[str] | None) -> None:
         self._snapshot, self._store = snapshot, store
         is_text = _in_dataset(snapshot) if store is None else _in_store(store, snapshot)
-        names = [wanted] if isinstance(wanted, str) else wanted
-        known = dict.fromkeys(name for _, name in is_text)
-        if stray := [name for name in names or () if name not in known]:
-            raise unknown("attribute" if store is None else "attribute of the store", stray[0], known)
-        self.keys = [key for key, text in is_text.items() if (not text if names is None else key[1] in names)]
+        if wanted is None:
+            self.keys = [key for key, text in is_text.items() if not text]
+        else:
+            self.keys = choose_attributes(is_text, wanted, "attribute" if store is None else "attribute of the store")
 
     @property
     def ranks(self) -> tuple[int, int] | None:

@@ -8,13 +8,14 @@ import numpy as np
 
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
-from gprep.errors import UsageError, unknown
+from gprep.errors import UsageError
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
 from gprep.loaders.sampler import Request
 from gprep.model.indexing import row_ids
 from gprep.model.names import NODE
 from gprep.model.values import as_values
+from gprep.ops.choosing import choose_nodes
 
 
 class Seeds:
@@ -59,10 +60,9 @@ class Seeds:
 
 def node_ids(dataset: Dataset, node_type: str, index: Any) -> np.ndarray:
     """The int64 ids that an index selects, or all if it is None."""
-    nodes = snapshot_of(dataset).manifest.nodes
-    if node_type not in nodes:
-        raise unknown("node type", node_type, nodes)
-    return row_ids(_as_index(index), nodes[node_type].count, "node" if node_type == NODE else f"{node_type} node")
+    manifest = snapshot_of(dataset).manifest
+    count = manifest.nodes[choose_nodes(manifest, node_type)].count
+    return row_ids(_as_index(index), count, "node" if node_type == NODE else f"{node_type} node")
 
 
 def _as_index(index: Any) -> Any:

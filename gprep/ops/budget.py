@@ -1,4 +1,4 @@
-"""Work that cannot be cut as small as a block: it holds something for each node, or a very wide row."""
+"""Work on blocks of rows, which may be larger than a block should be, since a very wide row cannot be cut."""
 
 import math
 import operator
@@ -7,22 +7,12 @@ from functools import partial
 from typing import TypeVar
 
 from gprep.engine.engine import Engine, Work
-from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Span
-from gprep.units import format_size
 
 R = TypeVar("R")
 
 _FLOAT_BYTES = 4
-
-
-def require_memory(engine: Engine, needed: int, work: str) -> None:
-    if needed > engine.budget:
-        total = format_size(engine.memory - engine.budget + needed)
-        raise UsageError(
-            f"{work} needs {total} of memory, and the budget is {format_size(engine.memory)}. Raise --memory."
-        )
 
 
 def row_work(task: Callable[[Span], R], columns: Collection[ColumnReader], span: Span, copies: float) -> Work[R]:

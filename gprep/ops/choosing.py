@@ -1,7 +1,7 @@
 """Finding the types and attributes that a user's words stand for."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from gprep.format.column import ColumnReader
 from gprep.format.manifest import EdgeSet, Manifest
 from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
 
-TypeName = str | tuple[str, ...]
+TypeName = str | Sequence[str]
 """A node type. Or an edge type: its three names, in a tuple or with commas or slashes, or its relation alone."""
+Key = tuple[Group, str]
 
 
 def type_name(given: str | Sequence[str] | None) -> TypeName | None:
@@ -19,7 +20,9 @@ def type_name(given: str | Sequence[str] | None) -> TypeName | None:
     return given if isinstance(given, str | None) else tuple(given)
 
 
-def choose_edges(manifest: Manifest, name: TypeName | None, likely: Sequence[EdgeSet] = ()) -> EdgeSet:
+def choose_edges(
+    manifest: Manifest, name: TypeName | None, likely: Sequence[EdgeSet] = (), option: str = "--type"
+) -> EdgeSet:
     """The edge type of this name. Without a name, the only one that is `likely`, or the only one."""
     found = list(likely or manifest.edges)
     if name is not None:
@@ -29,7 +32,7 @@ def choose_edges(manifest: Manifest, name: TypeName | None, likely: Sequence[Edg
     if not found:
         raise UsageError(f"{manifest.name} has no edges.")
     if len(found) > 1:
-        raise UsageError(f"Say which edges with --type: {' or '.join(','.join(edges.type) for edges in found)}.")
+        raise UsageError(f"Say which edges with {option}: {' or '.join(','.join(edges.type) for edges in found)}.")
     return found[0]
 
 
@@ -45,23 +48,24 @@ def choose_nodes(manifest: Manifest, name: TypeName | None, likely: Sequence[str
     return found[0]
 
 
-def find_attribute(manifest: Manifest, name: str) -> dict[Group, str]:
-    """Each group that has the attribute, with its name there.
+def choose_attributes(keys: Collection[Key], names: str | Iterable[str], what: str = "attribute") -> list[Key]:
+    """Those of `keys` that the names stand for, in the order of `keys`.
 
-    The name may start with "node.", "edge.", "graph.", a node type or a relation, as in "paper.year".
+    A name stands for that attribute in every group. To narrow that, it may start with "node.", "edge.", "graph.", a
+    node type or a relation, as in "paper.year". An attribute whose own name is spelt so goes first.
     """
-    groups = list(manifest.groups())
-    found = {group: name for group, _, columns in groups if name in columns}
-    if not found:
-        found = {
-            group: attribute
-            for group, _, columns in groups
-            for attribute in columns
-            if name in (f"{domain(group)}.{attribute}", f"{_short_name(group)}.{attribute}")
-        }
-    if not found:
-        raise unknown("attribute", name, sorted({attribute for _, _, columns in groups for attribute in columns}))
-    return found
+    chosen: set[Key] = set()
+    for name in [names] if isinstance(names, str) else names:
+        found = [key for key in keys if key[1] == name] or [key for key in keys if name in _long_names(*key)]
+        if not found:
+            raise unknown(what, name, sorted({attribute for _, attribute in keys}))
+        chosen.update(found)
+    return [key for key in keys if key in chosen]
+
+
+def find_attribute(manifest: Manifest, name: str) -> dict[Group, str]:
+    """Each group that has the attribute, with its name there."""
+    return dict(choose_attributes([(group, own) for group, _, columns in manifest.groups() for own in columns], name))
 
 
 def other_attributes(edges: EdgeSet, named: Collection[str]) -> tuple[str, ...]:
@@ -93,5 +97,5 @@ def require_one_number(column: ColumnReader, what: str, use: str) -> None:
         raise UsageError(f"The {what} holds {column.encoding}, but {use} is one number a row.")
 
 
-def _short_name(group: Group) -> str:
-    return group[1] if isinstance(group, tuple) else describe(group)
+def _long_names(group: Group, name: str) -> tuple[str, str]:
+    return f"{domain(group)}.{name}", f"{group[1] if isinstance(group, tuple) else describe(group)}.{name}"

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.errors import UnknownKeyError, UsageError, unknown
+from gprep.errors import UnknownKeyError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids
 from gprep.model.names import ORIGINAL_ID
+from gprep.ops.choosing import choose_nodes
 
 _BLOCK_BYTES = 64 << 20
 _NOT_FOUND = -1
@@ -18,11 +19,7 @@ _NOT_FOUND = -1
 
 def find_nodes(snapshot: Snapshot, node_type: str | None, ids: Any) -> Any:
     """The int64 position of each of `ids`. Nodes that were never renumbered are at their own ids."""
-    if node_type is None and len(snapshot.node_types) != 1:
-        raise UsageError(f"Each node type has its own ids. Pass type=, one of {snapshot.node_types}.")
-    node_type = snapshot.node_types[0] if node_type is None else node_type
-    if node_type not in snapshot.node_types:
-        raise unknown("node type", node_type, snapshot.node_types)
+    node_type = choose_nodes(snapshot.manifest, node_type)
     column = snapshot.columns[node_type].get(ORIGINAL_ID)
     if column is None:
         return row_ids(ids, snapshot.manifest.nodes[node_type].count, node_type)[()]

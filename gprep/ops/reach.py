@@ -9,7 +9,6 @@ from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, spans
-from gprep.ops.budget import require_memory
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.links.stored import first_ids
 from gprep.progress import track
@@ -26,7 +25,7 @@ def components(snapshot: Snapshot, engine: Engine) -> tuple[np.ndarray, np.ndarr
     from gprep.kernels.cpu.components import flatten, join
 
     count, firsts = snapshot.num_nodes, first_ids(snapshot.manifest)
-    require_memory(engine, 2 * count * index_dtype(count).itemsize, f"Finding the components of {count:,} nodes")
+    engine.require_memory(2 * count * index_dtype(count).itemsize, f"Finding the components of {count:,} nodes")
     parents = np.arange(count, dtype=index_dtype(count))
     with track("Finding components", snapshot.num_edges, " edges") as advance:
         for edges in map(snapshot.edges, snapshot.manifest.edges):

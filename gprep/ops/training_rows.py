@@ -13,7 +13,6 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import SIDES, Group, Side, end_type
 from gprep.model.splits import PARTS, TRAIN
-from gprep.ops.budget import require_memory
 
 
 def members(snapshot: Snapshot, splits: list[Split], group: str | None) -> list[Split]:
@@ -52,7 +51,7 @@ def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray |
     if not (splits := members(snapshot, train or held_out, group)):
         return None
     count = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
-    require_memory(engine, 2 * count, f"Marking the training split among {count:,} rows")
+    engine.require_memory(2 * count, f"Marking the training split among {count:,} rows")
     mask = np.full(count, not train)
     for ids in (snapshot.column(split.column) for split in splits):
         for span in spans(len(ids), engine.block_rows(8)):

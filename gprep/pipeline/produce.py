@@ -14,7 +14,7 @@ from msgspec import structs
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
 from gprep.engine.release import releasing
-from gprep.errors import DamagedError, DataError, GprepError, GprepWarning, UsageError, unknown
+from gprep.errors import DataError, GprepError, GprepWarning, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.integrity import check_sizes, damaged_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
@@ -218,8 +218,8 @@ class _Pipeline:
         kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
         # A kept file keeps its digest, but a rewritten one gets a new digest, which would hide any damage.
         doubtful = [file for file in snapshot.manifest.all_files() if file not in kept and file not in self.trusted]
-        for problem in damaged_files(snapshot, self.engine, doubtful):
-            raise DamagedError(problem)
+        if error := next(damaged_files(snapshot, self.engine, doubtful), None):
+            raise error
         self.trusted.update(set(manifest.all_files()) - kept)
         in_root = snapshot.path.is_relative_to(self.root.path) or snapshot.path.parent == self.folder.parent
         link = snapshot.path.parent == work or (in_root and not self.elsewhere)

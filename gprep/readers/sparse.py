@@ -29,11 +29,7 @@ def load_sparse(file: Input, engine: Engine) -> Any:
     import scipy.sparse
 
     entries = math.prod(ArrayFile(file, "data").shape)
-    if (lacking := entries * _ENTRY_BYTES - engine.budget) > 0:
-        raise DataError(
-            f"{file.name} has {entries:,} entries, and a sparse matrix is read whole. "
-            f"Pass --memory {((engine.memory + lacking) >> 20) + 1}MiB."
-        )
+    engine.require_memory(entries * _ENTRY_BYTES, f"Reading the {entries:,} entries of {file.name}, a sparse matrix,")
     # SciPy checks little of what it loads, so a damaged file can fail in any of these ways.
     errors = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError, SyntaxError
     with file.open() as stream, file.reading(*errors, tokenize.TokenError):

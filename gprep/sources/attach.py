@@ -8,11 +8,12 @@ from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, EdgeSet, Manifest
+from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
+from gprep.ops.choosing import choose_edges, choose_nodes
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import log
@@ -96,7 +97,9 @@ class Attach(Transform, frozen=True, kw_only=True):
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         bench, spec, manifest = Workbench(draft, engine), self.spec, snapshot.manifest
-        self._check_type(snapshot)
+        has_nodes = spec.nodes or spec.node_attr or (spec.split and snapshot.num_graphs == 1)
+        if self.type is not None and not (has_nodes or spec.edge_attr):
+            raise UsageError("Graphs have no type. Leave out --type.")
         arrays = attached.find_attached(spec, None, bench)
         new: dict[Group, dict[str, Column]] = {}
         updated: set[tuple[Group, str]] = set()
@@ -104,7 +107,7 @@ class Attach(Transform, frozen=True, kw_only=True):
         table_spec = spec.nodes.get(ANY_TYPE) or spec.graphs
         if table_spec or arrays.splits:
             of_graphs = spec.graphs is not None or (not spec.nodes and snapshot.num_graphs > 1)
-            group = None if of_graphs else self._node_type(snapshot)
+            group = None if of_graphs else choose_nodes(manifest, self.type)
             if group is not None and snapshot.num_graphs > 1:
                 raise UsageError("In a collection, an id does not name one node. Use --node-attr, or --graphs.")
             rows, listed = self._joined(snapshot, group, table_spec, bench)
@@ -122,11 +125,11 @@ class Attach(Transform, frozen=True, kw_only=True):
                 all_splits = updater.all_splits(members, stated, self.replace)
                 split_names = [f"the split {name}" for name in stated if name]
         for name, array in arrays.node.items():
-            draft.report["group"] = group = self._node_type(snapshot)
+            draft.report["group"] = group = choose_nodes(manifest, self.type)
             column = attached.stored(array, manifest.nodes[group].count, "nodes", bench)
             add_attribute(new.setdefault(group, {}), name, column, f"The table, with {array.name},")
         for name, array in arrays.edge.items():
-            edges = self._edges(snapshot)
+            edges = choose_edges(manifest, None if has_nodes and self.type in manifest.nodes else self.type)
             if edges.order and name in edges.order.keys:
                 raise UsageError(f"The edges are sorted by {name!r}, so it cannot be replaced. Choose another name.")
             draft.report.setdefault("group", edges.type)
@@ -239,30 +242,3 @@ class Attach(Transform, frozen=True, kw_only=True):
                 ):
                     source.headings[found[0]] = source.headings[found[0]]._replace(name=name)
         return KeyedTable(source, spec, bench, stored, gather=False, has_label="label" in snapshot.columns[group])
-
-    def _check_type(self, snapshot: Snapshot) -> None:
-        """`type` must be one that the attached files can be for."""
-        spec, known = self.spec, []
-        if spec.nodes or spec.node_attr or (spec.split and snapshot.num_graphs == 1):
-            known += snapshot.node_types
-        if spec.edge_attr:
-            known += [name for edges in snapshot.edge_types for name in (edges[1], ",".join(edges))]
-        if self.type is not None and not known:
-            raise UsageError("Graphs have no type. Leave out --type.")
-        if self.type is not None and self.type not in known:
-            raise unknown("type", self.type, known)
-
-    def _node_type(self, snapshot: Snapshot) -> str:
-        name, types = self.type, snapshot.node_types
-        if name is None and len(types) > 1:
-            raise UsageError(f"The dataset has the node types {', '.join(types)}. Choose one with --type.")
-        if name is not None and name not in types:
-            raise unknown("node type", name, types)
-        return name or types[0]
-
-    def _edges(self, snapshot: Snapshot) -> EdgeSet:
-        edges = snapshot.manifest.edges
-        found = [e for e in edges if len(edges) == 1 or self.type in (e.type[1], ",".join(e.type))]
-        if len(found) != 1:
-            raise UsageError(f"Choose an edge type with --type, from: {' '.join(','.join(e.type) for e in edges)}.")
-        return found[0]

@@ -10,16 +10,17 @@ from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import UsageError, unknown
+from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import spans
-from gprep.model.names import Group, describe
+from gprep.model.names import Group
 from gprep.model.narrow import NARROW, Narrow, narrow, narrow_encoding
 from gprep.model.packed import Packed
 from gprep.ops.budget import map_rows
+from gprep.ops.choosing import choose_attributes, title
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import track
@@ -79,22 +80,20 @@ class Cast(Transform, frozen=True, kw_only=True):
         keys = {(edges.type, name) for edges in manifest.edges if edges.order for name in edges.order.keys}
         keys |= {(edges.type, name) for edges in manifest.edges for name in edges.keys}
         for name in self.attributes:
-            named = [key for key in columns if key[1] == name]
-            if not named:
-                raise unknown("attribute", name, sorted({name for _, name in columns}))
+            named = choose_attributes(columns, name)
             if floats.isdisjoint(named):
                 raise UsageError(f"{name!r} holds {columns[named[0]].encoding}; only dense floats can be cast.")
             if keys.intersection(named):
                 raise UsageError(f"{name!r} tells parallel edges apart, so it must stay exact and cannot be cast.")
-        return {
-            (group, name)
-            for group, name in floats - keys
-            if (name in self.attributes if self.attributes else _is_feature(group, name, columns[group, name]))
-            and self.dtype not in (columns[group, name].kind, columns[group, name].dtype)
-        }
+        if self.attributes:
+            wanted = choose_attributes(columns, self.attributes)
+        else:
+            wanted = [key for key, column in columns.items() if _is_feature(*key, column)]
+        castable = floats.intersection(wanted) - keys
+        return {key for key in castable if self.dtype not in (columns[key].kind, columns[key].dtype)}
 
     def _write(self, snapshot: Snapshot, group: Group, name: str, old: Column, draft: Draft, engine: Engine) -> Column:
-        what = f"{describe(group)} attribute {name!r}"
+        what = title(group, name)
         writer = draft.column(group, name, narrow_encoding(self.dtype, old.shape[1:]).with_origin_of(old.encoding))
         task = partial(_cast_block, snapshot.column(old), self.dtype, what)
         # The error is worked out in float64, so that sets the size of a block.

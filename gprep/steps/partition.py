@@ -18,7 +18,6 @@ from gprep.model.indexing import index_dtype, whole_number
 from gprep.model.names import end_type
 from gprep.model.splits import TRAIN
 from gprep.model.values import as_values
-from gprep.ops.budget import require_memory
 from gprep.ops.degrees import add_degrees
 from gprep.ops.partitioning.assignment import files_of, given_parts
 from gprep.ops.training_rows import training_rows
@@ -127,7 +126,7 @@ class Partitioning(Transform, frozen=True, kw_only=True):
             if split.ids is None:
                 raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
         needed = (_BYTES_PER_NODE + _BYTES_PER_WEIGHT * (1 + len(self._balanced))) * nodes
-        require_memory(engine, needed, f"Partitioning {nodes:,} nodes")
+        engine.require_memory(needed, f"Partitioning {nodes:,} nodes")
 
     def _find(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> np.ndarray:
         from gprep.ops.partitioning.adjacency import adjacency_of

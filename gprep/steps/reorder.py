@@ -10,7 +10,6 @@ from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.ops.budget import require_memory
 from gprep.ops.degrees import all_degrees
 from gprep.ops.numbering import Renumbering
 from gprep.pipeline.produce import produce
@@ -48,7 +47,7 @@ class Reorder(Transform, frozen=True, kw_only=True):
             if split.ids is None:
                 raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
         work, needed = f"Reordering {snapshot.num_nodes:,} nodes", _BYTES_PER_NODE * snapshot.num_nodes
-        require_memory(engine, needed, work)
+        engine.require_memory(needed, work)
         log.info("%s needs %s of memory or more", work, format_size(BASELINE + needed))
 
         from gprep.ops.communities import communities

@@ -18,7 +18,6 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import whole_number
 from gprep.model.names import describe
 from gprep.model.splits import PARTS
-from gprep.ops.budget import require_memory
 from gprep.ops.choosing import TypeName, choose_edges, choose_nodes, domain, require_one_number, title, type_name
 from gprep.ops.labels import LABEL, labelled
 from gprep.pipeline.produce import produce
@@ -169,10 +168,10 @@ class Splitting(Transform, frozen=True, kw_only=True):
         total = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
         classes = None if self.stratify is None else columns[self.stratify]
         labels = columns.get(LABEL, classes)
-        require_memory(engine, total, f"Splitting {total:,} {noun}")
+        engine.require_memory(total, f"Splitting {total:,} {noun}")
         known = np.ones(total, bool) if labels is None else labelled(labels, engine)
         size = int(np.count_nonzero(known))
-        require_memory(engine, total + dealing.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
+        engine.require_memory(total + dealing.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
         if total and not size:
             raise DataError(f"None of the {total:,} {noun} has a label, so there is nothing to split.")
         ids, draft.report["split"]["unlabelled"] = np.flatnonzero(known), total - size
@@ -186,7 +185,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
             from gprep.ops.scaffolds import scaffold_keys
 
             needed = total + (dealing.ITEM_BYTES + dealing.GROUPING_BYTES) * total
-            require_memory(engine, needed, f"Splitting {total:,} molecules")
+            engine.require_memory(needed, f"Splitting {total:,} molecules")
             dealt = [dealing.by_group(scaffold_keys(snapshot, draft, engine)[ids], self._ratios)]
         elif self.by is not None:
             require_one_number(columns[self.by], title(group, self.by), "a time")

@@ -18,7 +18,6 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import row_ids, whole_number
 from gprep.model.names import Group
 from gprep.model.values import as_values
-from gprep.ops.budget import require_memory
 from gprep.ops.choosing import choose_nodes, domain, find_attribute
 from gprep.ops.conditions import Test, parse_condition
 from gprep.ops.filtering import filter_edges
@@ -168,7 +167,7 @@ def _check_follows(snapshot: Snapshot, engine: Engine) -> None:
     for split in snapshot.manifest.splits:
         if split.ids is None:
             raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
-    require_memory(engine, _BYTES_PER_NODE * snapshot.num_nodes, f"Choosing among {snapshot.num_nodes:,} nodes")
+    engine.require_memory(_BYTES_PER_NODE * snapshot.num_nodes, f"Choosing among {snapshot.num_nodes:,} nodes")
 
 
 def _induced(snapshot: Snapshot, masks: Masks, draft: Draft, engine: Engine) -> Manifest:

@@ -41,7 +41,7 @@ def test_index_of_by_type(tmp_path):
         ([7], "item", "belongs to 2 nodes"),
         (["ann"], "item", "The ids of item are int64"),
         ([70.5], "item", "The ids of item are int64"),
-        ([0], None, "Pass type="),
+        ([0], None, "Say which nodes"),
         ([0], "usr", "Did you mean user"),
     ]:
         with pytest.raises(gprep.UsageError, match=message):

@@ -10,6 +10,7 @@ import gprep
 from gprep.engine.engine import Engine, Work
 from gprep.format.column import row_blocks
 from gprep.model.packed import pack
+from tests.support.cli import invoke
 from tests.support.datasets import file_bytes, stored, tiny_blocks
 
 MEMORY = "384MiB"
@@ -86,3 +87,14 @@ def test_no_work_on_the_edges_of_one_pair_is_large(before, options, left, tmp_pa
     assert file_bytes(gprep.dedup(dataset, force=True, **options)) == expected
     # The room is for 512 edges. All of them together would take 960 kB.
     assert 0 < max(largest) < 120_000
+
+
+def test_a_budget_that_is_too_small_is_bad_usage_everywhere(tmp_path):
+    matrix, graph = tmp_path / "matrix.npz", stored(tmp_path, num_nodes=2_000_000).path
+    scipy.sparse.save_npz(matrix, scipy.sparse.eye(3_000_000, dtype=bool, format="csr"), compressed=False)
+    for command in (("import", matrix), ("reorder", graph)):
+        message = invoke(*command, "--memory", MEMORY, code=2).stderr
+        assert "the budget is 384.0 MiB" in message
+    invoke("import", matrix, "--memory", invoke("import", matrix, "--memory", MEMORY, code=2).stderr.split()[-1][:-1])
+    for command in (("export", graph, "--format", "npz"), ("validate", graph), ("csr", graph)):
+        assert "too small" in invoke(*command, "--memory", "1MiB", code=2).stderr

@@ -172,7 +172,7 @@ def test_the_index_of_a_series_is_not_ignored(people):
 
 def test_a_type_or_keyword_that_does_not_apply_is_refused(people):
     for options in ({"edge_attr": {"n": [1, 2, 3]}}, {"node_attr": {"n": [1, 2, 3]}}, {"split": {"train": ["cy"]}}):
-        with pytest.raises(UsageError, match="Unknown type 'bogus'"):
+        with pytest.raises(UsageError, match=r"Unknown (node|edge) type 'bogus'"):
             gprep.attach(people, type="bogus", **options)
     assert "n" in gprep.attach(people, type=("node", "to", "node"), edge_attr={"n": [1, 2, 3]})[0].edge
     with pytest.raises(UsageError, match="Unknown option 'smiles'"):
@@ -181,7 +181,7 @@ def test_a_type_or_keyword_that_does_not_apply_is_refused(people):
 
 def test_types_are_chosen(file, npy):
     shop, scores = gprep.import_(SHOP), file("user_id,score\n4,4\n3,3\n2,2\n1,1\n")
-    with pytest.raises(UsageError, match="Choose one with --type"):
+    with pytest.raises(UsageError, match="Say which nodes with --type"):
         gprep.attach(shop, nodes=scores)
     for options in ({"type": "user", "nodes": scores}, {"nodes": f"user={scores}"}):
         users = lists(gprep.attach(shop, **options)[0]["user"].node)

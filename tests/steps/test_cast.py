@@ -150,3 +150,13 @@ def test_command(tmp_path):
     assert "0.00387" in invoke("cast", path, "--dtype", "int8").stderr
     (change,) = invoke_json("cast", path, "--dtype", "int8", "--attribute", "feat")["cast"]
     assert (change["group"], change["max_error"]) == (["node", "to", "node"], pytest.approx(1 / 127 - 0.004))
+
+
+def test_an_attribute_is_named_as_in_normalize(tmp_path):
+    graph = gprep.Graph(num_nodes=2, edge_index=[[0], [1]], node={"feat": [[0.5], [1.5]]}, edge={"feat": [[2.5]]})
+    dataset = gprep.write(graph, tmp_path / "graph")
+    cast = gprep.open(invoke_json("cast", dataset.path, "--attribute", "node.feat")["path"])[0]
+    assert (cast.node["feat"].dtype, cast.edge["feat"].dtype) == (np.float16, np.float64)
+    assert list(gprep.FeatureStore.load(dataset, "cpu", attributes="node.feat")) == [("node", "feat")]
+    batch = next(iter(gprep.NeighborLoader(gprep.csr(dataset), [1], attributes="edge.feat")))
+    assert ("feat" in batch.node, "feat" in batch.edge) == (False, True)

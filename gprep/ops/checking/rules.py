@@ -1,6 +1,5 @@
 """The rules that a dataset's content must keep. Those within the manifest are checked on opening it."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -30,7 +29,7 @@ _UNPACKED = 4
 
 def find_problems(snapshot: Snapshot, engine: Engine) -> list[Problem]:
     """Every kind of problem, each once, with its count and its first place."""
-    found = [Problem(_file_kind(message), 1, message) for message in damaged_files(snapshot, engine)]
+    found = [Problem(f"{error.state} files", 1, str(error)) for error in damaged_files(snapshot, engine)]
     results = list(engine.map(_attempt, _checks(snapshot, engine)))
     results += [_attempt(partial(_split, snapshot, split, engine)) for split in snapshot.manifest.splits]
     found += [problem for problems, _ in results for problem in problems]
@@ -41,11 +40,6 @@ def find_problems(snapshot: Snapshot, engine: Engine) -> list[Problem]:
         first = kinds.get(problem.kind)
         kinds[problem.kind] = first._replace(count=first.count + problem.count) if first else problem
     return list(kinds.values())
-
-
-def _file_kind(message: str) -> str:
-    states = re.findall(r" (?:is|was) (missing|truncated|altered)[.:]", message)
-    return f"{states[-1] if states else 'unreadable'} files"
 
 
 def _attempt(check: Check) -> tuple[list[Problem], str | None]:

@@ -22,7 +22,6 @@ from gprep.kernels.cpu.propagation import finish_rows, scale_rows
 from gprep.kernels.cpu.spmm import aligned_empty
 from gprep.model.indexing import owners, spans
 from gprep.model.packed import Packed
-from gprep.ops.budget import require_memory
 from gprep.ops.choosing import width_of
 from gprep.ops.propagation.matrix import FLOAT_BYTES, Factors, Matrix
 from gprep.ops.propagation.products import OnDevice, Product, Resident, Streamed
@@ -126,7 +125,7 @@ def _choose(matrix: Matrix, width: int, device: Any, engine: Engine) -> tuple[Pr
     """The fastest product that fits, and how many columns a strip may have."""
     for_blocks = min((engine.threads + _WAITING) * _TASK_BLOCKS * engine.block_bytes, engine.budget // 2)
     room, column_bytes = engine.budget - for_blocks, max(matrix.num_rows, 1) * FLOAT_BYTES
-    require_memory(engine, for_blocks + column_bytes, f"Propagating over {matrix.num_rows:,} nodes")
+    engine.require_memory(for_blocks + column_bytes, f"Propagating over {matrix.num_rows:,} nodes")
     if device is not None:
         product = OnDevice(matrix, device, engine)
         return product, min(room // column_bytes, product.most_columns)

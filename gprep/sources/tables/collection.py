@@ -83,8 +83,8 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
     rows = edges.read(ids, ids, [of_edges := graphs.sink(edges.table, edges.graph, edges.spec)])
     for name, array in plan.arrays.edge.items():
         add_attribute(rows.attributes, name, attached.stored(array, rows.length, "edges", bench), array.name)
-    bench.require(
-        ROW_BYTES * (rows.length + (table.count if table else 0)), "The ids of a collection's edges and nodes"
+    bench.engine.require_memory(
+        ROW_BYTES * (rows.length + (table.count if table else 0)), "Holding the ids of a collection's edges and nodes"
     )
     graphs.settle(add=graphs.table is None)
     ids.settle(add=True)

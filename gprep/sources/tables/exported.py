@@ -84,8 +84,9 @@ class _Export:
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
         bench, nodes, edges = self._bench, {}, []
-        bench.require(
-            collection.ROW_BYTES * sum(map(len, in_graphs.values())), "The ids of a collection's edges and nodes"
+        bench.engine.require_memory(
+            collection.ROW_BYTES * sum(map(len, in_graphs.values())),
+            "Holding the ids of a collection's edges and nodes",
         )
         groupings = {group: collection.Grouping.of(graphs, count) for group, graphs in in_graphs.items()}
         for name, rows in assembly.nodes.items():

@@ -71,7 +71,9 @@ class _Files:
         column = self._column(part, None)
         if column is None:
             raise DataError(f"{self._path} lacks {self._stem}_{part}.txt.")
-        self._bench.require(ROW_BYTES * column.shape[0], "The ids of a collection's edges and nodes")
+        self._bench.engine.require_memory(
+            ROW_BYTES * column.shape[0], "Holding the ids of a collection's edges and nodes"
+        )
         if column.dtype != "int64" or column.shape[1:] != ((width,) if width > 1 else ()):
             raise DataError(f"{self._tables[part].name} should have {counted(width, 'integer')} on each line.")
         return self._bench.values(column).reshape(-1, width)

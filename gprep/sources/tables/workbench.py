@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.errors import DataError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Array, Column, Ids, Split
@@ -71,13 +70,6 @@ class Workbench:
 
     def was_misread(self, table: Table, position: int) -> bool:
         return Misread(table, position).args in self._misread
-
-    def require(self, size: int, what: str) -> None:
-        """Refuse work that has to hold `size` bytes at once, if the budget lacks them."""
-        if (lacking := size - self.engine.budget) > 0:
-            raise DataError(
-                f"{what} are held in memory. Pass --memory {((self.engine.memory + lacking) >> 20) + 1}MiB."
-            )
 
     def writer(self, encoding: Encoding) -> ColumnWriter:
         return self._aside.column(None, str(next(self._names)), encoding)
