@@ -1,22 +1,19 @@
 """Dropping edges, while the rest keep their order and layout."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
-from gprep.format.manifest import Array, EdgeSet, Span
+from gprep.format.manifest import Array, Column, EdgeSet, Span
 from gprep.format.reader import ArrayReader, read_offsets
 from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import describe
-from gprep.model.packed import Packed
-from gprep.ops.budget import map_rows
+from gprep.ops.rows import filter_rows
 from gprep.progress import track
 
 Keep = Callable[[Span], np.ndarray]
@@ -24,28 +21,26 @@ Keep = Callable[[Span], np.ndarray]
 
 # An edge's ends, or its key and position, while its block is worked on.
 EDGE_BYTES = 16
-# Its attributes are read, and copied if it stays, while the block before is written.
-COPIES = 3
 
 
 def filter_edges(snapshot: Snapshot, edges: EdgeSet, keep: Keep, draft: Draft, engine: Engine) -> EdgeSet:
-    reader, attributes = snapshot.edges(edges), dict(snapshot.columns[edges.type])
-    ends = {name: array for name, array in reader.arrays.items() if name != "indptr"}
+    reader, attributes = snapshot.edges(edges), snapshot.columns[edges.type]
+    ends = {name: array for name, array in edges.arrays.items() if name != "indptr"}
     end_writers = {name: draft.array(edges.type, name, array.dtype) for name, array in ends.items()}
-    columns = {name: draft.column(edges.type, name, values.encoding) for name, values in attributes.items()}
+    writers = {name: draft.column(edges.type, name, values.encoding) for name, values in attributes.items()}
     offsets = {
         name: _Offsets(old, edges.count, draft.array(edges.type, name, old.dtype), engine.block_rows(EDGE_BYTES))
         for name, old in ({"ptr": reader.ptr} | reader.arrays).items()
         if name not in ends
     }
-    blocks, count = list(row_blocks(attributes.values(), edges.count, engine.block_bytes, EDGE_BYTES)), 0
+    columns = [snapshot.column(_as_column(array)) for array in ends.values()] + list(attributes.values())
+    count = 0
     with track(f"Filtering {describe(edges.type)}", edges.count, " edges") as advance:
-        results = map_rows(engine, partial(_filter, keep, ends, attributes), attributes.values(), blocks, COPIES)
-        for (start, stop), (kept, ids, values) in zip(blocks, results, strict=True):
-            for name, writer in end_writers.items():
-                writer.append(ids[name])
-            for name, column in columns.items():
-                column.append(values[name])
+        for (start, stop), kept, rows in filter_rows(columns, keep, engine):
+            for end_writer, ids in zip(end_writers.values(), rows[: len(ends)], strict=True):
+                end_writer.append(ids.arrays["values"])
+            for writer, values in zip(writers.values(), rows[len(ends) :], strict=True):
+                writer.append(values)
             for array in offsets.values():
                 array.extend(start, stop, kept, count)
             count += len(kept)
@@ -53,16 +48,12 @@ def filter_edges(snapshot: Snapshot, edges: EdgeSet, keep: Keep, draft: Draft, e
     ptr = offsets.pop("ptr").close(count, np.dtype(np.int64))
     arrays = {name: array.close(count, index_dtype(count)) for name, array in offsets.items()}
     arrays |= {name: writer.close() for name, writer in end_writers.items()}
-    written = {name: column.close() for name, column in columns.items()}
+    written = {name: writer.close() for name, writer in writers.items()}
     return structs.replace(edges, count=count, ptr=ptr, arrays=arrays, attributes=written)
 
 
-def _filter(
-    keep: Keep, ends: dict[str, ArrayReader], attributes: dict[str, ColumnReader], span: Span
-) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, Packed]]:
-    kept = np.flatnonzero(keep(span))
-    ids = {name: array.read(*span).take(kept) for name, array in ends.items()}
-    return kept, ids, {name: values.read(*span).take(kept) for name, values in attributes.items()}
+def _as_column(ids: Array) -> Column:
+    return Column(kind="dense", dtype=ids.dtype, shape=ids.shape, arrays={"values": ids})
 
 
 class _Offsets:

@@ -16,12 +16,13 @@ from gprep.model.indexing import spans
 from gprep.model.packed import Packed
 from gprep.model.splits import PARTS, TRAIN
 from gprep.ops.budget import map_rows
-from gprep.ops.filtering import COPIES, EDGE_BYTES, filter_edges
+from gprep.ops.filtering import EDGE_BYTES, filter_edges
 from gprep.ops.links.negatives import draw_negatives
 from gprep.ops.links.reverses import harmless_edges
 from gprep.ops.links.table import Links
 from gprep.ops.links.writing import LinkWriter
 from gprep.ops.quantiles import find_cuts
+from gprep.ops.rows import COPIES
 from gprep.ops.sorted_copy import stored_table
 from gprep.progress import track
 

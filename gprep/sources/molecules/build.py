@@ -45,8 +45,8 @@ def build_molecules(
     if skip_invalid:
         report["skipped"] = graphs.invalid.count
         if graphs.invalid.count:
-            kept = bench.deal(list(attributes.values()), lambda *span: np.where(bench.values(valid, *span), 0, -1))
-            attributes = dict(zip(attributes, kept[0], strict=True))
+            kept = bench.filter_rows(list(attributes.values()), lambda span: bench.values(valid, *span))
+            attributes = dict(zip(attributes, kept, strict=True))
             masks = {name: mask[bench.values(valid)] for name, mask in masks.items()}
         add_attribute(attributes, ORIGINAL_ID, graphs.row_numbers.close(), f"{table.name}, with --skip-invalid,")
     members = {(splits.SCHEME, name): np.flatnonzero(mask) for name, mask in masks.items()}

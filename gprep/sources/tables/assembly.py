@@ -69,7 +69,7 @@ class Assembly:
         )
 
     def _as(self, ends: Column, dtype: np.dtype) -> Column:
-        return ends if ends.dtype == dtype else self._bench.changed(ends, np.asarray, dense(dtype))
+        return ends if ends.dtype == dtype else self._bench.map_values(ends, np.asarray, dense(dtype))
 
     def _splits(self) -> tuple[Split, ...]:
         """Link splits that would clash with others get a scheme named after their edge type."""

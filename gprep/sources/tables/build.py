@@ -7,7 +7,7 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
+from gprep.format.manifest import Manifest, Span
 from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.progress import log
 from gprep.sources.tables import attached, splits
@@ -21,7 +21,7 @@ from gprep.sources.tables.lookalikes import lookalikes, refuse_placeholders
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.spec import Spec
-from gprep.sources.tables.subtypes import NodeRows, Subtypes, deal_edges
+from gprep.sources.tables.subtypes import NodeRows, Subtypes, split_edges
 from gprep.sources.tables.unused import check_unused
 from gprep.sources.tables.workbench import Workbench
 from gprep.units import counted
@@ -71,11 +71,11 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
         rows = _node_rows(nodes, plan, bench)
         if nodes.table and nodes.table.types:
             subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, bench)
-        for node_type, dealt in (subtypes[name].deal(rows) if name in subtypes else {name: rows}).items():
-            assembly.add_nodes(node_type, dealt)
+        for node_type, of_type in (subtypes[name].split(rows) if name in subtypes else {name: rows}).items():
+            assembly.add_nodes(node_type, of_type)
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
-        for edge_type, dealt_edges in deal_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
-            assembly.add_edges(edge_type, dealt_edges, tuple(edges.keys), edges.spec.reverse)
+        for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
+            assembly.add_edges(edge_type, typed, tuple(edges.keys), edges.spec.reverse)
     _report(plan, bench.draft.report)
     return assembly
 
@@ -95,11 +95,10 @@ def _numbered(
         edges.refuse_unknown(ends, rows.length)
         return rows
 
-    def piles_of(start: int, stop: int) -> np.ndarray:
-        unknown = [nodes.unknown(bench.values(end, start, stop)) for end, _, nodes in ends]
-        return np.where(np.any(unknown, axis=0), -1, 0)
+    def has_known_ends(span: Span) -> np.ndarray:
+        return ~np.any([nodes.unknown(bench.values(end, *span)) for end, _, nodes in ends], axis=0)
 
-    kept = (rows.deal(piles_of, bench).get(0) or rows.emptied(bench)) if ends else rows
+    kept = rows.filter(has_known_ends, bench) if ends else rows
     report, dropped = bench.draft.report, rows.length - kept.length
     dropped += edges.table.dropped if isinstance(edges.table, RowsWithIds) else 0
     report["dropped_edges"] = report.get("dropped_edges", 0) + dropped

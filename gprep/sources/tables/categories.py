@@ -57,7 +57,7 @@ class CategorySink(ColumnSink):
         stored = self.bench.store([to_packed(from_strings(names))], TEXT)
         self.bench.draft.warnings += lookalikes(stored, self.table.name, self.noun, self.bench)
         numbers = np.append(self._space.numbers(np.arange(len(names))), NO_CODE)
-        return self.bench.changed(super().close(), numbers.take, self.encoding._replace(categories=names))
+        return self.bench.map_values(super().close(), numbers.take, self.encoding._replace(categories=names))
 
 
 class SplitSink(CategorySink):

@@ -130,7 +130,7 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
     node_rows = np.where(np.arange(len(keys)) < len(listed), np.arange(len(keys)), -1)
     stored = node_set(NODE, nodes, node_rows, attributes, bench)
     if ids.ids is not None and ORIGINAL_ID not in attributes:
-        originals = bench.gather(ids.ids, node_ids[nodes.order], len(keys), blank(ids.ids.encoding, 1))
+        originals = bench.take_rows(ids.ids, node_ids[nodes.order], len(keys), blank(ids.ids.encoding, 1))
         stored.attributes.update(bench.publish(NODE, {ORIGINAL_ID: originals}))
     local = [nodes.local[by_key[np.searchsorted(keys[by_key], end)]] for end in ends]
     grouping = Grouping.of(edge_graphs[kept], graphs.count)
@@ -156,7 +156,7 @@ def _with_graphs(nodes: NodeSet, edges: EdgeSet, graphs: Census, bench: Workbenc
 def _gathered(attributes: dict[str, Column], rows: np.ndarray, bench: Workbench) -> dict[str, Column]:
     in_order = (rows == np.arange(len(rows))).all()
     return {
-        name: bench.gather(
+        name: bench.take_rows(
             c, None if in_order and len(rows) == c.shape[0] else rows, len(rows), filler(name, c.encoding)
         )
         for name, c in attributes.items()

@@ -11,6 +11,7 @@ from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
 from gprep.model.meaning import NO_TIME
 from gprep.model.packed import blank, pack
+from gprep.ops.rows import repeat_row
 from gprep.readers import cells, times
 from gprep.readers.buffers import to_int64
 from gprep.readers.problems import quoted
@@ -105,7 +106,7 @@ class TimeSink(ColumnSink):
         values, gaps, nanoseconds = converted
         if self._nanoseconds is None and nanoseconds.any():
             self._nanoseconds = self.bench.writer(dense(nanoseconds.dtype))
-            for zeros in self.bench.repeated(blank(self._nanoseconds.encoding, 1), self._writer.rows):
+            for zeros in repeat_row(blank(self._nanoseconds.encoding, 1), self._writer.rows, self.bench.engine):
                 self._nanoseconds.append(zeros)
         if self._nanoseconds is not None:
             self._nanoseconds.append(pack(nanoseconds))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gprep.errors import DataError
-from gprep.format.manifest import Column
+from gprep.format.manifest import Column, Span
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding
 from gprep.readers.table import RowBlock, Table
@@ -45,15 +45,19 @@ class EdgeRows(NamedTuple):
         types, splits = (None if column is None else change(column) for column in (self.types, self.splits))
         return EdgeRows(change(self.src), change(self.dst), attributes, types, splits)
 
-    def deal(self, piles_of: Callable[[int, int], np.ndarray], bench: Workbench) -> dict[int, "EdgeRows"]:
-        """As `Workbench.deal` does."""
-        columns = [self.src, self.dst, *self.attributes.values(), *filter(None, (self.types, self.splits))]
-        places = {id(column): place for place, column in enumerate(columns)}
-        piles = bench.deal(columns, piles_of)
-        return {number: self.map(lambda old, new=pile: new[places[id(old)]]) for number, pile in piles.items()}  # type: ignore[misc]
+    def filter(self, keep: Callable[[Span], np.ndarray], bench: Workbench) -> "EdgeRows":
+        return self._with_columns(bench.filter_rows(self._columns(), keep))
 
-    def emptied(self, bench: Workbench) -> "EdgeRows":
-        return self.map(lambda column: bench.store([], column.encoding))
+    def split(self, parts_of: Callable[[Span], np.ndarray], bench: Workbench) -> dict[int, "EdgeRows"]:
+        parts = bench.split_rows(self._columns(), parts_of)
+        return {part: self._with_columns(columns) for part, columns in parts.items()}
+
+    def _columns(self) -> list[Column]:
+        return [self.src, self.dst, *self.attributes.values(), *filter(None, (self.types, self.splits))]
+
+    def _with_columns(self, columns: list[Column]) -> "EdgeRows":
+        new = dict(zip(map(id, self._columns()), columns, strict=True))
+        return self.map(lambda old: new[id(old)])
 
 
 class End(NamedTuple):

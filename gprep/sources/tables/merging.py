@@ -14,6 +14,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.ops.rows import repeat_row
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.sources.tables import splits
@@ -140,7 +141,7 @@ class _Merger:
             if added is None:
                 # -1 is what dedup gives the edges that it adds.
                 row = pack(np.array([NO_CODE])) if name == ORIGINAL_ID and not encoding.ragged else gap
-                tail = bench.repeated(row, count)
+                tail = repeat_row(row, count, bench.engine)
             else:
                 tail = (
                     added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
@@ -154,7 +155,7 @@ class _Merger:
             if has_old:
                 head = recoded(bench.blocks(old[name]), old[name].encoding, encoding, where)
             else:
-                head = bench.repeated(gap, before)
+                head = repeat_row(gap, before, bench.engine)
             result[name] = bench.store(chain(head, tail), encoding)
         if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
             bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")

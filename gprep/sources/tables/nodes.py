@@ -114,7 +114,7 @@ class Census:
         """A column of codes as one of numbers, which are `count` or more for some unknown nodes."""
         if self.space is None:
             return codes
-        return self._bench.changed(codes, self.space.numbers, dense(index_dtype(self.space.count)))
+        return self._bench.map_values(codes, self.space.numbers, dense(index_dtype(self.space.count)))
 
     def unknown(self, numbers: np.ndarray) -> np.ndarray:
         """Which of these nodes are neither inherited nor in the table."""
@@ -126,7 +126,7 @@ class Census:
     def arranged(self, columns: dict[str, Column], number: float = 0) -> dict[str, Column]:
         """Columns in the order of the table, put in that of the nodes. `number` is the float for one without a row."""
         return {
-            name: self._bench.gather(column, self.rows, self.count, filler(name, column.encoding, number))
+            name: self._bench.take_rows(column, self.rows, self.count, filler(name, column.encoding, number))
             for name, column in columns.items()
         }
 

@@ -10,6 +10,7 @@ from gprep.model.indexing import spans
 from gprep.model.names import NODE, EdgeType
 from gprep.model.packed import TEXT, Encoding, pack
 from gprep.model.splits import EDGE_TYPE, PARTS, TRAIN
+from gprep.ops.rows import repeat_row
 from gprep.readers.text.header import word
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import attached, roles
@@ -58,12 +59,12 @@ def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, Ed
     assert rows.splits is not None
     codes, spellings = rows.splits, [roles.LINK_SPLITS.get(word(name), name) for name in rows.splits.categories]
     names = sorted(dict.fromkeys(spellings), key=rank)
-    rows, empty = rows._replace(splits=None), rows._replace(splits=None).emptied(bench)
+    rows = rows._replace(splits=None)
     # The code -1 takes the last entry.
-    in_graph = np.array([0 if name == TRAIN else -1 for name in spellings] + [0])
+    in_graph = np.array([name == TRAIN for name in spellings] + [True])
     piles = np.array([*map(names.index, spellings), -1])
-    graph = rows.map(bench.copy).deal(lambda *span: in_graph[bench.values(codes, *span)], bench).get(0, empty)
-    dealt = rows.deal(lambda *span: piles[bench.values(codes, *span)], bench)
+    graph = rows.map(bench.copy).filter(lambda span: in_graph[bench.values(codes, *span)], bench)
+    dealt = rows.split(lambda span: piles[bench.values(codes, *span)], bench)
     links = {names[pile]: edges for pile, edges in dealt.items()}
     return graph, links, rows.length - sum(edges.length for edges in links.values())
 
@@ -84,12 +85,12 @@ def put_links(
         fields["edge"] = Ids(space="nodes", node_type=head), bench.store(pairs, Encoding("dense", "int64", (2,)))
     else:
         for field, end, node_type in (("head", rows.src, head), ("tail", rows.dst, tail)):
-            fields[field] = Ids(space="nodes", node_type=node_type), bench.changed(end, np.asarray, dense(np.int64))
+            fields[field] = Ids(space="nodes", node_type=node_type), bench.map_values(end, np.asarray, dense(np.int64))
             constants[f"{field}_type"] = node_type
     for field, text in constants.items():
         fields[field] = (
             Ids(space="none"),
-            bench.store(bench.repeated(pack(np.array([text], object)), rows.length), TEXT),
+            bench.store(repeat_row(pack(np.array([text], object)), rows.length, bench.engine), TEXT),
         )
     for attribute, column in rows.attributes.items():
         fields[f"{attribute}_" if attribute in fields else attribute] = Ids(space="none"), column

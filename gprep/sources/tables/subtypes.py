@@ -1,11 +1,11 @@
-"""Dealing the rows of one table out to several types, by a column that names each row's."""
+"""Splitting the rows of one table into several types, by a column that names each row's."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from gprep.errors import DataError
-from gprep.format.manifest import Column
+from gprep.format.manifest import Column, Span
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType
 from gprep.sources.tables.edges import EdgeRows
@@ -32,18 +32,18 @@ class Subtypes:
         firsts = np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
         self.numbers[np.argsort(self.codes, kind="stable")] = np.arange(len(self.codes)) - firsts
 
-    def deal(self, nodes: NodeRows) -> dict[str, NodeRows]:
-        piles = self._bench.deal(list(nodes.attributes.values()), lambda start, stop: self.codes[start:stop])
-        dealt = {}
-        for code, columns in piles.items():
+    def split(self, nodes: NodeRows) -> dict[str, NodeRows]:
+        parts = self._bench.split_rows(list(nodes.attributes.values()), lambda span: self.codes[slice(*span)])
+        by_type = {}
+        for code, columns in parts.items():
             members = {key: self.numbers[ids[self.codes[ids] == code]] for key, ids in nodes.members.items()}
             members = {key: ids.astype(np.int64) for key, ids in members.items() if len(ids)}
             attributes = dict(zip(nodes.attributes, columns, strict=True))
-            dealt[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members)
-        return dealt
+            by_type[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members)
+        return by_type
 
 
-def deal_edges(
+def split_edges(
     rows: EdgeRows, edge_type: EdgeType, subtypes: dict[str, Subtypes], source: str, bench: Workbench
 ) -> dict[EdgeType, EdgeRows]:
     """The edges of each type that occurs: by the types of their ends, and by their own column of types."""
@@ -64,23 +64,24 @@ def deal_edges(
         )
     sizes = tuple(max(1, len(choices)) for choices in names)
 
-    def piles_of(start: int, stop: int) -> np.ndarray:
+    def parts_of(span: Span) -> np.ndarray:
+        start, stop = span
         same = np.zeros(stop - start, np.int64)
         head = src.codes[bench.values(rows.src, start, stop)] if src else same
         tail = dst.codes[bench.values(rows.dst, start, stop)] if dst else same
         return np.ravel_multi_index((head, bench.values(types, start, stop) if types else same, tail), sizes)
 
-    dealt = {}
-    for pile, edges in rows._replace(types=None).deal(piles_of, bench).items():
-        head, relation, tail = (choices[i] for choices, i in zip(names, np.unravel_index(pile, sizes), strict=True))
-        dealt[head, relation, tail] = edges._replace(
+    by_type = {}
+    for part, edges in rows._replace(types=None).split(parts_of, bench).items():
+        head, relation, tail = (choices[i] for choices, i in zip(names, np.unravel_index(part, sizes), strict=True))
+        by_type[head, relation, tail] = edges._replace(
             src=_local(edges.src, src, bench), dst=_local(edges.dst, dst, bench)
         )
-    return dealt
+    return by_type
 
 
 def _local(ends: Column, subtypes: Subtypes | None, bench: Workbench) -> Column:
-    return bench.changed(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
+    return bench.map_values(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
 
 
 def _check(types: Column, lacking: int, subject: str, noun: str) -> None:

@@ -1,21 +1,22 @@
 """Columns in a stage's scratch folder, and the few things that are done to them before they are published."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, pairwise
+from itertools import chain, count
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
-from gprep.format.manifest import Array, Column, Ids, Split
+from gprep.format.manifest import Array, Column, Ids, Span, Split
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
 from gprep.model.names import ORIGINAL_ID, Group
-from gprep.model.packed import Encoding, Packed, blank, concat, pack
+from gprep.model.packed import Encoding, Packed, blank, pack
+from gprep.ops.rows import filter_rows, read_blocks, repeat_row, split_rows, take_rows
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.readers.table import Table
@@ -23,9 +24,6 @@ from gprep.readers.table import Table
 R = TypeVar("R")
 
 NO_CODE = -1
-# Moving a ragged row takes an index for every byte of it.
-_RAGGED_COST = 16
-_INDEX_BYTES = 32
 
 
 def dense(dtype: Any) -> Encoding:
@@ -92,12 +90,12 @@ class Workbench:
         return self.reader(column).read(start, column.shape[0] if stop is None else stop).arrays["values"]
 
     def blocks(self, reader: ColumnReader) -> Iterator[Packed]:
-        return (reader.read(*span) for span in row_blocks([reader], len(reader), self.engine.block_bytes))
+        return read_blocks(reader, self.engine)
 
     def copy(self, column: Column) -> Column:
         return self.store(self.blocks(self.reader(column)), column.encoding)
 
-    def changed(self, column: Column, change: Callable[[np.ndarray], np.ndarray], encoding: Encoding) -> Column:
+    def map_values(self, column: Column, change: Callable[[np.ndarray], np.ndarray], encoding: Encoding) -> Column:
         """A column of integers with `change` applied to each block. The old one is gone."""
         blocks = spans(column.shape[0], self.engine.block_rows(np.int64().itemsize))
         results = self.engine.map(
@@ -107,47 +105,41 @@ class Workbench:
         self.discard(column)
         return result
 
-    def gather(self, column: Column, rows: np.ndarray | None, length: int, filler: Packed) -> Column:
-        """`length` rows: `column[rows]`, or the column itself if `rows` is None. -1 and the rest get `filler`."""
-        if rows is None and length == column.shape[0]:
+    def take_rows(self, column: Column, ids: np.ndarray | None, length: int, filler: Packed) -> Column:
+        """`length` rows: `column[ids]`, or the column itself if `ids` is None. -1 and the rest get `filler`."""
+        if ids is None and length == column.shape[0]:
             return column
-        source = self.reader(column)
-        picked = self.blocks(source) if rows is None else self._picked(source, rows[:length], filler)
-        writer = self.writer(column.encoding)
-        for block in picked:
-            writer.append(block)
-        for block in self.repeated(filler, length - writer.rows):
-            writer.append(block)
+        reader = self.reader(column)
+        if ids is None:
+            taken, lacking = self.blocks(reader), length - len(reader)
+        else:
+            taken, lacking = take_rows(reader, ids[:length], filler, self.engine), length - len(ids)
+        result = self.store(chain(taken, repeat_row(filler, lacking, self.engine)), column.encoding)
         self.discard(column)
-        return writer.close()
+        return result
 
-    def repeated(self, row: Packed, times: int) -> Iterator[Packed]:
-        size = _INDEX_BYTES + _RAGGED_COST * sum(array.nbytes for array in row.arrays.values())
-        return (
-            row.take(np.zeros(stop - start, np.int64)) for start, stop in spans(times, self.engine.block_rows(size))
-        )
-
-    def deal(self, columns: Sequence[Column], piles_of: Callable[[int, int], np.ndarray]) -> dict[int, list[Column]]:
-        """The rows of `columns` in piles, by the numbers that `piles_of(start, stop)` gives. Pile -1 is thrown away."""
-        readers = list(map(self.reader, columns))
-        limit = self.engine.block_bytes / (_RAGGED_COST if any(r.encoding.ragged for r in readers) else 1)
-
-        def sort(span: tuple[int, int]) -> dict[int, list[Packed]]:
-            piles, blocks = piles_of(*span), [reader.read(*span) for reader in readers]
-            order = np.argsort(piles, kind="stable")
-            runs = np.split(order, np.flatnonzero(np.diff(piles[order])) + 1)
-            return {int(piles[run[0]]): [block.take(run) for block in blocks] for run in runs if piles[run[0]] >= 0}
-
-        writers: dict[int, list[ColumnWriter]] = {}
-        for dealt in self.engine.map(sort, row_blocks(readers, len(readers[0]), limit, _INDEX_BYTES), local=True):
-            for pile, blocks in dealt.items():
-                if pile not in writers:
-                    writers[pile] = [self.writer(column.encoding) for column in columns]
-                for writer, block in zip(writers[pile], blocks, strict=True):
-                    writer.append(block)
+    def filter_rows(self, columns: Sequence[Column], keep: Callable[[Span], np.ndarray]) -> list[Column]:
+        """The rows for which `keep(span)` is true. The old columns are gone."""
+        writers = [self.writer(column.encoding) for column in columns]
+        for block in filter_rows(list(map(self.reader, columns)), keep, self.engine, local=True):
+            for writer, rows in zip(writers, block.rows, strict=True):
+                writer.append(rows)
         for column in columns:
             self.discard(column)
-        return {pile: [writer.close() for writer in writers[pile]] for pile in sorted(writers)}
+        return [writer.close() for writer in writers]
+
+    def split_rows(self, columns: Sequence[Column], parts_of: Callable[[Span], np.ndarray]) -> dict[int, list[Column]]:
+        """The columns of each part but -1 that `parts_of(span)` gives a row. The old ones are gone."""
+        writers: dict[int, list[ColumnWriter]] = {}
+        for block in split_rows(list(map(self.reader, columns)), parts_of, self.engine):
+            for part, pieces in block.items():
+                if part not in writers:
+                    writers[part] = [self.writer(column.encoding) for column in columns]
+                for writer, rows in zip(writers[part], pieces, strict=True):
+                    writer.append(rows)
+        for column in columns:
+            self.discard(column)
+        return {part: [writer.close() for writer in writers[part]] for part in sorted(writers)}
 
     def discard(self, column: Column) -> None:
         for array in column.arrays.values():
@@ -174,27 +166,6 @@ class Workbench:
         target.parent.mkdir(parents=True, exist_ok=True)
         (self._aside.folder / part.path).rename(target)
         return structs.replace(array, parts=(structs.replace(part, path=path),))
-
-    def _picked(self, source: ColumnReader, rows: np.ndarray, filler: Packed) -> Iterator[Packed]:
-        """`source[rows]`, with one scan of the source for each part that fits in memory."""
-        cost = _RAGGED_COST if source.encoding.ragged else 1
-        blocks = list(row_blocks([source], len(source), self.engine.block_bytes / cost))
-        for start, stop in self._parts(source, rows, self.engine.budget / 6 / cost):
-            wanted, places = np.unique(rows[start:stop], return_inverse=True)
-            found = [filler] if wanted[0] < 0 else []
-            for low, high in blocks:
-                if (ids := wanted[slice(*np.searchsorted(wanted, (low, high)))]).size:
-                    found.append(source.read(low, high).take(ids - low))
-            yield concat(found).take(places)
-
-    def _parts(self, source: ColumnReader, rows: np.ndarray, limit: float) -> list[tuple[int, int]]:
-        """Runs of `rows` that take about `limit` bytes each."""
-        if source.offsets is None or not len(source) or not len(rows):
-            return spans(len(rows), max(1, int(limit / (source.row_bytes + _INDEX_BYTES))))
-        entry_bytes = sum(array.row_bytes for array in source.arrays.values())
-        sizes = np.diff(source.offsets.read(0, len(source) + 1))[rows] * entry_bytes + _INDEX_BYTES
-        cuts = [0, *(np.flatnonzero(np.diff(np.cumsum(sizes) // int(limit))) + 1).tolist(), len(rows)]
-        return list(pairwise(cuts))
 
 
 def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
