@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
 from typing import Literal, NamedTuple
 
 NEXT_LINE = "\n  "
@@ -95,11 +96,17 @@ class GprepWarning(UserWarning):
     """The result is complete, but may not be what was meant."""
 
 
+# A category may have a million names.
+_MAX_SEARCHED = 10_000
+_MAX_LISTED = 100
+
+
 def unknown(what: str, name: object, known: Iterable[object]) -> UnknownKeyError:
     """The error for a name that is not among `known`, with the nearest matches or else the choices."""
-    choices = [text if text.isprintable() else repr(text) for text in map(str, known)]
+    choices = [text if text.isprintable() else repr(text) for text in map(str, islice(known, _MAX_SEARCHED))]
     if near := difflib.get_close_matches(str(name).lower(), choices):
         hint = f"Did you mean {' or '.join(near)}?"
     else:
-        hint = f"Choose from: {', '.join(choices)}." if choices else "There are none."
+        more = " and more" if len(choices) > _MAX_LISTED else ""
+        hint = f"Choose from: {', '.join(choices[:_MAX_LISTED])}{more}." if choices else "There are none."
     return UnknownKeyError(f"Unknown {what} {name!r}. {hint}")

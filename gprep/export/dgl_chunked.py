@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gprep.errors import UsageError
-from gprep.export.arrays import save, stem_of, values_of
+from gprep.export.arrays import save, save_names, stem_of, values_of
 from gprep.export.job import Export
 from gprep.export.sheets import Field, Sheet
 from gprep.format.manifest import Span, Split
@@ -119,7 +119,7 @@ def _attributes(job: Export, sheet: Sheet, masks: list[Field]) -> dict[str, Any]
             job.warnings.append(f"Wrote each row of {field.title} flat: DGL's reader takes two axes at most.")
             shape = (field.width,)
         if field.encoding.categories:
-            np.save(job.path(f"{stem}.categories.npy"), np.array(field.encoding.categories))
+            save_names(job, stem, field.encoding.categories)
         for number, (start, stop) in enumerate(_chunks(job, sheet)):
             blocks = values_of(job, stop - start, _within(field, start))
             paths.append(save(job, f"{stem}.{number}.npy", dtype, (stop - start, *shape), blocks))

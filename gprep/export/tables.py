@@ -1,6 +1,6 @@
 """What the formats of rows and columns share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,9 @@ from gprep.export.job import Export
 from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheet
+from gprep.format.categories import packed_names
 from gprep.model.names import ORIGINAL_ID, Group
+from gprep.readers.buffers import to_arrow
 
 
 def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[str, Sheet, list[Field]]]:
@@ -41,6 +43,7 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
             yield file, sheet, fields
 
 
-def names(codes: np.ndarray, categories: tuple[str, ...]) -> pa.DictionaryArray:
+def names(codes: np.ndarray, categories: Sequence[str]) -> pa.DictionaryArray:
     """A category's values, with null for the code -1."""
-    return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32(), mask=codes < 0), pa.array(categories))
+    indices = pa.array(codes, pa.int32(), mask=codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, to_arrow(packed_names(categories)))

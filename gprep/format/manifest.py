@@ -1,6 +1,6 @@
 """The records in `manifest.json`. docs/format.md says what each field means."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
@@ -50,7 +50,10 @@ class Column(Record, frozen=True, kw_only=True):
     dtype: str
     shape: Shape
     layout: SparseLayout | None = None
-    categories: tuple[str, ...] = ()
+    categories: Sequence[str] = ()
+    """Not written. An open dataset has here what `names` holds, and a stage puts here what is to be stored there."""
+    names: "Column | None" = None
+    """Text with a row for each code of a category. Columns with the same names share its files."""
     rounded: bool = False
     time: Time | None = None
     columns: tuple[Feature, ...] = ()
@@ -210,22 +213,16 @@ class Manifest(Record, frozen=True, kw_only=True):
         edges = tuple(structs.replace(e, attributes=change(e.type, e.attributes)) for e in self.edges)
         return structs.replace(self, nodes=nodes, edges=edges, graph=change(None, self.graph))
 
+    def map_columns(self, change: Callable[[Column], Column]) -> "Manifest":
+        """This manifest with `change(column)` in place of each of its `columns`."""
+        return _map_records(self, Column, change)
+
     def with_attribute(self, group: Group, name: str, column: Column) -> "Manifest":
         return self.map_attributes(lambda own, columns: columns | {name: column} if own == group else columns)
 
     def map_arrays(self, change: Callable[[Array], Array]) -> "Manifest":
         """This manifest with `change(array)` in place of each array."""
-
-        def visit(value: Any) -> Any:
-            if isinstance(value, Array):
-                return change(value)
-            if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Column):
-                return structs.replace(value, **visit(structs.asdict(value)))
-            if isinstance(value, dict):
-                return {name: visit(item) for name, item in value.items()}
-            return tuple(map(visit, value)) if isinstance(value, tuple) else value
-
-        return visit(self)
+        return _map_records(self, Array, change)
 
     def arrays(self) -> Iterator[Array]:
         for nodes in self.nodes.values():
@@ -235,6 +232,8 @@ class Manifest(Record, frozen=True, kw_only=True):
             yield from edges.arrays.values()
         for column in self.columns():
             yield from column.arrays.values()
+        shared = (array for column in self.columns() if column.names for array in column.names.arrays.values())
+        yield from dict.fromkeys(shared)
 
     def all_files(self) -> Iterator[File]:
         for array in self.arrays():
@@ -242,8 +241,19 @@ class Manifest(Record, frozen=True, kw_only=True):
         yield from self.files.values()
 
 
+def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+    """`value` with `change` applied to each record of this kind within it."""
+    if isinstance(value, kind):
+        return change(value)
+    if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Column):
+        return structs.replace(value, **_map_records(structs.asdict(value), kind, change))
+    if isinstance(value, dict):
+        return {name: _map_records(item, kind, change) for name, item in value.items()}
+    return tuple(_map_records(item, kind, change) for item in value) if isinstance(value, tuple) else value
+
+
 FEATURES: dict[str, tuple[Need, Callable[[Manifest], bool]]] = {
-    "categories": ("optional", lambda manifest: any(column.categories for column in manifest.columns())),
+    "categories": ("optional", lambda manifest: any(column.names for column in manifest.columns())),
     "keys": ("optional", lambda manifest: any(edges.keys for edges in manifest.edges)),
     "rounded": ("optional", lambda manifest: any(column.rounded for column in manifest.columns())),
     "parts": ("optional", lambda manifest: bool(manifest.parts)),

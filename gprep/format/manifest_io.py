@@ -35,6 +35,7 @@ def digest_of(value: Any) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    manifest = manifest.map_columns(lambda column: structs.replace(column, categories=()))
     features = {name: need for name, (need, is_used) in FEATURES.items() if is_used(manifest)}
     fields = msgspec.to_builtins(structs.replace(manifest, version=FORMAT_VERSION, features=features))
     content = {"format": "gprep", "version": FORMAT_VERSION, **fields, "checksum": ""}
@@ -82,6 +83,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     for file in manifest.all_files():
         if file.path.startswith("/") or "\0" in file.path or ".." in file.path.split("/"):
             yield f"the path {file.path!r} leaves the dataset's folder"
+    if manifest.version > 2 and any(column.categories for column in manifest.columns()):
+        yield "it lists the names of a category, which belong in an array"
     for array in manifest.arrays():
         yield from _array_problems(array)
     for name, nodes in manifest.nodes.items():
@@ -149,8 +152,12 @@ def _column_problems(what: str, column: Column, count: int | None) -> Iterator[s
     dtypes = {"dense": npy.DTYPES, "sparse": npy.DTYPES, "bfloat16": ["float32"], "int8": ["float32"]}
     if column.dtype not in dtypes.get(column.kind, ["object"]) or math.prod(encoding.shape) > MAX_COUNT:
         yield f"{what} cannot be {column.kind} of dtype {column.dtype!r} and shape {column.shape}"
-    if column.categories and (column.kind != "dense" or not column.dtype.startswith("int")):
+    if (column.categories or column.names) and (column.kind != "dense" or not column.dtype.startswith("int")):
         yield f"{what} has categories, but does not hold integers"
+    if column.names:
+        if column.names.kind != "string" or len(column.names.shape) != 1:
+            yield f"the names of {what} are not text"
+        yield from _column_problems(f"the names of {what}", column.names, None)
     if set(column.arrays) != set(components) | ({"offsets"} if encoding.ragged else set()):
         yield f"{what} has the wrong arrays for a {column.kind} attribute"
     if encoding.ragged:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gprep.engine.release import close_on_failure
+from gprep.format.categories import with_categories
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
 from gprep.format.folder import Folder, stamp_of
@@ -26,7 +27,7 @@ class Snapshot:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         self.folder = Folder(self.path, stamp_of(self.path))
-        self.manifest = manifest = read_manifest(self.path)
+        self.manifest = manifest = with_categories(read_manifest(self.path), self.folder)
         self.name, self.num_graphs = manifest.name, manifest.num_graphs
         self.num_nodes = sum(nodes.count for nodes in manifest.nodes.values())
         self.num_edges = sum(edges.count for edges in manifest.edges)

@@ -16,6 +16,8 @@ from gprep.model.names import ORIGINAL_ID, Group, is_edge_type_named
 
 
 def upgraded(manifest: Manifest) -> Manifest:
+    # A category's names were in the manifest. They become files with the result of the next step.
+    manifest = manifest.map_columns(lambda column: structs.replace(column, categories=tuple(column.categories)))
     manifest = manifest.map_attributes(lambda _, columns: {n: _with_time(n, c) for n, c in columns.items()})
     for step in manifest.steps:
         if step.name in _EFFECTS:

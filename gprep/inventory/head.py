@@ -61,5 +61,7 @@ def _plain(column: ColumnReader, values: Values) -> list[Any]:
             rows[row][",".join(map(str, place or [0]))] = value
         return rows
     if categories := column.encoding.categories:
-        return np.array([*categories, None], object)[values].tolist()
+        codes, places = np.unique(values, return_inverse=True)
+        names = np.array([None if code < 0 else categories[code] for code in codes.tolist()], object)
+        return names[places.reshape(values.shape)].tolist()
     return values.tolist()

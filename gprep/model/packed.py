@@ -24,7 +24,7 @@ class Encoding(NamedTuple):
     dtype: str
     shape: tuple[int, ...] = ()
     layout: SparseLayout | None = None
-    categories: tuple[str, ...] = ()
+    categories: Sequence[str] = ()
     """If there are any, the values are positions among these names, and -1 stands for none."""
     rounded: bool = False
     """Whether float16 values stand for wider floats, to which a feature store expands them."""

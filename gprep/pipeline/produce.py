@@ -15,6 +15,7 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
 from gprep.engine.release import releasing
 from gprep.errors import DataError, GprepError, GprepWarning, UsageError, unknown
+from gprep.format.categories import store_names
 from gprep.format.draft import Draft
 from gprep.format.integrity import check_sizes, damaged_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
@@ -207,14 +208,15 @@ class _Pipeline:
 
     def _make(self, stage: Stage, snapshot: Snapshot | None, draft: Draft, work: Path) -> Manifest:
         if isinstance(stage, Source):
-            manifest = stage.create(draft, self.engine)
+            manifest = store_names(stage.create(draft, self.engine), draft.folder)
             self.trusted.update(manifest.all_files())
             return manifest
         assert isinstance(stage, Transform) and snapshot is not None
         check_sizes(snapshot)
         for feature in sorted(snapshot.manifest.features.keys() - FEATURES.keys()):
             draft.warnings.append(f"The result lacks the feature {feature!r}, which only a later gprep can carry over.")
-        manifest = stage.apply(snapshot, draft, self.engine)
+        inherited = [column.names for column in snapshot.manifest.columns() if column.names]
+        manifest = store_names(stage.apply(snapshot, draft, self.engine), draft.folder, inherited)
         kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
         # A kept file keeps its digest, but a rewritten one gets a new digest, which would hide any damage.
         doubtful = [file for file in snapshot.manifest.all_files() if file not in kept and file not in self.trusted]

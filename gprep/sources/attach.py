@@ -22,7 +22,6 @@ from gprep.sources.tables import attached, provenance, splits
 from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.flags import ANY_TYPE, given_options, node_files, pick
 from gprep.sources.tables.keyed import KeyedTable, shown_id
-from gprep.sources.tables.merging import recoded
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_keyed
 from gprep.sources.tables.options import OF_ALL_FILES, AttachOptions
@@ -175,8 +174,7 @@ class Attach(Transform, frozen=True, kw_only=True):
             for name in fresh:
                 own, wider = columns[name].encoding, with_gaps(name, bench.reader(columns[name]), bench)
                 if wider != own:
-                    blocks = bench.blocks(bench.reader(columns[name]))
-                    columns[name] = bench.store(recoded(blocks, own, wider, f"the attribute {name!r}"), wider)
+                    columns[name] = bench.store(bench.blocks(bench.reader(columns[name])), wider)
         columns = rows.arranged(columns, np.nan)
         updated = [name for name in columns if name in old and (lacking or (name == FEAT and titles))]
         for name in updated:

@@ -153,7 +153,7 @@ def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
     def named(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
         stored = {name: values for name, values in given[group].items() if isinstance(values, Attribute)}
         return columns | {
-            n: structs.replace(columns[n], categories=tuple(a.categories or ())) for n, a in stored.items()
+            n: structs.replace(columns[n], categories=a._column.encoding.categories) for n, a in stored.items()
         }
 
     def keyed(edges: EdgeSet) -> EdgeSet:

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 import gprep
+from gprep.format.categories import store_names
 from gprep.format.manifest_io import digest_of, read_manifest, write_manifest
 
 
@@ -81,6 +82,6 @@ def with_categories(dataset, **categories):
     def named(group, columns):
         return {name: structs.replace(c, categories=categories.get(name, ())) for name, c in columns.items()}
 
-    manifest = read_manifest(dataset.path).map_attributes(named)
+    manifest = store_names(read_manifest(dataset.path).map_attributes(named), dataset.path)
     change_manifest(dataset.path, nodes=manifest.nodes, edges=manifest.edges, graph=manifest.graph)
     return gprep.open(dataset.path)

@@ -62,7 +62,11 @@ def _checks(snapshot: Snapshot, engine: Engine) -> Iterator[Check]:
         blocks = row_blocks(keys, edges.count, engine.block_bytes, overhead=8)
         yield from (partial(_edges, edges, keys, *span) for span in blocks)
     columns = [(f"{describe(g)} attribute {n!r}", c) for g, _, found in manifest.groups() for n, c in found.items()]
-    for what, column in columns + [(f"split {split.label}", split.column) for split in manifest.splits]:
+    columns += [(f"split {split.label}", split.column) for split in manifest.splits]
+    names = {
+        column.names.arrays["bytes"]: (f"names of the {what}", column.names) for what, column in columns if column.names
+    }
+    for what, column in (*columns, *names.values()):
         attribute = snapshot.column(column)
         if attribute.offsets is not None:
             yield partial(_offsets, f"offsets of the {what}", attribute.offsets, attribute.entries, step)

@@ -220,7 +220,7 @@ class OtherColumns:
                 f"{self._table.name}: {self._table.title(position)} has over {MAX_ONE_HOT:,} distinct values, the "
                 "limit for a one-hot feature. List it with --categories instead, and embed it."
             )
-        return Feature(position, categories=names, lists=lists)
+        return Feature(position, categories=tuple(names), lists=lists)
 
     def _tell_of_feat(self, features: list[Feature], sinks: dict[int, Sink]) -> None:
         table, numbers = self._table, {p: s.profile for p, s in sinks.items() if isinstance(s, NumberSink)}

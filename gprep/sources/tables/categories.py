@@ -1,7 +1,7 @@
 """A column of names, as codes."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.errors import DataError
+from gprep.format.categories import name_blocks
 from gprep.format.manifest import Column
 from gprep.model.packed import TEXT, pack
 from gprep.readers import cells
-from gprep.readers.buffers import from_strings, to_packed
+from gprep.readers.buffers import to_arrow, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.sources.tables.lookalikes import lookalikes
@@ -22,6 +23,55 @@ from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense
 
 MAX_CATEGORIES = 1_000_000
+# The share of the budget that one category's names may take. The rest of them go to disk.
+_NAME_SHARE = 0.1
+
+
+class Vocabulary:
+    """Gives names their codes, within the budget. Those that are enlisted keep their order, and the rest follow sorted.
+
+    `add` gives provisional codes. After `finish`, `codes` turns those into final ones.
+    """
+
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._space = bench, IdSpace(True, bench.engine.budget * _NAME_SHARE, bench)
+        self._writer = bench.writer(TEXT)
+
+    @property
+    def enlisted(self) -> int:
+        return self._space.listed
+
+    def enlist(self, blocks: Iterable[pa.Array]) -> None:
+        """Begin with these distinct names."""
+        for names in blocks:
+            self._space.enlist(names.cast(pa.large_string()))
+            self._writer.append(to_packed(names))
+
+    def add(self, names: pa.Array) -> np.ndarray:
+        """A null is -1."""
+        codes = np.full(len(names), NO_CODE)
+        codes[np.flatnonzero(names.is_valid())] = self._space.add(names.drop_null().cast(pa.large_string()))
+        return codes
+
+    def finish(self) -> Column:
+        """The names, as text."""
+        for names in self._space.finish():
+            self._writer.append(to_packed(names))
+        return self._writer.close()
+
+    def codes(self, provisional: np.ndarray) -> np.ndarray:
+        codes, named = np.full(provisional.shape, NO_CODE), provisional != NO_CODE
+        codes[named] = self._space.numbers(provisional[named])
+        return codes
+
+
+def extended(old: Sequence[str], new: Sequence[str], bench: Workbench) -> tuple[Sequence[str], np.ndarray]:
+    """The `old` names and then the other `new` ones, and the code among those for each new one, and last for -1."""
+    vocabulary = Vocabulary(bench)
+    vocabulary.enlist(map(to_arrow, name_blocks(old)))
+    provisional = [vocabulary.add(to_arrow(names)) for names in name_blocks(new)]
+    names = bench.categories(vocabulary.finish())
+    return names, np.concatenate([*map(vocabulary.codes, provisional), [NO_CODE]])
 
 
 class CategorySink(ColumnSink):
@@ -35,7 +85,7 @@ class CategorySink(ColumnSink):
         heading = table.headings[position]
         if heading.kind in ("vector", "words", "other") and not heading.is_text and not table.is_empty:
             raise DataError(f"{self.where} should hold names.")
-        self._space = IdSpace(True, np.inf, bench)
+        self._vocabulary = Vocabulary(bench)
         self._nulls = spec.nulls
 
     def convert(self, rows: RowBlock) -> pa.DictionaryArray:
@@ -45,19 +95,16 @@ class CategorySink(ColumnSink):
         return column.cast(pa.large_string()).fill_null("").dictionary_encode()
 
     def append(self, converted: Any) -> None:
-        names = cells.without_missing(converted.dictionary, self._nulls)
-        codes = np.full(len(names), NO_CODE)
-        codes[np.flatnonzero(names.is_valid())] = self._space.add(names.drop_null())
-        if codes.max() >= MAX_CATEGORIES:
-            raise DataError(f"{self.where} has over {MAX_CATEGORIES:,} distinct values, the limit for a category.")
+        codes = self._vocabulary.add(cells.without_missing(converted.dictionary, self._nulls))
         super().append(pack(codes[converted.indices.to_numpy()]))
 
     def close(self) -> Column:
-        names = tuple(name for block in self._space.finish() for name in block.to_pylist())
-        stored = self.bench.store([to_packed(from_strings(names))], TEXT)
-        self.bench.draft.warnings += lookalikes(stored, self.table.name, self.noun, self.bench)
-        numbers = np.append(self._space.numbers(np.arange(len(names))), NO_CODE)
-        return self.bench.map_values(super().close(), numbers.take, self.encoding._replace(categories=names))
+        names = self._vocabulary.finish()
+        if names.shape[0] > MAX_CATEGORIES:
+            raise DataError(f"{self.where} has over {MAX_CATEGORIES:,} distinct values, the limit for a category.")
+        self.bench.draft.warnings += lookalikes(names, self.table.name, self.noun, self.bench)
+        encoding = self.encoding._replace(categories=self.bench.categories(names))
+        return self.bench.map_values(super().close(), self._vocabulary.codes, encoding)
 
 
 class SplitSink(CategorySink):

@@ -1,12 +1,12 @@
 """The columns of a Parquet file that gprep exported, exactly as they were stored."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from msgspec import structs
 
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
@@ -14,31 +14,48 @@ from gprep.model.packed import TEXT, Encoding, Packed, pack
 from gprep.readers.buffers import to_packed
 from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
-from gprep.sources.tables.relabel.keys import FewKeys
+from gprep.sources.tables.categories import Vocabulary
 from gprep.sources.tables.workbench import NO_CODE, Workbench
 
 
 def read_columns(path: Path, bench: Workbench) -> dict[str, Column]:
     file = Input(str(path), bench.draft.scratch)
     with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
-        fields = list(parquet.schema_arrow)
-        names = [FewKeys(pa.string()) for _ in fields]
-        writers = [
-            bench.writer(_packed(pa.array([], f.type), f, n).encoding) for f, n in zip(fields, names, strict=True)
-        ]
+        readers = [_FieldReader(field, path.parent, bench) for field in parquet.schema_arrow]
         for group in range(parquet.num_row_groups):  # The export wrote them a block at a time.
             table = parquet.read_row_group(group, use_threads=False)
-            for field, known, writer, column in zip(fields, names, writers, table.columns, strict=True):
+            for reader, column in zip(readers, table.columns, strict=True):
                 for chunk in column.chunks:
-                    writer.append(_packed(chunk, field, known))
-    return {
-        field.name: structs.replace(writer.close(), categories=tuple(known.ids.to_pylist()))
-        for field, known, writer in zip(fields, names, writers, strict=True)
-    }
+                    reader.append(chunk)
+    return {reader.field.name: reader.close() for reader in readers}
 
 
-def _packed(cells: pa.Array, field: pa.Field, categories: FewKeys) -> Packed:
-    """The inverse of what the export does to a column. A category's names are added to `categories`."""
+class _FieldReader:
+    def __init__(self, field: pa.Field, folder: Path, bench: Workbench) -> None:
+        self.field, self._bench, self._vocabulary = field, bench, Vocabulary(bench)
+        if name := (field.metadata or {}).get(b"names"):
+            self._vocabulary.enlist(_names_in(folder / Path(name.decode()).name, bench))
+        self._writer = bench.writer(_packed(pa.array([], field.type), field, self._vocabulary).encoding)
+
+    def append(self, cells: pa.Array) -> None:
+        self._writer.append(_packed(cells, self.field, self._vocabulary))
+
+    def close(self) -> Column:
+        column, categories = self._writer.close(), self._bench.categories(self._vocabulary.finish())
+        if not categories:
+            return column
+        return self._bench.map_values(column, self._vocabulary.codes, column.encoding._replace(categories=categories))
+
+
+def _names_in(path: Path, bench: Workbench) -> Iterator[pa.Array]:
+    file = Input(str(path), bench.draft.scratch)
+    with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
+        for group in range(parquet.num_row_groups):
+            yield from parquet.read_row_group(group, use_threads=False).column(0).chunks
+
+
+def _packed(cells: pa.Array, field: pa.Field, vocabulary: Vocabulary) -> Packed:
+    """The inverse of what the export does to a column. A category gets the provisional codes of `vocabulary`."""
     count, shape = len(cells), []
     if pa.types.is_struct(cells.type):
         indices, values = (cells.field(name).flatten().to_numpy(zero_copy_only=False) for name in ("indices", "values"))
@@ -49,7 +66,9 @@ def _packed(cells: pa.Array, field: pa.Field, categories: FewKeys) -> Packed:
         shape.append(cells.type.list_size)
         cells = cells.flatten()
     if pa.types.is_dictionary(cells.type):
-        codes = np.append(categories.add(cells.dictionary), NO_CODE)
+        if not vocabulary.enlisted:  # Without a file of names, each dictionary has them all, in order.
+            vocabulary.enlist([cells.dictionary])
+        codes = np.append(vocabulary.add(cells.dictionary), NO_CODE)
         return pack(codes[cells.indices.fill_null(NO_CODE).to_numpy()].reshape(count, *shape))
     if kind_of_type(cells.type) == "words":
         rows = pack(np.fromiter(cells.to_pylist(), object, count))

@@ -20,6 +20,7 @@ from gprep.readers.cells import FLOAT64_EXACT
 from gprep.sources.tables import splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import FEAT
+from gprep.sources.tables.categories import extended
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.plan import ImportPlan
@@ -137,6 +138,7 @@ class _Merger:
             if (count and added is None) or (before and not has_old):
                 encoding = with_gaps(name, old[name] if has_old else bench.reader(new[name]), bench)
             gap = filler(name, encoding, 0 if name == FEAT else np.nan)
+            head = bench.blocks(old[name]) if has_old else repeat_row(gap, before, bench.engine)
             tail: Iterator[Packed]
             if added is None:
                 # -1 is what dedup gives the edges that it adds.
@@ -146,16 +148,12 @@ class _Merger:
                 tail = (
                     added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
                 )
+                own = added.encoding
                 if name == FEAT and has_old and titles[0] and titles[1] and titles[0] != titles[1]:
-                    tail = self._by_title(tail, titles[0], titles[1], where)
-                    encoding = common_encoding(encoding, added.encoding._replace(shape=(len(titles[0]),)), where)
-                else:
-                    encoding = common_encoding(encoding, added.encoding, where) if has_old else encoding
-                    tail = recoded(tail, added.encoding, encoding, where)
-            if has_old:
-                head = recoded(bench.blocks(old[name]), old[name].encoding, encoding, where)
-            else:
-                head = repeat_row(gap, before, bench.engine)
+                    tail, own = self._by_title(tail, titles[0], titles[1], where), own._replace(shape=(len(titles[0]),))
+                if has_old:
+                    common = Common(encoding, own, where, bench)
+                    encoding, head, tail = common.encoding, map(common.of_old, head), map(common.of_new, tail)
             result[name] = bench.store(chain(head, tail), encoding)
         if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
             bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")
@@ -174,29 +172,37 @@ class _Merger:
         return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
 
 
-def common_encoding(old: Encoding, new: Encoding, where: str) -> Encoding:
-    """What holds both kinds of row. New names of a category come after the old ones."""
-    if old.kind in ("bfloat16", "int8") or old.rounded:
-        raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
-    if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
-        old = old._replace(shape=max(old.shape, new.shape))
-    elif (
-        old.kind != new.kind or math.prod(old.shape) != math.prod(new.shape) or (new.categories and not old.categories)
-    ):
-        raise DataError(f"The new rows of {where} are {new}, but the old ones are {old}.")
-    if old.categories:
-        return old._replace(categories=tuple(dict.fromkeys((*old.categories, *new.categories))))
-    return old._replace(dtype=np.result_type(old.dtype, new.dtype).name)
+class Common:
+    """The `encoding` that holds both old and new rows of an attribute. New names of a category come after the old."""
 
+    def __init__(self, old: Encoding, new: Encoding, where: str, bench: Workbench) -> None:
+        if old.kind in ("bfloat16", "int8") or old.rounded:
+            raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
+        if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
+            old = old._replace(shape=max(old.shape, new.shape))
+        elif (
+            old.kind != new.kind
+            or math.prod(old.shape) != math.prod(new.shape)
+            or (new.categories and not old.categories)
+        ):
+            raise DataError(f"The new rows of {where} are {new}, but the old ones are {old}.")
+        self._where = where
+        self._codes: np.ndarray | None = None
+        if old.categories:
+            names, self._codes = extended(old.categories, new.categories, bench)
+            self.encoding = old._replace(categories=names)
+        else:
+            self.encoding = old._replace(dtype=np.result_type(old.dtype, new.dtype).name)
 
-def recoded(blocks: Iterator[Packed], own: Encoding, common: Encoding, where: str) -> Iterator[Packed]:
-    places = {name: code for code, name in enumerate(common.categories)}
-    codes = np.array([*(places[name] for name in own.categories), NO_CODE])
-    for rows in blocks:
-        if own.kind != "dense":
-            yield rows
-            continue
-        values = rows.arrays["values"].reshape(len(rows), *common.shape)
-        if values.dtype.kind in "iu" and np.dtype(common.dtype).kind == "f" and (np.abs(values) > FLOAT64_EXACT).any():
-            raise DataError(f"The large integers of {where} would be rounded, as other rows need floats.")
-        yield pack(codes[values] if common.categories else values)
+    def of_old(self, rows: Packed) -> Packed:
+        if self.encoding.kind != "dense":
+            return rows
+        values = rows.arrays["values"].reshape(len(rows), *self.encoding.shape)
+        becomes_float = values.dtype.kind in "iu" and np.dtype(self.encoding.dtype).kind == "f"
+        if becomes_float and (np.abs(values) > FLOAT64_EXACT).any():
+            raise DataError(f"The large integers of {self._where} would be rounded, as other rows need floats.")
+        return pack(values)
+
+    def of_new(self, rows: Packed) -> Packed:
+        rows = self.of_old(rows)
+        return rows if self._codes is None else pack(self._codes[rows.arrays["values"]])

@@ -15,7 +15,7 @@ from gprep.model.splits import TRAIN
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.merging import common_encoding, recoded
+from gprep.sources.tables.merging import Common
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.workbench import Workbench
 
@@ -32,14 +32,14 @@ class Updater:
         """`new` has a row for every node. Those that are not listed keep their old ones, and categories their codes."""
         old, added, where = self._snapshot.columns[self._group][name], self._bench.reader(new), self._where(name)
         self._check_not_scaled(name)
-        encoding = common_encoding(old.encoding, new.encoding, where)
+        common = Common(old.encoding, new.encoding, where, self._bench)
 
         def blocks() -> Iterator[Packed]:
             for start, stop in row_blocks([old, added], len(old), self._bench.engine.block_bytes / 4):
-                both = [next(recoded(iter([c.read(start, stop)]), c.encoding, encoding, where)) for c in (old, added)]
+                both = [common.of_old(old.read(start, stop)), common.of_new(added.read(start, stop))]
                 yield concat(both).take(np.arange(stop - start) + self._listed[start:stop] * (stop - start))
 
-        return self._bench.store(blocks(), encoding)
+        return self._bench.store(blocks(), common.encoding)
 
     def feat(self, new: Column, titles: Titles, sources: Collection[str]) -> tuple[Column, Titles]:
         """The old columns, updated where `titles` has them too, and then the new ones.

@@ -8,8 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
+from gprep.format.categories import Categories
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
+from gprep.format.folder import Folder
 from gprep.format.manifest import Array, Column, Ids, Span, Split
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
@@ -84,6 +86,10 @@ class Workbench:
 
     def reader(self, column: Column) -> ColumnReader:
         return self._aside.attribute(column)
+
+    def categories(self, names: Column) -> Sequence[str]:
+        """A column of distinct text as the names of codes."""
+        return Categories(Folder(self._aside.folder), names) if names.shape[0] else ()
 
     def values(self, column: Column, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Rows of a dense column: all, by default."""

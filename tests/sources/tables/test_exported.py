@@ -31,7 +31,7 @@ def contents(dataset):
 
     def values(reader):
         rows = np.asarray(reader.rows(0, len(reader)))
-        return rows.dtype.name, rows.tolist(), reader.encoding.categories
+        return rows.dtype.name, rows.tolist(), list(reader.encoding.categories)
 
     return {
         "graphs": [{name: graph[name].num_nodes for name in graph.node_types} for graph in dataset],
