@@ -2,8 +2,12 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pytest
 import scipy.sparse
 
@@ -18,6 +22,17 @@ runpy.run_module("gprep", run_name="__main__")
 """
 SIZES = np.where(np.arange(100_000) < 2000, 60_000, 1)
 RING = [np.arange(len(SIZES)), np.roll(np.arange(len(SIZES)), 1)]
+
+
+def within_budget(step, path, budget=("--memory", str(BUDGET), "-q")):
+    """Run a command, and give the path that it prints."""
+    command = [sys.executable, "-c", COMMAND, *step.split(), path, *budget]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == 0, done.stderr
+    *_, result, peak = done.stdout.splitlines()
+    assert int(peak) << 10 <= BUDGET, step
+    assert "may need up to" not in done.stderr
+    return result
 
 
 def skewed_text():
@@ -46,7 +61,18 @@ def one_pair():
 def test_skewed_inputs_keep_to_the_budget(make, steps, tmp_path):
     path = gprep.write(make(), tmp_path / "data").path
     for step in steps:
-        command = [sys.executable, "-c", COMMAND, *step.split(), path, "--memory", str(BUDGET), "-q"]
-        done = subprocess.run(command, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL)
-        assert int(done.stdout.split()[-1]) << 10 <= BUDGET, step
-        assert "may need up to" not in done.stderr
+        within_budget(step, path)
+
+
+def test_the_names_of_a_large_category_keep_to_the_budget(tmp_path):
+    rows = np.arange(2_000_000)
+    names = pc.utf8_lpad(pa.array(rows * 7919 % 835_000).cast(pa.string()), 50, "x")
+    pyarrow.csv.write_csv(pa.table({"src": rows % 100_003, "dst": rows % 99_991, "tag": names}), tmp_path / "edges.csv")
+    path = within_budget("import --categories tag", tmp_path / "edges.csv")
+    for step in ("dedup", "split --on edges", "split --on edges --seed 1"):
+        path = within_budget(step, path)
+    within_budget("info", path, budget=())
+    again = within_budget("import", within_budget("export --format parquet", path))
+    assert (Path(path) / "manifest.json").stat().st_size < 100_000
+    stored = [sorted(file.name for file in (Path(folder) / "categories").iterdir()) for folder in (path, again)]
+    assert len(stored[0]) == 2 and stored[0] == stored[1]
