@@ -14,12 +14,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")
 
 # If a digest changes, raise the stage's `version` and change both here. Never change a digest alone.
 PINS = {
-    "tudataset": (2, "a5cf82f8b58e"),
-    "export": (2, "cfabb54c5d87"),
+    "tudataset": (3, "f2c3028dfb5f"),
+    "export": (3, "f7a12d2df1f8"),
     "write": (1, "096faf606243"),
     "demo": (1, "cb6b59fa69cb"),
     "fetch": (1, "36b4a4098949"),
-    "import": (3, "cfabb54c5d87"),
+    "import": (4, "f7a12d2df1f8"),
     "attach": (2, "5f999a46bdde"),
     "append": (2, "a440c6f85292"),
     "dedup": (3, "319bffaf31e0"),

@@ -21,7 +21,7 @@ class ImportTables(Source, frozen=True, kw_only=True):
     """`indexed_next` says that later stages will spend memory and disk on every id, used or not."""
 
     name: ClassVar[str] = IMPORT
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     spec: Spec
     dataset: str
@@ -51,7 +51,7 @@ class ImportFolder(Source, frozen=True, kw_only=True):
     """A folder or archive whose layout says what its files are."""
 
     name: ClassVar[str] = IMPORT
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     path: Path
     dataset: str
