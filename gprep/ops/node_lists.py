@@ -2,38 +2,57 @@
 
 import csv
 import re
+from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.snapshot import Snapshot
-from gprep.model.indexing import spans
-from gprep.model.names import ORIGINAL_ID
-from gprep.ops.labels import label_blocks
+from gprep.ops.lookup import matching_rows, original_ids
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
 
 
 def listed_nodes(path: Path, snapshot: Snapshot, node_type: str, engine: Engine) -> np.ndarray:
     """A mask of the nodes whose original ids are in a text file, one on each line."""
-    count, originals = snapshot.manifest.nodes[node_type].count, snapshot.columns[node_type].get(ORIGINAL_ID)
-    lines = _read(path, numbers=originals is None or originals.dtype != np.dtype(object))
-    mask, missing = np.zeros(count, bool), dict(lines)
-    for start, stop in spans(count, engine.block_rows(64)) if originals is None else label_blocks(originals, engine):
-        ids = (
-            list(range(start, stop)) if originals is None else np.asarray(originals.rows(start, stop)).ravel().tolist()
-        )
-        mask[start:stop] = np.fromiter(map(lines.__contains__, ids), bool, len(ids))
-        for at in np.flatnonzero(mask[start:stop]):
-            missing.pop(ids[at], None)
-    for name, line in missing.items():
-        hint = " If that line is a header, remove it." if line == 1 else ""
+    count, originals = snapshot.manifest.nodes[node_type].count, original_ids(snapshot, node_type)
+    dtype = np.dtype(np.int64) if originals is None else originals.dtype
+    lines = _read(path, numbers=dtype.kind != "O")
+    mask = np.zeros(count, bool)
+    if originals is None:
+        found: list[Any] = [name for name in lines if isinstance(name, int) and 0 <= name < count]
+        mask[found] = True
+    else:
+        possible = _possible(lines, dtype)
+        is_found = np.zeros(len(possible), bool)
+        for rows, places in matching_rows(pa.array(np.array(possible, dtype)), originals, engine.block_bytes):
+            mask[rows], is_found[places] = True, True
+        found = list(compress(possible, is_found))
+    if len(found) < len(lines):
+        name = min(lines.keys() - set(found), key=lines.__getitem__)
+        hint = " If that line is a header, remove it." if lines[name] == 1 else ""
         raise DataError(
-            f"{path}, line {line}: there is no {node_type} with the id {name!r}. Unknown ids: {len(missing):,}.{hint}"
+            f"{path}, line {lines[name]}: there is no {node_type} with the id {name!r}. "
+            f"Unknown ids: {len(lines) - len(found):,}.{hint}"
         )
     return mask
+
+
+def _possible(ids: Iterable[int | str], dtype: np.dtype) -> list[int | str]:
+    """Those that a column of this dtype can hold exactly."""
+    if dtype.kind == "O":
+        return list(ids)
+    if dtype.kind == "f":
+        high = 2 ** (np.finfo(dtype).nmant + 1)
+        low = -high
+    else:
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return [name for name in ids if isinstance(name, int) and low <= name <= high]
 
 
 def _read(path: Path, numbers: bool) -> dict[int | str, int]:

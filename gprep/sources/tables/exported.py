@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.export import receipt
 from gprep.export.layout import GroupTable, Layout
-from gprep.format.column import row_blocks
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Ids, Manifest, Split
 from gprep.model.names import ORIGINAL_ID, SIDES
 from gprep.model.packed import pack
-from gprep.readers.buffers import to_arrow
+from gprep.ops.lookup import ID_BYTES, find_rows
+from gprep.readers.buffers import to_arrow, to_int64
 from gprep.sources.tables import collection
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.edges import EdgeRows
@@ -42,7 +42,7 @@ def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
 class _Export:
     def __init__(self, path: Path, layout: Layout, bench: Workbench) -> None:
         self._path, self._layout, self._bench = path, layout, bench
-        self._originals: dict[str, pa.Array] = {}
+        self._originals: dict[str, ColumnReader] = {}
         self._counts: dict[str, int] = {}
 
     def read(self) -> Manifest:
@@ -64,7 +64,7 @@ class _Export:
             ):
                 if count > 1:
                     raise UsageError(f"{self._path} is a collection with original ids. Export it without them.")
-                columns[ORIGINAL_ID], self._originals[name] = ids, to_arrow(bench.reader(ids).read(0, ids.shape[0]))
+                columns[ORIGINAL_ID], self._originals[name] = ids, bench.reader(ids)
             if count > 1:
                 in_graphs[name] = bench.values(columns.pop("graph"))
             assembly.add_nodes(name, NodeRows(ids.shape[0], _attributes(columns, tables[name]), {}))
@@ -79,8 +79,9 @@ class _Export:
             attributes = _attributes(columns, table)
             keys = tuple(key for key in table.keys if key in attributes)
             assembly.add_edges(edge_type, EdgeRows(src, dst, attributes), keys)
+        splits = tuple(self._splits())  # Before the original ids move into the dataset.
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
-        return structs.replace(manifest, graph=bench.publish(None, graphs), splits=tuple(self._splits()))
+        return structs.replace(manifest, graph=bench.publish(None, graphs), splits=splits)
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
         bench, nodes, edges = self._bench, {}, []
@@ -135,16 +136,20 @@ class _Export:
 
     def _numbers(self, ends: Column, node_type: str, file: str) -> Column:
         bench, where = self._bench, str(self._path / file)
-        # Each look-up hashes all the nodes' ids, so it is worth a large block.
+        # Each look-up reads all the nodes' ids, so it is worth a large block.
         reader = bench.reader(ends)
-        blocks = row_blocks([reader], len(reader), bench.engine.budget / 8, np.int64().itemsize)
+        blocks = row_blocks([reader], len(reader), bench.engine.budget / 2, ID_BYTES)
         numbers = (pack(self._find(to_arrow(reader.read(*span)), node_type, where)) for span in blocks)
         return bench.store(numbers, dense(np.int64))
 
     def _find(self, ids: pa.Array, node_type: str, where: str) -> np.ndarray:
         if node_type in self._originals:
-            ids = pc.index_in(ids.cast(self._originals[node_type].type), self._originals[node_type]).fill_null(-1)
-        numbers = ids.cast(pa.int64()).to_numpy()
+            try:
+                numbers = find_rows(ids, self._originals[node_type], self._bench.engine.block_bytes)
+            except UsageError as error:
+                raise DataError(f"{where}: {error} Export the dataset without original ids.") from error
+        else:
+            numbers = to_int64(ids.cast(pa.int64()))
         if len(numbers) and not 0 <= numbers.min() <= numbers.max() < self._counts.get(node_type, 0):
             raise DataError(f"{where} names a node that the export does not list.")
         return numbers

@@ -4,7 +4,6 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gprep.errors import DataError
 from gprep.format.column import ColumnReader
@@ -12,6 +11,7 @@ from gprep.format.manifest import Column
 from gprep.model.indexing import index_dtype
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import TEXT
+from gprep.ops.lookup import NOT_FOUND, find_rows
 from gprep.readers.buffers import to_arrow, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
@@ -143,8 +143,8 @@ class Census:
             if self.table is not None and self.rows is not None and not self.inherited and not self.added:
                 numbers[self.unknown(numbers)] = -1
         else:
-            known = to_arrow(self._bench.reader(self.ids).read(0, self.count))
-            numbers = pc.index_in(pa.array(ids).cast(known.type), known).fill_null(-1).to_numpy()
+            numbers = find_rows(pa.array(ids), self._bench.reader(self.ids), self._bench.engine.block_bytes)
+            numbers[numbers >= self.count] = NOT_FOUND
         if (numbers < 0).any():
             node = ids[numbers < 0].tolist()[0]
             if self.ids is None and not 0 <= node < self.count:
