@@ -35,6 +35,8 @@ def values(value: Any) -> Any:
     if isinstance(value, str) or (isinstance(value, list) and not value):
         return value
     array = as_values(value, "The value")
+    if isinstance(array, np.ndarray) and array.dtype.kind == "M":
+        return array.view(np.int64)  # As a dataset gives its dates. No framework has a type for them.
     return value if isinstance(value, list) and array.dtype == object else array
 
 

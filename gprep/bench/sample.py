@@ -137,7 +137,7 @@ def _seeds(dataset: Dataset, split: str | None) -> tuple[str, np.ndarray]:
         given: Any = dict.fromkeys(dataset.node_types)
     else:
         given = split or "train"
-    seeds = Seeds(dataset, given, None)
+    seeds = Seeds(dataset, given)
     by_type = seeds.request(seeds.by_type(np.arange(len(seeds)))).seeds
     if not len(seeds):
         raise DataError(f"{dataset.name} has no nodes to start from, so there is nothing to sample.")

@@ -23,7 +23,8 @@ _MAX_TEXT = 60
 def head(dataset: "Dataset", rows: int) -> None:
     """Print the first nodes, edges and graphs.
 
-    Nodes go by their original ids, and categories by their names. Long values are cut short, except under --json.
+    Nodes go by their original ids, and categories by their names. Dates are in UTC. Long values are cut short, except
+    under --json.
 
     \b
     Example: gprep prepare demo | gprep head -n 3

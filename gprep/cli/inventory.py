@@ -169,6 +169,8 @@ def _order(order: dict[str, Any] | None) -> str:
 
 def _column(column: dict[str, Any]) -> tuple[str, str, str]:
     stored = {"dense": column["dtype"], "sparse": f"sparse {column['dtype']}"}.get(column["kind"], column["kind"])
+    if column.get("time") == "dates":
+        stored = "dates"
     if "num_categories" in column:
         stored = f"category ({column['num_categories']:,})"
     return " x ".join(f"{size:,}" for size in column["shape"]), stored, format_size(column["bytes"])

@@ -52,7 +52,9 @@ def split(dataset: "Dataset", run: dict[str, Any], **choices: Any) -> None:
     """
     result = gprep.split(dataset, **choices, **run)
     report = result.report["split"]
-    sizes = [f"{report[name]:,} {name}" for name in ("train", "valid", "test", "unlabelled") if report.get(name)]
+    sizes = [
+        f"{report[name]:,} {name}" for name in ("train", "valid", "test", "unlabelled", "untimed") if report.get(name)
+    ]
     schemes = report["schemes"]
     label = schemes[0] if len(schemes) == 1 else f"{schemes[0]} to {schemes[-1]}"
     output.say(f"Split {report['on']} ({label}): {', '.join(sizes) or 'none'}")

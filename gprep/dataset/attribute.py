@@ -10,6 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from gprep.errors import OutOfRangeError, unknown
 from gprep.format.column import ColumnReader
 from gprep.model.indexing import row_ids
+from gprep.model.meaning import Time
 from gprep.model.sparse import Sparse
 from gprep.model.values import LazyValues, Values
 
@@ -32,6 +33,11 @@ class Attribute(LazyValues, NDArrayOperatorsMixin):
     def categories(self) -> list[str] | None:
         """The name of each code, if the attribute is a category. The code -1 is a missing value."""
         return list(self._column.encoding.categories) or None
+
+    @property
+    def time(self) -> Time | None:
+        """What kind of times it holds, if any. Dates are given as microseconds since 1970."""
+        return self._column.encoding.time
 
     @property
     def ndim(self) -> int:

@@ -13,7 +13,7 @@ import pyarrow.csv
 from gprep.errors import UsageError
 from gprep.export.job import Export
 from gprep.export.sheets import Field
-from gprep.export.tables import names, tables
+from gprep.export.tables import names, numbers, tables
 from gprep.readers.buffers import to_arrow
 
 _OBJECTIONS = {
@@ -60,7 +60,8 @@ def _lines(fields: list[Field], as_text: Callable[[pa.Array], pa.Array], start: 
             texts = [names(column, categories).dictionary_decode() for column in codes.T]
         else:
             values = field.values(start, stop).reshape(stop - start, -1)
-            columns += map(pa.array, np.ascontiguousarray(values.T, np.float32 if values.dtype == "e" else None))
+            values = np.ascontiguousarray(values.T, np.float32 if values.dtype == "e" else None)
+            columns += (numbers(column, field.encoding) for column in values)
         columns += map(as_text, texts)
     sink = pa.BufferOutputStream()
     table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 
 from gprep.export.job import Export
 from gprep.export.sheets import Field
-from gprep.export.tables import names, tables
+from gprep.export.tables import names, numbers, tables
 from gprep.format.categories import name_blocks, packed_names
 from gprep.model.packed import Packed, blank
+from gprep.model.times import TIME
 from gprep.readers.buffers import to_arrow
 
 # Each row group has a dictionary of its own. Up to this size it lists all of a category's names, in the order of their
@@ -42,6 +43,8 @@ def _describe(field: Field, name_files: dict[Sequence[str], str]) -> pa.Field:
     encoding, metadata = field.encoding, {}
     if encoding.kind == "sparse":
         metadata["shape"] = json.dumps(encoding.shape)
+    if encoding.time or field.name == TIME:
+        metadata["time"] = json.dumps(encoding.time)
     if _are_many(encoding.categories):
         metadata["names"] = name_files.setdefault(encoding.categories, f"categories.{len(name_files)}.parquet")
     return pa.field(field.name, _column(blank(encoding)).type, metadata=metadata or None)
@@ -72,7 +75,8 @@ def _column(rows: Packed) -> pa.Array:
         lists = [pa.LargeListArray.from_arrays(rows.offsets, rows.arrays[name]) for name in ("indices", "values")]
         return pa.StructArray.from_arrays(lists, ["indices", "values"])
     values = rows.arrays["values"].reshape(len(rows) * math.prod(shape))
-    column = _dictionary(values, rows.encoding.categories) if rows.encoding.categories else pa.array(values)
+    categories = rows.encoding.categories
+    column = _dictionary(values, categories) if categories else numbers(values, rows.encoding)
     for size in reversed(shape):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column

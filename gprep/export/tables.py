@@ -10,7 +10,9 @@ from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheet
 from gprep.format.categories import packed_names
+from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
+from gprep.model.packed import Encoding
 from gprep.readers.buffers import to_arrow
 
 
@@ -41,6 +43,15 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
             file = f"{sheet.stem}.{job.format}"
             layout.splits.append(SplitTable(file, split.scheme, split.name, split.field, split.ids))
             yield file, sheet, fields
+
+
+def numbers(values: np.ndarray, encoding: Encoding) -> pa.Array:
+    """Dates are timestamps in UTC, and a missing time is null."""
+    if encoding.time is None or values.dtype != np.int64:
+        return pa.array(values)
+    missing = values == NO_TIME
+    column = pa.array(values, mask=missing if missing.any() else None)
+    return column.view(pa.timestamp("us", "UTC")) if encoding.time == "dates" else column
 
 
 def names(codes: np.ndarray, categories: Sequence[str]) -> pa.DictionaryArray:

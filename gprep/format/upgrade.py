@@ -26,9 +26,9 @@ def upgraded(manifest: Manifest) -> Manifest:
 
 
 def _with_time(name: str, column: Column) -> Column:
-    """Any column of one int64 a row may hold dates."""
-    is_one_integer = column.kind == "dense" and column.dtype == "int64" and math.prod(column.shape[1:]) == 1
-    if not is_one_integer or column.categories or name in (ORIGINAL_ID, "label", "feat"):
+    """Any column of one int64 a row may hold dates, and so may one of float64, which is what gaps made of those."""
+    is_one_number = column.kind == "dense" and column.dtype in ("int64", "float64") and math.prod(column.shape[1:]) == 1
+    if not is_one_number or column.categories or name in (ORIGINAL_ID, "label", "feat"):
         return column
     return structs.replace(column, time="unknown")
 

@@ -120,6 +120,8 @@ def _bytes(manifest: Manifest) -> int:
 
 def _column(column: Column) -> dict[str, Any]:
     facts = {"kind": column.kind, "dtype": column.dtype, "shape": list(column.shape), "bytes": column.nbytes}
+    if column.time in ("dates", "numbers"):
+        facts["time"] = column.time
     return facts | ({"num_categories": len(column.categories)} if column.categories else {})
 
 

@@ -1,4 +1,4 @@
-"""A dataset's first rows as plain values, with original ids and the names of categories."""
+"""A dataset's first rows as plain values, with original ids, dates and the names of categories."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from gprep.format.manifest import EdgeSet, NodeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import ORIGINAL_ID, Group, describe, end_type
 from gprep.model.sparse import Sparse
+from gprep.model.times import DATES, lacks_time
 from gprep.model.values import Values
 
 
@@ -54,7 +55,7 @@ def _original(snapshot: Snapshot, node_type: str, ids: np.ndarray) -> list[Any]:
 
 
 def _plain(column: ColumnReader, values: Values) -> list[Any]:
-    """A sparse row is a mapping from its places to its values, and a missing category is None."""
+    """A sparse row is a mapping from its places to its values, and a date is text. What is missing is None."""
     if isinstance(values, Sparse):
         rows: list[dict[str, Any]] = [{} for _ in range(len(values))]
         for (row, *place), value in zip(values.coords.T.tolist(), values.data.tolist(), strict=True):
@@ -64,4 +65,16 @@ def _plain(column: ColumnReader, values: Values) -> list[Any]:
         codes, places = np.unique(values, return_inverse=True)
         names = np.array([None if code < 0 else categories[code] for code in codes.tolist()], object)
         return names[places.reshape(values.shape)].tolist()
+    if column.encoding.time == "dates":
+        return np.where(lacks_time(values), None, _iso(values)).tolist()
+    if column.encoding.time and values.dtype == np.int64:
+        return np.where(lacks_time(values), None, values).tolist()
     return values.tolist()
+
+
+def _iso(dates: np.ndarray) -> np.ndarray:
+    """In UTC, and all to the day, the second or the microsecond: the first of those that loses nothing."""
+    dates = dates.view(DATES)
+    known = dates[~np.isnat(dates)]
+    exact = (unit for unit in ("D", "s", "us") if (known.astype(f"datetime64[{unit}]") == known).all())
+    return dates.astype(f"datetime64[{next(exact)}]").astype(str)

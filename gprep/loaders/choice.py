@@ -3,10 +3,13 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from gprep.errors import DataError
 from gprep.format.snapshot import Snapshot
 from gprep.loaders.backend import ALL, Array, Numbers, SamplingBackend
 from gprep.loaders.rules import Rules
+from gprep.model.meaning import NO_TIME
 from gprep.model.names import EdgeType, describe
 
 # A draw without replacement compares each choice with the earlier ones. Past this many, scoring every edge is cheaper.
@@ -31,6 +34,8 @@ class Choice:
         self.incoming = backend.incoming(snapshot.edges(edges))
         weights, times = rules.weights(snapshot, edge_type), rules.times(snapshot, edge_type)
         self._by_source_time = times is None
+        # An edge with no time is before nothing. A node with none has always been there.
+        self._skips_untimed = times is not None and times.dtype == np.int64
         times = rules.times(snapshot, edge_type[0]) if times is None else times
         self._weights: Numbers | None = None if weights is None else backend.numbers(weights)
         self._times: Numbers | None = None if times is None else backend.numbers(times)
@@ -72,7 +77,10 @@ class Choice:
         backend, xp, values = self._backend, self._xp, None
         if self._times is not None and frontier.before is not None:
             values = self._times(self.incoming.sources(edges) if self._by_source_time else edges)
-            edges, owners, values = _where(values < frontier.before[owners], edges, owners, values)
+            earlier = values < frontier.before[owners]
+            if self._skips_untimed:
+                earlier &= values != NO_TIME
+            edges, owners, values = _where(earlier, edges, owners, values)
         if self._weights is not None:
             values = self._checked_weights(self._weights(edges), edges)
             edges, owners, values = _where(values > 0, edges, owners, values)

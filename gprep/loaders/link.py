@@ -67,7 +67,7 @@ class LinkLoader(Loader):
 
     def _read_inputs(self, split: Any, before: Any) -> int:
         self._links = GivenLinks(self._dataset, split, self._edge_type)
-        self._before = None if before is None else self._links.times(before)
+        self._before = None if before is None else self._links.times(before, self._rules)
         return len(self._links)
 
     def _is_training(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError, unknown
+from gprep.loaders.rules import Rules
 from gprep.loaders.seeds import as_times, node_ids
 from gprep.model.edge_index import as_edge_index
 from gprep.model.indexing import expand_ranges, owners
@@ -26,6 +27,7 @@ class GivenLinks:
         match given:
             case ((str(source), str(relation), str(destination)), links):
                 edge_type, given = (source, relation, destination), links
+        self._is_stored = given is None or isinstance(given, str)
         self.for_training = given is None or (isinstance(given, str) and given == TRAIN)
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
@@ -53,8 +55,11 @@ class GivenLinks:
     def __len__(self) -> int:
         return self.pairs.shape[1]
 
-    def times(self, before: Any) -> np.ndarray:
-        return as_times(self._column(before), len(self), "link")
+    def times(self, before: Any, rules: Rules) -> np.ndarray:
+        """A split's field holds the same kind of time as the edge attribute of its name."""
+        attribute = self._dataset[0][self.types[0]].edge.get(before) if isinstance(before, str) and self.types else None
+        kind = attribute.time if attribute is not None and self._is_stored else None
+        return as_times(self._column(before), len(self), "link", self._dataset, rules, kind)
 
     def labels(self, given: Any) -> np.ndarray:
         labels = np.array(as_values(self._column(given), "labels"))

@@ -35,7 +35,8 @@ class NeighborLoader(Loader):
     """
 
     def _read_inputs(self, split: Any, before: Any) -> int:
-        self._seeds = Seeds(self._dataset, split, before)
+        self._seeds = Seeds(self._dataset, split)
+        self._seeds.set_times(before, self._rules)
         return len(self._seeds)
 
     def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

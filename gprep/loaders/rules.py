@@ -12,6 +12,7 @@ from gprep.loaders.backend import ALL
 from gprep.model.graph import Graph
 from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
+from gprep.ops.times import GIVE_A_UNIT
 from gprep.pipeline.produce import open_input
 
 
@@ -31,6 +32,12 @@ class Rules:
 
     def times(self, snapshot: Snapshot, group: Group) -> ColumnReader | None:
         return _numbers(snapshot, group, self.time)
+
+    def compared_times(self, snapshot: Snapshot) -> list[ColumnReader]:
+        """What the seeds' times are compared with: for each edge type that is followed, its times or its sources'."""
+        followed = [name for name, fanout in self.fanout.items() if any(fanout)]
+        groups = dict.fromkeys(name if self.time in snapshot.columns[name] else name[0] for name in followed)
+        return [times for group in groups if (times := self.times(snapshot, group)) is not None]
 
 
 def open_graph(dataset: Dataset | PathLike) -> Snapshot:
@@ -76,6 +83,9 @@ def check_rules(
             f"Sampling before a time needs the edge or node attribute {time!r}, which {snapshot.name} lacks; it has "
             f"{', '.join(_names(snapshot, groups)) or 'none'}. Name another as time=, or import it with --time COLUMN."
         )
+    kinds = {times.encoding.time for times in rules.compared_times(snapshot)}
+    if "dates" in kinds and kinds & {"numbers", None}:
+        raise UsageError(f"The attribute {time!r} holds dates in some types and bare numbers in others. {GIVE_A_UNIT}")
     return rules
 
 

@@ -38,7 +38,8 @@ def sample(
     snapshot = open_graph(dataset)
     timed = before is not None
     rules = check_rules(snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=timed)
-    chosen = Seeds(dataset if isinstance(dataset, Dataset) else Dataset(snapshot), seeds, before)
+    chosen = Seeds(dataset if isinstance(dataset, Dataset) else Dataset(snapshot), seeds)
+    chosen.set_times(before, rules)
     request = chosen.request(chosen.by_type(np.arange(len(chosen))))
     random = np.random.default_rng(whole_number("seed", seed, 0))
     return Sampler(snapshot, rules, NumbaSampling()).sample(request, random)

@@ -1,7 +1,6 @@
 """The nodes that sampling starts from, however a user names them."""
 
 from collections.abc import Mapping
-from datetime import UTC, date
 from typing import Any
 
 import numpy as np
@@ -11,27 +10,40 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
+from gprep.loaders.rules import Rules
 from gprep.loaders.sampler import Request
 from gprep.model.indexing import row_ids
+from gprep.model.meaning import Time
 from gprep.model.names import NODE
+from gprep.model.times import DATES, as_dates, lacks_time
 from gprep.model.values import as_values
 from gprep.ops.choosing import choose_nodes
+from gprep.ops.times import check_comparable
 
 
 class Seeds:
-    """Nodes of one or more types in a row, with a time each if `before` gives them or names their attribute."""
+    """Nodes of one or more types in a row, and perhaps a time for each."""
 
-    def __init__(self, dataset: Dataset, given: Any, before: Any) -> None:
+    def __init__(self, dataset: Dataset, given: Any) -> None:
         indexes = {name: _as_index(index) for name, index in _by_type(dataset, given).items()}
         by_type = {name: node_ids(dataset, name, index) for name, index in indexes.items()}
         self._masked = {name for name, index in indexes.items() if getattr(index, "dtype", None) == np.bool_}
         self.types = list(by_type)
         self._ids = np.concatenate([np.empty(0, np.int64), *(ids.reshape(-1) for ids in by_type.values())])
         self._ends = np.cumsum([ids.size for ids in by_type.values()])
+        self._dataset = dataset
+        self.before: np.ndarray | None = None
+
+    def set_times(self, before: Any, rules: Rules) -> None:
+        """`before` gives the times, names their attribute, or is None."""
         if isinstance(before, str):
-            stored: dict[str, Attribute] = {name: dataset[0][name].node[before] for name in by_type}
-            before = np.concatenate([stored[name][ids.reshape(-1)] for name, ids in by_type.items()])
-        self.before = None if before is None else as_times(before, len(self), "seed")
+            times = [np.empty(0, np.int64)]
+            for name, ids in zip(self.types, np.split(self._ids, self._ends), strict=False):
+                stored: Attribute = self._dataset[0][name].node[before]
+                times.append(as_times(stored[ids], len(ids), "seed", self._dataset, rules, stored.time))
+            self.before = np.concatenate(times)
+        elif before is not None:
+            self.before = as_times(before, len(self), "seed", self._dataset, rules)
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -71,43 +83,27 @@ def _as_index(index: Any) -> Any:
     return index if isinstance(index, slice) else as_values(index, "The ids")
 
 
-def as_times(value: Any, count: int, owner: str) -> np.ndarray:
-    """`count` int64 or float64 times, from as many or from one. Dates become microseconds, as `import` stores them."""
-    if (dates := _as_dates(value)) is not None:
-        value = np.where(np.isnat(dates), np.nan, 0) if np.isnat(dates).any() else dates.astype(np.int64)
+def as_times(
+    value: Any, count: int, owner: str, dataset: Dataset, rules: Rules, kind: Time | None = None
+) -> np.ndarray:
+    """`count` int64 or float64 times, from as many or from one, that the dataset's can be compared with.
+
+    Dates become microseconds, as `import` stores them. `kind` is that of the attribute which `value` was read from.
+    """
+    if isinstance(value, Attribute):
+        kind = value.time
+    if (dates := as_dates(value)) is not None:
+        value, kind = dates.astype(DATES).view(np.int64), "dates"
     times = np.asarray(as_values(value, "before"))
     if times.dtype.kind not in "iuf" or times.shape not in ((), (count,), (count, 1)):
         raise UsageError(
             f"before is {times.dtype} of shape {times.shape}; expected one number or date, or one for each {owner}: "
             f"{count:,}."
         )
-    if np.isnan(times).any():
-        raise UsageError(f"before has no time for {owner} {np.isnan(times).argmax()}. Give it one, or leave it out.")
+    if (missing := lacks_time(times)).any():
+        raise UsageError(f"before has no time for {owner} {missing.argmax()}. Give it one, or leave it out.")
+    check_comparable(times, kind, rules.compared_times(snapshot_of(dataset)), "before", str(rules.time))
     return np.broadcast_to(times.reshape(-1), count).astype(np.float64 if times.dtype.kind == "f" else np.int64)
-
-
-def _as_dates(value: Any) -> np.ndarray | None:
-    """datetime64[us] in UTC, if `value` holds dates of Python, NumPy, pandas, Polars or Arrow."""
-    if getattr(getattr(value, "dtype", None), "kind", None) == "M":
-        return np.asarray(value, "datetime64[us]")
-    if isinstance(value, date | list | tuple):
-        value = np.array(value, object)
-    elif hasattr(value, "to_numpy"):
-        value = np.asarray(value)
-    if not isinstance(value, np.ndarray):
-        return None
-    if value.dtype.kind == "M":
-        return value.astype("datetime64[us]")
-    if value.dtype != object or not all(item is None or isinstance(item, date | np.datetime64) for item in value.flat):
-        return None
-    return np.array([_in_utc(item) for item in value.flat], "datetime64[us]").reshape(value.shape)
-
-
-def _in_utc(moment: Any) -> Any:
-    """A date without a zone is taken as UTC, as `import` takes it."""
-    if moment != moment:  # NaT
-        return None
-    return moment.astimezone(UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
 
 
 def _by_type(dataset: Dataset, given: Any) -> Mapping[str, Any]:

@@ -60,6 +60,8 @@ class Encoding(NamedTuple):
         if self.categories:
             return f"category ({len(self.categories):,})"
         stored = {"dense": self.dtype, "sparse": f"sparse {self.dtype}"}.get(self.kind, self.kind)
+        if self.time == "dates":
+            stored = "dates"
         return f"{stored} {list(self.shape)}" if self.shape else stored
 
 
@@ -121,6 +123,8 @@ def pack(values: Values) -> Packed:
         encoding = Encoding("sparse", values.dtype.name, shape, values.layout)
         offsets = np.searchsorted(rows, np.arange(len(values) + 1))
         return Packed(encoding, {"indices": indices, "values": values.data}, offsets)
+    if values.dtype.kind == "M":
+        return Packed(Encoding("dense", "int64", values.shape[1:], time="dates"), {"values": values.view(np.int64)})
     if values.dtype != object:
         return Packed(Encoding("dense", values.dtype.name, values.shape[1:]), {"values": values})
     return _pack_text(values.tolist())

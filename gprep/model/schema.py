@@ -60,6 +60,8 @@ class Schema:
 def _kind(encoding: Encoding) -> str:
     if encoding.dtype == "object":
         return "strings" if encoding.kind == "string" else "lists of strings"
+    if encoding.time == "dates":
+        return "dates"
     return f"{encoding.kind} {_NUMBERS[np.dtype(encoding.dtype).kind]}"
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from gprep.errors import DataError
 from gprep.model.names import Attributes
 from gprep.model.sparse import Sparse, SparseLayout
+from gprep.model.times import as_dates, in_microseconds
 
 Values = np.ndarray | Sparse
 
@@ -25,7 +26,7 @@ class LazyValues(ABC):
 
 
 def as_values(value: Any, what: str) -> Values:
-    """A NumPy or `Sparse` array, sharing memory where it can. Text becomes an array of objects.
+    """A NumPy or `Sparse` array, sharing memory where it can. Text becomes objects, and dates datetime64[us].
 
     Frameworks are told by their methods, so that none has to be imported.
     """
@@ -60,8 +61,10 @@ def as_values(value: Any, what: str) -> Values:
         return array.astype(np.float32)
     if array.dtype.kind in "UT" or (array.dtype == object and all(map(_is_text_row, array.flat))):
         return _objects(array.tolist())
+    if array.dtype.kind in "MO" and (dates := as_dates(array)) is not None:
+        return in_microseconds(dates, what)
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise DataError(f"{what} has dtype {array.dtype}; expected booleans, integers, floats or text.")
+        raise DataError(f"{what} has dtype {array.dtype}; expected booleans, integers, floats, dates or text.")
     return array.astype(array.dtype.name, copy=False)  # In the machine's byte order.
 
 

@@ -1,4 +1,4 @@
-"""Statistics of each column of a numeric attribute. NaN and infinite values count for nothing in them."""
+"""Statistics of each column of a numeric attribute. NaN, infinities and missing times count for nothing in them."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -10,6 +10,8 @@ from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Span
 from gprep.model.indexing import spans
+from gprep.model.packed import Packed
+from gprep.model.times import lacks_time
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import width_of
 
@@ -79,7 +81,7 @@ def find_moments(column: ColumnReader, chosen: Callable[[Span], np.ndarray] | No
     blocks = spans(len(column), max(1, _MOMENT_VALUES // max(width, 1)))
 
     def task(span: Span) -> Moments:
-        rows = np.asarray(column.rows(*span)).reshape(span[1] - span[0], width)
+        rows = numbers_of(column.read(*span)).reshape(span[1] - span[0], width)
         return _moments(rows if chosen is None else rows[chosen(span)])
 
     return reduce(
@@ -89,12 +91,20 @@ def find_moments(column: ColumnReader, chosen: Callable[[Span], np.ndarray] | No
     )
 
 
+def numbers_of(rows: Packed) -> np.ndarray:
+    """The rows as an array. If some lack their time, it is of floats, with NaN for those."""
+    values = np.asarray(rows.unpack())
+    if rows.encoding.time and (missing := lacks_time(values)).any():
+        return np.where(missing, np.nan, values)
+    return values
+
+
 def _block_ranges(column: ColumnReader, span: Span) -> Ranges | None:
     packed = column.read(*span)
     if column.encoding.kind == "sparse":
         rows = packed.arrays["values"][:, None]
     else:
-        rows = np.asarray(packed.unpack()).reshape(len(packed), -1)
+        rows = numbers_of(packed).reshape(len(packed), -1)
     return _ranges(rows) if len(rows) else None
 
 

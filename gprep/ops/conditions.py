@@ -3,8 +3,8 @@
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import reduce
 from typing import Any, NoReturn
 
@@ -13,7 +13,9 @@ import numpy as np
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Span
+from gprep.model.times import lacks_time
 from gprep.ops.choosing import width_of
+from gprep.ops.times import check_comparable, parse_date
 
 _TOKEN = re.compile(r"""\s*("[^"]*"|'[^']*'|[<>=!]=|[<>=(),]|[^\s<>=!(),"']+|\S)""")
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -22,7 +24,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _MAX_DEPTH = 50
 _BOOLEANS = {"true": 1, "false": 0}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Times in seconds lie below this. As microseconds, it is the second day of 1970.
 _SMALL_TIME = 10**11
 _SAMPLE = 1024
@@ -53,20 +54,18 @@ class Comparison:
             raise unknown(f"category of {self.name!r}", text, categories)
         if categories or column.encoding.kind == "string":
             return text
-        for parse in (_integer, float, lambda word: _BOOLEANS[word.lower()]):
-            try:
-                return parse(text)
-            except (ValueError, KeyError):
-                continue
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            raise UsageError(
-                f"{self.name!r} holds numbers, but {text!r} is neither a number nor an ISO date."
-            ) from None
-        if len(column) and np.abs(np.asarray(column.rows(0, min(len(column), _SAMPLE)))).max() < _SMALL_TIME:
+        number = _number(text)
+        date = parse_date(text) if number is None else None
+        if number is None and date is None:
+            holds = "dates" if column.encoding.time == "dates" else "numbers"
+            raise UsageError(f"{self.name!r} holds {holds}, but {text!r} is neither a number nor an ISO date.")
+        if date is None:
+            check_comparable(np.array(number), None, [column], "The condition's value", self.name)
+            return number
+        check_comparable(np.array(date), "dates", [column], text, self.name)
+        if column.encoding.time == "unknown" and _is_small(column):
             raise UsageError(f"{self.name!r} does not hold dates, which are microseconds since 1970. Give a number.")
-        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+        return date
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,8 @@ class _Compare:
         rows = np.asarray(self.column.rows(*span)).reshape(-1)
         if categories := self.column.encoding.categories:
             return np.append(self._holds(np.array(categories, object)), False)[rows]
-        return self._holds(rows.view(np.uint8) if rows.dtype == bool else rows) & (rows == rows)
+        present = ~lacks_time(rows) if self.column.encoding.time else rows == rows
+        return self._holds(rows.view(np.uint8) if rows.dtype == bool else rows) & present
 
     def _holds(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -113,6 +113,19 @@ class _Combine:
         if self.word == "not":
             return ~self.parts[0](span)
         return reduce(operator.and_ if self.word == "and" else operator.or_, (part(span) for part in self.parts))
+
+
+def _is_small(column: ColumnReader) -> bool:
+    first = np.asarray(column.rows(0, min(len(column), _SAMPLE)))
+    first = first[~lacks_time(first)]
+    return bool(first.size and np.abs(first).max() < _SMALL_TIME)
+
+
+def _number(text: str) -> float | None:
+    for parse in (_integer, float):
+        with suppress(ValueError):
+            return parse(text)
+    return _BOOLEANS.get(text.lower())
 
 
 def _integer(text: str) -> int:

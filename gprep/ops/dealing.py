@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gprep.engine.engine import Engine
-from gprep.errors import DataError
 from gprep.format.column import ColumnReader
 from gprep.model.indexing import spans
 from gprep.ops.choosing import holds_numbers, width_of
@@ -19,13 +18,9 @@ ITEM_BYTES = 56
 GROUPING_BYTES = 48
 
 
-def by_time(times: ColumnReader, ids: np.ndarray, ratios: Sequence[float], what: str, engine: Engine) -> np.ndarray:
-    def keys_of(rows: np.ndarray) -> np.ndarray:
-        if (rows != rows).any():
-            raise DataError(f"The {what} has NaN, which has no place in time. Drop those rows, or fill them.")
-        return ordered(rows.reshape(-1))
-
-    return _by_keys(_keys_at(times, ids, keys_of, engine), ratios, engine)
+def by_time(times: ColumnReader, ids: np.ndarray, ratios: Sequence[float], engine: Engine) -> np.ndarray:
+    """All of `ids` have a time."""
+    return _by_keys(_keys_at(times, ids, lambda rows: ordered(rows.reshape(-1)), engine), ratios, engine)
 
 
 def by_group(keys: np.ndarray, ratios: Sequence[float]) -> np.ndarray:

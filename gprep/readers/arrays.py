@@ -27,14 +27,14 @@ class ArrayFile:
         self.name = file.name if member is None else f"{file.name}[{member}]"
         self._size = file.size
         with self._open() as stream:
-            header = NpyStream(stream, self.name)
+            header = NpyStream(stream, self.name, dates=True)
         self.shape, self.dtype = header.shape, header.dtype
         if self._size is not None and math.prod(self.shape) * self.dtype.itemsize > self._size:
             raise DataError(f"{self.name} is truncated: it is too short for the {self.shape} values that it declares.")
 
     def blocks(self, block_bytes: int, transpose: bool = False) -> Iterator[np.ndarray]:
         with self._open() as stream:
-            yield from NpyStream(stream, self.name).blocks(block_bytes, self._file.scratch, transpose)
+            yield from NpyStream(stream, self.name, dates=True).blocks(block_bytes, self._file.scratch, transpose)
 
     def load(self) -> np.ndarray:
         return np.concatenate([np.empty((0, *self.shape[1:]), self.dtype), *self.blocks(1 << 20)])

@@ -13,14 +13,18 @@ import numpy as np
 from gprep.errors import DataError
 from gprep.format import npy
 from gprep.format.manifest import MAX_COUNT
+from gprep.model.times import DATES, in_microseconds
 
 MAX_ROW_BYTES = 256 << 20
 
 
 class NpyStream:
-    """A numeric array, of which only the header has been read. `name` is what messages call it."""
+    """A numeric array, of which only the header has been read. `name` is what messages call it.
 
-    def __init__(self, stream: IO[bytes], name: str) -> None:
+    With `dates`, it may also hold datetime64, which comes in microseconds.
+    """
+
+    def __init__(self, stream: IO[bytes], name: str, dates: bool = False) -> None:
         self._stream, self.name = stream, name
         try:
             version = np.lib.format.read_magic(stream)
@@ -29,7 +33,9 @@ class NpyStream:
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
             raise DataError(f"{name} is not a NumPy array: {error}.") from error
         self.dtype = self._stored_dtype.newbyteorder("=")
-        if self.dtype.name not in npy.DTYPES:
+        if dates and self.dtype.kind == "M":
+            self.dtype = DATES
+        elif self.dtype.name not in npy.DTYPES:
             raise DataError(f"{name} has dtype {self.dtype}; expected booleans, integers or floats.")
         if min(self.shape, default=0) < 0 or math.prod(max(size, 1) for size in self.shape) > MAX_COUNT:
             raise DataError(f"{name} claims the shape {self.shape}, which no array can have.")
@@ -66,7 +72,8 @@ class NpyStream:
         data = stream.read(count * self.dtype.itemsize)
         if len(data) < count * self.dtype.itemsize:
             raise DataError(f"{self.name} is truncated: it ends before the {self.shape} values that it declares.")
-        return np.frombuffer(data, self._stored_dtype).astype(self.dtype, copy=False)
+        values = np.frombuffer(data, self._stored_dtype)
+        return in_microseconds(values, self.name) if self.dtype == DATES else values.astype(self.dtype, copy=False)
 
 
 def _spans(stop: int, step: int) -> Iterator[tuple[int, int]]:

@@ -73,9 +73,12 @@ class Parts(Table):
             elif joined.decimal and heading.decimal:  # Text files declare no types.
                 joined = joined._replace(kind="text")
             else:
+                is_time = "time" in (heading.kind, joined.kind) and _NUMBERS & {heading.kind, joined.kind}
+                way_out = ", or import the dates and then append the numbers with --time-unit" if is_time else ""
                 raise DataError(
                     f"{part.name}: {part.title(order[position])} holds {_HOLDS.get(heading.kind, heading.kind)}, but "
-                    f"in {source.name} it holds {_HOLDS.get(joined.kind, joined.kind)}. Give it one type in all files."
+                    f"in {source.name} it holds {_HOLDS.get(joined.kind, joined.kind)}. "
+                    f"Give it one type in all files{way_out}."
                 )
         return joined
 

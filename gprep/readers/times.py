@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.model.meaning import TimeUnit
+from gprep.readers.cells import is_integer, is_number
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -76,6 +77,11 @@ def written_dates(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(text, "^[0-9]{4}[/.-][0-9]{1,2}[/.-]"), text, None)
 
 
+def is_time(cell: object) -> bool:
+    """Whether a cell by itself is an integer or an ISO date."""
+    return bool(is_integer(str(cell))) or _parse(str(cell), None) is not None
+
+
 def is_finer(cells: pa.Array) -> bool:
     """Whether some timestamp has a fraction of a microsecond."""
     return getattr(cells.type, "unit", None) == "ns" and pc.not_equal(pc.nanosecond(cells), 0).true_count > 0
@@ -100,6 +106,8 @@ def advice(cell: object, pattern: str | None) -> str:
         clock = " " + ":".join(["%H", "%M", "%S"][: str(cell).count(":") + 1]) if ":" in str(cell) else ""
         forms = " or ".join(f"'{mark.join([*order, year])}{clock}'" for order in (("%d", "%m"), ("%m", "%d")))
         return f"is ambiguous: in such dates, the day or the month may come first. Pass --time-format {forms}."
+    if is_number(str(cell)):
+        return "is a number among dates. If it counts from 1970, as Unix seconds do, pass --time-unit s, ms, us or ns."
     return "is neither an integer nor an ISO date. If it is a date, give its form with --time-format."
 
 
@@ -109,6 +117,8 @@ def _one_by_one(cells: pa.Array, pattern: str | None) -> pa.Array:
 
 
 def _parse(text: str, pattern: str | None) -> int | None:
+    if pattern is None and is_number(text) and len(text) != len("20240305"):
+        return None  # Python would read 1701010100000 as the first of January 1701.
     try:
         if pattern is None:
             text = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text.removesuffix(" UTC"))

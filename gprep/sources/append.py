@@ -11,6 +11,7 @@ from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ops.times import check_one_kind_of_time
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.sources.importing import Tables, checked_paths, split_options
@@ -79,6 +80,7 @@ class Append(Transform, frozen=True, kw_only=True):
 
         plan, additions = bench.reading(read)
         manifest = merged(snapshot, additions, plan, recalled, bench)
+        check_one_kind_of_time(manifest)
         for step in (step.name for step in snapshot.manifest.steps if step.name in _DERIVING):
             bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")
         draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]

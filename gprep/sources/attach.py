@@ -14,12 +14,14 @@ from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
 from gprep.ops.choosing import choose_edges, choose_nodes
+from gprep.ops.times import check_one_kind_of_time
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import log
 from gprep.sources.importing import split_options
 from gprep.sources.tables import attached, provenance, splits
 from gprep.sources.tables.attributes import FEAT, add_attribute
+from gprep.sources.tables.dates import check_unit_is_used
 from gprep.sources.tables.flags import ANY_TYPE, given_options, node_files, pick
 from gprep.sources.tables.keyed import KeyedTable, shown_id
 from gprep.sources.tables.nodes import Census
@@ -72,7 +74,7 @@ class Attach(Transform, frozen=True, kw_only=True):
             raise UsageError("Attach a table of nodes or one of graphs, and then the other.")
         if options.get("missing_nodes") == "add":
             raise UsageError("attach adds no nodes. Use `gprep append`.")
-        spec = Spec(**pick(options, ("missing_nodes", "node_attr", "edge_attr", "split")))
+        spec = Spec(**pick(options, ("missing_nodes", "time_unit", "node_attr", "edge_attr", "split")))
         of_table = {"id": options.get("node_id"), **pick(options, _OF_THE_TABLE)}
         if "graphs" in options:
             spec.graphs = NodeSpec(path=options["graphs"], **of_table)
@@ -125,14 +127,14 @@ class Attach(Transform, frozen=True, kw_only=True):
                 split_names = [f"the split {name}" for name in stated if name]
         for name, array in arrays.node.items():
             draft.report["group"] = group = choose_nodes(manifest, self.type)
-            column = attached.stored(array, manifest.nodes[group].count, "nodes", bench)
+            column = attached.stored(array, name, manifest.nodes[group].count, "nodes", spec, bench)
             add_attribute(new.setdefault(group, {}), name, column, f"The table, with {array.name},")
         for name, array in arrays.edge.items():
             edges = choose_edges(manifest, None if has_nodes and self.type in manifest.nodes else self.type)
             if edges.order and name in edges.order.keys:
                 raise UsageError(f"The edges are sorted by {name!r}, so it cannot be replaced. Choose another name.")
             draft.report.setdefault("group", edges.type)
-            new.setdefault(edges.type, {})[name] = attached.stored(array, edges.count, "edges", bench)
+            new.setdefault(edges.type, {})[name] = attached.stored(array, name, edges.count, "edges", spec, bench)
 
         def extended(group: Group, old: dict[str, Column]) -> dict[str, Column]:
             for name in new.get(group, {}):
@@ -144,6 +146,8 @@ class Attach(Transform, frozen=True, kw_only=True):
             return old | bench.publish(group, new.get(group, {}))
 
         manifest = manifest.map_attributes(extended)
+        check_unit_is_used(spec, new.values())
+        check_one_kind_of_time(manifest)
         changed = {name for columns in new.values() for name in columns}
         if any(step.name == "propagate" and step.params.get("attribute", FEAT) in changed for step in manifest.steps):
             bench.warn("What `propagate` computed does not take the new values into account. Run it again.")
@@ -169,7 +173,7 @@ class Attach(Transform, frozen=True, kw_only=True):
         if lacking and fresh:
             bench.warn(
                 f"{table.table.name} has no row for {lacking:,} of the {rows.count:,} {rows.noun}s. In "
-                f"{', '.join(fresh)}, they get NaN for a number, -1 for a label or category, and empty text."
+                f"{', '.join(fresh)}, they get NaN for a number, -1 for a label or category, no time, and empty text."
             )
             for name in fresh:
                 own, wider = columns[name].encoding, with_gaps(name, bench.reader(columns[name]), bench)

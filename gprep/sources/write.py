@@ -140,7 +140,7 @@ def _guarded(graphs: Any) -> Iterator[Any]:
 
 
 def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
-    """A stored graph's arrays do not say which are categories or keys, so that is taken from where they lie."""
+    """A stored graph's arrays do not say which are categories, times or keys, so that is taken from where they lie."""
     if isinstance(graphs, Subset):
         graphs = graphs._dataset
     if isinstance(graphs, Dataset):
@@ -153,7 +153,8 @@ def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
     def named(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
         stored = {name: values for name, values in given[group].items() if isinstance(values, Attribute)}
         return columns | {
-            n: structs.replace(columns[n], categories=a._column.encoding.categories) for n, a in stored.items()
+            n: structs.replace(columns[n], categories=a._column.encoding.categories, time=a.time)
+            for n, a in stored.items()
         }
 
     def keyed(edges: EdgeSet) -> EdgeSet:

@@ -10,12 +10,16 @@ from msgspec import structs
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError, unknown
+from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, describe
-from gprep.model.packed import Encoding, Packed, blank, pack
+from gprep.model.packed import Packed, blank, pack
+from gprep.model.times import DATES, as_dates
 from gprep.ops.choosing import other_attributes
+from gprep.ops.times import check_comparable, parse_date
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.units import counted
@@ -77,7 +81,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
             reduce=reduce if isinstance(reduce, str) else dict(reduce or {}),
             undirected=bool(undirected),
             self_loops=self_loops,
-            fill={name: np.asarray(value).item() for name, value in (fill or {}).items()},
+            fill={name: _plain(value) for name, value in (fill or {}).items()},
             keep_ids=bool(keep_ids),
         )
 
@@ -169,6 +173,8 @@ class Dedup(Transform, frozen=True, kw_only=True):
                         f"{name!r} is a {column.kind} attribute, which cannot be a key. Leave out --key: "
                         "every attribute without a --reduce rule then tells edges apart."
                     )
+                if column.time == "dates" and rules.get(name) == "sum":
+                    raise UsageError(f"{name!r} holds dates, which have no sum. Pass --reduce {name}=min or max.")
                 kind = "category" if column.categories else column.kind
                 if kind != "dense" and rules.get(name, "first") not in ("first", "last"):
                     raise UsageError(
@@ -202,16 +208,17 @@ class Dedup(Transform, frozen=True, kw_only=True):
             compared=self._compared(manifest, edges),
             undirected=self.undirected,
             drop_loops=loops == "drop",
-            loop_values=self._loop_values(edges, add_ids) if loops == "add" else None,
+            loop_values=self._loop_values(snapshot, edges, add_ids) if loops == "add" else None,
             add_ids=add_ids,
         )
 
-    def _loop_values(self, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
+    def _loop_values(self, snapshot: Snapshot, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
         fill = {ORIGINAL_ID: -1} | self.fill
         if missing := [name for name in edges.attributes if name not in fill]:
             flags = " ".join(f"--fill {name}=VALUE" for name in missing)
             raise UsageError(f"Added self-loops need a value for each edge attribute. Pass {flags}.")
-        values = {name: _one_row(name, fill[name], column.encoding) for name, column in edges.attributes.items()}
+        columns = snapshot.columns[edges.type]
+        values = {name: _one_row(name, fill[name], column) for name, column in columns.items()}
         return values | ({ORIGINAL_ID: pack(np.array([-1]))} if add_ids else {})
 
 
@@ -225,7 +232,26 @@ def _count_parallel(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:
     return edges.count - count_distinct(Job.of(snapshot, edges, rules={}, keys=(), attributes={}), engine)
 
 
-def _one_row(name: str, value: float | str, encoding: Encoding) -> Packed:
+def _plain(value: Any) -> Any:
+    """One of Python's numbers, or text. A date becomes ISO text."""
+    dates = as_dates(np.asarray(value))
+    return np.asarray(value).item() if dates is None else str(dates.astype(DATES).reshape(()))
+
+
+def _fill_time(name: str, text: str, column: ColumnReader) -> int | str:
+    """An ISO date as it is stored, and NaN or NaT as no time. Anything else stays as it was given."""
+    if text.lower() in ("nan", "nat"):
+        return NO_TIME
+    if (whole := text.removesuffix(".0")).removeprefix("-").isdecimal():
+        check_comparable(np.array(int(whole)), None, [column], "The fill value", name)
+    elif (date := parse_date(text)) is not None:
+        check_comparable(np.array(date), "dates", [column], "The fill value", name)
+        return date
+    return text
+
+
+def _one_row(name: str, value: float | str, column: ColumnReader) -> Packed:
+    encoding = column.encoding
     if encoding.kind == "string":
         return pack(np.array([str(value)], object))
     if encoding.categories and str(value) != "-1":
@@ -237,6 +263,8 @@ def _one_row(name: str, value: float | str, encoding: Encoding) -> Packed:
             raise UsageError(f"{name!r} is a {encoding.kind} attribute, which can be filled only with 0 (nothing).")
         return blank(encoding, 1)
     dtype = np.dtype(encoding.dtype)
+    if encoding.time and dtype == np.int64:
+        value = _fill_time(name, str(value), column)
     text = {"true": "1", "false": "0"}.get(str(value).lower(), str(value))
     try:
         with np.errstate(over="raise"):

@@ -23,7 +23,7 @@ from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.splits import PARTS, TRAIN
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
-from gprep.ops.columns import Moments, find_moments
+from gprep.ops.columns import Moments, find_moments, numbers_of
 from gprep.ops.training_rows import training_rows
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
@@ -180,7 +180,7 @@ class _Scaling:
     def __call__(self, span: Span) -> tuple[Packed, int]:
         packed, encoding = self.column.read(*span), self.encoding
         if packed.offsets is None:
-            values = np.array(packed.unpack(), np.float64).reshape(len(packed), width_of(self.column))
+            values = np.array(numbers_of(packed), np.float64).reshape(len(packed), width_of(self.column))
         else:
             values = packed.arrays["values"].astype(np.float64)
         finite = np.isfinite(values)

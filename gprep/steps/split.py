@@ -20,6 +20,7 @@ from gprep.model.names import describe
 from gprep.model.splits import PARTS
 from gprep.ops.choosing import TypeName, choose_edges, choose_nodes, domain, require_one_number, title, type_name
 from gprep.ops.labels import LABEL, labelled
+from gprep.ops.times import timed_rows
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 
@@ -48,7 +49,7 @@ def split(
     `on` is "nodes", "graphs" or "edges"; by default a collection's graphs, or one graph's nodes. `ratios` default to
     (0.8, 0.1, 0.1). The split is random, within each class of the attribute `stratify` if given, or in the order of the
     attribute `by`. For molecules, `by="scaffold"` keeps those with one Bemis-Murcko scaffold together. `folds` makes
-    that many schemes. Unlabelled nodes and graphs are in no split.
+    that many schemes. Unlabelled nodes and graphs are in no split, nor are those with no value of `by`.
 
     Held-out edges leave the graph, with their duplicates and reverses, and each gets `negatives` pairs that are no
     edge. `undirected` lists a link once for both directions.
@@ -174,7 +175,14 @@ class Splitting(Transform, frozen=True, kw_only=True):
         engine.require_memory(total + dealing.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
         if total and not size:
             raise DataError(f"None of the {total:,} {noun} has a label, so there is nothing to split.")
-        ids, draft.report["split"]["unlabelled"] = np.flatnonzero(known), total - size
+        draft.report["split"]["unlabelled"] = total - size
+        if self.by is not None and (self.by != SCAFFOLD or group is not None):
+            require_one_number(columns[self.by], title(group, self.by), "a time")
+            known &= timed_rows(columns[self.by], engine.block_rows(columns[self.by].dtype.itemsize))
+            if size and not known.any():
+                raise DataError(f"None of the {noun} to split has a {self.by!r}, so they cannot be put in order.")
+            draft.report["split"]["untimed"] = size - int(np.count_nonzero(known))
+        ids = np.flatnonzero(known)
         if self.folds is not None:
             folds = dealing.in_folds(ids, classes, self.folds, self.seed, engine)
             # Fold n is scheme n's test split, and the fold after it is its valid split.
@@ -188,8 +196,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
             engine.require_memory(needed, f"Splitting {total:,} molecules")
             dealt = [dealing.by_group(scaffold_keys(snapshot, draft, engine)[ids], self._ratios)]
         elif self.by is not None:
-            require_one_number(columns[self.by], title(group, self.by), "a time")
-            dealt = [dealing.by_time(columns[self.by], ids, self._ratios, title(group, self.by), engine)]
+            dealt = [dealing.by_time(columns[self.by], ids, self._ratios, engine)]
         else:
             dealt = [dealing.at_random(ids, classes, self._ratios, self.seed, engine)]
         space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)

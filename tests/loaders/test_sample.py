@@ -164,7 +164,7 @@ DATES = {
 @pytest.mark.parametrize("kind", DATES)
 def test_dates_of_any_library_are_microseconds_in_utc(tmp_path, kind):
     moment = int(IN_TOKYO.timestamp()) * 10**6
-    dataset = prepared(Graph(3, [[1, 2], [0, 0]], edge={"time": [moment, moment - 1]}), tmp_path)
+    dataset = prepared(Graph(3, [[1, 2], [0, 0]], edge={"time": np.array([moment, moment - 1], "M8[us]")}), tmp_path)
     sub = gprep.sample(dataset, pd.Series([0, 0]), [-1], before=DATES[kind])
     assert (sub.seed_time.tolist(), sub.n_id.tolist()) == ([moment] * 2, [0, 0, 2, 2])
     batch = gprep.LinkLoader(dataset, [-1], before=DATES[kind])[0]
@@ -180,7 +180,7 @@ def test_a_missing_date_is_refused(plain, column, moment):
 
 def test_times_may_be_dates_or_an_attribute_and_are_exact(tmp_path):
     noon = np.datetime64("2300-01-01T12", "us").astype(np.int64)  # Too large for a float64 to tell from the next.
-    graph = Graph(3, [[1, 2], [0, 0]], {"seen": [noon + 1, 0, 0]}, {"time": [noon, noon - 1]})
+    graph = Graph(3, [[1, 2], [0, 0]], {"seen": [noon + 1, 0, 0]}, {"time": np.array([noon, noon - 1]).view("M8[us]")})
     dataset = prepared(graph, tmp_path)
     assert gprep.sample(dataset, [0], [-1], before=np.datetime64("2300-01-01T12")).n_id.tolist() == [0, 2]
     assert gprep.sample(dataset, [0], [1], before="seen", newest=True).n_id.tolist() == [0, 1]

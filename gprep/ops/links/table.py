@@ -16,6 +16,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Span
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.cpu.hashing import imbalance, pair_keys
+from gprep.model.times import lacks_time
 from gprep.ops.choosing import other_attributes
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.keys import link_keys, ordered
@@ -34,9 +35,9 @@ class Rule:
         if self.by is None:
             return pair_keys(src, dst, self.unordered, np.uint64(self.seed))
         times = np.asarray(table.attributes[self.by].rows(*span)).reshape(-1)
-        if times.dtype.kind == "f" and np.isnan(times).any():
+        if lacks_time(times).any():
             raise DataError(
-                f"The edges' {self.by!r} has NaN, which has no place in time. "
+                f"The edges' {self.by!r} has NaN or a missing value, which has no place in time. "
                 f"Drop those edges with `gprep subgraph --where 'edge.{self.by} > -inf'`."
             )
         return ordered(times)

@@ -9,8 +9,9 @@ import numpy as np
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
-from gprep.model.packed import Encoding, pack
+from gprep.model.packed import pack
 from gprep.model.sparse import Sparse
+from gprep.model.times import TIME
 from gprep.model.values import as_values
 from gprep.readers import sparse
 from gprep.readers.arrays import ArrayFile, members_of
@@ -18,6 +19,7 @@ from gprep.readers.inputs import Input
 from gprep.readers.listing import is_glob
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import roles
+from gprep.sources.tables.dates import times_of_array
 from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.spec import Spec
@@ -91,15 +93,17 @@ def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> At
     return attached
 
 
-def stored(array: AnyArray, count: int, what: str, bench: Workbench) -> Column:
-    """The array as a column, once it is known to have `count` rows, which `what` describes."""
+def stored(array: AnyArray, name: str, count: int, what: str, spec: Spec, bench: Workbench) -> Column:
+    """The array as the attribute `name`, once it is known to have `count` rows, which `what` describes."""
     if array.shape[0] != count:
         raise DataError(f"{array.name} has {array.shape[0]:,} rows, but there are {count:,} {what}.")
     if isinstance(array, MemoryArray):
         rows = pack(array.load())
-        return bench.store([rows], rows.encoding)
-    encoding = Encoding("dense", array.dtype.name, array.shape[1:])
-    return bench.store(map(pack, array.blocks(bench.engine.block_bytes)), encoding)
+        column = bench.store([rows], rows.encoding)
+    else:
+        encoding = pack(np.empty((0, *array.shape[1:]), array.dtype)).encoding
+        column = bench.store(map(pack, array.blocks(bench.engine.block_bytes)), encoding)
+    return times_of_array(column, spec.time_unit, array.name, bench) if name == TIME else column
 
 
 def is_table(where: Any, bench: Workbench) -> bool:

@@ -111,6 +111,8 @@ class OtherColumns:
             return CategorySink(*arguments)
         if chosen and kind == "time":
             raise UsageError(f"{self._table.name}: {self._table.title(position)} holds no numbers or names for feat.")
+        if stored and stored.time in ("dates", "numbers") and stored.dtype == "int64" and not (chosen or stored.shape):
+            return TimeSink(*arguments)
         if kind == "text" or (stored and stored.kind == "string"):
             return TextSink(*arguments)
         if kind == "time":

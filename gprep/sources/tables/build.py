@@ -9,11 +9,13 @@ from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest, Span
 from gprep.model.names import NODE, ORIGINAL_ID, describe
+from gprep.ops.times import check_one_kind_of_time
 from gprep.progress import log
 from gprep.sources.tables import attached, splits
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.collection import build_collection
+from gprep.sources.tables.dates import check_unit_is_used
 from gprep.sources.tables.edges import EdgeRows, EdgeSource, End
 from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.kinds import check_one_kind
@@ -29,7 +31,10 @@ from gprep.units import counted
 
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     bench = Workbench(draft, engine)
-    return bench.reading(lambda: _build(spec, bench, indexed_next))
+    manifest = bench.reading(lambda: _build(spec, bench, indexed_next))
+    check_unit_is_used(spec, (columns for _, _, columns in manifest.groups()))
+    check_one_kind_of_time(manifest)
+    return manifest
 
 
 def _build(spec: Spec, bench: Workbench, indexed_next: bool) -> Manifest:
@@ -47,7 +52,7 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
         nodes.read_table()
     read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
     for name, array in plan.arrays.edge.items():
-        column = attached.stored(array, read[0].length, "edges", bench)
+        column = attached.stored(array, name, read[0].length, "edges", plan.spec, bench)
         add_attribute(read[0].attributes, name, column, f"{plan.edges[0].table.name}, with {array.name},")
     listed = {name for name, nodes in plan.nodes.items() if nodes.table or nodes.inherited}
     for name, nodes in plan.nodes.items():
@@ -115,7 +120,12 @@ def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
         what = f"nodes, going by {what}"
     attributes = dict(table.attributes) if table else {}
     for name, array in plan.arrays.node.items():
-        add_attribute(attributes, name, attached.stored(array, count, what, bench), f"{source}, with {array.name},")
+        add_attribute(
+            attributes,
+            name,
+            attached.stored(array, name, count, what, plan.spec, bench),
+            f"{source}, with {array.name},",
+        )
     members = splits.members_of(nodes, plan.arrays.splits, count)
     attributes = nodes.arranged(attributes)
     if table and nodes.space is None and not nodes.inherited and nodes.count > count:

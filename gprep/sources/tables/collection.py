@@ -78,11 +78,17 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
         table.read(of_rows)
         attributes = table.attributes
         for name, array in plan.arrays.node.items():
-            add_attribute(attributes, name, attached.stored(array, table.count, "rows of nodes", bench), array.name)
+            add_attribute(
+                attributes,
+                name,
+                attached.stored(array, name, table.count, "rows of nodes", plan.spec, bench),
+                array.name,
+            )
         bench.draft.report.update(table.report)
     rows = edges.read(ids, ids, [of_edges := graphs.sink(edges.table, edges.graph, edges.spec)])
     for name, array in plan.arrays.edge.items():
-        add_attribute(rows.attributes, name, attached.stored(array, rows.length, "edges", bench), array.name)
+        column = attached.stored(array, name, rows.length, "edges", plan.spec, bench)
+        add_attribute(rows.attributes, name, column, array.name)
     bench.engine.require_memory(
         ROW_BYTES * (rows.length + (table.count if table else 0)), "Holding the ids of a collection's edges and nodes"
     )

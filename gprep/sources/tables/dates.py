@@ -1,25 +1,29 @@
 """A column of times."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
-from gprep.model.meaning import NO_TIME
+from gprep.model.meaning import NO_TIME, TimeUnit
 from gprep.model.packed import blank, pack
+from gprep.model.times import lacks_time
 from gprep.ops.rows import repeat_row
 from gprep.readers import cells, times
 from gprep.readers.buffers import to_int64
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.sources.tables.sinks import ColumnSink
-from gprep.sources.tables.spec import TableSpec
+from gprep.sources.tables.spec import Spec, TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench, dense
 
+_NO_DATE = "is not the exact count of a date in the years 1 to 9999, going by --time-unit {}."
 _ALL_DIGITS = re.compile(r"(%[YymdjHMSf]\.?)+")
 
 
@@ -45,7 +49,9 @@ class TimeSink(ColumnSink):
         kind = table.headings[position].kind
         if kind in ("vector", "words", "other") and not table.is_empty:
             raise DataError(f"{self.where} holds neither integers nor dates, so it cannot be the time.")
-        has_numbers = kind in ("integer", "number")
+        # Where the first rows are blank, a later one shows that the column has numbers.
+        self._is_blank = kind == "empty" and not bench.was_misread(table, position)
+        has_numbers = kind in ("integer", "number", "empty") and not self._is_blank
         self._unit = spec.time_unit if has_numbers or (kind != "time" and spec.time_format is None) else None
         if self._unit and _ALL_DIGITS.fullmatch(spec.time_format or ""):
             raise UsageError(
@@ -67,10 +73,13 @@ class TimeSink(ColumnSink):
             gaps = np.flatnonzero(column.is_null(nan_is_null=True))
             values, bad = values.copy(), np.setdiff1d(bad, gaps)
             values[gaps] = NO_TIME
-        if self._guessed and (len(bad) or len(gaps)):
+        cell = column[int(bad[0])].as_py() if len(bad) else None
+        # Dates beside integers are two kinds of time, and no reason to doubt that the column is the time.
+        if self._guessed and (len(gaps) or (len(bad) and not times.is_time(cell))):
+            raise Misread(self.table, self.position)
+        if self._is_blank and len(bad) and cells.is_integer(str(cell)):
             raise Misread(self.table, self.position)
         if len(bad):
-            cell = column[int(bad[0])].as_py()
             rows.report("such times", bad, f"{quoted(cell)} in {rows.title(self.position)} {self._objection(cell)}")
         if len(gaps) and self._required:
             rows.report("missing times", gaps, f"the time in {rows.title(self.position)} is missing.")
@@ -99,7 +108,7 @@ class TimeSink(ColumnSink):
                 "is not an integer. If the times count from 1970, as Unix seconds do, pass --time-unit s, ms, us or ns."
             )
         if self._unit and cells.is_number(str(cell)):
-            return f"is not the exact count of a date in the years 1 to 9999, going by --time-unit {self._unit}."
+            return _NO_DATE.format(self._unit)
         return times.advice(cell, self.spec.time_format)
 
     def append(self, converted: Any) -> None:
@@ -113,9 +122,45 @@ class TimeSink(ColumnSink):
         self._gaps += gaps
         super().append(pack(values))
 
+    def close(self) -> Column:
+        column = super().close()
+        if self._gaps == column.shape[0]:
+            return structs.replace(column, time="unknown")  # No time decides no kind.
+        return structs.replace(column, time="numbers" if self._integers else "dates")
+
     def columns(self, name: str) -> dict[str, Column]:
         """The times and, if some have a fraction of a microsecond, that fraction, so that no two become one."""
         if self._gaps:
             self.bench.warn(f"{self.where} lacks {self._gaps:,} of its times, which are the lowest int64, NumPy's NaT.")
         finer = {} if self._nanoseconds is None else {f"{name}_nanoseconds": self._nanoseconds.close()}
         return {name: self.close()} | finer
+
+
+def times_of_array(column: Column, unit: TimeUnit | None, source: str, bench: Workbench) -> Column:
+    """An array that was attached as the time: its integers as bare numbers, or with a `unit` any numbers as dates."""
+    kind = np.dtype(column.dtype).kind
+    if column.time or column.kind != "dense" or kind not in ("iuf" if unit else "i"):
+        return column
+
+    def converted(values: np.ndarray) -> np.ndarray:
+        if unit is None:
+            return values
+        counts = pa.array(values.reshape(-1), mask=lacks_time(values).reshape(-1))
+        parsed, nanoseconds = times.from_counts(counts, unit, None)
+        if parsed.null_count > counts.null_count:
+            number = counts.filter(parsed.is_null()).drop_null()[0]
+            raise DataError(f"{source}: {number} {_NO_DATE.format(unit)}")
+        if nanoseconds.any():
+            raise DataError(
+                f"{source}: {counts[int(nanoseconds.argmax())]} has a fraction of a microsecond. Round the times, or "
+                "give them in a table, which keeps such fractions."
+            )
+        return parsed.fill_null(NO_TIME).to_numpy().reshape(values.shape)
+
+    encoding = column.encoding._replace(dtype="int64", time="dates" if unit else "numbers")
+    return bench.map_values(column, converted, encoding)
+
+
+def check_unit_is_used(spec: Spec, groups: Iterable[dict[str, Column]]) -> None:
+    if spec.time_unit and not any(c.time in ("dates", "unknown") for columns in groups for c in columns.values()):
+        raise UsageError("--time-unit is for the column of times, but there is none. Name it with --time.")

@@ -117,7 +117,8 @@ class EdgeSource:
             )
             return None
         heading = table.headings[found[0]]
-        if stored and (stored.get(TIME) != TimeSink.encoding or (heading.name != TIME and heading.name in stored)):
+        has_time = TIME in stored and stored[TIME]._replace(time=None) == TimeSink.encoding
+        if stored and (not has_time or (heading.name != TIME and heading.name in stored)):
             return None
         holds_times = heading.kind in ("integer", "number", "time", "text") or table.is_empty
         return claims.take(found[0], "--time") if holds_times and not heading.coded else None

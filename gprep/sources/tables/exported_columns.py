@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
+from gprep.model.meaning import NO_TIME, Time
 from gprep.model.packed import TEXT, Encoding, Packed, pack
+from gprep.model.times import TIME
 from gprep.readers.buffers import to_packed
 from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
@@ -75,4 +78,15 @@ def _packed(cells: pa.Array, field: pa.Field, vocabulary: Vocabulary) -> Packed:
         return Packed(TEXT._replace(kind="string_list"), rows.arrays, rows.offsets)
     if kind_of_type(cells.type) == "text":
         return to_packed(cells)
-    return pack(cells.to_numpy(zero_copy_only=False).reshape(count, *shape))
+    time = _time_of(field)
+    if time and not pa.types.is_floating(cells.type):
+        cells = cells.cast(pa.int64()).fill_null(NO_TIME)
+    rows = pack(cells.to_numpy(zero_copy_only=False).reshape(count, *shape))
+    return Packed(rows.encoding._replace(time=time), rows.arrays)
+
+
+def _time_of(field: pa.Field) -> Time | None:
+    """Exports of format versions 1 and 2 wrote dates as integers, and did not say so."""
+    if field.metadata and b"time" in field.metadata:
+        return msgspec.json.decode(field.metadata[b"time"], type=Time | None)
+    return "unknown" if field.name == TIME and field.type == pa.int64() else None

@@ -18,7 +18,7 @@ from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, as_list
 ANY_TYPE = ""
 _TYPED_FILE = re.compile(r"([^/=]+)=(.+)")
 _OF_EDGES = ("src", "dst", "relation", "reverse", "split_column", "header", "skip_rows", "edges", "edges_in")
-_OF_ANY_SPEC = ("missing_nodes", "relabel", "string_ids", "categories", "drop")
+_OF_ANY_SPEC = ("missing_nodes", "relabel", "string_ids", "categories", "drop", "time_unit")
 _OF_THE_GRAPH = (*_OF_ANY_SPEC, "graph_id", "num_nodes", "time", "node_attr", "edge_attr", "split")
 
 

@@ -9,6 +9,7 @@ from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, pack
+from gprep.model.times import TIME
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
@@ -52,6 +53,8 @@ class KeyedTable:
         self._split = claims.choose(spec.split_column, "split_column")
         self.id = self._find_id(claims) if spec.id is None else claims.take(spec.id, id_flag)
         features = set(table.positions(spec.features, "--features"))
+        if self._time is None and spec.time_unit is not None:
+            self._time = claims.guess({TIME}, "--time", features)
         # "target" counts last, since a table or a dataset that `has_label` may mean something else by it.
         for names in (roles.LABEL, () if has_label or "target" in stored else ("target",)):
             if not self._label_columns and (guess := claims.guess(names, "--label", features)) is not None:
@@ -85,7 +88,7 @@ class KeyedTable:
         self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split)), *labels, *masks])
         if self._others.feat_titles:
             self.report["feat_columns"] = self._others.feat_titles
-        for name, column in time.columns("time").items() if time else ():
+        for name, column in time.columns(TIME).items() if time else ():
             add_attribute(self.attributes, name, column, table.name)
         if labels and self.count:
             label = self._labels(labels[0]) if len(labels) == 1 else self._side_by_side(labels)

@@ -14,7 +14,9 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.times import lacks_time
 from gprep.ops.rows import repeat_row
+from gprep.ops.times import GIVE_A_UNIT
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.sources.tables import splits
@@ -29,7 +31,7 @@ from gprep.sources.tables.subtypes import NodeRows
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler, with_gaps
 from gprep.units import counted
 
-_FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, and empty text"
+_FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"
 
 
 def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recalled, bench: Workbench) -> Manifest:
@@ -186,23 +188,38 @@ class Common:
             or (new.categories and not old.categories)
         ):
             raise DataError(f"The new rows of {where} are {new}, but the old ones are {old}.")
+        _check_same_kind_of_time(old, new, where)
         self._where = where
         self._codes: np.ndarray | None = None
         if old.categories:
             names, self._codes = extended(old.categories, new.categories, bench)
             self.encoding = old._replace(categories=names)
         else:
-            self.encoding = old._replace(dtype=np.result_type(old.dtype, new.dtype).name)
+            self.encoding = old._replace(dtype=np.result_type(old.dtype, new.dtype).name, time=old.time or new.time)
 
     def of_old(self, rows: Packed) -> Packed:
         if self.encoding.kind != "dense":
             return rows
         values = rows.arrays["values"].reshape(len(rows), *self.encoding.shape)
         becomes_float = values.dtype.kind in "iu" and np.dtype(self.encoding.dtype).kind == "f"
-        if becomes_float and (np.abs(values) > FLOAT64_EXACT).any():
-            raise DataError(f"The large integers of {self._where} would be rounded, as other rows need floats.")
+        if becomes_float:
+            missing = lacks_time(values) & bool(rows.encoding.time)
+            if (np.abs(values[~missing]) > FLOAT64_EXACT).any():
+                raise DataError(f"The large integers of {self._where} would be rounded, as other rows need floats.")
+            values = np.where(missing, np.nan, values)
         return pack(values)
 
     def of_new(self, rows: Packed) -> Packed:
         rows = self.of_old(rows)
         return rows if self._codes is None else pack(self._codes[rows.arrays["values"]])
+
+
+def _check_same_kind_of_time(old: Encoding, new: Encoding, where: str) -> None:
+    if "unknown" in (old.time, new.time) or (old.time == "dates") == (new.time == "dates"):
+        return
+    if old.time == "dates":
+        raise DataError(f"The new rows of {where} are bare numbers, but the old ones are dates. {GIVE_A_UNIT}")
+    raise DataError(
+        f"The new rows of {where} are dates, but the old ones are bare numbers. If those count from 1970, as Unix "
+        "seconds do, import the dataset again with --time-unit s, ms, us or ns."
+    )

@@ -16,8 +16,10 @@ from gprep.format.manifest import Array, Column, Ids, Span, Split
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
+from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, blank, pack
+from gprep.model.times import TIME
 from gprep.ops.rows import filter_rows, read_blocks, repeat_row, split_rows, take_rows
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
@@ -177,20 +179,31 @@ class Workbench:
 def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
     """What holds these rows beside missing ones. Since 0 would pass for a value, integers become floats if they fit."""
     encoding = column.encoding
-    coded = encoding.categories or name in ("label", "time", "feat", ORIGINAL_ID)
+    if is_time(name, encoding):
+        return encoding._replace(dtype="int64", time=encoding.time or "numbers")
+    coded = encoding.categories or name in ("label", "feat", ORIGINAL_ID)
     if encoding.kind != "dense" or np.dtype(encoding.dtype).kind == "f" or coded:
         return encoding
     fits = not any((np.abs(rows.arrays["values"]) > FLOAT64_EXACT).any() for rows in bench.blocks(column))
     return encoding._replace(dtype="float64") if fits else encoding
 
 
+def is_time(name: str, encoding: Encoding) -> bool:
+    """Whether these are integer times, so that `NO_TIME` marks a row with none."""
+    if encoding.kind != "dense" or encoding.categories or np.dtype(encoding.dtype).kind not in "iu":
+        return False
+    return name == TIME or encoding.time in ("dates", "numbers")
+
+
 def filler(name: str, encoding: Encoding, number: float = 0) -> Packed:
-    """The row of a node that has none: `number` for floats, but never a label or category that could be a real one."""
+    """The row of a node that has none: `number` for floats, but never a label, category or time that could be real."""
     row = blank(encoding, 1)
     if encoding.kind == "dense":
         values = row.arrays["values"]
         if values.dtype.kind == "f":
-            values[:] = np.nan if name == "label" else number
+            values[:] = np.nan if name in ("label", TIME) else number
+        elif values.dtype == np.int64 and is_time(name, encoding):
+            values[:] = NO_TIME
         elif values.dtype.kind == "i" and (name == "label" or encoding.categories):
             values[:] = NO_CODE
     return row
