@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
+from gprep.format.source import Source
 from gprep.model.meaning import Feature, Propagation, Scaling, Time
 from gprep.model.names import EdgeType, Group, Side
 from gprep.model.packed import Encoding, Kind
@@ -175,6 +176,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     shards: tuple[ShardSpan, ...] = ()
     parts: dict[str, tuple[Count, ...]] = {}
     """For each node type of one big graph, where each part of a partition starts and ends."""
+    source: Source = field(default_factory=Source)
     steps: tuple[Step, ...] = ()
     made_from: tuple[str, ...] = ()
     key: str = ""

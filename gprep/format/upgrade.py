@@ -4,6 +4,7 @@ Those versions kept much of an array's meaning in the history of steps, or nowhe
 out from there.
 """
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from msgspec import structs
 
 from gprep.format.manifest import Column, EdgeSet, Manifest, Step
+from gprep.format.source import NodeTable, Source
 from gprep.model.meaning import Propagation, Scaling
 from gprep.model.names import ORIGINAL_ID, Group, is_edge_type_named
 
@@ -22,7 +24,7 @@ def upgraded(manifest: Manifest) -> Manifest:
     for step in manifest.steps:
         if step.name in _EFFECTS:
             manifest = _EFFECTS[step.name](manifest, step)
-    return manifest
+    return structs.replace(manifest, source=_source(manifest))
 
 
 def _with_time(name: str, column: Column) -> Column:
@@ -31,6 +33,46 @@ def _with_time(name: str, column: Column) -> Column:
     if not is_one_number or column.categories or name in (ORIGINAL_ID, "label", "feat"):
         return column
     return structs.replace(column, time="unknown")
+
+
+def _source(manifest: Manifest) -> Source:
+    """Only what the user gave is known. The columns that were inferred will be inferred again."""
+    steps = manifest.steps
+    if not steps:
+        return Source()
+    params = steps[0].params
+    if "spec" in params:
+        source = Source.of_spec(_with_positions_placed(params["spec"]))
+    elif "molecules" in params:
+        options = {"skip_invalid": True} if params["skip_invalid"] else {}
+        source = Source(molecules=NodeTable.of(params["molecules"]), options=options)
+    else:
+        source = Source(origin=steps[0].report.get("origin") or params.get("path", ""))
+    attached = []
+    for step in steps:
+        spec = step.params.get("spec", {}) if step.name == "attach" else {}
+        table = spec.get("graphs") or spec.get("nodes", {}).get("")
+        if table:
+            node_type = None if "graphs" in spec else step.params.get("type") or next(iter(manifest.nodes))
+            attached.append(NodeTable.of(table | {"type": node_type}))
+    return structs.replace(source, attached=tuple(attached))
+
+
+def _with_positions_placed(spec: dict[str, Any]) -> dict[str, Any]:
+    """A position that a whole spec gave was one in its first table, for the time, or else in its last."""
+
+    def is_position(column: str | int | None) -> bool:
+        return str(column).isdecimal()
+
+    spec = copy.deepcopy(spec)
+    tables = [*spec["edges"], *spec.get("nodes", {}).values(), *filter(None, [spec.get("graphs")])]
+    if is_position(spec.get("time")):
+        tables[0]["time"] = spec.pop("time")
+    for key in ("categories", "drop"):
+        columns = spec.get(key, ())
+        tables[-1][key] = [*tables[-1].get(key, ()), *filter(is_position, columns)]
+        spec[key] = [column for column in columns if not is_position(column)]
+    return spec
 
 
 def _after_import(manifest: Manifest, step: Step) -> Manifest:

@@ -61,21 +61,7 @@ def local_datasets(root: Root) -> Iterator[Snapshot]:
 
 def source_of(manifest: Manifest, root: Root) -> str:
     """The paths or the URL that a dataset was first read from. Another root's manifest has only the files' names."""
-    if source := root.origin(manifest).source:
-        return source
-    first = manifest.steps[0] if manifest.steps else None
-    names = [] if first is None else [first.report.get("origin"), *_paths_in(first.params)]
-    return ", ".join(dict.fromkeys(str(name) for name in names if name))
-
-
-def _paths_in(params: Any) -> Iterator[Any]:
-    if isinstance(params, dict):
-        paths = params.get("path")
-        yield from paths if isinstance(paths, list) else [paths]
-        params = list(params.values())
-    if isinstance(params, list):
-        for item in params:
-            yield from _paths_in(item)
+    return root.origin(manifest).source or ", ".join(dict.fromkeys(manifest.source.names()))
 
 
 def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:

@@ -150,6 +150,11 @@ class Table:
     def has(self, name: str) -> bool:
         return bool(self.named(name) or self.fields_of(name))
 
+    def key_of(self, position: int) -> str | int:
+        """What chooses this column and no other: its name if that does, or else its position."""
+        name = self.headings[position].name
+        return name if name and not is_position(name) and self.named(name) == [position] else position
+
     def title(self, position: int) -> str:
         """A column as messages name it."""
         return _title(self.headings, position)

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from gprep.errors import DataError, UsageError
+from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.format.urls import is_url, redact
@@ -87,13 +88,14 @@ def _imported(name: str, options: Options) -> Snapshot | None:
     if path := Root(options.get("root")).fetched(name):
         with suppress(DataError):
             snapshot = Snapshot(path)
-            first = snapshot.manifest.steps[0]
-            if first.name == IMPORT and not (Path(name).is_dir() and _was_read_from(first.params, name)):
+            manifest = snapshot.manifest
+            if manifest.steps[0].name == IMPORT and not (Path(name).is_dir() and _was_read_from(manifest, name)):
                 return snapshot
     return None
 
 
-def _was_read_from(params: dict[str, Any], folder: str) -> bool:
+def _was_read_from(manifest: Manifest, folder: str) -> bool:
     """A folder that gave an import its name may have gained files since, so it goes before that import."""
-    tables = params.get("spec", {}).get("edges", [])
-    return params.get("path") == folder or any(table["path"] == [folder] for table in tables)
+    source = manifest.source
+    tables = [*source.edges, source.molecules]
+    return source.origin == folder or any(table and table.path == (folder,) for table in tables)

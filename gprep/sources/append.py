@@ -85,4 +85,4 @@ class Append(Transform, frozen=True, kw_only=True):
             bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")
         draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
         provenance.hide_folders(draft, provenance.paths_of(self.files))
-        return manifest
+        return structs.replace(manifest, source=provenance.with_appended(snapshot.manifest, plan.source()))

@@ -104,7 +104,7 @@ class Attach(Transform, frozen=True, kw_only=True):
         arrays = attached.find_attached(spec, None, bench)
         new: dict[Group, dict[str, Column]] = {}
         updated: set[tuple[Group, str]] = set()
-        all_splits, split_names = manifest.splits, []
+        all_splits, split_names, source = manifest.splits, [], manifest.source
         table_spec = spec.nodes.get(ANY_TYPE) or spec.graphs
         if table_spec or arrays.splits:
             of_graphs = spec.graphs is not None or (not spec.nodes and snapshot.num_graphs > 1)
@@ -117,6 +117,7 @@ class Attach(Transform, frozen=True, kw_only=True):
             stated = {name: listed for _, name in members}
             if table is not None:
                 new[group], names = self._attributes(snapshot, group, rows, table, listed, updater, bench)
+                source = provenance.with_attached(source, table, group)
                 updated = {(group, name) for name in names}
                 stated |= {"": listed} if table.has_split_column else {}
             rows.table = rows.rows = None  # A mask in an array follows the dataset's order.
@@ -154,7 +155,7 @@ class Attach(Transform, frozen=True, kw_only=True):
         draft.report["attached"] = [name for columns in new.values() for name in columns]
         log.info("Attached %s", ", ".join([*draft.report["attached"], *split_names]))
         provenance.hide_folders(draft, provenance.paths_of(spec))
-        return structs.replace(manifest, splits=all_splits, shards=())
+        return structs.replace(manifest, splits=all_splits, shards=(), source=source)
 
     def _attributes(
         self,

@@ -12,6 +12,7 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.engine.space import free_space, require_space, same_disk
 from gprep.errors import DataError, DownloadError, GprepError, UsageError
+from gprep.format import source
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import read_manifest
@@ -118,7 +119,7 @@ class Fetch(Source, frozen=True, kw_only=True):
                 draft.warnings.append(message)
             else:
                 log.info("%s", message)
-        return manifest
+        return structs.replace(manifest, source=source.Source(origin=draft.report["origin"]))
 
     def _require_space(self, archive_bytes: int) -> None:
         """For the archive and the dataset both, since the download may take a day."""

@@ -1,12 +1,15 @@
 """What holds for every step. A new step fails here until it has a line in `RUNS`."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gprep
+from gprep.format.source import Source
 from gprep.recipes.run import STEPS
-from tests.support.datasets import file_bytes, stored, tiny_blocks, with_categories
+from tests.support.datasets import change_manifest, file_bytes, stored, tiny_blocks, with_categories
 from tests.support.graphs import random_graph
 
 CITES = ("paper", "cites", "paper")
@@ -120,6 +123,13 @@ def test_threads_blocks_and_dask_change_no_byte(datasets, name, shape, scheduler
     with tiny_blocks(1024):
         assert file_bytes(RUNS[name](datasets[shape], threads=3, root=tmp_path / "threads")) == expected
     assert file_bytes(RUNS[name](datasets[shape], scheduler=scheduler, root=tmp_path / "dask")) == expected
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_record_of_the_source_is_carried(datasets, name, tmp_path):
+    folder = shutil.copytree(datasets["plain"].path.parent, tmp_path / "copy") / "data"
+    change_manifest(folder, source=Source(origin="papers.zip"))
+    assert RUNS[name](gprep.open(folder))._snapshot.manifest.source.origin == "papers.zip"
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.format.source import NodeTable, Source
 from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES
 from gprep.model.packed import Encoding, pack
 from gprep.optional import require
@@ -15,7 +16,7 @@ from gprep.readers.problems import quoted
 from gprep.readers.smiles import SMILES, SmilesParser, smiles_blocks
 from gprep.readers.table import Table
 from gprep.sources.molecules.features import ATOM_WIDTH, BOND_WIDTH, Molecules, featurise
-from gprep.sources.tables import splits
+from gprep.sources.tables import provenance, splits
 from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.keyed import KeyedTable
 from gprep.sources.tables.sinks import TextSink
@@ -51,12 +52,14 @@ def build_molecules(
         add_attribute(attributes, ORIGINAL_ID, graphs.row_numbers.close(), f"{table.name}, with --skip-invalid,")
     members = {(splits.SCHEME, name): np.flatnonzero(mask) for name, mask in masks.items()}
     nodes, edges = graphs.close()
+    molecules = NodeTable.of(provenance.resolved_keys(rows))
     return Manifest(
         num_graphs=graphs.row_numbers.rows,
         nodes={NODE: nodes},
         edges=(edges,),
         graph=bench.publish(None, attributes),
         splits=splits.in_order(splits.put_members(members, None, [NODE], bench)),
+        source=Source(molecules=molecules, options={"skip_invalid": True} if skip_invalid else {}),
     )
 
 

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
+from msgspec import structs
+
 from gprep.engine.engine import Engine
+from gprep.format import source
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import digest_of
@@ -19,6 +22,10 @@ class OgbFiles(Source, frozen=True, kw_only=True):
     path: Path
     dataset: str
 
+    @property
+    def _file_name(self) -> str:
+        return ascii(self.path.resolve().name)[1:-1]
+
     def dataset_name(self) -> str:
         return self.dataset
 
@@ -26,7 +33,7 @@ class OgbFiles(Source, frozen=True, kw_only=True):
         return stamp(self.path)
 
     def params(self) -> dict[str, Any]:
-        return {"path": ascii(self.path.resolve().name)[1:-1]}
+        return {"path": self._file_name}
 
     def paths(self) -> list[Any]:
         return [self.path]
@@ -34,7 +41,8 @@ class OgbFiles(Source, frozen=True, kw_only=True):
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         from gprep.sources.ogb.convert import convert
 
-        return convert(self.path, catalogue.find(self.dataset), draft, engine)
+        manifest = convert(self.path, catalogue.find(self.dataset), draft, engine)
+        return structs.replace(manifest, source=source.Source(origin=self._file_name))
 
 
 def stamp(path: Path) -> str:

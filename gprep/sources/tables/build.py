@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
@@ -41,8 +42,10 @@ def _build(spec: Spec, bench: Workbench, indexed_next: bool) -> Manifest:
     plan = ImportPlan(spec, bench)
     try:
         if plan.graphs is not None:
-            return build_collection(plan, plan.graphs, bench)
-        return assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+            manifest = build_collection(plan, plan.graphs, bench)
+        else:
+            manifest = assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+        return structs.replace(manifest, source=plan.source())
     finally:
         bench.draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
 

@@ -124,6 +124,12 @@ class EdgeSource:
         return claims.take(found[0], "--time") if holds_times and not heading.coded else None
 
     @property
+    def positions(self) -> dict[str, int | None]:
+        """The position of the column that each key of its spec came to mean."""
+        src, dst = self.ends
+        return {"src": src, "dst": dst, "time": self._time, "relation": self._relation, "split_column": self._split}
+
+    @property
     def feat_titles(self) -> list[str | int]:
         return self._others.feat_titles
 
@@ -150,7 +156,7 @@ class EdgeSource:
         if split and splits and self.spec.split_column is None and not _are_splits(splits.categories):
             scan(table, [names := CategorySink(table, split.position, *arguments)], self._bench)
             add_attribute(attributes, table.headings[split.position].name or "", names.close(), table.name)
-            splits = None
+            splits = self._split = None
         return EdgeRows(ends[0].close(), ends[1].close(), attributes, types.close() if types else None, splits)
 
     def refuse_unknown(self, ends: list[End], length: int) -> None:

@@ -75,6 +75,11 @@ class KeyedTable:
         bench.say(f"{table.name}: rows by {table.title(self.id)}")
 
     @property
+    def positions(self) -> dict[str, int | list[int] | None]:
+        """The position of the column, or for the label the columns, that each key of its spec came to mean."""
+        return {"id": self.id, "label": self._label_columns or None, "split_column": self._split}
+
+    @property
     def count(self) -> int:
         return self._others.count
 

@@ -144,10 +144,8 @@ def _hints(spec: TableSpec, columns: tuple[Any, ...], usual: tuple[set[str], ...
 
 def _without_rows(name: str, spec: EdgeSpec) -> Table:
     """What a file of no bytes stands for among other edge tables: the columns that its spec names."""
-    ends = ("src", "dst") if spec.src is None else (spec.src, spec.dst)
-    chosen = [*ends, spec.time, spec.relation, spec.split_column, spec.type_column]
-    chosen += [*(spec.features or ()), *(spec.categories or ()), *(spec.drop or ())]
-    columns = [column for column in dict.fromkeys(chosen) if column is not None]
+    ends = ("src", "dst") if spec.src is None else ()
+    columns = list(dict.fromkeys([*ends, *spec.chosen_columns()]))
     unnamed = [None] * max((int(column) + 1 for column in columns if is_position(column)), default=0)
     names = [*unnamed, *(str(column) for column in columns if not is_position(column))]
     table = TypedTable(name, [Heading(name, "empty") for name in names], lambda count: iter(()))

@@ -9,16 +9,18 @@ from msgspec import structs
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
+from gprep.format.source import Source
 from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
-from gprep.readers.table import Table
-from gprep.sources.tables import attached, roles
+from gprep.readers.table import Table, is_position
+from gprep.sources.tables import attached, provenance, roles
 from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.ids import Bound, are_strings
 from gprep.sources.tables.keyed import KeyedTable
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_edges, open_keyed, share_out
+from gprep.sources.tables.recall import with_recorded_columns
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.spec import EdgeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
@@ -37,8 +39,14 @@ class ImportPlan:
         if base is None:
             spec, opened = _with_declared_types(spec, opened)
         self.spec = spec
-        keyed = [*spec.nodes.values(), *filter(None, [spec.graphs])]
-        tables = [(file.table, edges) for file, edges in opened] + [(open_keyed(k, bench), k) for k in keyed]
+        tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
+        tables += [(open_keyed(keyed, bench), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
+        if base is not None:
+            groups: list[Group] = [*(edges.type for edges in spec.edges), *spec.nodes]
+            tables = [
+                (table, with_recorded_columns(own, table, spec, base.manifest.source, group))
+                for (table, own), group in zip(tables, groups, strict=True)
+            ]
         self.tables = [table for table, _ in tables]
         shared = zip(self.tables, share_out(spec, tables), strict=True)
         self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec) for edges in spec.edges]
@@ -52,6 +60,21 @@ class ImportPlan:
         if spec.graph_id is not None:
             self.graphs = self._graphs(next(shared, None), node_tables)
         self._check_not_tudataset()
+
+    def source(self) -> Source:
+        """The record of how the tables were read. Some columns have their roles only once they have been."""
+        keys = provenance.params_of(self.spec)
+        # A position is in one table's keys by now.
+        time = None if self.spec.time is None or is_position(self.spec.time) else self.spec.time
+        keys["time"] = time
+        for key in keys.keys() & {"categories", "drop"}:
+            keys[key] = [column for column in keys[key] if not is_position(column)]
+        keys["edges"] = [provenance.resolved_keys(edges, time) for edges in self.edges]
+        tables = {name: nodes.table for name, nodes in self.nodes.items() if nodes.table}
+        keys["nodes"] = {name: provenance.resolved_keys(table, time) for name, table in tables.items()}
+        if self.graphs and self.graphs.table:
+            keys["graphs"] = provenance.resolved_keys(self.graphs.table, time)
+        return Source.of_spec(keys)
 
     def _stored(self, group: Group) -> Mapping[str, Encoding]:
         columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}

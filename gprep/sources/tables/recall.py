@@ -1,37 +1,35 @@
 """How a dataset's own files were read, so that more of them can be read in the same way."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import structs
 
-from gprep.errors import GprepError, UsageError
+from gprep.errors import DataError, GprepError, UsageError
 from gprep.format.snapshot import Snapshot
+from gprep.format.source import Source, SourceTable
 from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.flags import node_files, pick
+from gprep.sources.tables.flags import node_files, pick, plain
 from gprep.sources.tables.name_lists import SEPARATORS
-from gprep.sources.tables.opening import open_edges, open_keyed
+from gprep.sources.tables.opening import open_edges
 from gprep.sources.tables.options import OF_ALL_FILES
-from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T
+from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T, TableSpec, as_list
 from gprep.sources.tables.stages import IMPORT
 from gprep.sources.tables.workbench import Workbench
 
 _OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
 # The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
-_OF_ONE_FILE = dict.fromkeys(("delimiter", "header", "skip_rows"))
+_OF_ONE_FILE = ("path", "split", "edges", "edges_in", "delimiter", "header", "skip_rows")
+_ATTACHED = ("label", "time")
+"""The roles that a table may have given its columns later, through `attach`."""
 
 
 class Recalled:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._spec = snapshot, Spec()
-        for step in snapshot.manifest.steps[:1]:
-            if step.name == IMPORT and "spec" in step.params:
-                self._spec = msgspec.convert(step.params["spec"], Spec)
+        self._snapshot, self._source = snapshot, snapshot.manifest.source
 
     def feat_titles(self, group: Group) -> list[str | int] | None:
         """The columns that a group's "feat" is made of, as far as the step that made it says."""
@@ -39,7 +37,7 @@ class Recalled:
         for step in self._snapshot.manifest.steps:
             report = step.report
             if step.name == IMPORT and isinstance(group, tuple):
-                forward = next((edges.type for edges in self._spec.edges if group in edges.types), group)
+                forward = next((edges.type for edges in self._source.edges if group == edges.reverse_type), group)
                 titles = report.get("edge_feat_columns", {}).get(describe(forward))
             elif step.name == IMPORT:
                 of_graphs = group is None and "molecules" not in step.params
@@ -76,28 +74,20 @@ class Recalled:
         return structs.replace(spec, categories=[*(spec.categories or ()), *whole]) if whole else spec
 
     def spec_for(self, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
-        """The spec of the new `files`: the old one, with `options` laid over it."""
+        """The spec of the new `files`: what the user gave for the old ones, with `options` laid over it."""
         edges = [self._edges(table.path, options, bench) for table in files.edges]
         types = [*self._snapshot.node_types, *(name for table in edges for name in table.type[::2])]
         paths = node_files({"nodes": {name: table.path for name, table in files.nodes.items()}}, types)
-        nodes = {name: self._nodes(name, found, options, bench) for name, found in paths.items()}
+        nodes = {name: self._nodes(name, found, options) for name, found in paths.items()}
         if edges and not nodes:
             edges = [structs.replace(edges[0], **pick(options, ["features"]))]
         return Spec(nodes=nodes, edges=edges, **pick(options, ("time", "categories", "drop", "missing_nodes")))
 
     def _edges(self, paths: list[Any], options: dict[str, Any], bench: Workbench) -> EdgeSpec:
-        given: dict[str, Any] = {
-            "path": paths,
-            "split": {},
-            "split_column": None,
-            "edges": None,
-            "edges_in": None,
-            **_OF_ONE_FILE,
-        }
-        given |= pick(options, (*OF_ALL_FILES, *_OF_EDGES))
+        given = {"path": paths, **pick(options, (*OF_ALL_FILES, *_OF_EDGES))}
         wanted = options.get("src_type"), options.get("edge_type"), options.get("dst_type")
-        known = {edges.type: edges for edges in self._spec.edges if edges.type_column is None}
-        reverses = [edge_type for edges in known.values() for edge_type in edges.types[1:]]
+        tables = {table.type: table for table in self._source.edges if table.type_column is None}
+        reverses = [table.reverse_type for table in tables.values()]
         types: list[EdgeType] = [
             edge_type
             for edge_type in self._snapshot.edge_types
@@ -106,7 +96,7 @@ class Recalled:
         ]
         if not types and None not in wanted:
             types = [wanted]  # type: ignore[list-item]
-        specs = [structs.replace(known.get(t) or EdgeSpec(), type=t, **given) for t in types]
+        specs = [_spec_of(tables.get(t), EdgeSpec, {"type": t, "split_column": None, **given}) for t in types]
         if len(specs) > 1:
             specs = [spec for spec in specs if self._fits(spec, bench)]
         if len(specs) != 1:
@@ -116,48 +106,81 @@ class Recalled:
                 "All three together may name a new type."
             )
         spec = structs.replace(specs[0], has_type=specs[0].has_type or "src_type" in options)
-        spec = self.with_whole_cells(spec.type, spec)
-        return self._with_shared(spec, lambda: open_edges(spec, Spec(), bench)[0].table)
+        return self.with_whole_cells(spec.type, spec)
 
     def _fits(self, spec: EdgeSpec, bench: Workbench) -> bool:
-        """Whether the files have the columns that a spec names."""
-        with suppress(GprepError):
+        """Whether the files have the columns by which this edge type was read."""
+        try:
             table = open_edges(spec, Spec(), bench)[0].table
-            columns = [name for name in (spec.src, spec.dst, spec.time, spec.relation) if name is not None]
-            return bool(columns) and all(is_position(name) or table.named(str(name)) for name in columns)
-        return False
+        except GprepError:
+            return False
+        ends = with_recorded_columns(spec, table, Spec(), self._source, spec.type)
+        columns = [name for name in (ends.src, ends.dst, spec.time, spec.relation) if name is not None]
+        return bool(columns) and all(is_position(name) or table.named(str(name)) for name in columns)
 
-    def _nodes(self, name: str, paths: list[Any], options: dict[str, Any], bench: Workbench) -> NodeSpec:
-        old = self._spec.nodes.get(name) or NodeSpec()
+    def _nodes(self, name: str, paths: list[Any], options: dict[str, Any]) -> NodeSpec:
+        old = self._source.node_table(name)
+        attached = [table for table in self._source.attached if table.type == name]
         # Which numbers go into feat must not depend on what the new ones are.
-        features = old.features
+        features = list(old.features) if old and old.features is not None else None
         was_attached = any(FEAT in step.report.get("attached", ()) for step in self._snapshot.manifest.steps)
         if name in self._snapshot.node_types and (features is None or was_attached):
             features = self.feat_sources(name) or features or []
-        given = {
-            "path": paths,
-            "features": features,
-            **_OF_ONE_FILE,
-            **pick(options, (*OF_ALL_FILES, "label", "features")),
-        }
-        spec = self.with_whole_cells(name, structs.replace(old, id=options.get("node_id", old.id), **given))
-        return self._with_shared(spec, lambda: open_keyed(spec, bench))
+        given = {"path": paths, "features": features}
+        # Which of several tables' columns the new one has shows when it is open.
+        given |= {key: None for key in _ATTACHED if any(getattr(table, key) is not None for table in attached)}
+        given |= pick(options, (*OF_ALL_FILES, "label", "features"))
+        if "node_id" in options:
+            given["id"] = options["node_id"]
+        return self.with_whole_cells(name, _spec_of(old, NodeSpec, given))
 
-    def _with_shared(self, spec: T, opened: Callable[[], Table]) -> T:
-        """With the columns that the old spec named for all tables, as far as this one has them."""
-        whole = self._spec
-        if whole.time is None and not (whole.categories or whole.drop or spec.categories or spec.drop):
-            return spec
-        table, is_last = opened(), isinstance(spec, NodeSpec) or not whole.nodes
 
-        def present(own: Any, shared: Any) -> list[Any]:
-            names = [*(own or ()), *(name for name in shared or () if is_last or not is_position(name))]
-            return [name for name in names if is_position(name) or table.has(name)]
+def _spec_of(table: SourceTable | None, kind: type[T], given: dict[str, Any]) -> T:
+    """What the user said of an old table and is likely to hold for a new one, with `given` laid over it."""
+    keys = {} if table is None else table.keys()
+    for key in (*_OF_ONE_FILE, "type", *(table.inferred if table else ())):
+        keys.pop(key, None)
+    if later := sorted(keys.keys() - set(kind.__struct_fields__)):
+        raise DataError(f"The dataset was read with the option {later[0]!r}, which this gprep lacks. Upgrade gprep.")
+    return kind(**plain(keys) | given)
 
-        time = spec.time
-        if whole.time is not None and (
-            isinstance(spec, EdgeSpec) if is_position(whole.time) else table.named(str(whole.time))
-        ):
-            time = whole.time
-        categories, drop = present(spec.categories, whole.categories), present(spec.drop, whole.drop)
-        return structs.replace(spec, time=time, categories=categories, drop=drop)
+
+def with_recorded_columns(spec: T, table: Table, whole: Spec, source: Source, group: Group) -> T:
+    """The spec of an open table, with the roles that its columns' names had in the dataset's own tables.
+
+    It need not have those that were inferred, and what `spec` and `whole` say of a column goes first.
+    """
+
+    def present(*lists: Any) -> list[str | int]:
+        columns = dict.fromkeys(column for listed in lists for column in listed or ())
+        return [column for column in columns if is_position(column) or table.has(column)]
+
+    categories, drop = present(spec.categories, source.categories), present(spec.drop, source.drop)
+    spec = structs.replace(spec, categories=categories, drop=drop)
+    for roles in _recorded_roles(source, group):
+        is_open = all(getattr(spec, key) is None for key in roles)
+        if is_open and all(_are_free(columns, table, spec, whole) for columns in roles.values()):
+            spec = structs.replace(spec, **plain(roles))
+    return spec
+
+
+def _recorded_roles(source: Source, group: Group) -> Iterator[dict[str, Any]]:
+    """Keys of a spec with the columns that they have meant, the latest first. The two ends go together."""
+    for attached in reversed(source.attached):
+        if attached.type == group:
+            yield from ({key: getattr(attached, key)} for key in _ATTACHED)
+    if isinstance(group, tuple) and (edges := source.edge_table(group)):
+        yield from ({"src": edges.src, "dst": edges.dst}, {"time": edges.time}, {"relation": edges.relation})
+    if isinstance(group, str) and (nodes := source.node_table(group)):
+        yield from ({"id": nodes.id}, {"time": nodes.time}, {"label": nodes.label})
+    yield {"time": source.time}
+
+
+def _are_free(columns: Any, table: Table, spec: TableSpec, whole: Spec) -> bool:
+    """Whether the table has one column of each of these names, and the specs give it no role."""
+    chosen = structs.replace(spec, categories=None).chosen_columns()  # A label may be a category too.
+    taken = set()
+    for column in (*chosen, *as_list(whole.time), *(whole.drop or ()), *(whole.categories or ())):
+        taken.update([int(column)] if is_position(column) else table.named(str(column)))
+    found = [[] if is_position(column) else table.named(column) for column in as_list(columns)]
+    return bool(found) and all(len(positions) == 1 and positions[0] not in taken for positions in found)

@@ -72,12 +72,24 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
         """The words that stand for a missing id or name."""
         return NULLS if self.na is None else tuple(map(str, self.na))
 
+    def chosen_columns(self) -> list[str | int]:
+        """Every column that it names."""
+        single = [column for column in (self.time, self.split_column, self.type_column) if column is not None]
+        return [*single, *(self.features or ()), *(self.categories or ()), *(self.drop or ())]
+
+    def map_paths(self, change: Callable[[Any], Any]) -> Self:
+        return structs.replace(self, path=list(map(change, self.path)))
+
 
 class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
     """A table with a row for each node, or for each graph."""
 
     id: Chosen = None
     label: Chosen | Several = None
+
+    def chosen_columns(self) -> list[str | int]:
+        labels = items_of(self.label) if isinstance(self.label, str) else self.label
+        return [*as_list(self.id), *as_list(labels), *super().chosen_columns()]
 
 
 class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
@@ -104,6 +116,14 @@ class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
     def types(self) -> list[EdgeType]:
         """Its own, and the reverse."""
         return [self.type, (self.type[2], self.reverse, self.type[0])] if self.reverse else [self.type]
+
+    def chosen_columns(self) -> list[str | int]:
+        single = [column for column in (self.src, self.dst, self.relation) if column is not None]
+        return [*single, *super().chosen_columns()]
+
+    def map_paths(self, change: Callable[[Any], Any]) -> Self:
+        changed = super().map_paths(change)
+        return structs.replace(changed, split=_map_values(change, self.split))
 
 
 class Spec(Struct, kw_only=True, omit_defaults=True):
@@ -166,16 +186,12 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
 
     def map_paths(self, change: Callable[[Any], Any]) -> Self:
         """With `change` applied to every path, table in memory and attached array."""
+        arrays = {field: _map_values(change, getattr(self, field)) for field in ("node_attr", "edge_attr", "split")}
+        return structs.replace(self.map_tables(lambda table: table.map_paths(change)), **arrays)
 
-        def each(files: dict[str, Any]) -> dict[str, Any]:
-            return {name: change(files[name]) for name in files}
 
-        def changed(table: T) -> T:
-            more = {"split": each(table.split)} if isinstance(table, EdgeSpec) else {}
-            return structs.replace(table, path=list(map(change, table.path)), **more)
-
-        arrays = {field: each(getattr(self, field)) for field in ("node_attr", "edge_attr", "split")}
-        return structs.replace(self.map_tables(changed), **arrays)
+def _map_values(change: Callable[[Any], Any], files: dict[str, Any]) -> dict[str, Any]:
+    return {name: change(file) for name, file in files.items()}
 
 
 def read_spec(path: Path, origin: str | None = None) -> Spec:

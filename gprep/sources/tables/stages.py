@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from msgspec import structs
 
 from gprep.engine.engine import Engine
+from gprep.format import source
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.pipeline.stage import Source, stamps
@@ -74,4 +75,4 @@ class ImportFolder(Source, frozen=True, kw_only=True):
         read = exported.read if is_export(self.path) else tudataset.read
         manifest = read(self.path, draft, engine)
         provenance.hide_folders(draft, [str(self.path)])
-        return manifest
+        return structs.replace(manifest, source=source.Source(origin=provenance.file_name(self.path)))
