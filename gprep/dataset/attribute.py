@@ -40,6 +40,11 @@ class Attribute(LazyValues, NDArrayOperatorsMixin):
         return self._column.encoding.time
 
     @property
+    def columns(self) -> list[str | int] | None:
+        """The name of each column, such as "age", "city=Oslo" or "emb[0]", if it was made of a table's columns."""
+        return [feature.name for feature in self._column.encoding.columns] or None
+
+    @property
     def ndim(self) -> int:
         return len(self.shape)
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,7 @@ from gprep.export.job import Export
 from gprep.export.sheets import Field
 from gprep.export.tables import names, numbers, tables
 from gprep.format.categories import name_blocks, packed_names
-from gprep.model.packed import Packed, blank
+from gprep.model.packed import ORIGIN, Packed, blank
 from gprep.model.times import TIME
 from gprep.readers.buffers import to_arrow
 
@@ -45,6 +46,9 @@ def _describe(field: Field, name_files: dict[Sequence[str], str]) -> pa.Field:
         metadata["shape"] = json.dumps(encoding.shape)
     if encoding.time or field.name == TIME:
         metadata["time"] = json.dumps(encoding.time)
+    for name in ORIGIN:
+        if value := getattr(encoding, name):
+            metadata[name] = msgspec.json.encode(value).decode()
     if _are_many(encoding.categories):
         metadata["names"] = name_files.setdefault(encoding.categories, f"categories.{len(name_files)}.parquet")
     return pa.field(field.name, _column(blank(encoding)).type, metadata=metadata or None)

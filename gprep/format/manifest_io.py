@@ -154,6 +154,8 @@ def _column_problems(what: str, column: Column, count: int | None) -> Iterator[s
         yield f"{what} cannot be {column.kind} of dtype {column.dtype!r} and shape {column.shape}"
     if (column.categories or column.names) and (column.kind != "dense" or not column.dtype.startswith("int")):
         yield f"{what} has categories, but does not hold integers"
+    if column.columns and len(column.columns) != math.prod(encoding.shape):
+        yield f"{what} has rows of shape {encoding.shape}, but names {len(column.columns):,} columns"
     if column.names:
         if column.names.kind != "string" or len(column.names.shape) != 1:
             yield f"the names of {what} are not text"

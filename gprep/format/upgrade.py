@@ -6,6 +6,7 @@ out from there.
 
 import copy
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,8 @@ from msgspec import structs
 
 from gprep.format.manifest import Column, EdgeSet, Manifest, Step
 from gprep.format.source import NodeTable, Source
-from gprep.model.meaning import Propagation, Scaling
-from gprep.model.names import ORIGINAL_ID, Group, is_edge_type_named
+from gprep.model.meaning import BRACKETS, SEPARATORS, Feature, Propagation, Scaling
+from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
 
 
 def upgraded(manifest: Manifest) -> Manifest:
@@ -24,6 +25,7 @@ def upgraded(manifest: Manifest) -> Manifest:
     for step in manifest.steps:
         if step.name in _EFFECTS:
             manifest = _EFFECTS[step.name](manifest, step)
+    manifest = manifest.map_attributes(lambda group, columns: _with_features(columns, _feat_titles(manifest, group)))
     return structs.replace(manifest, source=_source(manifest))
 
 
@@ -73,6 +75,82 @@ def _with_positions_placed(spec: dict[str, Any]) -> dict[str, Any]:
         tables[-1][key] = [*tables[-1].get(key, ()), *filter(is_position, columns)]
         spec[key] = [column for column in columns if not is_position(column)]
     return spec
+
+
+def _feat_titles(manifest: Manifest, group: Group) -> list[str | int]:
+    """The names of the columns of a group's "feat", as far as the last step that made it reported them."""
+    titles: Any = None
+    for step in manifest.steps:
+        report = step.report
+        if step.name == "import" and isinstance(group, tuple):
+            by_type = report.get("edge_feat_columns", {})
+            reverse = next(edges.reverse_type for edges in manifest.edges if edges.type == group)
+            titles = by_type.get(describe(group)) or (reverse and by_type.get(describe(reverse)))
+        elif step.name == "import":
+            of_graphs = group is None and "molecules" not in step.params
+            titles = report.get("graph_feat_columns" if of_graphs else "feat_columns")
+            if isinstance(titles, dict):
+                titles = titles.get(group)
+            elif group is not None and not _is_from_node_table(group, step):
+                titles = None
+        elif step.name == "attach" and "feat" in _attached_to(group, manifest, step):
+            is_array = "feat" in step.params["spec"].get("edge_attr" if isinstance(group, tuple) else "node_attr", ())
+            titles = None if is_array and group is not None else report.get("feat_columns")
+    return titles or []
+
+
+def _attached_to(group: Group, manifest: Manifest, step: Step) -> set[str]:
+    """The attributes that an `attach` gave a group. Its first version did not report the group."""
+    spec, wanted, names = step.params["spec"], step.params.get("type"), set(step.report.get("attached", ()))
+    of_edges, of_nodes = set(spec.get("edge_attr", ())), set(spec.get("node_attr", ()))
+    if isinstance(group, tuple):
+        is_chosen = wanted is None or wanted in manifest.nodes or is_edge_type_named(group, wanted)
+        return of_edges if is_chosen else set()
+    if group is None:
+        return names - of_edges - of_nodes if "graphs" in spec else set()
+    if wanted in manifest.nodes and wanted != group:
+        return set()
+    return of_nodes | (names - of_edges if spec.get("nodes") else set())
+
+
+def _is_from_node_table(node_type: Group, step: Step) -> bool:
+    tables = step.params.get("spec", {}).get("nodes", {})
+    return node_type in tables or any("type_column" in table for table in tables.values())
+
+
+def _with_features(columns: dict[str, Column], titles: list[str | int]) -> dict[str, Column]:
+    """Among the `titles`, "age" stands beside "emb[0]", and beside "city=Oslo" if "city" is an attribute of names."""
+    if not titles or "feat" not in columns or columns["feat"].shape[1:] != (len(titles),):
+        return columns
+    coded = [name for name, column in columns.items() if column.categories or column.encoding.ragged]
+    features = []
+    for title in titles:
+        source = next((name for name in coded if str(title).startswith(f"{name}=")), None)
+        if source is not None:
+            features.append(Feature(source=source, category=str(title)[len(source) + 1 :]))
+        elif match := re.fullmatch(r"(.*)\[(\d+)\]", str(title), re.DOTALL):
+            features.append(Feature(source=match[1], index=int(match[2])))
+        else:
+            features.append(Feature(source=title))
+    for source in coded:
+        if names := {f.category for f in features if f.source == source and f.category is not None}:
+            separator = _separator(columns[source], names)
+            features = [structs.replace(f, separator=separator) if f.source == source else f for f in features]
+    return columns | {"feat": structs.replace(columns["feat"], columns=tuple(features))}
+
+
+def _separator(cells: Column, names: set[str]) -> str | None:
+    """How the cells of a category were split to give these names of columns, if they were."""
+    if cells.kind == "string_list":
+        return BRACKETS
+    others = [cell for cell in cells.categories if cell not in names]
+    if len(others) == len(cells.categories) and any(cell[:1] + cell[-1:] in ("[]", "{}") for cell in others):
+        return BRACKETS
+    for separator in SEPARATORS:
+        lists = ({item.strip() for item in cell.split(separator)} - {""} for cell in others)
+        if not any(separator in name for name in names) and any(len(items) > 1 and items <= names for items in lists):
+            return separator
+    return None
 
 
 def _after_import(manifest: Manifest, step: Step) -> Manifest:
@@ -140,12 +218,14 @@ def _after_propagate(manifest: Manifest, step: Step) -> Manifest:
 
 def _after_attach(manifest: Manifest, step: Step) -> Manifest:
     """What it replaced is no longer what earlier steps made it."""
-    for name in step.report.get("replaced", ()):
-        column = _find(manifest, _group(step.report), name)
-        if column is not None:
-            column = structs.replace(column, scalings=(), propagation=None)
-            manifest = manifest.with_attribute(_group(step.report), name, column)
-    return manifest
+
+    def change(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
+        names = _attached_to(group, manifest, step) & columns.keys()
+        if step.version > 1:  # From then on, it kept the values of nodes without a row, and the other columns of feat.
+            names &= set(step.report.get("replaced", ()))
+        return columns | {name: structs.replace(columns[name], scalings=(), propagation=None) for name in names}
+
+    return manifest.map_attributes(change)
 
 
 _EFFECTS: dict[str, Callable[[Manifest, Step], Manifest]] = {

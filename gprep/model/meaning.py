@@ -16,13 +16,33 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 NO_TIME = np.iinfo(np.int64).min
 """In a column of times, a row that has none. It is NumPy's NaT."""
 
+SEPARATORS = "|;,"
+BRACKETS = "[]"
+"""The separator of names that come as a list: one of Parquet's, or one in text as Python, JSON or SQL writes it."""
+
 
 class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One column of "feat": the table's column `source`, the value at `index` of it, or a 1 where it is `category`."""
+    """One column of "feat": the table's column `source`, the value at `index` of it, or a 1 where it is `category`.
 
-    source: str
+    A column without a name is known by its position. If its cells list several categories, `separator` is the
+    character between them, or `BRACKETS`.
+    """
+
+    source: str | int
     index: int | None = None
     category: str | None = None
+    separator: str | None = None
+
+    @property
+    def key(self) -> tuple[str | int, int | None, str | None]:
+        """What makes it the same column as one that another table gives."""
+        return self.source, self.index, self.category
+
+    @property
+    def name(self) -> str | int:
+        if self.category is not None:
+            return f"{self.source}={self.category}"
+        return self.source if self.index is None else f"{self.source}[{self.index}]"
 
 
 class Scaling(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -16,6 +16,9 @@ from gprep.model.values import Values
 
 Kind = Literal["dense", "bfloat16", "int8", "string", "string_list", "sparse"]
 
+ORIGIN = ("columns", "scalings", "propagation")
+"""The fields of an `Encoding` that say where its numbers came from."""
+
 
 class Encoding(NamedTuple):
     """What one row is. `dtype` and `shape` describe it unpacked."""
@@ -36,7 +39,7 @@ class Encoding(NamedTuple):
 
     def with_origin_of(self, other: "Encoding") -> "Encoding":
         """For the same quantities in another form, as when they are rounded or scaled."""
-        return self._replace(columns=other.columns, scalings=other.scalings, propagation=other.propagation)
+        return self._replace(**{name: getattr(other, name) for name in ORIGIN})
 
     @property
     def ragged(self) -> bool:

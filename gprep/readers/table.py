@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -116,10 +116,19 @@ class Table:
 
     def named(self, name: str) -> list[int]:
         """The columns of this name or, if there is none, of this name in another letter case."""
-        names = [heading.name or "" for heading in self.headings]
-        if name in names:
-            return [position for position, other in enumerate(names) if other == name]
-        return [position for position, other in enumerate(names) if other.casefold() == name.casefold()]
+        alike = self._by_name.get(name.casefold(), [])
+        return [position for position in alike if (self.headings[position].name or "") == name] or list(alike)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position, heading in enumerate(self.headings):
+            found.setdefault((heading.name or "").casefold(), []).append(position)
+        return found
+
+    def rename(self, position: int, name: str) -> None:
+        """Spell a column's name in another letter case."""
+        self.headings[position] = self.headings[position]._replace(name=name)
 
     def position(self, column: str | int, flag: str) -> int:
         """Where the column is that `flag` gave by position or, in any letter case, by name."""

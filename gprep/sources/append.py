@@ -47,7 +47,7 @@ class Append(Transform, frozen=True, kw_only=True):
     """`files` has the paths alone, since what they mean depends on the dataset."""
 
     name: ClassVar[str] = "append"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     files: Spec
     options: dict[str, Any]
 
@@ -79,7 +79,7 @@ class Append(Transform, frozen=True, kw_only=True):
             return plan, assemble(plan, self.options.get("missing_nodes", "add"), bench)
 
         plan, additions = bench.reading(read)
-        manifest = merged(snapshot, additions, plan, recalled, bench)
+        manifest = merged(snapshot, additions, plan, bench)
         check_one_kind_of_time(manifest)
         for step in (step.name for step in snapshot.manifest.steps if step.name in _DERIVING):
             bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")

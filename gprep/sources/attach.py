@@ -28,7 +28,6 @@ from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_keyed
 from gprep.sources.tables.options import OF_ALL_FILES, AttachOptions
 from gprep.sources.tables.plan import ID_SHARE, inheriting
-from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.sources.tables.updating import Updater
 from gprep.sources.tables.workbench import Workbench, with_gaps
@@ -59,7 +58,7 @@ def attach(
 
 class Attach(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "attach"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     spec: Spec
     type: str | None = None
     replace: bool = False
@@ -169,7 +168,7 @@ class Attach(Transform, frozen=True, kw_only=True):
     ) -> tuple[dict[str, Column], list[str]]:
         """The table's attributes with a row for every node, and the names of those that keep some old values."""
         old, lacking = {} if self.replace else snapshot.columns[group], rows.count - int(listed.sum())
-        columns, titles = dict(table.attributes), table.report.get("feat_columns")
+        columns = dict(table.attributes)
         fresh = [name for name in columns if name not in old]
         if lacking and fresh:
             bench.warn(
@@ -181,12 +180,11 @@ class Attach(Transform, frozen=True, kw_only=True):
                 if wider != own:
                     columns[name] = bench.store(bench.blocks(bench.reader(columns[name])), wider)
         columns = rows.arranged(columns, np.nan)
-        updated = [name for name in columns if name in old and (lacking or (name == FEAT and titles))]
+        updated = [name for name in columns if name in old and (lacking or columns[name].columns)]
         for name in updated:
-            if name == FEAT and titles:
-                chosen = table.table.positions(table.spec.features, "--features")
-                sources = [str(table.table.headings[position].name or position) for position in chosen]
-                columns[name], bench.draft.report["feat_columns"] = updater.feat(columns[name], titles, sources)
+            if columns[name].columns:
+                columns[name] = updater.feat(columns[name], table.feat_sources)
+                bench.draft.report["feat_columns"] = [feature.name for feature in columns[name].columns]
             else:
                 columns[name] = updater.attribute(name, columns[name])
         if "label" in updated and columns["label"].categories:
@@ -197,12 +195,13 @@ class Attach(Transform, frozen=True, kw_only=True):
         self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, bench: Workbench
     ) -> tuple[Census, np.ndarray]:
         """The dataset's nodes or graphs, each with its row in the table if there is one, and which have a row."""
-        rows = bench.reading(lambda: self._join(snapshot, group, spec, {}, bench))
+        stored = {} if self.replace else {name: column.encoding for name, column in snapshot.columns[group].items()}
+        feat = {name: encoding for name, encoding in stored.items() if name == FEAT and encoding.columns}
+        rows = bench.reading(lambda: self._join(snapshot, group, spec, feat, bench))
         if rows.table is None:
             return rows, np.zeros(rows.count, bool)
         listed = np.ones(rows.count, bool) if rows.rows is None else rows.rows >= 0
-        stored = {name: column.encoding for name, column in snapshot.columns[group].items()}
-        if not self.replace and not listed.all() and stored.keys() & rows.table.attributes.keys():
+        if not listed.all() and stored.keys() & rows.table.attributes.keys():
             # Beside old values, a column is what the dataset has: a category, say, and not text.
             bench.draft.warnings.clear()
             rows = bench.reading(lambda: self._join(snapshot, group, spec, stored, bench))
@@ -234,14 +233,12 @@ class Attach(Transform, frozen=True, kw_only=True):
     def _open(
         self, snapshot: Snapshot, group: str | None, spec: NodeSpec, stored: dict[str, Any], bench: Workbench
     ) -> KeyedTable:
-        """The table, with its columns spelled and its cells split as the dataset's are."""
-        source, recalled = open_keyed(spec, bench), Recalled(snapshot)
+        """The table, with its columns spelled as the dataset's are."""
+        source, old = open_keyed(spec, bench), snapshot.columns[group]
         if not self.replace:
-            spec = recalled.with_whole_cells(group, spec)
-            for name in map(str, (*snapshot.columns[group], *recalled.feat_sources(group))):
-                if (
-                    len(found := source.named(name)) == 1
-                    and source.headings[found[0]].name not in snapshot.columns[group]
-                ):
-                    source.headings[found[0]] = source.headings[found[0]]._replace(name=name)
-        return KeyedTable(source, spec, bench, stored, gather=False, has_label="label" in snapshot.columns[group])
+            names = [*old, *(str(feature.source) for column in old.values() for feature in column.encoding.columns)]
+            found = {name: source.named(name) for name in names}
+            for name, positions in found.items():
+                if len(positions) == 1 and source.headings[positions[0]].name not in found:
+                    source.rename(positions[0], name)
+        return KeyedTable(source, spec, bench, stored, gather=False, has_label="label" in old)

@@ -20,7 +20,7 @@ from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.graph import Graph
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import SIDES, EdgeType, Group, end_type
-from gprep.model.packed import Packed
+from gprep.model.packed import Encoding, Packed
 from gprep.model.stack import Stack, stacks
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
@@ -140,7 +140,8 @@ def _guarded(graphs: Any) -> Iterator[Any]:
 
 
 def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
-    """A stored graph's arrays do not say which are categories, times or keys, so that is taken from where they lie."""
+    """A stored graph's arrays do not say what they mean, so that is taken from where they lie."""
+    is_whole = isinstance(graphs, Dataset)
     if isinstance(graphs, Subset):
         graphs = graphs._dataset
     if isinstance(graphs, Dataset):
@@ -151,11 +152,14 @@ def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
     given = {group: attributes for group, _, attributes in graph._groups()}
 
     def named(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
-        stored = {name: values for name, values in given[group].items() if isinstance(values, Attribute)}
-        return columns | {
-            n: structs.replace(columns[n], categories=a._column.encoding.categories, time=a.time)
-            for n, a in stored.items()
-        }
+        stored = {name: rows._column.encoding for name, rows in given[group].items() if isinstance(rows, Attribute)}
+        return columns | {name: with_meaning(columns[name], encoding) for name, encoding in stored.items()}
+
+    def with_meaning(column: Column, old: Encoding) -> Column:
+        # In another graph, rows that were propagated are just numbers.
+        propagation = old.propagation if is_whole else None
+        origin = {"columns": old.columns, "scalings": old.scalings, "propagation": propagation}
+        return structs.replace(column, categories=old.categories, time=old.time, **origin)
 
     def keyed(edges: EdgeSet) -> EdgeSet:
         stored = graph[edges.type]

@@ -84,6 +84,7 @@ def test_codes_survive_an_export_however_many_names_there_are(dataset, tmp_path,
     monkeypatch.setattr(parquet, "_MAX_DICTIONARY_BYTES", limit)
     (tmp_path / "more.csv").write_text("src,dst,city\n30,0,Bern\n")
     grown = gprep.subgraph(gprep.append(dataset, tmp_path / "more.csv"), where="edge.city != 'Oslo'")
+    grown = gprep.split(grown, on="edges")
     folder = Path(gprep.export(grown, "parquet"))
     again = gprep.import_(folder)
     assert again[0].edge["city"].categories == [*NAMES, "Bern"]

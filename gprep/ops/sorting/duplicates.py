@@ -31,7 +31,7 @@ def reduced(encoding: Encoding, rule: str) -> Encoding:
         return encoding
     dtype = np.dtype(encoding.dtype)
     if dtype == np.float16 and rule == "sum":
-        return Encoding("dense", "float32", encoding.shape)
+        return encoding._replace(dtype="float32", rounded=False)
     if dtype.kind == "f":
         return encoding
     return encoding._replace(dtype="float64" if rule == "mean" else "uint64" if dtype == np.uint64 else "int64")

@@ -12,7 +12,7 @@ from gprep.format.manifest import Column
 from gprep.model.packed import pack
 from gprep.model.sparse import Sparse
 from gprep.model.times import TIME
-from gprep.model.values import as_values
+from gprep.model.values import LazyValues, as_values
 from gprep.readers import sparse
 from gprep.readers.arrays import ArrayFile, members_of
 from gprep.readers.inputs import Input
@@ -109,7 +109,7 @@ def stored(array: AnyArray, name: str, count: int, what: str, spec: Spec, bench:
 def is_table(where: Any, bench: Workbench) -> bool:
     """Whether a split is a table of edges rather than an array."""
     if not isinstance(where, str):
-        return hasattr(where, "columns")
+        return hasattr(where, "columns") and not isinstance(where, LazyValues)
     path = Path(where)
     if path.is_file():
         return Input(where, bench.draft.scratch).format in ("text", "parquet")

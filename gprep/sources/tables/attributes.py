@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
+from gprep.model.meaning import BRACKETS
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import Encoding
 from gprep.readers.buffers import to_arrow
@@ -17,8 +18,8 @@ from gprep.readers.problems import quoted
 from gprep.sources.tables.almost_numbers import first_odd_cell
 from gprep.sources.tables.categories import CategorySink
 from gprep.sources.tables.dates import TimeSink
-from gprep.sources.tables.name_lists import items_by_cell
-from gprep.sources.tables.numeric import Feature, FeatureSink, NumberSink
+from gprep.sources.tables.name_lists import find_separator, items_of
+from gprep.sources.tables.numeric import FeatureSink, FeatureSource, NumberSink
 from gprep.sources.tables.roles import Claims, is_feature
 from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.sources.tables.spec import TableSpec
@@ -49,6 +50,13 @@ class OtherColumns:
         self.names |= {p: "weight" for p, name in self.names.items() if name.casefold() == "weight"}
         self.count = 0
         self.feat_titles: list[str | int] = []
+        self._old_sources = {feature.source: feature for feature in stored[FEAT].columns} if FEAT in stored else {}
+        self._spellings = {str(source).casefold(): source for source in self._old_sources}
+
+    @property
+    def feat_sources(self) -> set[str | int]:
+        """The columns that were chosen for "feat", even those that have given it none of their own."""
+        return set(map(self._source, self._chosen or ()))
 
     def keep_coded(self) -> None:
         """Let the columns that their file declares categories be such."""
@@ -59,14 +67,16 @@ class OtherColumns:
         sinks = {position: self._first_sink(position) for position in self.names}
         self.count = scan(self._table, [*others, *sinks.values()], self._bench)
         done: dict[int, dict[str, Column]] = {}
-        features: list[Feature] = []
+        features: list[FeatureSource] = []
         again: dict[int, Sink] = {}
         for position, sink in sinks.items():
             if sink.fault:
                 again[position] = self._fallback(position, sink)
             elif isinstance(sink, NumberSink):
                 if self._goes_into_feat(sink):
-                    features.append(Feature(position, sink.profile.shape if sink.profile else ()))
+                    features.append(
+                        FeatureSource(position, self._source(position), sink.profile.shape if sink.profile else ())
+                    )
                 if second := self._second_sink(sink):
                     again[position] = second
                 elif sink.keep:
@@ -208,25 +218,43 @@ class OtherColumns:
             f"as text, list the other columns with --features; to leave it out, pass --drop {name}."
         )
 
-    def _of_names(self, sink: Sink, column: Column) -> Feature:
-        """Names are one-hot, and lists of names multi-hot. A column listed with --categories has one name a cell."""
+    def _source(self, position: int) -> str | int:
+        """What "feat" calls a column. The stored one's spelling goes first, as columns are chosen in any case."""
+        name = self._table.headings[position].name or position
+        if isinstance(name, int) or name in self._old_sources:
+            return name
+        old = self._spellings.get(name.casefold(), name)
+        return old if old == name or self._table.named(str(old)) == [position] else name
+
+    def _of_names(self, sink: Sink, column: Column) -> FeatureSource:
+        """Names are one-hot, and lists of names multi-hot."""
         (position,), names, lists = sink.positions, column.categories, None
+        separator = BRACKETS if isinstance(sink, WordsSink) else self._separator(position, names)
         if isinstance(sink, WordsSink):
-            names = tuple(sorted(sink.names))
-        elif position not in self._listed:
-            stored = self._stored.get(self.names[position])
-            if lists := items_by_cell({*names, *(stored.categories if stored else ())}):
-                names = tuple(sorted({item for cell in names for item in lists[cell] if item}))
+            names = sorted(sink.names)
+        elif separator:
+            lists = {cell: items_of(cell, separator) for cell in names}
+            names = sorted({item for items in lists.values() for item in items})
         if len(names) > MAX_ONE_HOT:
             raise DataError(
                 f"{self._table.name}: {self._table.title(position)} has over {MAX_ONE_HOT:,} distinct values, the "
                 "limit for a one-hot feature. List it with --categories instead, and embed it."
             )
-        return Feature(position, categories=tuple(names), lists=lists)
+        return FeatureSource(position, self._source(position), (), tuple(names), separator, lists)
 
-    def _tell_of_feat(self, features: list[Feature], sinks: dict[int, Sink]) -> None:
+    def _separator(self, position: int, cells: Sequence[str]) -> str | None:
+        """Cells are split as the stored ones were. A column listed with --categories has one name a cell."""
+        if position in self._listed:
+            return None
+        old = self._old_sources.get(self._source(position))
+        if old is None or old.category is None:
+            return find_separator(set(cells))
+        # The old lists may have been Parquet's, which says nothing of how they are written as text.
+        return (find_separator(set(cells)) or BRACKETS) if old.separator == BRACKETS else old.separator
+
+    def _tell_of_feat(self, features: list[FeatureSource], sinks: dict[int, Sink]) -> None:
         table, numbers = self._table, {p: s.profile for p, s in sinks.items() if isinstance(s, NumberSink)}
-        self.feat_titles = [title for feature in features for title in feature.titles(table)]
+        self.feat_titles = [column.name for feature in features for column in feature.columns()]
         if features and self._chosen is None:
             more = f" and {len(features) - _TITLES_SHOWN:,} more" if len(features) > _TITLES_SHOWN else ""
             shown = ", ".join(map(quoted, self.feat_titles[:_TITLES_SHOWN]))

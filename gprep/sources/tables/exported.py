@@ -155,7 +155,7 @@ class _Export:
         return numbers
 
     def _columns(self, name: str) -> dict[str, Column]:
-        return read_columns(self._path / name, self._bench)
+        return read_columns(self._path, name, self._bench)
 
 
 def _attributes(columns: dict[str, Column], table: GroupTable) -> dict[str, Column]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, get_type_hints
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
 from gprep.model.meaning import NO_TIME, Time
-from gprep.model.packed import TEXT, Encoding, Packed, pack
+from gprep.model.packed import ORIGIN, TEXT, Encoding, Packed, pack
 from gprep.model.times import TIME
 from gprep.readers.buffers import to_packed
 from gprep.readers.cells import kind_of_type
@@ -21,10 +22,11 @@ from gprep.sources.tables.categories import Vocabulary
 from gprep.sources.tables.workbench import NO_CODE, Workbench
 
 
-def read_columns(path: Path, bench: Workbench) -> dict[str, Column]:
-    file = Input(str(path), bench.draft.scratch)
+def read_columns(folder: Path, name: str, bench: Workbench) -> dict[str, Column]:
+    """The columns of the file `name` of the export in `folder`."""
+    file = Input(str(folder / name), bench.draft.scratch)
     with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
-        readers = [_FieldReader(field, path.parent, bench) for field in parquet.schema_arrow]
+        readers = [_FieldReader(field, folder, bench) for field in parquet.schema_arrow]
         for group in range(parquet.num_row_groups):  # The export wrote them a block at a time.
             table = parquet.read_row_group(group, use_threads=False)
             for reader, column in zip(readers, table.columns, strict=True):
@@ -38,7 +40,8 @@ class _FieldReader:
         self.field, self._bench, self._vocabulary = field, bench, Vocabulary(bench)
         if name := (field.metadata or {}).get(b"names"):
             self._vocabulary.enlist(_names_in(folder / Path(name.decode()).name, bench))
-        self._writer = bench.writer(_packed(pa.array([], field.type), field, self._vocabulary).encoding)
+        encoding = _packed(pa.array([], field.type), field, self._vocabulary).encoding
+        self._writer = bench.writer(encoding._replace(**_origin_of(field)))
 
     def append(self, cells: pa.Array) -> None:
         self._writer.append(_packed(cells, self.field, self._vocabulary))
@@ -48,6 +51,12 @@ class _FieldReader:
         if not categories:
             return column
         return self._bench.map_values(column, self._vocabulary.codes, column.encoding._replace(categories=categories))
+
+
+def _origin_of(field: pa.Field) -> dict[str, Any]:
+    metadata, types = field.metadata or {}, get_type_hints(Encoding)
+    found = {name: metadata[name.encode()] for name in ORIGIN if name.encode() in metadata}
+    return {name: msgspec.json.decode(text, type=types[name]) for name, text in found.items()}
 
 
 def _names_in(path: Path, bench: Workbench) -> Iterator[pa.Array]:

@@ -83,6 +83,10 @@ class KeyedTable:
     def count(self) -> int:
         return self._others.count
 
+    @property
+    def feat_sources(self) -> set[str | int]:
+        return self._others.feat_sources
+
     def read(self, id_sinks: Sequence[Sink]) -> None:
         table, arguments = self.table, (self.spec, self._bench)
         time = None if self._time is None else TimeSink(table, self._time, *arguments)

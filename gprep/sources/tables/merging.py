@@ -1,7 +1,7 @@
 """A dataset's rows, followed by new ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -12,6 +12,7 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column, EdgeSet, Manifest, Split
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
+from gprep.model.meaning import Feature
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.times import lacks_time
@@ -26,7 +27,6 @@ from gprep.sources.tables.categories import extended
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.plan import ImportPlan
-from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.subtypes import NodeRows
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler, with_gaps
 from gprep.units import counted
@@ -34,7 +34,7 @@ from gprep.units import counted
 _FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"
 
 
-def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recalled, bench: Workbench) -> Manifest:
+def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench) -> Manifest:
     """`new` has a row for every node, old ones included, and the new edges alone."""
     if new.links:
         raise UsageError("append does not extend link splits. Leave the column of splits out with --drop.")
@@ -49,16 +49,14 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recall
                 "To change their attributes, use `gprep attach`."
             )
         if rows.length > before or name not in old.nodes:
-            titles = recalled.feat_titles(name), table.report.get("feat_columns") if table else None
-            attributes = merger.attributes(name, before, rows.attributes, before, rows.length - before, titles)
+            attributes = merger.attributes(name, before, rows.attributes, before, rows.length - before)
             new.nodes[name] = NodeRows(rows.length, attributes, {})
             nodes[name] = new.node_set(name)
             found = merger.with_members(found, name, rows, before)
     counts = {name: node_set.count for name, node_set in nodes.items()}
     for edge_type, added in new.edges.items():
-        titles = recalled.feat_titles(edge_type), plan.edges[0].feat_titles
         if edge_type in edges:
-            new.edges[edge_type] = merger.edges(edges[edge_type], added, titles)
+            new.edges[edge_type] = merger.edges(edges[edge_type], added)
             if not (plan.edges[0].spec.has_type or plan.spec.is_typed):
                 check_one_kind(plan.edges[0], *new.edges[edge_type][:2], plan.nodes[NODE], False, bench)
             new.keys[edge_type] = tuple(dict.fromkeys((*edges[edge_type].keys, *new.keys[edge_type])))
@@ -80,15 +78,11 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, recalled: Recall
     return structs.replace(old, nodes=nodes, edges=tuple(edges.values()), splits=tuple(found), shards=(), parts=parts)
 
 
-Titles = tuple[list[str | int] | None, list[str | int] | None]
-"""The columns that the old "feat" was made of, and those of the new."""
-
-
 class _Merger:
     def __init__(self, snapshot: Snapshot, bench: Workbench) -> None:
         self._snapshot, self._bench = snapshot, bench
 
-    def edges(self, old: EdgeSet, new: EdgeRows, titles: Titles) -> EdgeRows:
+    def edges(self, old: EdgeSet, new: EdgeRows) -> EdgeRows:
         bench, reader = self._bench, self._snapshot.edges(old)
         for key in (key for key in self._snapshot.manifest.dedup_keys(old) if key not in new.attributes):
             raise DataError(f"The new edges lack {key!r}, which tells the dataset's apart. See --time and --relation.")
@@ -101,7 +95,7 @@ class _Merger:
                     chain(before, bench.blocks(bench.reader(added))), dense(np.result_type(reader.dtype, added.dtype))
                 )
             )
-        return EdgeRows(ends[0], ends[1], self.attributes(old.type, old.count, new.attributes, 0, new.length, titles))
+        return EdgeRows(ends[0], ends[1], self.attributes(old.type, old.count, new.attributes, 0, new.length))
 
     def with_more_rows(self, edges: EdgeSet, count: int) -> EdgeSet:
         """Sorted edges, with empty rows for the new nodes."""
@@ -126,7 +120,7 @@ class _Merger:
         return found
 
     def attributes(
-        self, group: Group, before: int, new: dict[str, Column], start: int, count: int, titles: Titles
+        self, group: Group, before: int, new: dict[str, Column], start: int, count: int
     ) -> dict[str, Column]:
         """The `before` old rows of each attribute, and then `count` rows of `new` from `start` on."""
         bench = self._bench
@@ -151,8 +145,9 @@ class _Merger:
                     added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
                 )
                 own = added.encoding
-                if name == FEAT and has_old and titles[0] and titles[1] and titles[0] != titles[1]:
-                    tail, own = self._by_title(tail, titles[0], titles[1], where), own._replace(shape=(len(titles[0]),))
+                if has_old and encoding.columns and own.columns and encoding.columns != own.columns:
+                    tail = self._in_old_columns(tail, encoding.columns, own.columns, where)
+                    own = own._replace(shape=encoding.shape)
                 if has_old:
                     common = Common(encoding, own, where, bench)
                     encoding, head, tail = common.encoding, map(common.of_old, head), map(common.of_new, tail)
@@ -163,14 +158,23 @@ class _Merger:
             bench.warn(f"The old {what}s have no {', '.join(extra)}, and get {_FILLERS}.")
         return result
 
-    def _by_title(
-        self, blocks: Iterator[Packed], old: list[str | int], new: list[str | int], where: str
+    def _in_old_columns(
+        self, blocks: Iterator[Packed], old: Sequence[Feature], new: Sequence[Feature], where: str
     ) -> Iterator[Packed]:
         """New rows of "feat" in the old columns, which differ where a one-hot category has other values."""
-        places = {title: place for place, title in enumerate(new)}
-        if unseen := [str(title) for title in places.keys() - set(old)]:
+        were, are = ({f.source: "numbers" if f.category is None else "names" for f in side} for side in (old, new))
+        changed = next((source for source in are if were.get(source, are[source]) != are[source]), None)
+        if changed is not None:
+            raise DataError(
+                f"The new rows have {are[changed]} in the column {changed!r}, but {where} was made of {were[changed]} "
+                "from it. Correct the cells or, if a word marks a missing number, list it with --na."
+            )
+        known, places = {feature.key for feature in old}, {feature.key: place for place, feature in enumerate(new)}
+        if unseen := [str(feature.name) for feature in new if feature.key not in known]:
             self._bench.warn(f"There is no column for {', '.join(sorted(unseen))} in {where}, which keeps its width.")
-        chosen = [places.get(title, len(new)) for title in old]
+        if lacking := [str(source) for source in were if source not in are and were[source] == "numbers"]:
+            self._bench.warn(f"The new rows have no {', '.join(lacking)}, and get zeros for that in {where}.")
+        chosen = [places.get(feature.key, len(new)) for feature in old]
         return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
 
 

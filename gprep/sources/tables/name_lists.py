@@ -6,27 +6,35 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.model.meaning import BRACKETS, SEPARATORS
 from gprep.readers.missing import MISSING
 
-SEPARATORS = "|;,"
 _ENTITY = re.compile(r"&#?\w+;")
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}", re.DOTALL)
 # A quoted item of a list as Python, JSON or PostgreSQL writes it, or else a bare one.
 _ITEM = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
 
 
-def items_by_cell(cells: Collection[str]) -> dict[str, list[str]] | None:
-    """The names that each of these distinct cells lists, or None if each cell is one name."""
+def find_separator(cells: Collection[str]) -> str | None:
+    """What separates the names in these distinct cells, or None if each cell is one name."""
     bracketed = {cell for cell in cells if _BRACKETED.fullmatch(cell)}
     if bracketed and bracketed >= set(cells) - set(MISSING):
-        lists = {cell: list(map(_unescaped, _ITEM.finditer(cell[1:-1]))) for cell in bracketed}
-        return {cell: lists.get(cell, []) for cell in cells}
+        return BRACKETS
     for separator in SEPARATORS:
-        lists = {cell: [item.strip() for item in cell.split(separator) if item.strip()] for cell in cells}
-        several = [items for cell, items in lists.items() if len(set(items)) > 1 and not _ENTITY.search(cell)]
+        lists = (items_of(cell, separator) for cell in cells if separator in cell and not _ENTITY.search(cell))
+        several = [items for items in lists if len(set(items)) > 1]
         if several and (separator != "," or _items_move(several, cells)):
-            return lists
+            return separator
     return None
+
+
+def items_of(cell: str, separator: str) -> list[str]:
+    """The names that a cell lists."""
+    if separator != BRACKETS:
+        return [item.strip() for item in cell.split(separator) if item.strip()]
+    if _BRACKETED.fullmatch(cell):
+        return list(filter(None, map(_unescaped, _ITEM.finditer(cell[1:-1]))))
+    return [] if cell in MISSING else [cell]
 
 
 def _items_move(lists: list[list[str]], cells: Collection[str]) -> bool:

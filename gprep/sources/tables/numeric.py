@@ -1,7 +1,6 @@
 """Columns of numbers: each under its own name, or side by side in "feat"."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,10 @@ import pyarrow.compute as pc
 
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
+from gprep.model.meaning import Feature
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.readers import cells
-from gprep.readers.table import RowBlock, Table
+from gprep.readers.table import RowBlock
 from gprep.readers.vectors import UnfitError, numbers_of
 from gprep.sources.tables.categories import codes_among
 from gprep.sources.tables.name_lists import coded_lists
@@ -102,25 +102,25 @@ class NumberSink(Sink):
         return self._writer.close() if self._writer else self._bench.put(np.empty(0, np.int64))
 
 
-class Feature(NamedTuple):
-    """A column of the table in "feat". If it has `categories`, it is one-hot or, if its cells are lists, multi-hot.
+class FeatureSource(NamedTuple):
+    """A column of the table in "feat". With `categories`, it is one-hot or, with a `separator` too, multi-hot.
 
     `lists` has the names that each cell lists, where they are written as text.
     """
 
     position: int
+    name: str | int
     shape: tuple[int, ...] = ()
     categories: tuple[str, ...] | None = None
+    separator: str | None = None
     lists: dict[str, list[str]] | None = None
 
-    def titles(self, table: Table) -> Iterator[str | int]:
-        name = table.headings[self.position].name or self.position
+    def columns(self) -> list[Feature]:
         if self.categories is not None:
-            yield from (f"{name}={category}" for category in self.categories)
-        elif self.shape:
-            yield from (f"{name}[{index}]" for index in range(math.prod(self.shape)))
-        else:
-            yield name
+            return [Feature(source=self.name, category=name, separator=self.separator) for name in self.categories]
+        if self.shape:
+            return [Feature(source=self.name, index=index) for index in range(self.width)]
+        return [Feature(source=self.name)]
 
     @property
     def width(self) -> int:
@@ -128,12 +128,13 @@ class Feature(NamedTuple):
 
 
 class FeatureSink(Sink):
-    def __init__(self, features: list[Feature], spec: TableSpec, bench: Workbench) -> None:
+    def __init__(self, features: list[FeatureSource], spec: TableSpec, bench: Workbench) -> None:
         self.positions = [feature.position for feature in features]
         self.spelled = [feature.position for feature in features if feature.categories is not None]
         self._features, self._missing, self._engine = features, spec.missing, bench.engine
         self._width = sum(feature.width for feature in features)
-        self._writer = bench.writer(Encoding("dense", "float32", (self._width,)))
+        columns = tuple(column for feature in features for column in feature.columns())
+        self._writer = bench.writer(Encoding("dense", "float32", (self._width,), columns=columns))
         self._coded = {
             feature.position: (pa.array(list(lists), pa.string()), coded_lists(pa.array(lists.values()), names))
             for feature in features
@@ -143,7 +144,7 @@ class FeatureSink(Sink):
     def convert(self, rows: RowBlock) -> list[Any]:
         return [self._values(rows, feature) for feature in self._features]
 
-    def _values(self, rows: RowBlock, feature: Feature) -> Any:
+    def _values(self, rows: RowBlock, feature: FeatureSource) -> Any:
         """Numbers, a code for each row, or a list of codes for each."""
         column = rows.columns[feature.position]
         if feature.categories is None:

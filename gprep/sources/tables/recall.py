@@ -1,6 +1,5 @@
 """How a dataset's own files were read, so that more of them can be read in the same way."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,11 +12,9 @@ from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.flags import node_files, pick, plain
-from gprep.sources.tables.name_lists import SEPARATORS
 from gprep.sources.tables.opening import open_edges
 from gprep.sources.tables.options import OF_ALL_FILES
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T, TableSpec, as_list
-from gprep.sources.tables.stages import IMPORT
 from gprep.sources.tables.workbench import Workbench
 
 _OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
@@ -31,47 +28,14 @@ class Recalled:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._source = snapshot, snapshot.manifest.source
 
-    def feat_titles(self, group: Group) -> list[str | int] | None:
-        """The columns that a group's "feat" is made of, as far as the step that made it says."""
-        titles = None
-        for step in self._snapshot.manifest.steps:
-            report = step.report
-            if step.name == IMPORT and isinstance(group, tuple):
-                forward = next((edges.type for edges in self._source.edges if group == edges.reverse_type), group)
-                titles = report.get("edge_feat_columns", {}).get(describe(forward))
-            elif step.name == IMPORT:
-                of_graphs = group is None and "molecules" not in step.params
-                titles = report.get("graph_feat_columns" if of_graphs else "feat_columns")
-                titles = titles.get(group) if isinstance(titles, dict) else titles
-            elif FEAT in report.get("attached", ()) and "group" not in report:
-                titles = None
-            elif FEAT in report.get("attached", ()) and report["group"] in (group, list(group or ())):
-                titles = report.get("feat_columns")
-        return titles
-
-    def feat_sources(self, group: Group) -> list[str | int]:
-        """The table columns behind `feat_titles`, in which "age" stands beside "city=Oslo" and "emb[0]"."""
-        coded = [
-            name
-            for name, column in self._snapshot.columns.get(group, {}).items()
-            if column.encoding.ragged or column.encoding.categories
-        ]
-        sources = []
-        for title in self.feat_titles(group) or ():
-            name = next((name for name in coded if str(title).startswith(f"{name}=")), None)
-            sources.append(name or (re.sub(r"\[\d+\]$", "", title) if isinstance(title, str) else title))
-        return [source for source in dict.fromkeys(sources) if source != FEAT]
-
-    def with_whole_cells(self, group: Group, spec: T) -> T:
-        """Where "feat" has a column for a whole cell such as "Rome, Italy", new cells are not split into lists."""
-        titles, features = set(self.feat_titles(group) or ()), {str(name).casefold() for name in spec.features or ()}
-        whole = [
-            name
-            for name, column in self._snapshot.columns.get(group, {}).items()
-            if name.casefold() in features
-            and any(set(cell) & set(SEPARATORS) and f"{name}={cell}" in titles for cell in column.encoding.categories)
-        ]
-        return structs.replace(spec, categories=[*(spec.categories or ()), *whole]) if whole else spec
+    def _features(self, group: Group, table: SourceTable | None) -> list[str | int] | None:
+        """The columns for a group's "feat", which must not depend on what the new rows hold."""
+        if group not in self._snapshot.columns:
+            return None
+        feat = self._snapshot.columns[group].get(FEAT)
+        sources = dict.fromkeys(feature.source for feature in feat.encoding.columns) if feat is not None else {}
+        # The columns of an array that others were attached to go by the name "feat" too.
+        return [source for source in sources if source != FEAT or (table and FEAT in (table.features or ()))]
 
     def spec_for(self, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
         """The spec of the new `files`: what the user gave for the old ones, with `options` laid over it."""
@@ -106,7 +70,7 @@ class Recalled:
                 "All three together may name a new type."
             )
         spec = structs.replace(specs[0], has_type=specs[0].has_type or "src_type" in options)
-        return self.with_whole_cells(spec.type, spec)
+        return structs.replace(spec, features=self._features(spec.type, tables.get(spec.type)) or None)
 
     def _fits(self, spec: EdgeSpec, bench: Workbench) -> bool:
         """Whether the files have the columns by which this edge type was read."""
@@ -121,18 +85,13 @@ class Recalled:
     def _nodes(self, name: str, paths: list[Any], options: dict[str, Any]) -> NodeSpec:
         old = self._source.node_table(name)
         attached = [table for table in self._source.attached if table.type == name]
-        # Which numbers go into feat must not depend on what the new ones are.
-        features = list(old.features) if old and old.features is not None else None
-        was_attached = any(FEAT in step.report.get("attached", ()) for step in self._snapshot.manifest.steps)
-        if name in self._snapshot.node_types and (features is None or was_attached):
-            features = self.feat_sources(name) or features or []
-        given = {"path": paths, "features": features}
+        given = {"path": paths, "features": self._features(name, old)}
         # Which of several tables' columns the new one has shows when it is open.
         given |= {key: None for key in _ATTACHED if any(getattr(table, key) is not None for table in attached)}
         given |= pick(options, (*OF_ALL_FILES, "label", "features"))
         if "node_id" in options:
             given["id"] = options["node_id"]
-        return self.with_whole_cells(name, _spec_of(old, NodeSpec, given))
+        return _spec_of(old, NodeSpec, given)
 
 
 def _spec_of(table: SourceTable | None, kind: type[T], given: dict[str, Any]) -> T:

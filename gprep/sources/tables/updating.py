@@ -1,14 +1,16 @@
 """A dataset's attributes and splits, with the values that a table gives for some of its nodes or graphs."""
 
 from collections.abc import Collection, Iterator
+from typing import NoReturn
 
 import numpy as np
 
 from gprep.errors import DataError, UsageError
-from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.column import row_blocks
 from gprep.format.manifest import Column, Split
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
+from gprep.model.meaning import Feature
 from gprep.model.names import describe
 from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.model.splits import TRAIN
@@ -16,10 +18,7 @@ from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.merging import Common
-from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.workbench import Workbench
-
-Titles = list[str | int]
 
 
 class Updater:
@@ -31,7 +30,8 @@ class Updater:
     def attribute(self, name: str, new: Column) -> Column:
         """`new` has a row for every node. Those that are not listed keep their old ones, and categories their codes."""
         old, added, where = self._snapshot.columns[self._group][name], self._bench.reader(new), self._where(name)
-        self._check_not_scaled(name)
+        if old.encoding.scalings:
+            self._refuse_raw_values(name)
         common = Common(old.encoding, new.encoding, where, self._bench)
 
         def blocks() -> Iterator[Packed]:
@@ -39,10 +39,10 @@ class Updater:
                 both = [common.of_old(old.read(start, stop)), common.of_new(added.read(start, stop))]
                 yield concat(both).take(np.arange(stop - start) + self._listed[start:stop] * (stop - start))
 
-        return self._bench.store(blocks(), common.encoding)
+        return self._bench.store(blocks(), common.encoding._replace(propagation=None))
 
-    def feat(self, new: Column, titles: Titles, sources: Collection[str]) -> tuple[Column, Titles]:
-        """The old columns, updated where `titles` has them too, and then the new ones.
+    def feat(self, new: Column, sources: Collection[str | int]) -> Column:
+        """The old columns, updated where `new` has them too, and then its others.
 
         `sources` are the table's columns that `new` was made of. A listed node loses their old one-hot entries.
         """
@@ -52,15 +52,18 @@ class Updater:
                 f"Columns cannot be added to {self._where(FEAT)}, which is {old.encoding}. Pass --replace to make it "
                 "anew, or leave out --features to attach the columns under their own names."
             )
-        known = self._old_titles(old)
-        merged = list(dict.fromkeys([*known, *titles]))
-        position = {title: place for place, title in enumerate(merged)}
-        places = np.array([position[title] for title in titles], np.int64)
-        prefixes = tuple(f"{source}=" for source in sources)
-        one_hot = np.array([str(title).startswith(prefixes) for title in merged], bool)
-        updated = one_hot[: len(known)] | np.isin(np.arange(len(known)), places)
-        if updated.any() and not (updated.all() and self._listed.all()):
-            self._check_not_scaled(FEAT)
+        known = old.encoding.columns or [Feature(source=FEAT, index=index) for index in range(old.encoding.shape[0])]
+        by_key = {feature.key: feature for feature in (*known, *new.columns)}
+        merged, position = tuple(by_key.values()), {key: place for place, key in enumerate(by_key)}
+        places = np.array([position[feature.key] for feature in new.columns], np.int64)
+        one_hot = np.array([feature.category is not None and feature.source in sources for feature in merged], bool)
+        updated = one_hot | np.isin(np.arange(len(merged)), places)
+        scalings = old.encoding.scalings
+        scaled = updated[: max((scaling.width for scaling in scalings), default=0)]
+        if scaled.all() and self._listed.all():
+            scalings = ()
+        elif scaled.any():
+            self._refuse_raw_values(FEAT)
         dtype = np.float64 if old.dtype == np.float64 else np.float32
 
         def blocks() -> Iterator[Packed]:
@@ -73,7 +76,8 @@ class Updater:
                 rows[np.ix_(listed, places)] = self._bench.values(new, start, stop)[listed]
                 yield pack(rows)
 
-        return self._bench.store(blocks(), Encoding("dense", np.dtype(dtype).name, (len(merged),))), merged
+        encoding = Encoding("dense", np.dtype(dtype).name, (len(merged),), columns=merged, scalings=scalings)
+        return self._bench.store(blocks(), encoding)
 
     def all_splits(self, given: splits.Members, stated: dict[str, np.ndarray], replace: bool) -> tuple[Split, ...]:
         """All the dataset's splits, with each node of `given` in that split of its scheme and no other.
@@ -131,25 +135,11 @@ class Updater:
     def _is_of_group(self, split: Split) -> bool:
         return split.ids is not None and split.ids.node_type == self._group and self._lists_rows(split.scheme)
 
-    def _old_titles(self, old: ColumnReader) -> Titles:
-        """The names of the old columns, if they are known, or else names of their positions."""
-        width, titles = old.encoding.shape[0], Recalled(self._snapshot).feat_titles(self._group)
-        return list(titles) if titles and len(titles) == width else [f"{FEAT}[{place}]" for place in range(width)]
-
-    def _check_not_scaled(self, name: str) -> None:
-        scaled = False
-        for step in self._snapshot.manifest.steps:
-            if name in step.report.get("replaced", ()) and step.report["group"] == self._group:
-                scaled = False
-            elif step.name == "normalize":
-                scaled = any(
-                    (entry["group"], entry["name"]) == (self._group, name) for entry in step.report["normalize"]
-                )
-        if scaled:
-            raise UsageError(
-                f"Raw values cannot go into a part of {self._where(name)}, which has been normalized. "
-                "Attach them before `normalize`."
-            )
+    def _refuse_raw_values(self, name: str) -> NoReturn:
+        raise UsageError(
+            f"Raw values cannot go into a part of {self._where(name)}, which has been normalized. "
+            "Attach them before `normalize`."
+        )
 
     def _where(self, name: str) -> str:
         return f"the {describe(self._group)} attribute {name!r}"
