@@ -7,7 +7,7 @@ from gprep.format.draft import Draft
 from gprep.format.edges import EdgeReader
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.vote import WAVES, wave
+from gprep.kernels.cpu.vote import WAVES, Voters, propagate_labels
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import end_type, opposite
 from gprep.ops.sorted_copy import sorted_copy
@@ -30,23 +30,17 @@ def communities(snapshot: Snapshot, draft: Draft, engine: Engine) -> dict[str, n
         zip(counts, np.split(np.arange(starts[-1], dtype=index_dtype(starts[-1])), starts[1:-1]), strict=True)
     )
     with track("Finding communities", ROUNDS * WAVES, " waves") as advance:
-        for turn in range(ROUNDS * WAVES):
-            for edges in sorted_edges:
-                _wave(edges, labels, turn, engine)
-            advance(1)
+        matrices = [_voters(edges, labels) for edges in sorted_edges]
+        propagate_labels(matrices, ROUNDS, engine.block_rows(8), engine.threads, advance)
     return labels
 
 
-def _wave(edges: EdgeReader, labels: dict[str, np.ndarray], turn: int, engine: Engine) -> None:
+def _voters(edges: EdgeReader, labels: dict[str, np.ndarray]) -> Voters:
     assert edges.order
-    own, theirs = (labels[end_type(edges.type, side)] for side in (edges.order.rows, opposite(edges.order.rows)))
-    column = opposite(edges.order.rows)
-    wave(
-        turn,
-        own,
-        theirs,
-        lambda start, stop: read_offsets(edges.arrays["indptr"], start, stop, edges.count),
-        lambda start, stop: edges.read(start, stop, [column])[column],
-        engine.block_rows(8),
-        engine.threads,
+    row, column = edges.order.rows, opposite(edges.order.rows)
+    return Voters(
+        own=labels[end_type(edges.type, row)],
+        theirs=labels[end_type(edges.type, column)],
+        offsets=lambda start, stop: read_offsets(edges.arrays["indptr"], start, stop, edges.count),
+        columns=lambda start, stop: edges.read(start, stop, [column])[column],
     )

@@ -11,7 +11,7 @@ import numpy as np
 from gprep.errors import DataError
 from gprep.kernels.cpu.prefetch import CACHE_LINE
 from gprep.kernels.cpu.spmm_parts import MIN_PART, PARTS_PER_THREAD
-from gprep.kernels.cpu.vote import SAMPLE, WAVES, wave
+from gprep.kernels.cpu.vote import SAMPLE, WAVES, Voters, propagate_labels
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.structure import Structure, check_structure
 
@@ -58,15 +58,15 @@ class Plan:
             return False
         try:
             check_structure(Structure(indptr, indices, None, (num_rows, num_rows)))
-        except DataError:  # `wave` would trust the indices that have changed since. The product reports them.
+        except DataError:  # The votes would trust the indices that have changed since. The product reports them.
             return False
         return True
 
     def _by_community(self, threads: int) -> RowOrder:
         labels = np.arange(self.num_columns, dtype=index_dtype(self.num_columns))
         step = len(self.indices) // (WAVES * threads * PARTS_PER_THREAD) + MIN_PART // SAMPLE
-        for turn in range(ROUNDS * WAVES):
-            wave(turn, labels, labels, self._offsets, lambda start, stop: self.indices[start:stop], step, threads)
+        voters = Voters(labels, labels, self._offsets, lambda start, stop: self.indices[start:stop])
+        propagate_labels([voters], ROUNDS, step, threads)
         rows = np.argsort(labels, kind="stable")
         return RowOrder(rows, offsets_of(np.diff(self.indptr)[rows]))
 

@@ -1,11 +1,13 @@
 """Label propagation: each row takes the commonest label among its columns, wave after wave."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gprep.kernels.cpu.jit import jit
 from gprep.kernels.cpu.threads import run_parts
+from gprep.progress import Advance
 
 U = np.uint64
 # A sample of this many neighbours names a community as well as all of them do, and bounds the cost of a hub.
@@ -16,17 +18,32 @@ REACH = 1 << 16
 WAVES = 16
 
 
-Reader = Callable[[int, int], np.ndarray]
-
-
-def wave(
-    turn: int, own: np.ndarray, theirs: np.ndarray, offsets: Reader, columns: Reader, step: int, threads: int
-) -> None:
-    """Give one of the WAVES ranges of rows new labels in `own`, from their columns' labels in `theirs`.
+class Voters(NamedTuple):
+    """A matrix whose rows have the labels `own`, and whose columns have `theirs`, which may be the same array.
 
     `offsets(start, stop)` bounds the entries of those rows, and `columns(start, stop)` gives those entries, which must
-    be in range. A thread asks for about `step` at a time.
+    be in range.
     """
+
+    own: np.ndarray
+    theirs: np.ndarray
+    offsets: Callable[[int, int], np.ndarray]
+    columns: Callable[[int, int], np.ndarray]
+
+
+def propagate_labels(
+    matrices: Sequence[Voters], rounds: int, step: int, threads: int, advance: Advance = lambda waves: None
+) -> None:
+    """Change the labels of the matrices' rows in place. A thread asks for about `step` entries at a time."""
+    for turn in range(rounds * WAVES):
+        for voters in matrices:
+            _wave(voters, turn, step, threads)
+        advance(1)
+
+
+def _wave(voters: Voters, turn: int, step: int, threads: int) -> None:
+    """Give one of the WAVES ranges of rows new labels."""
+    own, theirs, offsets, columns = voters
     start, stop = (len(own) * part // WAVES for part in (turn % WAVES, turn % WAVES + 1))
     indptr, new = offsets(start, stop), own[start:stop].copy()
 
