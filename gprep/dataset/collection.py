@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.slices import KERNELS_FROM, SliceReader, Slices
 from gprep.format.column import ColumnReader
 from gprep.format.folder import Folder
 from gprep.format.manifest import Column, EdgeSet
-from gprep.format.reader import ArrayReader, bad_offsets, checked_offsets, take_ranges
+from gprep.format.reader import ArrayReader, bad_offsets, borrow_offsets, checked_offsets, take_lengths, take_ranges
+from gprep.format.slices import Slices
 from gprep.format.snapshot import Snapshot
 from gprep.model.batch import Batch, assemble
 from gprep.model.graph import Edges, Graph, Nodes
@@ -16,6 +16,9 @@ from gprep.model.indexing import offsets_of
 from gprep.model.names import SIDES, Attributes, Group, Side, end_type
 from gprep.model.packed import Packed
 from gprep.model.values import Values
+
+# Loading Numba takes as long as its kernels save in a few epochs of this many graphs.
+KERNELS_FROM = 1 << 14
 
 
 class Collection:
@@ -30,15 +33,15 @@ class Collection:
             group: {name: _Column(folder, column) for name, column in columns.items()}
             for group, _, columns in manifest.groups()
         }
-        self._ptr = {group: SliceReader(ArrayReader(folder, rows.ptr)) for group, rows in sets.items()}
+        self._ptr = {group: ArrayReader(folder, rows.ptr) for group, rows in sets.items()}
         self._edges = {edges.type: _Ends(folder, edges) for edges in manifest.edges}
 
     def graph(self, index: int) -> Graph:
         spans: dict[Any, tuple[int, int]] = {None: (index, index + 1)}
         for group, ptr in self._ptr.items():
-            start, stop = spans[group] = ptr.one(index, index + 2).tolist()
+            start, stop = spans[group] = ptr.borrow(index, index + 2).tolist()
             if not 0 <= start <= stop <= self.counts[group]:
-                raise bad_offsets(ptr.reader, self.counts[group], index)
+                raise bad_offsets(ptr, self.counts[group], index)
         values = {
             group: Attributes({name: column.one(*spans[group]) for name, column in columns.items()})
             for group, columns in self.columns.items()
@@ -52,7 +55,7 @@ class Collection:
 
     def ranges(self, ids: np.ndarray) -> dict[Group, tuple[np.ndarray, np.ndarray]]:
         """Where the rows of the graphs `ids`, which are in range, start and stop in each group."""
-        ranges = {group: take_ranges(ptr.reader, ids, self.counts[group]) for group, ptr in self._ptr.items()}
+        ranges = {group: take_ranges(ptr, ids, self.counts[group]) for group, ptr in self._ptr.items()}
         return ranges | {None: (ids, ids + 1)}
 
     def batch(self, ranges: dict[Group, tuple[np.ndarray, np.ndarray]]) -> Batch:
@@ -72,34 +75,33 @@ class Collection:
 class _Column:
     def __init__(self, folder: Folder, column: Column) -> None:
         self.attribute = attribute = ColumnReader(folder, column)
-        self._arrays = {name: SliceReader(array) for name, array in attribute.arrays.items()}
-        self._offsets = None if attribute.offsets is None else SliceReader(attribute.offsets)
+        self._arrays, self._offsets = attribute.arrays, attribute.offsets
         self._dense = self._arrays["values"] if column.kind == "dense" else None
 
     def one(self, start: int, stop: int) -> Values:
-        if self._dense:
-            return self._dense.one(start, stop).copy()
+        if self._dense is not None:
+            return self._dense.borrow(start, stop).copy()
         offsets = None
-        if self._offsets:
-            offsets = self._offsets.one_offsets(start, stop, self.attribute.entries)
+        if self._offsets is not None:
+            offsets = borrow_offsets(self._offsets, start, stop, self.attribute.entries)
             start, stop, offsets = offsets.item(0), offsets.item(-1), offsets - offsets[0]
-        arrays = {name: array.one(start, stop).copy() for name, array in self._arrays.items()}
+        arrays = {name: array.borrow(start, stop).copy() for name, array in self._arrays.items()}
         return self.attribute.unpack(Packed(self.attribute.encoding, arrays, offsets))
 
     def join(self, slices: Slices) -> Values:
-        if self._dense:
-            return self._dense.join(slices)
+        if self._dense is not None:
+            return self._dense.take_slices(slices)
         offsets = None
-        if self._offsets:
-            lengths, slices = self._offsets.join_offsets(slices, self.attribute.entries)
+        if self._offsets is not None:
+            lengths, slices = take_lengths(self._offsets, slices, self.attribute.entries)
             offsets = offsets_of(lengths)
-        arrays = {name: array.join(slices) for name, array in self._arrays.items()}
+        arrays = {name: array.take_slices(slices) for name, array in self._arrays.items()}
         return self.attribute.unpack(Packed(self.attribute.encoding, arrays, offsets))
 
     def entries(self, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """How many entries a sparse attribute has in each range of rows."""
-        assert self._offsets
-        return self._offsets.reader.take(stops) - self._offsets.reader.take(starts)
+        assert self._offsets is not None
+        return self._offsets.take(stops) - self._offsets.take(starts)
 
 
 class _Ends:
@@ -108,10 +110,8 @@ class _Ends:
     def __init__(self, folder: Folder, edges: EdgeSet) -> None:
         self._type, self._count = edges.type, edges.count
         self._rows = edges.order.rows if edges.order else None
-        arrays = {
-            name: SliceReader(ArrayReader(folder, array), name == "indptr") for name, array in edges.arrays.items()
-        }
-        self._arrays: dict[Side, SliceReader] = {
+        arrays = {name: ArrayReader(folder, array) for name, array in edges.arrays.items()}
+        self._arrays: dict[Side, ArrayReader] = {
             side: arrays["indptr" if side == self._rows else "indices" if self._rows else side] for side in SIDES
         }
 
@@ -121,14 +121,14 @@ class _Ends:
         for end, (side, array) in enumerate(self._arrays.items() if stop > start else ()):
             low, high = spans[end_type(self._type, side)]
             if side == self._rows:
-                indptr = array.one_offsets(low, high, self._count)
+                indptr = borrow_offsets(array, low, high, self._count)
                 if (indptr.item(0), indptr.item(-1)) != (start, stop):
                     raise self._disagrees(low)
                 edge_index[end] = np.arange(high - low).repeat(indptr[1:] - indptr[:-1])
                 continue
-            edge_index[end] = ids = array.one(start, stop)
+            edge_index[end] = ids = array.borrow(start, stop)
             if np.maximum.reduce(_unsigned(ids)) >= high - low:
-                raise array.reader.damaged("it names a node that does not exist", start)
+                raise array.damaged("it names a node that does not exist", start)
         return edge_index
 
     def join(self, slices: dict[Group, Slices]) -> np.ndarray:
@@ -140,7 +140,7 @@ class _Ends:
             if side == self._rows:
                 self._expand(array, nodes, edges, edge_index[end])
                 continue
-            ids = array.join(edges)
+            ids = array.take_slices(edges)
             if edges.compiled:
                 from gprep.kernels.cpu.collate import shift_ids
 
@@ -148,26 +148,26 @@ class _Ends:
                     continue  # Otherwise, what follows finds the wrong id.
             largest = np.maximum.reduceat(_unsigned(ids), edges.ptr[edges.filled])
             if (wrong := largest >= nodes.lengths[edges.filled]).any():
-                raise array.reader.damaged("it names a node that does not exist", edges.starts[edges.filled][wrong][0])
+                raise array.damaged("it names a node that does not exist", edges.starts[edges.filled][wrong][0])
             if node_type not in shifts:
                 shifts[node_type] = nodes.ptr[:-1].repeat(edges.lengths)
             np.add(ids, shifts[node_type], out=edge_index[end])
         return edge_index
 
-    def _expand(self, indptr: SliceReader, nodes: Slices, edges: Slices, out: np.ndarray) -> None:
+    def _expand(self, indptr: ArrayReader, nodes: Slices, edges: Slices, out: np.ndarray) -> None:
         """The row of each edge, which is the number of rows that end at or before it."""
         ends = (edges.ptr[:-1] - edges.starts).repeat(nodes.lengths)
-        ends += indptr.join(nodes)
+        ends += indptr.take_slices(nodes, ends=True)
         wrong = edges.lengths > 0
         wrong[nodes.filled] = ends[nodes.ptr[1:][nodes.filled] - 1] != edges.ptr[1:][nodes.filled]
         if np.count_nonzero(wrong):
             raise self._disagrees(nodes.starts[wrong][0])
-        checked_offsets(indptr.reader, ends, len(out), nodes.starts[0])
+        checked_offsets(indptr, ends, len(out), nodes.starts[0])
         np.bincount(ends)[:-1].cumsum(out=out)
 
     def _disagrees(self, row: int) -> Exception:
         assert self._rows
-        return self._arrays[self._rows].reader.damaged("its offsets disagree with the number of edges", row)
+        return self._arrays[self._rows].damaged("its offsets disagree with the number of edges", row)
 
 
 def _unsigned(ids: np.ndarray) -> np.ndarray:

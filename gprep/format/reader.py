@@ -12,6 +12,7 @@ from gprep.errors import DamagedError
 from gprep.format import npy
 from gprep.format.folder import Folder
 from gprep.format.manifest import Array, Part
+from gprep.format.slices import Slices, join_with_kernel, join_with_python
 
 
 class ArrayReader:
@@ -31,6 +32,15 @@ class ArrayReader:
     @cached_property
     def _starts(self) -> list[int]:
         return [part.start for part in self.parts]
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return np.array([(part.start, part.stop) for part in self.parts])
+
+    @cached_property
+    def _row_bounds(self) -> np.ndarray:
+        """For an array of offsets, the rows that each part describes: one fewer than its own."""
+        return self._bounds - (0, 1)
 
     def read(self, start: int = 0, stop: int | None = None, out: np.ndarray | None = None) -> np.ndarray:
         """Copy the rows [start, stop), into `out` if given. Nothing is mapped, so only the copy is resident."""
@@ -63,6 +73,13 @@ class ArrayReader:
         """One part, read-only, in the dataset's shared mapping. Never hand it to a user."""
         return self.folder.shared_map(part, self._header(part), self.dtype, self._shape(part))
 
+    def borrow(self, start: int, stop: int) -> np.ndarray:
+        """The rows [start, stop), which are in range. They may be read-only and mapped: copy them to keep them."""
+        part = self.parts[bisect_right(self._starts, start) - 1]
+        if start == stop or stop > part.stop:
+            return self.read(start, stop)
+        return self.mapped(part)[start - part.start : stop - part.start]
+
     def take(self, ids: np.ndarray, ends: bool = False) -> np.ndarray:
         """Copy the rows at `ids`, which are one-dimensional and in range.
 
@@ -73,14 +90,34 @@ class ArrayReader:
             return self.mapped(self.parts[0]).take(ids, axis=0)
         rows = np.empty((len(ids), *self.shape[1:]), self.dtype)
         if ends:
-            homes = np.searchsorted([part.stop for part in self.parts], ids, side="right")
+            homes = np.searchsorted(self._bounds[:, 1], ids, side="right")
         else:
-            homes = np.searchsorted(self._starts, ids, side="right") - 1
+            homes = np.searchsorted(self._bounds[:, 0], ids, side="right") - 1
         order = np.argsort(homes, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1) if len(ids) else ():
             part = self.parts[homes[places[0]]]
             rows[places] = self.mapped(part).take(ids[places] - part.start, axis=0)
         return rows
+
+    def take_slices(self, slices: Slices, ends: bool = False) -> np.ndarray:
+        """Copy each slice with one memcpy, where `take` would need an id and a bounds check for every row.
+
+        With `ends`, it takes from an array of offsets the one at which each row ends.
+        """
+        shape, skip = (slices.ptr.item(-1), *self.shape[1:]), int(ends)
+        if not shape[0] or not self.row_bytes:
+            return np.empty(shape, self.dtype)
+        if len(self.parts) == 1 and shape[0] == len(slices.filled) == len(slices.starts):  # Single rows.
+            return self.take(slices.starts + skip)
+        places = slices.places(self._row_bounds if ends else self._bounds)
+        if places is None:  # Only the shards of a single graph cut through a slice.
+            spans = np.stack([slices.starts, slices.stops], axis=1) + skip
+            return np.concatenate([self.borrow(*span) for span in spans])
+        homes = {0} if len(self.parts) == 1 else set(places[0].tolist())
+        parts = {home: self.mapped(self.parts[home])[skip:] for home in homes}
+        if slices.compiled:
+            return join_with_kernel(parts, places, np.empty(shape, self.dtype))
+        return np.frombuffer(join_with_python(parts, places), self.dtype).reshape(shape)
 
     def search(self, value: int) -> int:
         """How many of its values, which rise, are at most `value`. The bisection opens one file for most steps."""
@@ -122,12 +159,27 @@ def read_offsets(reader: ArrayReader, start: int, stop: int, limit: int) -> np.n
     return checked_offsets(reader, reader.read(start, stop + 1).astype(np.int64, copy=False), limit, start)
 
 
+def borrow_offsets(reader: ArrayReader, start: int, stop: int, limit: int) -> np.ndarray:
+    """The same, through the shared mapping, which is faster for a few rows."""
+    return checked_offsets(reader, reader.borrow(start, stop + 1).astype(np.int64), limit, start)
+
+
 def take_ranges(reader: ArrayReader, rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The int64 starts and stops that an array of offsets gives for `rows`, checked likewise."""
     starts = reader.take(rows).astype(np.int64, copy=False)
     stops = reader.take(rows + 1, ends=True).astype(np.int64, copy=False)
     check_ranges(reader, starts, stops, limit)
     return starts, stops
+
+
+def take_lengths(reader: ArrayReader, slices: Slices, limit: int) -> tuple[np.ndarray, Slices]:
+    """From an array of offsets, checked likewise: the length of each row in `slices`, and the entries of each slice."""
+    bounds = Slices(slices.starts, slices.stops + 1, slices.compiled)
+    offsets = reader.take_slices(bounds).astype(np.int64, copy=False)
+    firsts, lasts = bounds.ptr[:-1], bounds.ptr[1:] - 1
+    starts, stops = np.delete(offsets, lasts), np.delete(offsets, firsts)
+    check_ranges(reader, starts, stops, limit)
+    return stops - starts, Slices(offsets[firsts], offsets[lasts], slices.compiled)
 
 
 def checked_offsets(reader: ArrayReader, offsets: np.ndarray, limit: int, row: int) -> np.ndarray:

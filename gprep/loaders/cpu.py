@@ -6,12 +6,12 @@ from gprep.features import recycling
 from gprep.features.mapped import MappedColumn
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
-from gprep.format.reader import bad_offsets
-from gprep.format.topology import mapped_rows
+from gprep.format.reader import ArrayReader, bad_offsets
 from gprep.kernels.cpu import draw, relabel
-from gprep.kernels.cpu.mapped_csr import INTACT, Pieces, narrow_to_columns, read_bounds, read_columns
+from gprep.kernels.cpu.gather import Segments
+from gprep.kernels.cpu.mapped_csr import INTACT, narrow_to_columns, read_bounds, read_columns
 from gprep.loaders.backend import Numbers, SamplingBackend, number_dtype
-from gprep.model.indexing import index_dtype, offsets_of
+from gprep.model.indexing import index_dtype
 
 # A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
 _DIRECT_PLACES = 16
@@ -21,30 +21,24 @@ class MappedIncoming:
     def __init__(self, edges: EdgeReader) -> None:
         self._indptr_reader, self._indices_reader = edges.arrays["indptr"], edges.arrays["indices"]
         self._num_sources, self._num_edges = edges.sizes["src"], edges.count
-        self._shards = shards = mapped_rows(edges)  # The addresses are good only while these live.
-        firsts = offsets_of([len(shard.edges) for shard in shards])
-        if firsts.tolist() != [*(shard.edges.start for shard in shards), edges.count]:
-            raise bad_offsets(self._indptr_reader, edges.count)
-        rows = offsets_of([len(shard.rows) for shard in shards])
-        self._indptr = Pieces(rows, _addresses([s.indptr for s in shards]), self._indptr_reader.dtype.itemsize)
-        self._indices = Pieces(firsts, _addresses([s.indices for s in shards]), self._indices_reader.dtype.itemsize)
+        self._indptr, self._indices = _map_shards(self._indptr_reader, self._indices_reader)
 
     def bounds(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         starts, stops = recycling.empty((2, len(nodes)), np.int64)
-        if (row := read_bounds(self._indptr, self._indices, nodes, starts, stops)) != INTACT:
+        if (row := read_bounds(self._indptr.table, self._indices.table, nodes, starts, stops)) != INTACT:
             raise bad_offsets(self._indptr_reader, self._num_edges, row)
         return starts, stops
 
     def sources(self, edges: np.ndarray) -> np.ndarray:
         out = recycling.empty(edges.shape, np.int64)
-        if (edge := read_columns(self._indices, edges, self._num_sources, out)) != INTACT:
+        if (edge := read_columns(self._indices.table, edges, self._num_sources, out)) != INTACT:
             raise self._indices_reader.damaged("it names a node that does not exist", edge)
         return out
 
     def between(self, sources: np.ndarray, destinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the edges from each source to its destination start and stop."""
         starts, stops = self.bounds(np.ascontiguousarray(destinations))
-        narrow_to_columns(self._indices, np.ascontiguousarray(sources), starts, stops)
+        narrow_to_columns(self._indices.table, np.ascontiguousarray(sources), starts, stops)
         return starts, stops
 
 
@@ -94,5 +88,21 @@ class NumbaSampling(SamplingBackend):
         return ids[: kernel(ids, len(known), found, table)], found
 
 
-def _addresses(arrays: list[np.ndarray]) -> np.ndarray:
-    return np.array([array.ctypes.data for array in arrays], np.int64)
+def _map_shards(indptr: ArrayReader, indices: ArrayReader) -> tuple[Segments, Segments]:
+    """Both arrays where they lie, with a segment for each shard that has rows.
+
+    Only a shard's first and last offset are checked here, so the work does not grow with the graph.
+    """
+    by_span = {(part.start, part.stop): part for part in indices.parts}
+    offsets, columns, done = [], [], 0
+    for part in indptr.parts:
+        shard = indptr.mapped(part)
+        start, stop = shard.item(0), shard.item(-1)
+        if start != done or (stop != start and (start, stop) not in by_span):
+            raise indptr.damaged("its offsets disagree with the number of edges", part.start)
+        offsets.append(shard[:-1])  # The last is no row's start. The kernels read it as the one that follows.
+        columns.append(indices.mapped(by_span[start, stop]) if stop > start else np.empty(0, indices.dtype))
+        done = stop
+    if done != len(indices):
+        raise bad_offsets(indptr, len(indices))
+    return Segments(offsets), Segments(columns)

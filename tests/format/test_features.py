@@ -9,7 +9,6 @@ from msgspec import structs
 import gprep
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
-from gprep.format.topology import mapped_rows
 from tests.support.datasets import change_manifest, edge_list, edit_manifest, stored, with_categories
 
 
@@ -79,12 +78,3 @@ def test_shards_and_ranks_follow_parts(dataset):
     assert [rank_rows(Snapshot(sharded), "node", rank, 3) for rank in range(3)] == expected
     assert [rank_rows(Snapshot(sharded), "node", rank, 2) for rank in range(2)] == [range(2), range(2, 5)]
     assert [shard.ids for shard in gprep.reorder(sharded).shards] == expected
-
-
-def test_mapped_rows_are_the_csr():
-    snapshot = Snapshot(dataset := gprep.prepare("demo", count=3))
-    shards, whole = mapped_rows(snapshot.edges(snapshot.manifest.edges[0])), dataset[0].csr()
-    np.testing.assert_array_equal(np.concatenate([shard.indices for shard in shards]), whole.indices)
-    for shard in shards:
-        np.testing.assert_array_equal(shard.indptr, whole.indptr[shard.rows.start : shard.rows.stop + 1])
-        assert not shard.indices.flags.owndata and not shard.indices.flags.writeable

@@ -1,7 +1,8 @@
 """Copying rows by id out of many arrays at once, as if they were one."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -23,13 +24,24 @@ _PREFETCH_BYTES = 512
 _NO_SLOTS = np.empty(0, np.int32)
 
 
+class AddressTable(NamedTuple):
+    """For kernels: segment `s` lies at `addresses[s]`, and holds the rows from `starts[s]` up to `starts[s + 1]`."""
+
+    starts: np.ndarray
+    addresses: np.ndarray
+    row_bytes: int
+
+
 class Segments:
     """C-contiguous arrays with rows of one size, shared, whose rows fill the slots from `first` on."""
 
     def __init__(self, arrays: Sequence[np.ndarray], first: int = 0) -> None:
         self._arrays = arrays  # The addresses are good only while these live.
-        self._starts = first + offsets_of([len(array) for array in arrays])
-        self._addresses = np.array([array.ctypes.data for array in arrays], np.int64)
+        self.table = AddressTable(
+            first + offsets_of([len(array) for array in arrays]),
+            np.array([array.ctypes.data for array in arrays], np.int64),
+            arrays[0].itemsize * math.prod(arrays[0].shape[1:]),
+        )
 
     def gather(
         self, ids: np.ndarray, out: np.ndarray, threads: int, slots: np.ndarray | None = None, first_id: int = 0
@@ -40,13 +52,14 @@ class Segments:
         left as it was. Returns how many rows came from each array.
         """
         slots = _NO_SLOTS if slots is None else slots
+        starts, addresses, _ = self.table
         parts = min(threads, out.nbytes // _THREAD_BYTES)
         if parts < 2:
-            return _copy_rows(ids, first_id, slots, self._starts, self._addresses, out)
+            return _copy_rows(ids, first_id, slots, starts, addresses, out)
         hits = []
 
         def copy(start: int, stop: int) -> bool:
-            hits.append(_copy_rows(ids[start:stop], first_id, slots, self._starts, self._addresses, out[start:stop]))
+            hits.append(_copy_rows(ids[start:stop], first_id, slots, starts, addresses, out[start:stop]))
             return True
 
         run_parts(copy, even_cuts(len(ids), parts), threads)

@@ -1,29 +1,21 @@
-"""Reading a CSR matrix whose arrays lie in many mappings, and may be damaged.
+"""Reading a CSR matrix whose arrays lie in many mappings, and may be damaged. Their rows are one int32 or int64.
 
 Each kernel finds the addresses of a block before it reads any, so that their cache misses overlap.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from gprep.kernels.cpu.gather import segment_of
+from gprep.kernels.cpu.gather import AddressTable, segment_of
 from gprep.kernels.cpu.jit import bare
 from gprep.kernels.cpu.prefetch import prefetch
 
 _BLOCK = 128
 INTACT = -1
-
-
-class Pieces(NamedTuple):
-    """Piece `p` lies at `addresses[p]`, and holds the int32 or int64 values from `starts[p]` on."""
-
-    starts: np.ndarray
-    addresses: np.ndarray
-    itemsize: int
 
 
 def _loader(integer: Any) -> Callable[[int], int]:
@@ -46,13 +38,15 @@ def _load(address: int, itemsize: int) -> int:
 
 
 @bare
-def _address(pieces: Pieces, piece: int, position: int) -> int:
-    return pieces.addresses[piece] + (position - pieces.starts[piece]) * pieces.itemsize
+def _address(table: AddressTable, segment: int, position: int) -> int:
+    return table.addresses[segment] + (position - table.starts[segment]) * table.row_bytes
 
 
 @bare
-def read_bounds(indptr: Pieces, indices: Pieces, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> int:
-    """Where each of `rows`, which exist, starts and stops. Returns INTACT, or a row that leaves its own piece."""
+def read_bounds(
+    indptr: AddressTable, indices: AddressTable, rows: np.ndarray, starts: np.ndarray, stops: np.ndarray
+) -> int:
+    """Where each of `rows`, which exist, starts and stops. Returns INTACT, or a row that leaves its own segment."""
     for low in range(0, len(rows), _BLOCK):
         high = min(low + _BLOCK, len(rows))
         for at in range(low, high):
@@ -60,15 +54,16 @@ def read_bounds(indptr: Pieces, indices: Pieces, rows: np.ndarray, starts: np.nd
             starts[at] = _address(indptr, stops[at], rows[at])
             prefetch(starts[at])
         for at in range(low, high):
-            address, piece = starts[at], stops[at]
-            starts[at], stops[at] = _load(address, indptr.itemsize), _load(address + indptr.itemsize, indptr.itemsize)
-            if not indices.starts[piece] <= starts[at] <= stops[at] <= indices.starts[piece + 1]:
+            address, segment = starts[at], stops[at]
+            starts[at] = _load(address, indptr.row_bytes)
+            stops[at] = _load(address + indptr.row_bytes, indptr.row_bytes)
+            if not indices.starts[segment] <= starts[at] <= stops[at] <= indices.starts[segment + 1]:
                 return rows[at]
     return INTACT
 
 
 @bare
-def read_columns(indices: Pieces, entries: np.ndarray, num_columns: int, out: np.ndarray) -> int:
+def read_columns(indices: AddressTable, entries: np.ndarray, num_columns: int, out: np.ndarray) -> int:
     """The column of each of `entries`, which exist. Returns INTACT, or an entry whose column does not."""
     for low in range(0, len(entries), _BLOCK):
         wanted, found = entries[low : low + _BLOCK], out[low : low + _BLOCK]
@@ -76,23 +71,23 @@ def read_columns(indices: Pieces, entries: np.ndarray, num_columns: int, out: np
             found[at] = _address(indices, segment_of(indices.starts, wanted[at]), wanted[at])
             prefetch(found[at])
         for at in range(len(wanted)):
-            found[at] = _load(found[at], indices.itemsize)
+            found[at] = _load(found[at], indices.row_bytes)
             if not 0 <= found[at] < num_columns:
                 return wanted[at]
     return INTACT
 
 
 @bare
-def narrow_to_columns(indices: Pieces, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+def narrow_to_columns(indices: AddressTable, columns: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
     """Narrow each row's bounds, as `read_bounds` gave them, to its entries in one column."""
     for at in range(len(columns)):
-        piece, low, high = segment_of(indices.starts, starts[at]), starts[at], stops[at]
+        segment, low, high = segment_of(indices.starts, starts[at]), starts[at], stops[at]
         while low < high:
             middle = (low + high) // 2
-            if _load(_address(indices, piece, middle), indices.itemsize) < columns[at]:
+            if _load(_address(indices, segment, middle), indices.row_bytes) < columns[at]:
                 low = middle + 1
             else:
                 high = middle
-        while high < stops[at] and _load(_address(indices, piece, high), indices.itemsize) == columns[at]:
+        while high < stops[at] and _load(_address(indices, segment, high), indices.row_bytes) == columns[at]:
             high += 1
         starts[at], stops[at] = low, high
