@@ -61,7 +61,7 @@ def dedup(
 
 class Dedup(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "dedup"
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
     keys: tuple[str, ...] | None = None
     reduce: str | dict[str, str] = {}
     undirected: bool = False

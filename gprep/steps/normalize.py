@@ -57,7 +57,7 @@ def normalize(
 
 class Normalize(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "normalize"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     attribute: str | tuple[str, ...] = "feat"
     method: str = "standard"

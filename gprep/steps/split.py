@@ -74,7 +74,7 @@ def split(
 
 class Splitting(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "split"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     on: str | None = None
     ratios: tuple[float, ...] | None = None

@@ -62,7 +62,7 @@ def subgraph(
 
 class Selecting(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "subgraph"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     where: str | None = None
     nodes: str | tuple[int, ...] | None = None

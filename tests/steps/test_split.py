@@ -169,6 +169,7 @@ def test_refusals(tmp_path, flags, message):
 
 def test_no_labels_no_times_and_no_memory_are_errors(tmp_path):
     assert "has a label" in invoke("split", nodes_with(tmp_path, label=[np.nan]).path, code=1).stderr
-    assert "no place in time" in invoke("split", nodes_with(tmp_path, t=[1, np.nan]).path, "--by", "t", code=1).stderr
+    assert "has a 't'" in invoke("split", nodes_with(tmp_path, t=[np.nan]).path, "--by", "t", code=1).stderr
+    assert "1 train, 1 untimed" in invoke("split", nodes_with(tmp_path, t=[1, np.nan]).path, "--by", "t").stderr
     many = stored(tmp_path, num_nodes=20_000_000)
     assert "needs 1.4 GiB" in invoke("split", many.path, "--memory", "1GiB", code=2).stderr

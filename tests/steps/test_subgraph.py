@@ -33,7 +33,7 @@ def people(tmp_path):
         "score": np.array([0.1, np.nan, -2, 1e9], np.float32),
         "class": [0, 2, -1, 1],
         "first name": ["Ann", "and", "O'Neil", ""],
-        "seen": [17_531 * DAY, 17_532 * DAY, 17_532 * DAY + 1, 17_533 * DAY],
+        "seen": np.array([17_531 * DAY, 17_532 * DAY, 17_532 * DAY + 1, 17_533 * DAY], "datetime64[us]"),
         "active": [True, False, True, False],
         "feat": np.zeros((4, 2)),
     }

@@ -24,7 +24,7 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
     """`table.id` is the column of SMILES."""
 
     name: ClassVar[str] = IMPORT
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     table: NodeSpec
     skip_invalid: bool
