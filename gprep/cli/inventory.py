@@ -39,12 +39,12 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
     from gprep.format.folder import PARTIAL
     from gprep.inventory.describe import describe_dataset
     from gprep.pipeline.remote.manifests import read_outline
-    from gprep.pipeline.remote.place import Remote
+    from gprep.storage.clients import open_store
 
     if isinstance(dataset, str):
-        remote = Remote(dataset)
-        dataset = Dataset(read_outline(remote).snapshot)
-        facts = {"path": remote.url, **describe_dataset(dataset, read=False)}
+        store = open_store(dataset)
+        dataset = Dataset(read_outline(store).snapshot)
+        facts = {"path": store.url, **describe_dataset(dataset, read=False)}
     else:
         partial = (dataset.path / PARTIAL).exists()
         facts = {"path": str(dataset.path), **describe_dataset(dataset, read=not partial)}

@@ -14,7 +14,7 @@ from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import Snapshot
 from gprep.pipeline.remote.manifests import find_outline, outline_of
-from gprep.pipeline.remote.place import Remote
+from gprep.storage.bucket import Bucket
 
 _CLAIM = re.compile(r"\.gprep/claim-(0|[1-9][0-9]*)")
 _DOUBT = ".gprep/doubt"
@@ -23,10 +23,10 @@ _DOUBT = ".gprep/doubt"
 class Claim:
     """`objects` is what the place holds. After `take`, any there that has the name of a file should be that file."""
 
-    def __init__(self, remote: Remote, snapshot: Snapshot) -> None:
-        self._remote, self._manifest = remote, snapshot.manifest
+    def __init__(self, bucket: Bucket, snapshot: Snapshot) -> None:
+        self._bucket, self._manifest = bucket, snapshot.manifest
         self._content = (snapshot.path / MANIFEST).read_bytes()
-        self.objects = remote.list()
+        self.objects = bucket.list()
         self._number = max(_numbers(self.objects), default=-1)
         self._published = self._read(MANIFEST)
 
@@ -35,14 +35,14 @@ class Claim:
         if not self._is_ours(holder):
             self._check_free(holder, replace)
             self._number += 1
-            if not self._remote.create(_name(self._number), self._content):
+            if not self._bucket.create(_name(self._number), self._content):
                 self._check_held()
                 # The winner has the same dataset, and may have changed the place since it was listed.
-                self.objects = self._remote.list()
+                self.objects = self._bucket.list()
         for number in _numbers(self.objects):
             if number < self._number and self.objects[_name(number)].size:
                 self._clear(number)
-                self.objects = self._remote.list()
+                self.objects = self._bucket.list()
 
     @property
     def in_doubt(self) -> bool:
@@ -50,23 +50,24 @@ class Claim:
         return _DOUBT in self.objects
 
     def doubt(self) -> None:
-        self._remote.create(_DOUBT, b"")
+        self._bucket.create(_DOUBT, b"")
 
     def finish(self) -> None:
         """Put up the manifest, which makes the objects a dataset."""
         if self.in_doubt:
-            self._remote.remove(_DOUBT)
+            self._bucket.remove(_DOUBT)
         if self._is_ours(self._published):
             return
         self._check_held()
-        present = self._remote.list()
-        for file in (file for file in self._manifest.all_files() if file.path not in present):
-            raise StorageError(f"{self._remote.shown(file.path)} was removed during the push. Run the command again.")
-        if not self._remote.create(MANIFEST, self._content) and not self._is_ours(self._read(MANIFEST)):
-            raise in_the_way(self._remote, MANIFEST)
+        present = self._bucket.list()
+        gone = [file.path for file in self._manifest.all_files() if file.path not in present]
+        if gone:
+            raise StorageError(f"{self._bucket.shown(gone[0])} was removed during the push. Run the command again.")
+        if not self._bucket.create(MANIFEST, self._content) and not self._is_ours(self._read(MANIFEST)):
+            raise in_the_way(self._bucket, MANIFEST)
 
     def _check_free(self, holder: Manifest | None, replace: bool) -> None:
-        url = self._remote.url
+        url = self._bucket.url
         if holder is not None:
             if self._published is None or self._published.checksum != holder.checksum:
                 raise self._busy()
@@ -77,10 +78,10 @@ class Claim:
         replaced = {file.path for file in holder.all_files()} if holder else set()
         for file in self._manifest.all_files():
             if file.path in self.objects and file.path not in replaced:
-                raise in_the_way(self._remote, file.path)
+                raise in_the_way(self._bucket, file.path)
 
     def _check_held(self) -> None:
-        superseded = self._remote.look(_name(self._number + 1)) is not None
+        superseded = self._bucket.look(_name(self._number + 1)) is not None
         if superseded or not self._is_ours(self._read(_name(self._number))):
             raise self._busy()
 
@@ -96,21 +97,21 @@ class Claim:
             if name not in self.objects:
                 continue
             # Another job with this dataset may have cleared the place meanwhile, and be filling it.
-            if self._remote.look(_name(number)) != self.objects[_name(number)]:
+            if self._bucket.look(_name(number)) != self.objects[_name(number)]:
                 return
-            self._remote.remove(name)
-        self._remote.empty(_name(number))
+            self._bucket.remove(name)
+        self._bucket.empty(_name(number))
 
     def _read(self, name: str) -> Manifest | None:
         """None if there is no manifest, or the claim has been emptied."""
         try:
             if name == MANIFEST:
-                outline = find_outline(self._remote)
+                outline = find_outline(self._bucket)
             else:
-                content = self._remote.read(name)
-                outline = outline_of(content, self._remote, name) if content else None
+                content = self._bucket.read(name)
+                outline = outline_of(content, self._bucket, name) if content else None
         except DataError as error:
-            raise UsageError(f"{self._remote.url} is in use by something else. Choose another URL. {error}") from None
+            raise UsageError(f"{self._bucket.url} is in use by something else. Choose another URL. {error}") from None
         return outline.snapshot.manifest if outline else None
 
     def _is_ours(self, manifest: Manifest | None) -> bool:
@@ -118,14 +119,14 @@ class Claim:
 
     def _busy(self) -> UsageError:
         return UsageError(
-            f"Another dataset is being pushed to {self._remote.url}, or its push was cut short. Choose another URL, "
+            f"Another dataset is being pushed to {self._bucket.url}, or its push was cut short. Choose another URL, "
             "or finish that push. If it is given up, remove the objects there, .gprep/ included."
         )
 
 
-def in_the_way(remote: Remote, name: str) -> UsageError:
+def in_the_way(bucket: Bucket, name: str) -> UsageError:
     return UsageError(
-        f"{remote.shown(name)} is in the way: gprep did not write it, or it was changed since. "
+        f"{bucket.shown(name)} is in the way: gprep did not write it, or it was changed since. "
         "Remove it, or choose another URL."
     )
 

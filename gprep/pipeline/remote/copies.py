@@ -8,16 +8,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from gprep.errors import DataError, StorageError, UsageError
+from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST, digest_of
 from gprep.format.snapshot import PathLike
 from gprep.format.urls import is_url
-from gprep.pipeline.remote.place import Listing, Remote
-from gprep.pipeline.remote.transfer import ObjectCopy, download, transfer_engine
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import publish_into, remove, workspace
 from gprep.progress import log
 from gprep.readers.listing import has_wildcard
+from gprep.storage.bucket import Bucket
+from gprep.storage.clients import open_store
+from gprep.storage.download import download_files, transfer_engine
+from gprep.storage.store import RemoteFile, Version
 from gprep.units import counted
 
 
@@ -32,17 +34,17 @@ def local_copy(given: Any, root: PathLike | None) -> Any:
     home = Root(root).copies / digest_of(os.fspath(given).encode(errors="backslashreplace"))[:16]
     # First without the lock, so that a root that cannot be written still serves what it has.
     if found.outdated(home) or found.strays(home):
-        with transfer_engine() as engine, workspace(home) as work:
+        with workspace(home) as work:
             files = found.outdated(home)
             log.info("Downloading %s from %s", counted(len(files), "file"), found.url)
             # Named by their versions, so that no file is continued with the bytes of another.
-            wanted = [ObjectCopy(name, listing.size, work / found.edition(name)) for name, listing in files.items()]
-            download(found.remote, wanted, engine)
+            wanted = {work / found.edition(name): RemoteFile(name, version) for name, version in files.items()}
+            download_files(found.store, wanted, transfer_engine().budget)
             found.check_unchanged(files)
-            for item in wanted:
-                os.utime(item.path, (found.time(item.name),) * 2)
-                (target := work / "new" / found.local(item.name)).parent.mkdir(parents=True, exist_ok=True)
-                item.path.replace(target)
+            for path, file in wanted.items():
+                os.utime(path, (found.time(file.name),) * 2)
+                (target := work / "new" / found.local(file.name)).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(target)
             for path in found.strays(home):
                 remove(path)
             publish_into(work / "new", home, list(map(found.local, files)))
@@ -53,15 +55,15 @@ class _Objects:
     """What a URL names: one object, all below it, or all that `pattern` matches below the folder `top`."""
 
     def __init__(self, url: str) -> None:
-        self.remote, self.pattern, self._run = Remote(url), "", uuid.uuid4().hex
-        self.url = self.remote.url
-        single = self.remote.look("")
-        if single is None and not self.remote.is_web and has_wildcard(self.url):
+        self.store, self.pattern, self._run = open_store(url), "", uuid.uuid4().hex
+        self.url = self.store.url
+        single = self.store.look("")
+        if single is None and isinstance(self.store, Bucket) and has_wildcard(self.url):
             parts = self.url.split("/")
             first = next(index for index, part in enumerate(parts) if has_wildcard(part))
-            self.remote, self.pattern = Remote("/".join(parts[:first])), "/".join(parts[first:])
-        top = self.remote.url.rpartition("/")[2]
-        self.top = _checked(unquote(top).replace("/", "_") if self.remote.is_web else top, self.url)
+            self.store, self.pattern = open_store("/".join(parts[:first])), "/".join(parts[first:])
+        top = self.store.url.rpartition("/")[2]
+        self.top = _checked(top if isinstance(self.store, Bucket) else unquote(top).replace("/", "_"), self.url)
         self._files = {"": single} if single else self._below()
         if not self._files:
             raise DataError(f"No file matches {self.url}." if self.pattern else f"{self.url} does not exist.")
@@ -72,26 +74,23 @@ class _Objects:
         return f"{self.top}/{_checked(name, self.url)}" if name else self.top
 
     def edition(self, name: str) -> str:
-        size, version = self._files[name]
-        return digest_of([name, size, version or self._run])
+        version = self._files[name]
+        return digest_of([name, version.size, version.etag or version.modified or self._run])
 
     def time(self, name: str) -> int:
         """A copy's modification time stands for its version. So results are reused, and alike on every machine."""
         return int(self.edition(name), 16) % (1 << 30)
 
-    def outdated(self, home: Path) -> dict[str, Listing]:
-        return {name: listing for name, listing in self._files.items() if not self._is_current(home, name)}
+    def outdated(self, home: Path) -> dict[str, Version]:
+        return {name: version for name, version in self._files.items() if not self._is_current(home, name)}
 
     def strays(self, home: Path) -> list[Path]:
         """Copies of objects that are gone."""
         ours = {home / self.local(name) for name in self._files}
         return [path for path in home.rglob("*") if path.is_file() and path not in ours]
 
-    def check_unchanged(self, files: dict[str, Listing]) -> None:
-        """An object comes in pieces, which must all be of one version."""
-        now = {"": self.remote.look("")} if "" in self._files else self._below()
-        for name in (name for name in files if now.get(name) != files[name]):
-            raise StorageError(f"{self.remote.shown(name)} changed while it was being read. Run the command again.")
+    def check_unchanged(self, files: dict[str, Version]) -> None:
+        self.store.check_unchanged(files, {"": self.store.look("")} if "" in self._files else self._below())
 
     def _is_current(self, home: Path, name: str) -> bool:
         with suppress(OSError):
@@ -99,10 +98,10 @@ class _Objects:
             return status.st_mtime == self.time(name) and self._files[name].size in (None, status.st_size)
         return False
 
-    def _below(self) -> dict[str, Any]:
+    def _below(self) -> dict[str, Version]:
         from fsspec.utils import glob_translate
 
-        files = {} if self.remote.is_web else self.remote.list()
+        files = self.store.list() if isinstance(self.store, Bucket) else {}
         folders = {name: list(map(str, PurePosixPath(name).parents))[:-1] for name in files}
         # Some tools mark a folder with an empty object of its name.
         markers = {folder for parents in folders.values() for folder in parents}

@@ -14,13 +14,14 @@ from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import whole_number
 from gprep.pipeline.remote.manifests import Outline, read_outline
-from gprep.pipeline.remote.place import Remote
 from gprep.pipeline.remote.share import rank_files
-from gprep.pipeline.remote.transfer import ObjectCopy, download, transfer_engine
 from gprep.pipeline.root import Root
 from gprep.pipeline.target import check_replaceable, output_folder
-from gprep.pipeline.workspace import flushing, publish, publish_into, remove, workspace
+from gprep.pipeline.workspace import publish, publish_into, remove, workspace
 from gprep.progress import log
+from gprep.storage.clients import open_store
+from gprep.storage.download import download_files, transfer_engine
+from gprep.storage.store import RemoteFile, Store, Version
 from gprep.units import counted, format_size
 
 _opened: dict[tuple[Path, str], Path] = {}
@@ -45,17 +46,17 @@ def pull(
     """
     world_size = whole_number("world_size", world_size, 1)
     rank = whole_number("rank", rank, 0, world_size - 1)
-    home, engine, remote = Root(root), transfer_engine(memory), Remote(url)
-    outline = read_outline(remote)
+    home, engine, store = Root(root), transfer_engine(memory), open_store(url)
+    outline = read_outline(store)
     manifest = outline.snapshot.manifest
     if world_size > 1 and len(manifest.shards) < 2:
-        log.info("%s is not sharded, so every rank needs all of it", remote.url)
+        log.info("%s is not sharded, so every rank needs all of it", store.url)
     folder = _place_in(home, manifest) if out is None else output_folder(out)
     files = rank_files(outline.snapshot, rank, world_size)
     # First without the lock, so that a root that cannot be written still serves what it has.
     if force or not _holds(folder, manifest) or _lacking(folder, manifest, files):
         with engine, workspace(folder) as work:
-            _Pull(remote, outline, folder, work, engine).complete(files, force)
+            _Pull(store, outline, folder, work, engine).complete(files, force)
     else:
         log.info("Reusing %s", folder)
     home.set_latest(folder)
@@ -85,24 +86,24 @@ def holds_dataset(url: str, root: Root) -> bool:
     """As against files to import."""
     if root.pulled(_key(url)):
         return True
-    remote = Remote(url)
+    store = open_store(url)
     # Keys or a signature that are good for one file alone are refused here. Any other failure will come again.
     with suppress(StorageError):
-        return remote.look(MANIFEST) is not None
+        return store.look(MANIFEST) is not None
     return False
 
 
-def forget(remote: Remote) -> None:
+def forget(url: str) -> None:
     """This process is about to change what lies there."""
-    for key in [key for key in _opened if key[1].rstrip("/") == remote.url]:
+    for key in [key for key in _opened if key[1].rstrip("/") == url]:
         del _opened[key]
 
 
 class _Pull:
     """Files gather in the workspace, and reach `folder` only once all are known to be right."""
 
-    def __init__(self, remote: Remote, outline: Outline, folder: Path, work: Path, engine: Engine) -> None:
-        self._remote, self._outline, self._folder, self._engine = remote, outline, folder, engine
+    def __init__(self, store: Store, outline: Outline, folder: Path, work: Path, engine: Engine) -> None:
+        self._store, self._outline, self._folder, self._engine = store, outline, folder, engine
         self._manifest = outline.snapshot.manifest
         self._draft = work / self._manifest.checksum
 
@@ -128,7 +129,7 @@ class _Pull:
             remove(path)  # A killed pull for another rank left it, unchecked.
         _write(draft / MANIFEST, self._outline.content)
         if len(kept) < len({file.path for file in manifest.all_files()}):
-            _write(draft / PARTIAL, self._remote.url.encode(errors="backslashreplace"))
+            _write(draft / PARTIAL, self._store.url.encode(errors="backslashreplace"))
         check_replaceable(folder)
         publish(draft, folder)
 
@@ -136,18 +137,19 @@ class _Pull:
         self._draft.mkdir(exist_ok=True)
         # Twice, since what a crash of the machine left may be wrong, and so may what came over the wire.
         for _ in range(2):
-            with flushing(self._draft):
-                wanted = [ObjectCopy(file.path, file.bytes, self._draft / file.path) for file in files]
-                download(self._remote, list(dict.fromkeys(wanted)), self._engine)
-                damaged = self._damaged(self._draft, files)
-            for item in wanted:
-                item.path.chmod(item.path.stat().st_mode & 0o555)
+            wanted = {
+                self._draft / file.path: RemoteFile(file.path, Version(file.bytes, file.digest)) for file in files
+            }
+            download_files(self._store, wanted, self._engine.budget)
+            damaged = self._damaged(self._draft, files)
+            for path in wanted:
+                path.chmod(path.stat().st_mode & 0o555)
             for file in damaged:
                 remove(self._draft / file.path)
             if not (files := damaged):
                 return
         raise StorageError(
-            f"{self._remote.shown(files[0].path)} is damaged: it does not have the digest that the manifest gives. "
+            f"{self._store.shown(files[0].path)} is damaged: it does not have the digest that the manifest gives. "
             "Remove that object, and push the dataset again."
         )
 

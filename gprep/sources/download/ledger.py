@@ -13,14 +13,12 @@ import msgspec
 
 from gprep.progress import log
 from gprep.sources.download.verify import file_sha256
+from gprep.storage.part import PART, UNFINISHED, beside, remove_unfinished
 
 RECEIPT = ".gprep-receipt"
-PART = ".gprep-part"
-PROGRESS = ".gprep-progress"
-NEXT_PROGRESS = ".gprep-progress-next"
 NEXT_RECEIPT = ".gprep-receipt-next"
 LOCK = ".gprep-lock"
-_UNFINISHED = (PROGRESS, NEXT_PROGRESS, NEXT_RECEIPT, PART)
+_UNFINISHED = (NEXT_RECEIPT, *UNFINISHED)
 
 
 class Downloaded(msgspec.Struct, frozen=True):
@@ -33,10 +31,6 @@ class Downloaded(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, sha256: str, status: os.stat_result) -> "Downloaded":
         return cls(sha256, status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
-
-
-def beside(target: Path, suffix: str) -> Path:
-    return target.with_name(target.name + suffix)
 
 
 def recorded_sha256(target: Path) -> str | None:
@@ -110,11 +104,6 @@ def publish(target: Path, sha256: str) -> None:
     part.replace(target)
     _renew(target, Downloaded.of(sha256, target.stat()))  # The move gave it a new change time.
     remove_unfinished(target)
-
-
-def remove_unfinished(target: Path) -> None:
-    for suffix in _UNFINISHED:
-        beside(target, suffix).unlink(missing_ok=True)
 
 
 def discard(target: Path) -> bool:

@@ -3,16 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gprep.errors import DownloadError, UsageError
+from gprep.errors import DownloadError, StorageError, UsageError
 from gprep.format.urls import redact, scheme_of
-from gprep.pipeline.remote.place import BUCKETS
 from gprep.progress import log
 from gprep.sources.download import ledger, verify
-from gprep.sources.download.bucket import object_size, transfer_object
-from gprep.sources.download.partial import Partial
-from gprep.sources.download.retry import NetworkError
 from gprep.sources.download.verify import WrongContent
+from gprep.storage.bucket import BUCKETS, CONNECTIONS, Bucket
+from gprep.storage.download import download_archive
+from gprep.storage.part import PART, PROGRESS, beside, remove_unfinished
+from gprep.storage.retry import NetworkError
+from gprep.storage.store import RemoteFile, Version
+
+if TYPE_CHECKING:
+    from gprep.storage.web import Web
 
 
 def download(url: str, target: Path, *, sha256: str | None = None, connections: int = 4) -> str:
@@ -38,10 +43,8 @@ def download(url: str, target: Path, *, sha256: str | None = None, connections: 
 
 def probe(url: str) -> int | None:
     """The size of the archive at `url`, or None if the server does not give it. Writes nothing."""
-    from gprep.sources.download.transfer import remote_size
-
     with _explained(url, None):
-        return object_size(url) if scheme_of(url) in BUCKETS else remote_size(url)
+        return (_version_in(Bucket(url)) if scheme_of(url) in BUCKETS else _web(url).version("")).size
 
 
 def _existing(target: Path, pin: str | None) -> str | None:
@@ -65,24 +68,38 @@ def _use_placed(target: Path, pin: str | None) -> str:
 
 
 def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
-    from gprep.sources.download.transfer import transfer
-
     log.info("Downloading %s", redact(url))
     if scheme_of(url) in BUCKETS:
-        digest = transfer_object(url, target)
+        bucket = Bucket(url)
+        version = _version_in(bucket)
+        digest = download_archive(bucket, RemoteFile("", version), target, CONNECTIONS)
+        bucket.check_unchanged({"": version}, {"": bucket.look("")})
     else:
-        digest = transfer(url, Partial(target, redact(url)), connections)
+        digest = download_archive(_web(url), RemoteFile(""), target, connections)
     try:
-        verify.check_zip(ledger.beside(target, ledger.PART))
+        verify.check_zip(beside(target, PART))
         verify.check_pin(digest, pin)
     except WrongContent:
-        ledger.remove_unfinished(target)
+        remove_unfinished(target)
         raise
     if ledger.placed_by_hand(target):  # It came while the download ran.
-        ledger.remove_unfinished(target)
+        remove_unfinished(target)
         return _use_placed(target, pin)
     ledger.publish(target, digest)
     return digest
+
+
+def _web(url: str) -> "Web":
+    from gprep.storage.web import Web
+
+    # Checked before anything is written, so that a login page never displaces half an archive.
+    return Web(url, check_start=verify.check_signature)
+
+
+def _version_in(bucket: Bucket) -> Version:
+    if version := bucket.look(""):
+        return version
+    raise StorageError(f"The mirror has no {bucket.url}.")
 
 
 @contextmanager
@@ -93,8 +110,8 @@ def _explained(url: str, target: Path | None) -> Iterator[None]:
         if isinstance(error, WrongContent):
             problem = f"What came from {redact(url)} is {error}. It was not kept; run the command again to retry."
         else:
-            problem = f"Cannot download {redact(url)}: {error}."
-            if target and ledger.beside(target, ledger.PROGRESS).exists():
+            problem = str(error)
+            if target and beside(target, PROGRESS).exists():
                 problem += " Run the command again to continue."
         place = f"at {target}" if target else "in the root's downloads folder"
         raise DownloadError(

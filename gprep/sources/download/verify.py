@@ -2,15 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from gprep.errors import DownloadError, UsageError
 from gprep.progress import track
 from gprep.readers.sniff import HEAD_BYTES, what_instead
 from gprep.sources.zips import BrokenArchive, read_index
-
-BLOCK_BYTES = 1 << 20
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -25,17 +24,21 @@ def parse_pin(sha256: str | None) -> str | None:
     return sha256 and sha256.lower()
 
 
-def read_signature(read: Callable[[int], bytes]) -> bytes:
-    """Read the first bytes of a zip archive, or up to `HEAD_BYTES` of anything else, to say what it is."""
-    head = read(4)
-    if head in _ZIP_SIGNATURES:
-        return head
-    raise WrongContent(what_instead(head + read(HEAD_BYTES - len(head)), "a zip archive"))
+def check_signature(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same bytes, once they are known to begin as a zip archive does."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if head.startswith(_ZIP_SIGNATURES):
+            return chain([head], chunks)
+        if len(head) >= HEAD_BYTES:
+            break
+    raise WrongContent(what_instead(head[:HEAD_BYTES], "a zip archive"))
 
 
 def check_zip(path: Path) -> None:
     with path.open("rb") as file:
-        read_signature(file.read)
+        check_signature(iter([file.read(HEAD_BYTES)]))
     try:
         read_index(path, path.name)
     except BrokenArchive as error:

@@ -112,7 +112,7 @@ def test_a_mirror_in_a_bucket(bucket, tmp_path):
     assert "The mirror has no" in invoke("fetch", "ogbn-arxiv", "--mirror", mirror, code=1).stderr
     bucket.put("ogb/arxiv.zip", content)
     assert invoke_json("fetch", "ogbn-arxiv", "--mirror", mirror, "--dry-run")["bytes"] == len(content)
-    with mock.patch("gprep.pipeline.remote.transfer.PIECE_BYTES", 1000):
+    with mock.patch("gprep.storage.bucket.Bucket.chunk_bytes", 1000):
         bucket.server.fault = lambda request: "refuse" if request.range.startswith("bytes=1000-") else None
         invoke("fetch", "ogbn-arxiv", "--mirror", mirror, code=1)
         bucket.server.fault, bucket.server.requests = None, []

@@ -7,8 +7,8 @@ from concurrent.futures import CancelledError
 import pytest
 
 import gprep
-from gprep.pipeline.remote import place
-from gprep.pipeline.remote.place import Remote
+from gprep.storage import bucket
+from gprep.storage.bucket import Bucket
 
 
 class StandIn:
@@ -31,13 +31,13 @@ class StandIn:
 def client(monkeypatch):
     stand_in = StandIn()
     monkeypatch.setitem(sys.modules, "gcsfs", types.ModuleType("gcsfs"))
-    monkeypatch.setattr(place, "_client", lambda scheme, module: stand_in)
+    monkeypatch.setattr(bucket, "_client", lambda scheme, module: stand_in)
     return stand_in
 
 
 def test_an_upload_shows_its_progress(client, tmp_path):
     amounts = []
-    assert Remote("gs://b/x").upload("file", tmp_path, 4, 1, amounts.append)
+    assert Bucket("gs://b/x").upload("file", tmp_path, 4, 1, amounts.append)
     assert list(filter(None, amounts)) == [4, 4, 2]
 
 
@@ -47,7 +47,7 @@ def test_an_upload_stops_after_the_part_that_is_under_way(client, tmp_path):
             raise CancelledError
 
     with pytest.raises(gprep.GprepError):
-        Remote("gs://b/x").upload("file", tmp_path, 4, 1, stop)
+        Bucket("gs://b/x").upload("file", tmp_path, 4, 1, stop)
     assert client.sent == 4
 
 

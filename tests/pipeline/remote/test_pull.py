@@ -17,7 +17,7 @@ import gprep
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
 from gprep.pipeline.remote import pull
-from gprep.pipeline.remote.transfer import PIECE_BYTES
+from gprep.storage.bucket import Bucket
 from tests.support.cli import COMMAND, invoke, invoke_json, shell
 from tests.support.datasets import change_array, stored
 from tests.support.remote import contents, killed, once_each, ring
@@ -102,12 +102,13 @@ def test_force_repairs_the_copy(bucket, pushed):
 
 @pytest.mark.parametrize("crashed", [False, True])
 def test_a_killed_pull_continues_within_a_file(bucket, tmp_path, root, crashed):
-    dataset, piece = ring(tmp_path, width=PIECE_BYTES // 150), PIECE_BYTES
+    dataset, piece = ring(tmp_path, width=Bucket.chunk_bytes // 150), Bucket.chunk_bytes
     url = gprep.push(dataset, f"{bucket.url}/x")
 
     def first_piece_is_written(request):
         while request.range.startswith(f"bytes={piece}-"):
-            if any(path.stat().st_size == piece for path in root.rglob("feat.values.npy")):
+            notes = [json.loads(path.read_text()) for path in root.rglob("feat.values.npy.gprep-progress")]
+            if notes and notes[0]["missing"][0][0] == piece:
                 return True
             time.sleep(0.01)
         return False
@@ -115,7 +116,7 @@ def test_a_killed_pull_continues_within_a_file(bucket, tmp_path, root, crashed):
     killed(bucket, ["pull", url], first_piece_is_written)
     assert not list(root.rglob("manifest.json"))
     if crashed:
-        with next(root.rglob("feat.values.npy")).open("r+b") as file:
+        with next(root.rglob("feat.values.npy.gprep-part")).open("r+b") as file:
             file.write(bytes(1000))
     bucket.server.requests.clear()
     assert contents(gprep.pull(url)) == contents(dataset)

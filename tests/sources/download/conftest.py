@@ -1,6 +1,6 @@
 import pytest
 
-from gprep.sources.download import retry
+from gprep.storage import retry
 from tests.support.downloads import MIB, write_zip
 from tests.support.server import serve
 

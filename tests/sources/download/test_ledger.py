@@ -8,6 +8,7 @@ import pytest
 
 from gprep.errors import DownloadError
 from gprep.sources.download import discard, download, ledger, reclaimable, recorded_sha256
+from gprep.storage.part import PROGRESS, beside
 from tests.support.downloads import MIB, names, running, sha256, starts, wait_until, write_zip
 
 SCRIPT = """
@@ -21,7 +22,7 @@ STALL = 100_000
 
 
 def wait_for_the_stall(target):
-    note = ledger.beside(target, ledger.PROGRESS)
+    note = beside(target, PROGRESS)
 
     def noted():
         missing = json.loads(note.read_text())["missing"] if note.exists() else []

@@ -11,7 +11,8 @@ import traceback
 import pytest
 
 from gprep.errors import DownloadError, UsageError
-from gprep.sources.download import discard, download, file_sha256, probe, recorded_sha256, redact, retry
+from gprep.sources.download import discard, download, file_sha256, probe, recorded_sha256, redact
+from gprep.storage import retry
 from tests.support.downloads import MIB, names, sha256, write_zip
 
 OTHER = "ab" * 32

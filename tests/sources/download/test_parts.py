@@ -4,14 +4,24 @@ import io
 import zipfile
 import zlib
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gprep.sources.download.partial import LARGEST_PIECE, ByteRange, divide
-from gprep.sources.download.retry import parse_retry_after
 from gprep.sources.download.verify import WrongContent, check_zip
+from gprep.storage.part import ByteRange, Part
+from gprep.storage.retry import parse_retry_after
+from gprep.storage.store import RemoteFile
+from gprep.storage.web import LARGEST_PIECE, Web
+
+
+def divide(missing, connections):
+    part = Part(RemoteFile(""), "", Path("absent"))
+    part.missing = missing
+    part.divide(Web("").piece_bytes(sum(gap.stop - gap.start for gap in missing), connections))
+    return part.missing
 
 
 @given(st.lists(st.integers(0, 1 << 33), min_size=2, max_size=12, unique=True), st.integers(1, 16))

@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import nullcontext
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 
 from gprep import progress
 from gprep.errors import DownloadError
-from gprep.sources.download import client, discard, download, partial, retry, transfer
+from gprep.sources.download import discard, download
+from gprep.storage import retry, web
 from tests.support.downloads import MIB, names, sha256, starts, write_zip
 from tests.support.resources import nothing_left
 from tests.support.server import serve
@@ -34,7 +36,7 @@ def abandon(server, url, target, **faults):
 
 
 def give_up(backoff, error, attempts):
-    raise retry.NetworkError(str(error))
+    raise retry.NetworkError(error.url, error.cause)
 
 
 @pytest.fixture
@@ -79,14 +81,14 @@ def test_the_archive_arrives_whole(server, url, target, remote, faults, connecti
 def test_any_division_and_any_drop_give_the_same_bytes(server, url, target, remote, connections, drop_after, largest):
     server.behave(drop_after=drop_after)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(partial, "SMALLEST_PIECE", 1000)
-        patch.setattr(partial, "LARGEST_PIECE", largest)
+        patch.setattr(web, "SMALLEST_PIECE", 1000)
+        patch.setattr(web, "LARGEST_PIECE", largest)
         fetch(url, target, remote, connections=connections)
     assert discard(target)
 
 
 def test_pieces_share_a_few_kept_connections(server, url, target, remote, monkeypatch):
-    monkeypatch.setattr(partial, "LARGEST_PIECE", MIB // 4)
+    monkeypatch.setattr(web, "LARGEST_PIECE", MIB // 4)
     fetch(url, target, remote, connections=3)
     assert len(set(starts(server))) == len(server.requests) == 18
     # The first request is open-ended, so its connection is closed where its piece ends.
@@ -117,7 +119,7 @@ def test_a_dropped_connection_resumes_at_the_next_byte(server, url, target, remo
 
 
 def test_a_stall_times_out_and_resumes(server, url, target, remote, monkeypatch):
-    monkeypatch.setattr(client, "STALL_TIMEOUT", 0.5)
+    monkeypatch.setattr(web, "STALL_TIMEOUT", 0.5)
     server.behave(stall_after=70_001, times=1)
     fetch(url, target, remote, connections=1)
     assert starts(server)[:2] == [0, 70_001]
@@ -218,7 +220,7 @@ def test_a_server_that_fails_every_connection_is_given_up(server, url, target):
 
 
 def test_an_endless_stall_is_named(server, url, target, monkeypatch):
-    monkeypatch.setattr(client, "STALL_TIMEOUT", 0.2)
+    monkeypatch.setattr(web, "STALL_TIMEOUT", 0.2)
     monkeypatch.setattr(retry, "ATTEMPTS", 2)
     server.behave(stall_after=0)
     with pytest.raises(DownloadError, match="timed out"):
@@ -242,6 +244,7 @@ def sleeps(monkeypatch):
     """The waits between attempts, which are not waited."""
     asked, create = [], retry.Backoff.__init__
     monkeypatch.setattr(retry.Backoff, "__init__", lambda backoff, *_: create(backoff, asked.append))
+    monkeypatch.setattr("gprep.storage.download.time", SimpleNamespace(monotonic=lambda: time.monotonic() + sum(asked)))
     return asked
 
 
@@ -323,14 +326,16 @@ def test_tls_is_verified(tmp_path, target, remote, monkeypatch):
 
 
 def test_no_thread_outlives_a_download_or_its_interruption(server, url, target, remote, monkeypatch):
-    def interrupt_once_stalled(partial, *args):
-        while partial.received < 4 * 70_001:
-            time.sleep(0.001)
-        raise KeyboardInterrupt
+    amounts = []
+
+    def interrupt_once_stalled(amount):
+        amounts.append(amount)
+        if sum(amounts) == 4 * 70_001:
+            raise KeyboardInterrupt
 
     server.behave(stall_after=70_001)
     with monkeypatch.context() as patch, nothing_left(), pytest.raises(KeyboardInterrupt):
-        patch.setattr(transfer, "_follow", interrupt_once_stalled)
+        patch.setattr(progress, "_tracker", lambda *_: nullcontext(interrupt_once_stalled))
         download(url, target)
     server.behave()
     with nothing_left():
