@@ -18,7 +18,8 @@ from pathlib import Path
 
 import click
 
-from gprep.sources.download import download, file_sha256
+from gprep.storage.archives import download
+from gprep.storage.verify import file_sha256
 from gprep.units import format_size, parse_size
 from tests.support.downloads import write_zip
 from tests.support.server import serve_apart

@@ -20,8 +20,8 @@ from .model.csr import CSR as CSR
 from .model.graph import Graph as Graph
 from .model.sparse import Sparse as Sparse
 from .pipeline.opening import open as open
-from .pipeline.remote.pull import pull as pull
-from .pipeline.remote.push import push as push
+from .pipeline.pull import pull as pull
+from .pipeline.push import push as push
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
 from .sources.append import append as append

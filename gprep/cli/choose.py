@@ -9,9 +9,9 @@ from pathlib import Path
 
 from gprep.errors import NEXT_LINE, DataError, GprepError, UsageError
 from gprep.format.manifest_io import read_manifest
-from gprep.format.urls import is_url
 from gprep.pipeline.root import Origin, Root
 from gprep.progress import log
+from gprep.storage.urls import is_url
 
 _MAX_LINE = 1 << 24
 _MAX_PATH = 4096

@@ -72,7 +72,7 @@ class Command(click.Command):
         """A URL is pulled, except for an `info` that needs the manifest alone."""
         from gprep.cli.choose import choose
         from gprep.dataset.dataset import Dataset
-        from gprep.pipeline.remote.pull import pulled
+        from gprep.pipeline.pull import pulled
 
         if self.name in _SLOW_IMPORTS:
             import_module(_SLOW_IMPORTS[self.name])

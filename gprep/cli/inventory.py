@@ -38,8 +38,8 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
     from gprep.dataset.dataset import Dataset
     from gprep.format.folder import PARTIAL
     from gprep.inventory.describe import describe_dataset
-    from gprep.pipeline.remote.manifests import read_outline
     from gprep.storage.clients import open_store
+    from gprep.storage.manifests import read_outline
 
     if isinstance(dataset, str):
         store = open_store(dataset)

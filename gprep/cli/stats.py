@@ -16,10 +16,10 @@ _MAX_CLASSES = 50
 
 def find_stats(dataset: "Dataset", plot: str | None, run: dict[str, Any]) -> dict[str, Any]:
     from gprep.dataset.dataset import snapshot_of
-    from gprep.format.urls import local_path
     from gprep.inventory.plot import check_plot, draw_stats
     from gprep.inventory.stats import dataset_stats
     from gprep.pipeline.produce import engine_for
+    from gprep.storage.urls import local_path
 
     if plot is not None:
         check_plot(local_path(plot, "The plot"))

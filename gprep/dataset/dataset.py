@@ -19,7 +19,6 @@ from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.format.urls import is_url
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids, whole_number
@@ -27,6 +26,7 @@ from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import Batching
 from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
+from gprep.storage.urls import is_url
 
 
 class Splits(Named[str, Any]):

@@ -16,7 +16,7 @@ from gprep.inventory.describe import local_datasets, source_of
 from gprep.pipeline.root import COPY_NAME, Root
 from gprep.pipeline.workspace import LOCK, SUFFIX, discard, remove_if_empty, workspace
 from gprep.progress import log
-from gprep.sources import download
+from gprep.storage.receipts import reclaimable
 
 
 def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: bool = False) -> dict[Path, int]:
@@ -41,7 +41,7 @@ def clean(*, root: PathLike | None = None, dry_run: bool = False, downloads: boo
         with _if_unused(folder / MANIFEST) as unused:
             if unused and tally.add(folder):
                 _remove_folder(folder)
-    for files in download.reclaimable(home.downloads, finished=downloads):
+    for files in reclaimable(home.downloads, finished=downloads):
         for file in filter(tally.add, files):
             file.unlink()
     for folder in filter(tally.add, sorted(home.copies.glob(COPY_NAME)) if downloads else ()):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.format.urls import is_url
-from gprep.pipeline.remote.pull import pulled
+from gprep.pipeline.pull import pulled
 from gprep.pipeline.root import Root
+from gprep.storage.urls import is_url
 
 
 def open(path: PathLike, *, root: PathLike | None = None) -> Dataset:

@@ -13,9 +13,9 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.paths import slug
-from gprep.format.urls import is_url, local_path
 from gprep.pipeline import jobs
 from gprep.readers.listing import is_glob, printable
+from gprep.storage.urls import is_url, local_path
 
 LATEST = "@latest"
 COPY_NAME = "[0-9a-f]" * 16

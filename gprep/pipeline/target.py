@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 from gprep.errors import UsageError
 from gprep.format.integrity import foreign_files
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import local_path
 from gprep.pipeline.workspace import publish, workspace
 from gprep.progress import log
+from gprep.storage.urls import local_path
 
 R = TypeVar("R")
 

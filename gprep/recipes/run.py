@@ -10,7 +10,6 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import named_in
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Options, Source, Transform
@@ -31,6 +30,7 @@ from gprep.steps.reorder import Reorder
 from gprep.steps.split import Splitting
 from gprep.steps.subgraph import Selecting
 from gprep.steps.validate import Validate
+from gprep.storage.urls import named_in
 
 _STEPS: list[Any] = [
     *(Attach, Append, Validate, Dedup, Splitting, Selecting),

@@ -11,8 +11,7 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.format.urls import is_url, redact
-from gprep.pipeline.remote.pull import holds_dataset, pulled
+from gprep.pipeline.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source
 from gprep.readers.listing import STDIN, is_glob
@@ -21,6 +20,7 @@ from gprep.sources.fetch import CONNECTIONS, fetch_source
 from gprep.sources.importing import Tables, source_for
 from gprep.sources.tables.options import flag_of
 from gprep.sources.tables.stages import IMPORT, ImportTables
+from gprep.storage.urls import is_url, redact
 
 
 def starting_point(

@@ -17,19 +17,20 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import read_manifest
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import is_url, join
 from gprep.optional import require
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
-from gprep.sources import catalogue, download
+from gprep.readers.zips import is_broken
+from gprep.sources import catalogue
 from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
-from gprep.sources.download.verify import parse_pin
 from gprep.sources.ogb.source import stamp
 from gprep.sources.ogb.tree import is_dataset_folder
-from gprep.sources.zips import is_broken
+from gprep.storage import archives, receipts
+from gprep.storage.urls import is_url, join, redact
+from gprep.storage.verify import file_sha256, parse_pin
 
 CONNECTIONS = 4
 _STAT_BLOCK = 512
@@ -88,17 +89,17 @@ class Fetch(Source, frozen=True, kw_only=True):
         if self.entry.name == catalogue.PCQM4MV2:
             require("rdkit", "rdkit")
         if self.entry.lsc and not self.path.exists():
-            self._require_space(download.probe(self.origin) or self.entry.lsc.archive_bytes)
-        digest = download.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
+            self._require_space(archives.probe(self.origin) or self.entry.lsc.archive_bytes)
+        digest = archives.download(self.origin, self.path, sha256=self.sha256, connections=self.connections)
         return structs.replace(self, edition=digest, downloaded=True)
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         if self.remote:
-            if download.recorded_sha256(self.path) != self.edition:
+            if receipts.recorded_sha256(self.path) != self.edition:
                 raise GprepError(f"{self.path} was changed or removed by another job. Run the command again.")
             draft.report["sha256"] = self.edition
         elif self.sha256:
-            draft.report["sha256"] = digest = download.file_sha256(self.path)
+            draft.report["sha256"] = digest = file_sha256(self.path)
             if digest != self.sha256:
                 raise DataError(f"{self.path} has the SHA-256 {digest}, but {self.sha256} was asked for.")
         draft.report["origin"] = self.shown_origin if self.remote else ascii(self.path.name)[1:-1]
@@ -109,7 +110,7 @@ class Fetch(Source, frozen=True, kw_only=True):
             manifest = convert(self.path, self.entry, draft, engine)
         except DataError as error:
             # Damage may show as anything, such as a bad cell, long before the CRC at the end of its member.
-            if self.remote and is_broken(self.path) and download.discard(self.path):
+            if self.remote and is_broken(self.path) and receipts.discard(self.path):
                 raise DataError(f"{error} The download was removed, so the next run gets it afresh.") from error
             raise
         if self.entry.lsc and (md5 := draft.report.get("md5", self.entry.lsc.md5)) != self.entry.lsc.md5:
@@ -134,7 +135,7 @@ class Fetch(Source, frozen=True, kw_only=True):
 
     @property
     def shown_origin(self) -> str:
-        return download.redact(self.origin) if self.remote else ascii(self.origin)[1:-1]
+        return redact(self.origin) if self.remote else ascii(self.origin)[1:-1]
 
 
 def fetch_source(
@@ -160,7 +161,7 @@ def fetch_source(
         origin, edition = str(path), f"{stamp(path)} {sha256 or ''}".strip()
     else:
         path, origin = root.downloads / entry.archive, join(place, entry.archive) if place else entry.url
-        edition = sha256 or download.recorded_sha256(path) or _earlier_edition(entry, root)
+        edition = sha256 or receipts.recorded_sha256(path) or _earlier_edition(entry, root)
     out = options.get("out")
     results = Path(out) if out and not is_url(out) else root.path / entry.name
     return Fetch(
@@ -177,7 +178,7 @@ def describe_fetch(source: Source, root: Root) -> dict[str, Any]:
             files = source.path.rglob("*") if source.path.is_dir() else [source.path]
             facts["bytes"] = sum(file.stat().st_size for file in files if file.is_file())
         else:
-            facts["bytes"] = facts["download_bytes"] = download.probe(source.origin)
+            facts["bytes"] = facts["download_bytes"] = archives.probe(source.origin)
         if source.entry.lsc and not source.path.is_dir():
             facts["converted_bytes"] = source.entry.lsc.converted(facts["bytes"] or source.entry.lsc.archive_bytes)
     return facts | {"root": str(root.path), "free_bytes": free_space(root.path)}
@@ -185,11 +186,11 @@ def describe_fetch(source: Source, root: Root) -> dict[str, Any]:
 
 def _at_hand(entry: Entry, root: Root, mirror: Path | None, archive_only: bool) -> Path | None:
     """An archive or an OGB folder that the user provides."""
-    archives = [] if download.recorded_sha256(root.downloads / entry.archive) else [root.downloads / entry.archive]
-    archives, folders = [*archives, root.path / entry.archive], [root.path / entry.folder]
+    zips = [] if receipts.recorded_sha256(root.downloads / entry.archive) else [root.downloads / entry.archive]
+    zips, folders = [*zips, root.path / entry.archive], [root.path / entry.folder]
     if mirror:
-        archives, folders = [mirror / entry.archive], [mirror / entry.folder, mirror / entry.download_name]
-    found = [path for path in archives if path.is_file()]
+        zips, folders = [mirror / entry.archive], [mirror / entry.folder, mirror / entry.download_name]
+    found = [path for path in zips if path.is_file()]
     found += [path for path in folders if is_dataset_folder(path) and not archive_only]
     if mirror and not found:
         raise DownloadError(

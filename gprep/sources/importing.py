@@ -8,9 +8,8 @@ from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import is_url
+from gprep.pipeline.copies import local_copy
 from gprep.pipeline.produce import produce
-from gprep.pipeline.remote.copies import local_copy
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
@@ -23,6 +22,7 @@ from gprep.sources.tables.folders import is_export, tudataset_stems
 from gprep.sources.tables.options import FileOptions, flag_of
 from gprep.sources.tables.spec import as_list, read_spec
 from gprep.sources.tables.stages import ImportFolder, ImportTables
+from gprep.storage.urls import is_url
 
 Tables = PathLike | Sequence[PathLike] | Any
 """A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gprep.errors import GprepError, StorageError, UsageError
-from gprep.format.urls import redact, without_user
 from gprep.model.indexing import spans
 from gprep.optional import require
 from gprep.storage.store import RemoteFile, Reply, Store, Version
+from gprep.storage.urls import redact, without_user
 
 CONNECTIONS = 16
 BUCKETS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}

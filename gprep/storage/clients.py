@@ -4,9 +4,9 @@ import os
 
 from gprep.errors import UsageError
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import redact, scheme_of
 from gprep.storage.bucket import BUCKETS, Bucket
 from gprep.storage.store import Store
+from gprep.storage.urls import redact, scheme_of
 
 
 def open_store(url: PathLike) -> Store:

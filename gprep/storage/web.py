@@ -12,11 +12,11 @@ from urllib.parse import quote
 import requests
 import urllib3
 
-from gprep.format.urls import join, redact
 from gprep.model.indexing import ceil_div
 from gprep.readers.sniff import HEAD_BYTES
 from gprep.storage.retry import Changed, NetworkError, Transient, Unreachable, parse_retry_after, retried
 from gprep.storage.store import RemoteFile, Reply, Store, Version
+from gprep.storage.urls import join, redact
 
 CONNECT_TIMEOUT = 10
 STALL_TIMEOUT = 20

@@ -12,7 +12,7 @@ import gprep
 from gprep.dataset.dataset import snapshot_of
 from gprep.errors import DamagedError, DataError
 from gprep.export import parquet
-from gprep.pipeline.remote.share import rank_files
+from gprep.storage.pull import rank_files
 
 V2 = Path(__file__).parents[1] / "compatibility" / "v2"
 NAMES = ["Malmö", "Oslo", "Rome"]

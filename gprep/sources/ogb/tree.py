@@ -9,8 +9,8 @@ from typing import IO
 
 from gprep.engine.space import require_space
 from gprep.errors import DataError
+from gprep.readers.zips import ZipMember, read_index
 from gprep.sources.catalogue import MAG240M, PCQM4MV2, WIKIKG90MV2
-from gprep.sources.zips import ZipMember, read_index
 from gprep.units import format_size
 
 FOLDERS = ("raw", "split", "mapping")

@@ -9,13 +9,13 @@ from msgspec import Struct, structs
 
 from gprep.errors import UsageError
 from gprep.format.manifest import MAX_COUNT
-from gprep.format.urls import named_in
 from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.readers.listing import STDIN
 from gprep.readers.missing import MISSING, NULLS
 from gprep.settings import checked, read_toml
 from gprep.sources.tables.options import Chosen, Several
+from gprep.storage.urls import named_in
 
 T = TypeVar("T", bound="TableSpec")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from gprep.errors import DownloadError, UsageError
 from gprep.progress import track
 from gprep.readers.sniff import HEAD_BYTES, what_instead
-from gprep.sources.zips import BrokenArchive, read_index
+from gprep.readers.zips import BrokenArchive, read_index
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 

@@ -16,10 +16,10 @@ from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import spans
 from gprep.pipeline.opening import open_input
-from gprep.pipeline.remote.claim import Claim, in_the_way
-from gprep.pipeline.remote.pull import forget
+from gprep.pipeline.pull import forget
 from gprep.progress import Advance, log, track
 from gprep.storage.bucket import CONNECTIONS, Bucket
+from gprep.storage.claim import Claim, in_the_way
 from gprep.storage.clients import open_store
 from gprep.storage.download import transfer_engine
 from gprep.units import counted, format_size

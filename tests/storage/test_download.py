@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from gprep import progress
 from gprep.errors import DownloadError
-from gprep.sources.download import discard, download
 from gprep.storage import retry, web
+from gprep.storage.archives import download
+from gprep.storage.receipts import discard
 from tests.support.downloads import MIB, names, sha256, starts, write_zip
 from tests.support.resources import nothing_left
 from tests.support.server import serve

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST, digest_of
 from gprep.format.snapshot import PathLike
-from gprep.format.urls import is_url
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import publish_into, remove, workspace
 from gprep.progress import log
@@ -20,6 +19,7 @@ from gprep.storage.bucket import Bucket
 from gprep.storage.clients import open_store
 from gprep.storage.download import download_files, transfer_engine
 from gprep.storage.store import RemoteFile, Version
+from gprep.storage.urls import is_url
 from gprep.units import counted
 
 

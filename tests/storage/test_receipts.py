@@ -7,13 +7,15 @@ from contextlib import ExitStack
 import pytest
 
 from gprep.errors import DownloadError
-from gprep.sources.download import discard, download, ledger, reclaimable, recorded_sha256
+from gprep.storage import receipts
+from gprep.storage.archives import download
 from gprep.storage.part import PROGRESS, beside
+from gprep.storage.receipts import discard, reclaimable, recorded_sha256
 from tests.support.downloads import MIB, names, running, sha256, starts, wait_until, write_zip
 
 SCRIPT = """
 import logging, pathlib, signal, sys
-from gprep.sources.download import download
+from gprep.storage.archives import download
 signal.signal(signal.SIGINT, signal.default_int_handler)  # Even if the tests run as a background job.
 logging.basicConfig(level="INFO", format="%(message)s")
 print(download(sys.argv[1], pathlib.Path(sys.argv[2])))
@@ -64,7 +66,7 @@ def test_a_death_just_before_publishing_costs_one_byte(server, url, target, remo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ledger, "publish", die)
+        patch.setattr(receipts, "publish", die)
         download(url, target)
     server.behave()
     assert download(url, target) == sha256(target) == sha256(remote)

@@ -13,14 +13,14 @@ from gprep.format.manifest import File, Manifest
 from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.indexing import whole_number
-from gprep.pipeline.remote.manifests import Outline, read_outline
-from gprep.pipeline.remote.share import rank_files
 from gprep.pipeline.root import Root
 from gprep.pipeline.target import check_replaceable, output_folder
 from gprep.pipeline.workspace import publish, publish_into, remove, workspace
 from gprep.progress import log
 from gprep.storage.clients import open_store
 from gprep.storage.download import download_files, transfer_engine
+from gprep.storage.manifests import Outline, read_outline
+from gprep.storage.pull import rank_files
 from gprep.storage.store import RemoteFile, Store, Version
 from gprep.units import counted, format_size
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from gprep.progress import log
-from gprep.sources.download.verify import file_sha256
 from gprep.storage.part import PART, UNFINISHED, beside, remove_unfinished
+from gprep.storage.verify import file_sha256
 
 RECEIPT = ".gprep-receipt"
 NEXT_RECEIPT = ".gprep-receipt-next"

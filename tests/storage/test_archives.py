@@ -11,8 +11,11 @@ import traceback
 import pytest
 
 from gprep.errors import DownloadError, UsageError
-from gprep.sources.download import discard, download, file_sha256, probe, recorded_sha256, redact
 from gprep.storage import retry
+from gprep.storage.archives import download, probe
+from gprep.storage.receipts import discard, recorded_sha256
+from gprep.storage.urls import redact
+from gprep.storage.verify import file_sha256
 from tests.support.downloads import MIB, names, sha256, write_zip
 
 OTHER = "ab" * 32
@@ -30,7 +33,7 @@ def test_a_finished_download_needs_no_request(server, url, target, remote):
 def test_reuse_imports_no_network_or_lock_library(url, target):
     download(url, target)
     script = (
-        "import sys, pathlib; from gprep.sources.download import download;"
+        "import sys, pathlib; from gprep.storage.archives import download;"
         "download(sys.argv[1], pathlib.Path(sys.argv[2]));"
         "print({'requests', 'urllib3', 'filelock'} & set(sys.modules))"
     )

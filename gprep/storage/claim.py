@@ -13,8 +13,8 @@ from gprep.errors import DataError, StorageError, UsageError
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import Snapshot
-from gprep.pipeline.remote.manifests import find_outline, outline_of
 from gprep.storage.bucket import Bucket
+from gprep.storage.manifests import find_outline, outline_of
 
 _CLAIM = re.compile(r"\.gprep/claim-(0|[1-9][0-9]*)")
 _DOUBT = ".gprep/doubt"

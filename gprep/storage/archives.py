@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gprep.errors import DownloadError, StorageError, UsageError
-from gprep.format.urls import redact, scheme_of
 from gprep.progress import log
-from gprep.sources.download import ledger, verify
-from gprep.sources.download.verify import WrongContent
+from gprep.storage import receipts, verify
 from gprep.storage.bucket import BUCKETS, CONNECTIONS, Bucket
 from gprep.storage.download import download_archive
 from gprep.storage.part import PART, PROGRESS, beside, remove_unfinished
 from gprep.storage.retry import NetworkError
 from gprep.storage.store import RemoteFile, Version
+from gprep.storage.urls import redact, scheme_of
+from gprep.storage.verify import WrongContent
 
 if TYPE_CHECKING:
     from gprep.storage.web import Web
@@ -33,7 +33,7 @@ def download(url: str, target: Path, *, sha256: str | None = None, connections: 
         if digest := _existing(target, pin):
             return digest
         target.parent.mkdir(parents=True, exist_ok=True)
-        with ledger.locked(target), _explained(url, target):
+        with receipts.locked(target), _explained(url, target):
             return _existing(target, pin) or _download(url, target, pin, connections)
     except OSError as error:
         raise DownloadError(
@@ -48,9 +48,9 @@ def probe(url: str) -> int | None:
 
 
 def _existing(target: Path, pin: str | None) -> str | None:
-    if ledger.placed_by_hand(target):
+    if receipts.placed_by_hand(target):
         return _use_placed(target, pin)
-    digest = ledger.recorded_sha256(target)
+    digest = receipts.recorded_sha256(target)
     return digest if pin in (None, digest) else None
 
 
@@ -82,10 +82,10 @@ def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
     except WrongContent:
         remove_unfinished(target)
         raise
-    if ledger.placed_by_hand(target):  # It came while the download ran.
+    if receipts.placed_by_hand(target):  # It came while the download ran.
         remove_unfinished(target)
         return _use_placed(target, pin)
-    ledger.publish(target, digest)
+    receipts.publish(target, digest)
     return digest
 
 

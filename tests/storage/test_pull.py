@@ -16,14 +16,14 @@ import scipy.sparse
 import gprep
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
-from gprep.pipeline.remote import pull
+from gprep.pipeline import pull
 from gprep.storage.bucket import Bucket
 from tests.support.cli import COMMAND, invoke, invoke_json, shell
 from tests.support.datasets import change_array, stored
 from tests.support.remote import contents, killed, once_each, ring
 
 FEAT = "nodes/node/feat.values.npy"
-STORED = sorted((Path(__file__).parents[2] / "compatibility").glob("v*/*/manifest.json"))
+STORED = sorted((Path(__file__).parents[1] / "compatibility").glob("v*/*/manifest.json"))
 
 
 @pytest.fixture
