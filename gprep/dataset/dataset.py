@@ -17,14 +17,13 @@ from gprep.dataset.evaluators import evaluator_of
 from gprep.dataset.subset import Subset
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
-from gprep.format.manifest import Split
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.split_fields import SplitField, constants_of, derived_pairs, fields_of
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids, whole_number
 from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import Batching
-from gprep.model.splits import EDGE_TYPE
 from gprep.model.values import as_values
 from gprep.storage.urls import is_url
 
@@ -198,44 +197,30 @@ class Dataset:
         return Collection(self._snapshot)
 
     def _scheme(self, scheme: str) -> Splits:
-        splits = Splits()
-        for split in self._snapshot.manifest.splits:
-            if split.scheme != scheme:
-                continue
-            if split.field is None:
-                splits[split.name] = self._split_values(split)
-            else:
-                splits.setdefault(split.name, {})[split.field] = self._split_values(split)
-        for fields in splits.values():
-            if isinstance(fields, dict) and {EDGE_TYPE, "head", "tail"} <= fields.keys():
-                fields |= _pairs(fields)
+        manifest, splits = self._snapshot.manifest, Splits()
+        for split in manifest.splits:
+            if split.scheme == scheme:
+                fields = {field.field: self._split_values(field) for field in fields_of(split, manifest)}
+                fields |= {field: [text] * rows for field, text, rows in constants_of(split, manifest)}
+                splits[split.name] = fields[None] if None in fields else fields | derived_pairs(fields)
         return splits
 
-    def _split_values(self, split: Split) -> Any:
+    def _split_values(self, field: SplitField) -> Any:
         """Numbers are mapped, which costs little. Text is decoded once."""
-        attribute = Attribute(self._snapshot.column(split.column))
+        attribute = Attribute(self._snapshot.column(field.column))
         if attribute.dtype != object:
             return attribute.load()
-        if split.label not in self._split_texts:
-            self._split_texts[split.label] = attribute.tolist()
-        return list(self._split_texts[split.label])
+        if field.label not in self._split_texts:
+            self._split_texts[field.label] = attribute.tolist()
+        return list(self._split_texts[field.label])
 
     def _graph_ids(self, ids: Any) -> np.ndarray:
         if isinstance(ids, str):
-            splits = self._snapshot.manifest.default_split(ids)
-            if any(split.field or (split.ids and split.ids.space != "graphs") for split in splits):
+            split = self._snapshot.manifest.default_scheme().get(ids)
+            if split is not None and split.graphs is None:
                 raise UsageError(f"The split {ids!r} does not hold graph ids, and a batch is made of whole graphs.")
             ids = self.splits[ids]
         return row_ids(ids if isinstance(ids, slice) else as_values(ids, "The index"), len(self), "graph").reshape(-1)
-
-
-def _pairs(fields: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Links between two node types are stored by their ends, each with its type. Users get pairs too, as elsewhere."""
-    return {
-        f"edge{suffix}": np.stack([fields[f"head{suffix}"].reshape(-1), fields[f"tail{suffix}"].reshape(-1)], axis=1)
-        for suffix in ("", "_neg")
-        if {f"head{suffix}", f"tail{suffix}"} <= fields.keys()
-    }
 
 
 def snapshot_of(dataset: Dataset) -> Snapshot:

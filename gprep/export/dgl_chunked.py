@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -15,12 +14,12 @@ from gprep.errors import UsageError
 from gprep.export.arrays import save, save_names, stem_of, values_of
 from gprep.export.job import Export
 from gprep.export.sheets import Field, Sheet
-from gprep.format.manifest import Span, Split
+from gprep.format.manifest import Span
 from gprep.format.paths import slug
+from gprep.format.split_fields import SplitField, fields_of
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, pack
-from gprep.ops.training_rows import members
 
 _ASSIGNMENT = "assignment"
 # DGL takes no wider unsigned type than uint8, and its pipeline fails on int16.
@@ -136,21 +135,23 @@ def _objection(field: Field) -> str | None:
 def _masks(job: Export) -> dict[Group, list[Field]]:
     """The default scheme's splits of nodes, as the masks that DGL's training scripts read."""
     manifest = job.snapshot.manifest
-    default = [split for split in manifest.splits if split.scheme == manifest.splits[0].scheme]
-    chosen = {name: members(job.snapshot, default, name) for name in manifest.nodes}
+    masks: dict[Group, list[Field]] = {name: [] for name in manifest.nodes}
     for split in manifest.splits:
-        if not any(split in own for own in chosen.values()):
-            job.leave_out(f"split {split.label!r}", "DGL's chunks hold only the default scheme's splits of nodes")
-    return {name: list(_mask_fields(job, name, own)) for name, own in chosen.items()}
+        for field in fields_of(split, manifest):
+            node_type = field.ids.node_type if field.ids else None
+            if node_type and split.scheme == manifest.splits[0].scheme and field.column is split.members(node_type):
+                masks[node_type].append(_mask_field(job, node_type, field))
+            else:
+                job.leave_out(f"split {field.label!r}", "DGL's chunks hold only the default scheme's splits of nodes")
+    return masks
 
 
-def _mask_fields(job: Export, node_type: str, splits: list[Split]) -> Iterator[Field]:
-    for split in splits:
-        mask, ids = np.zeros(job.sheets[node_type].count, np.uint8), job.snapshot.column(split.column)
-        for span in spans(len(ids), job.engine.block_rows(8)):
-            mask[row_ids(ids.rows(*span), len(mask))] = 1
-        name = f"{'val' if split.name == 'valid' else split.name}_mask"
-        yield Field(name, f"split {split.label!r}", Encoding("dense", "uint8"), partial(_rows_of, mask))
+def _mask_field(job: Export, node_type: str, split: SplitField) -> Field:
+    mask, ids = np.zeros(job.sheets[node_type].count, np.uint8), job.snapshot.column(split.column)
+    for span in spans(len(ids), job.engine.block_rows(8)):
+        mask[row_ids(ids.rows(*span), len(mask))] = 1
+    name = f"{'val' if split.name == 'valid' else split.name}_mask"
+    return Field(name, f"split {split.label!r}", Encoding("dense", "uint8"), partial(_rows_of, mask))
 
 
 def _rows_of(mask: np.ndarray, start: int, stop: int) -> Any:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gprep.format.manifest import Ids
+from gprep.format.split_fields import Ids
 from gprep.model.names import EdgeType
 
 
@@ -18,7 +18,7 @@ class GroupTable(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class SplitTable(msgspec.Struct, frozen=True):
-    """One array of a split, as in the manifest."""
+    """One array of a split, as `ds.splits` shows it."""
 
     file: str
     scheme: str

@@ -11,7 +11,7 @@ import numpy as np
 
 from gprep.export.arrays import save_field, stem_of, values_of, write_array
 from gprep.export.job import Export
-from gprep.export.sheets import Field, Sheet, split_sheet
+from gprep.export.sheets import Field, Sheet, split_sheets
 from gprep.format.manifest import EdgeSet
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import index_dtype, spans
@@ -27,9 +27,9 @@ def write(job: Export) -> None:
         for field in job.held(sheet, _objection):
             _write_field(job, stem_of(sheet, field), sheet, field)
     for split in job.snapshot.manifest.splits:
-        sheet = split_sheet(job.snapshot, split)
-        for field in job.held(sheet, _objection):
-            _write_field(job, sheet.stem, sheet, field)
+        for _, _, sheet in split_sheets(job.snapshot, split):
+            for field in job.held(sheet, _objection):
+                _write_field(job, sheet.stem, sheet, field)
 
 
 def _objection(field: Field) -> str | None:

@@ -6,11 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from gprep.export.sheets import Field, Sheet, split_sheet
-from gprep.format.manifest import Split
+from gprep.export.sheets import Field, Sheet
+from gprep.format.manifest import Column
 from gprep.format.snapshot import Snapshot
+from gprep.format.split_fields import Ids, fields_of
 from gprep.model.names import ORIGINAL_ID, SIDES, Group, end_type
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.splits import Split
 
 _TEXT = Encoding("string", "object")
 
@@ -26,13 +28,15 @@ def original_sheet(snapshot: Snapshot, group: Group, sheet: Sheet) -> Sheet:
     return replace(sheet, keys=originals, fields=[field for field in sheet.fields if field.name != ORIGINAL_ID])
 
 
-def original_split_sheet(snapshot: Snapshot, split: Split) -> Sheet:
+def original_split_sheet(snapshot: Snapshot, split: Split[Column], ids: Ids | None, sheet: Sheet) -> Sheet:
     """Text ids take a column for each node in a row, such as edge_0 and edge_1."""
-    sheet = split_sheet(snapshot, split)
-    if split.ids is None or split.ids.space != "nodes":
+    if ids is None or ids.space != "nodes":
         return sheet
-    field, types = sheet.fields[0], [split.ids.node_type] if split.ids.node_type else snapshot.node_types
-    read = partial(_split_rows, snapshot, split, field)
+    field, types = sheet.fields[0], [ids.node_type] if ids.node_type else snapshot.node_types
+    by_row = next(
+        (f.column for f in fields_of(split, snapshot.manifest) if f.field and f.field == ids.type_field), None
+    )
+    read = partial(_split_rows, snapshot, types[0] if by_row is None else by_row, field)
     if all(_encoding(snapshot, name).kind == "dense" for name in types):
         dtype = np.result_type(*(_encoding(snapshot, name).dtype for name in types))
         encoding = Encoding("dense", dtype.name, field.encoding.shape)
@@ -55,19 +59,16 @@ def _end(snapshot: Snapshot, key: Field, node_type: str) -> Field:
 
 
 def _split_rows(
-    snapshot: Snapshot, split: Split, field: Field, which: int | slice, start: int, stop: int
+    snapshot: Snapshot, node_type: str | Column, field: Field, which: int | slice, start: int, stop: int
 ) -> np.ndarray:
     """Objects: the original ids of all nodes in each row, or of the one at `which`."""
-    assert split.ids is not None
     ids = field.values(start, stop)
     if isinstance(which, int):
         ids = ids.reshape(len(ids), -1)[:, which]
-    types = np.full(len(ids), split.ids.node_type, object)
-    if split.ids.type_field:
-        fields = {
-            s.field: s.column for s in snapshot.manifest.splits if (s.scheme, s.name) == (split.scheme, split.name)
-        }
-        types = np.asarray(snapshot.column(fields[split.ids.type_field]).rows(start, stop))
+    if isinstance(node_type, str):
+        types = np.full(len(ids), node_type, object)
+    else:
+        types = np.asarray(snapshot.column(node_type).rows(start, stop))
     found = ids.astype(object)
     for name in set(types):
         if (originals := snapshot.columns[name].get(ORIGINAL_ID)) is not None:

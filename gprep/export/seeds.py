@@ -1,28 +1,26 @@
 """Splits as GraphBolt's tasks: one for each scheme, with a set of seeds for training, validation and testing."""
 
-import math
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from gprep.export.arrays import save, save_field, values_of
+from gprep.export.arrays import save
 from gprep.export.job import Export
-from gprep.export.sheets import split_sheet
-from gprep.format.manifest import Split
+from gprep.format.column import ColumnReader
+from gprep.format.manifest import Column
 from gprep.format.paths import slug, split_path
 from gprep.format.reader import take_rising
+from gprep.format.split_fields import fields_of
 from gprep.model.indexing import spans
 from gprep.model.names import EDGE, NODE, EdgeType
-from gprep.model.splits import EDGE_TYPE
-from gprep.ops.links.stored import stored_links
+from gprep.model.splits import NEGATIVE, Links, Split
+from gprep.ops.links.stored import edge_types_of, link_blocks
 
 _SETS = {"train": "train_set", "valid": "validation_set", "val": "validation_set", "test": "test_set"}
-_ENDS = (("source_node", "target_node"), ("head", "tail"))
 
 Entry = dict[str, Any]
-Fields = dict[str | None, Split]
 
 
 def type_entry(job: Export, group: str | EdgeType) -> Entry:
@@ -39,93 +37,74 @@ def type_name(name: str) -> str:
 def tasks(job: Export) -> list[Entry]:
     """Write the seeds, and describe them. An array of a split that gives no seeds is reported as left out."""
     manifest = job.snapshot.manifest
-    splits: dict[tuple[str, str], Fields] = {}
-    for split in manifest.splits:
-        splits.setdefault((split.scheme, split.name), {})[split.field] = split
     found: dict[str, Entry] = {}
-    for (scheme, name), fields in splits.items():
-        usable = name in _SETS and _SETS[name] not in found.get(scheme, {})
-        if usable and (sets := _node_sets(job, fields) or _link_sets(job, fields)):
-            found.setdefault(scheme, {"name": scheme})[_SETS[name]] = sets
-        for split in fields.values():
-            job.leave_out(f"split {split.label!r}", "GraphBolt's seeds are the nodes or links of train, valid and test")
+    for split in manifest.splits:
+        sets, used = [], []
+        if split.name in _SETS and _SETS[split.name] not in found.get(split.scheme, {}):
+            sets, used = [_node_set(job, split, name) for name in split.nodes], list(split.nodes.values())
+            if split.links is not None and (edge_type := _edge_type(job, split.scheme)) and split.links.has_both_ends:
+                sets.append(_link_set(job, split, split.links.map(job.snapshot.column), edge_type))
+                arrays, has_pairs = split.links.arrays, split.links.negatives != "ends"
+                used += [column for role, column in arrays.items() if has_pairs or not role.startswith(NEGATIVE)]
+        if sets:
+            found.setdefault(split.scheme, {"name": split.scheme})[_SETS[split.name]] = sets
+        for field in fields_of(split, manifest):
+            if field.column not in used:
+                reason = "GraphBolt's seeds are the nodes or links of train, valid and test"
+                job.leave_out(f"split {field.label!r}", reason)
     classes = {"num_classes": manifest.task.num_classes} if manifest.task and manifest.task.num_classes else {}
     return [task | classes for task in found.values()]
 
 
-def _node_sets(job: Export, fields: Fields) -> list[Entry]:
-    """A set for each node type, with its labels if it has any. What is used is taken out of `fields`."""
-    sets = []
-    for field, split in list(fields.items()):
-        node_type = split.ids and split.ids.node_type
-        if node_type and field in (None, node_type) and len(split.column.shape) == 1:
-            sheet = split_sheet(job.snapshot, fields.pop(field))
-            paths = {"seeds": save_field(job, sheet.stem, sheet.count, sheet.fields[0])}
-            labels = job.snapshot.manifest.nodes[node_type].attributes.get("label")
-            if labels and labels.kind == "dense":
-                # Losses take classes as a vector, but OGB keeps them as a column.
-                shape = (sheet.count, *(labels.shape[1:] if labels.shape[1:] != (1,) else ()))
-                rows = _labels(job, node_type, split)
-                paths["labels"] = save(job, f"{sheet.stem}.labels.npy", labels.dtype, shape, rows)
-            sets.append(_set(job, node_type, paths))
-    return sets
+def _node_set(job: Export, split: Split[Column], node_type: str) -> Entry:
+    """With the nodes' labels, if they have any."""
+    ids, is_plain = job.snapshot.column(split.nodes[node_type]), job.snapshot.node_types == [NODE]
+    stem = split_path(split.scheme, split.name, None if is_plain else node_type)
+    blocks = (np.asarray(ids.rows(*span)) for span in spans(len(ids), job.engine.block_rows(ids.row_bytes)))
+    paths = {"seeds": save(job, f"{stem}.npy", ids.dtype, ids.shape, blocks)}
+    labels = job.snapshot.columns[node_type].get("label")
+    if labels is not None and labels.encoding.kind == "dense":
+        # Losses take classes as a vector, but OGB keeps them as a column.
+        shape = (len(ids), *(labels.shape[1:] if labels.shape[1:] != (1,) else ()))
+        paths["labels"] = save(job, f"{stem}.labels.npy", labels.dtype, shape, _labels(job, labels, ids))
+    return _set(job, node_type, paths)
 
 
-def _labels(job: Export, node_type: str, split: Split) -> Iterator[np.ndarray]:
-    labels = job.snapshot.columns[node_type]["label"].arrays["values"]
-    seeds, step = job.snapshot.reader(split.column.arrays["values"]), job.engine.block_rows(labels.row_bytes + 8)
+def _labels(job: Export, labels: ColumnReader, seeds: ColumnReader) -> Iterator[np.ndarray]:
+    step = job.engine.block_rows(labels.row_bytes + 8)
     for span in spans(len(seeds), step):
-        ids, places = np.unique(seeds.read(*span), return_inverse=True)
-        yield take_rising(labels, ids, step)[places]
+        ids, places = np.unique(np.asarray(seeds.rows(*span)), return_inverse=True)
+        yield take_rising(labels.arrays["values"], ids, step)[places]
 
 
-def _link_sets(job: Export, fields: Fields) -> list[Entry]:
+def _link_set(job: Export, split: Split[Column], links: Links[ColumnReader], edge_type: EdgeType) -> Entry:
     """Pairs of nodes. If there are negative ones, they come last, and labels of 1 and 0 tell the two apart."""
-    shapes = [("edge",), *_ENDS]
-    ends = next((names for names in shapes if _have_shape(fields, names, (2,) if len(names) == 1 else ())), None)
-    if ends is None or (edge_type := _edge_type(job, fields[ends[0]])) is None:
-        return []
-    groups, negatives = [ends], tuple(f"{name}_neg" for name in ends)
-    # Beside OGB's own `head` and `tail`, a negative replaces one end alone, and is no pair.
-    if _have_shape(fields, negatives, (2,) if len(ends) == 1 else None) and (len(ends) == 1 or EDGE_TYPE in fields):
-        groups.append(negatives)
-    stem = split_path(fields[ends[0]].scheme, fields[ends[0]].name, None)
-    counts = [sum(math.prod(fields[name].column.shape) for name in names) // 2 for names in groups]
-    pairs = chain(*(_pairs(job, [fields.pop(name) for name in names]) for names in groups))
-    paths = {"seeds": save(job, f"{stem}.npy", np.int64, (sum(counts), 2), pairs)}
+
+    def pairs(of: Links[ColumnReader], negatives: bool = False) -> Iterator[np.ndarray]:
+        for rows in (slice(*span) for span in link_blocks(of, job.engine)):
+            yield np.stack(of.negative_pairs(rows) if negatives else list(of.ends(rows).values()), axis=-1)
+
+    blocks, counts = pairs(links), [links.count]
+    if (shared := links.shared_negatives()) is not None:
+        blocks, counts = chain(blocks, pairs(shared)), [links.count, shared.count]
+    elif links.negatives == "pairs":
+        blocks, counts = chain(blocks, pairs(links, True)), [links.count, links.count * links.negatives_each]
+    stem = split_path(split.scheme, split.name, None)
+    paths = {"seeds": save(job, f"{stem}.npy", np.int64, (sum(counts), 2), blocks)}
     if len(counts) > 1:
         runs = ((label, span) for label in (1, 0) for span in spans(counts[1 - label], job.engine.block_rows(8)))
         labels = (np.full(stop - start, label) for label, (start, stop) in runs)
         paths["labels"] = save(job, f"{stem}.labels.npy", np.float32, (sum(counts),), labels)
-    if EDGE_TYPE in fields:  # The set's type says what these did.
-        for name in (EDGE_TYPE, "head_type", "tail_type"):
-            fields.pop(name, None)
-    return [_set(job, edge_type, paths)]
+    return _set(job, edge_type, paths)
 
 
-def _pairs(job: Export, ends: list[Split]) -> Iterator[np.ndarray]:
-    """From one array of pairs, or from one for each end."""
-    sheets = [split_sheet(job.snapshot, split) for split in ends]
-    for blocks in zip(*(values_of(job, sheet.count, sheet.fields[0]) for sheet in sheets), strict=True):
-        yield np.stack(blocks, axis=-1)
-
-
-def _edge_type(job: Export, split: Split) -> EdgeType | None:
-    """The only edge type that the links of the split's scheme may be of."""
-    scheme = [links for links in stored_links(job.snapshot) if links.scheme == split.scheme]
-    found = [name for name in job.snapshot.edge_types if all(links.is_of(name) for links in scheme)]
-    return found[0] if len(found) == 1 else None
-
-
-def _have_shape(fields: Fields, names: tuple[str, ...], row: tuple[int, ...] | None) -> bool:
-    """Whether these fields are there, each with ids of one node type, and of one shape, with `row` if given."""
-    splits = [fields.get(name) for name in names]
-    shapes = {split.column.shape if split and _has_one_type(split, fields) else None for split in splits}
-    return len(shapes) == 1 and (shape := shapes.pop()) is not None and row in (None, shape[1:])
-
-
-def _has_one_type(split: Split, fields: Fields) -> bool:
-    return split.ids is not None and split.ids.space == "nodes" and bool(split.ids.node_type or EDGE_TYPE in fields)
+def _edge_type(job: Export, scheme: str) -> EdgeType | None:
+    """The only edge type that the links of a scheme may be of."""
+    splits = [split.links for split in job.snapshot.manifest.splits if split.scheme == scheme]
+    found = {
+        name for links in splits if links and links.count for name in edge_types_of(job.snapshot, links, job.engine)
+    }
+    return found.pop() if len(found) == 1 else None
 
 
 def _set(job: Export, group: str | EdgeType, paths: dict[str, str]) -> Entry:

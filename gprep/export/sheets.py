@@ -4,21 +4,24 @@ The graphs of a collection become one graph without edges between them, so ids c
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader, find_owners
-from gprep.format.manifest import Array, Split
+from gprep.format.manifest import Array, Column
 from gprep.format.paths import slug, split_path
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
+from gprep.format.split_fields import NO_IDS, Ids, constants_of, fields_of
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EDGE, NODE, SIDES, Group, Side, describe
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.splits import Split
 
 
 class Field(NamedTuple):
@@ -57,7 +60,7 @@ def sheets_of(snapshot: Snapshot) -> dict[Group, Sheet]:
     ends = {edges.type: [_end(snapshot.edges(edges), side) for side in SIDES] for edges in manifest.edges}
     for group, count, _ in manifest.groups():
         keys = ends[group] if isinstance(group, tuple) else [_computed("id", index_dtype(count), np.arange)]
-        fields = [_stored(name, f"{describe(group)} {name!r}", a) for name, a in snapshot.columns[group].items()]
+        fields = [stored_field(name, f"{describe(group)} {name!r}", a) for name, a in snapshot.columns[group].items()]
         if group is not None and snapshot.num_graphs > 1:
             fields.insert(0, _graph_numbers(snapshot.reader(pointers[group]), count))
         if group is not None or fields or snapshot.num_graphs > 1:
@@ -65,9 +68,21 @@ def sheets_of(snapshot: Snapshot) -> dict[Group, Sheet]:
     return sheets
 
 
-def split_sheet(snapshot: Snapshot, split: Split) -> Sheet:
-    field = _stored(split.field or "id", f"split {split.label!r}", snapshot.column(split.column))
-    return Sheet(split_path(split.scheme, split.name, split.field), split.column.shape[0], [], [field])
+def split_sheets(snapshot: Snapshot, split: Split[Column]) -> Iterator[tuple[str | None, Ids | None, Sheet]]:
+    """A sheet for each field that `ds.splits` shows, bar derived pairs, after its name and what it refers to."""
+    manifest = snapshot.manifest
+    for stored in fields_of(split, manifest):
+        field = stored_field(stored.field or "id", f"split {stored.label!r}", snapshot.column(stored.column))
+        stem = split_path(split.scheme, split.name, stored.field)
+        yield stored.field, stored.ids, Sheet(stem, stored.column.shape[0], [], [field])
+    for name, text, count in constants_of(split, manifest):
+        row = pack(np.array([text], object))
+        field = Field(name, f"split {f'{split.label}/{name}'!r}", row.encoding, partial(_repeated, row))
+        yield name, NO_IDS, Sheet(split_path(split.scheme, split.name, name), count, [], [field])
+
+
+def _repeated(row: Packed, start: int, stop: int) -> Packed:
+    return row.take(np.zeros(stop - start, np.int64))
 
 
 def _stem(group: Group) -> str:
@@ -78,7 +93,7 @@ def _stem(group: Group) -> str:
     return "edges" if group == EDGE else ".".join(["edges", *map(slug, group)])
 
 
-def _stored(name: str, title: str, attribute: ColumnReader) -> Field:
+def stored_field(name: str, title: str, attribute: ColumnReader) -> Field:
     """An attribute as users see it, with quantised floats expanded."""
     if attribute.encoding.ragged or attribute.encoding.kind == "dense":
         return Field(name, title, attribute.encoding, attribute.read, attribute.offsets)

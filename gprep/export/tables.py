@@ -8,7 +8,7 @@ import pyarrow as pa
 from gprep.export.job import Export
 from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
-from gprep.export.sheets import Field, Sheet, split_sheet
+from gprep.export.sheets import Field, Sheet, split_sheets
 from gprep.format.categories import packed_names
 from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
@@ -38,11 +38,12 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         layout.groups.append(GroupTable(file, group, keys.get(group, ()), renamed))
         yield file, sheet, fields
     for split in manifest.splits:
-        sheet = original_split_sheet(snapshot, split) if job.original_ids else split_sheet(snapshot, split)
-        if fields := job.held(sheet, refuse):
-            file = f"{sheet.stem}.{job.format}"
-            layout.splits.append(SplitTable(file, split.scheme, split.name, split.field, split.ids))
-            yield file, sheet, fields
+        for name, ids, numbered in split_sheets(snapshot, split):
+            sheet = original_split_sheet(snapshot, split, ids, numbered) if job.original_ids else numbered
+            if fields := job.held(sheet, refuse):
+                file = f"{sheet.stem}.{job.format}"
+                layout.splits.append(SplitTable(file, split.scheme, split.name, name, ids))
+                yield file, sheet, fields
 
 
 def numbers(values: np.ndarray, encoding: Encoding) -> pa.Array:

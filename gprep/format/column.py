@@ -55,6 +55,9 @@ class ColumnReader:
             ids, offsets = expand_ranges(*take_ranges(self.offsets, ids, self.entries))
         return Packed(self.encoding, {name: a.take(ids) for name, a in self.arrays.items()}, offsets)
 
+    def __getitem__(self, rows: slice | np.ndarray) -> Values:
+        return self.rows(*rows.indices(len(self))[:2]) if isinstance(rows, slice) else self.rows_at(rows)
+
     def rows(self, start: int, stop: int) -> Values:
         return self.unpack(self.read(start, stop))
 

@@ -9,7 +9,7 @@ import xxhash
 
 from gprep.format.column import ColumnReader
 from gprep.format.folder import Folder
-from gprep.format.manifest import Array, Column, File, Ids, Split
+from gprep.format.manifest import Array, Column, File
 from gprep.format.paths import group_path, slug, split_path
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter, ShardWriter
@@ -80,11 +80,11 @@ class Draft:
         writer.append(rows)
         return writer.close()
 
-    def put_split(self, scheme: str, name: str, field: str | None, ids: Ids | None, values: Values) -> Split:
+    def put_split(self, scheme: str, name: str, field: str | None, values: Values) -> Column:
         rows = pack(values)
         writer = self.split_column(scheme, name, field, rows.encoding)
         writer.append(rows)
-        return Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
+        return writer.close()
 
     def put_file(self, name: str, stream: IO[bytes]) -> File:
         """Copy a file that travels with the dataset, under a safe likeness of its relative `name`."""

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
 
+from gprep.errors import DataError
 from gprep.format.source import Source
 from gprep.model.meaning import Feature, Propagation, Scaling, Time
 from gprep.model.names import EdgeType, Group, Side
 from gprep.model.packed import Encoding, Kind
 from gprep.model.sparse import SparseLayout
+from gprep.model.splits import Links, Split
 
 FORMAT_VERSION = 3
 MAX_COUNT = 2**48
@@ -109,28 +111,6 @@ class EdgeSet(Record, frozen=True, kw_only=True):
         return None if self.reverse is None else (self.type[2], self.reverse, self.type[0])
 
 
-class Ids(Record, frozen=True, kw_only=True):
-    """What a split's numbers refer to. Nodes are of `node_type`, or of the type in each row of `type_field`."""
-
-    space: Literal["nodes", "graphs", "none"]
-    node_type: str | None = None
-    type_field: str | None = None
-
-
-class Split(Record, frozen=True, kw_only=True):
-    """One array of a split: all of it if `field` is None. `ids` is None if nobody knows what it refers to."""
-
-    scheme: str
-    name: str
-    field: str | None = None
-    ids: Ids | None
-    column: Column
-
-    @property
-    def label(self) -> str:
-        return "/".join(filter(None, (self.scheme, self.name, self.field)))
-
-
 class Task(Record, frozen=True, kw_only=True):
     """What the OGB catalogue says about the dataset."""
 
@@ -169,7 +149,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     nodes: dict[str, NodeSet]
     edges: tuple[EdgeSet, ...]
     graph: dict[str, Column] = {}
-    splits: tuple[Split, ...] = ()
+    splits: tuple[Split[Column], ...] = ()
     """The first one's scheme is the default."""
     task: Task | None = None
     files: dict[str, File] = {}
@@ -177,6 +157,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     parts: dict[str, tuple[Count, ...]] = {}
     """For each node type of one big graph, where each part of a partition starts and ends."""
     source: Source = field(default_factory=Source)
+    obsolete: tuple[Column, ...] = ()
+    """Arrays in the folder of an older version that version 3 has no use for. It is never written."""
     steps: tuple[Step, ...] = ()
     made_from: tuple[str, ...] = ()
     key: str = ""
@@ -191,9 +173,19 @@ class Manifest(Record, frozen=True, kw_only=True):
         keys = dict.fromkeys((*edges.keys, *(self.task.dedup_keys if self.task else ())))
         return tuple(key for key in keys if key in edges.attributes)
 
-    def default_split(self, name: str) -> list[Split]:
-        """The arrays of the default scheme's split of this name."""
-        return [split for split in self.splits if (split.scheme, split.name) == (self.splits[0].scheme, name)]
+    def default_scheme(self) -> dict[str, Split[Column]]:
+        """Its splits, by name."""
+        return {split.name: split for split in self.splits if split.scheme == self.splits[0].scheme}
+
+    def check_splits_can_follow(self) -> None:
+        """Before nodes get new ids."""
+        for split in self.splits:
+            if split.unknown:
+                label = "/".join(filter(None, [split.label, next(iter(split.unknown))]))
+                raise DataError(f"The split {label} does not say whether it holds node ids, so it cannot follow.")
+
+    def edge_set(self, edge_type: EdgeType) -> EdgeSet:
+        return next(edges for edges in self.edges if edges.type == edge_type)
 
     def groups(self) -> Iterator[tuple[Group, int, dict[str, Column]]]:
         """Each node type, each edge type and the graphs, with its number of rows and its attributes."""
@@ -207,7 +199,9 @@ class Manifest(Record, frozen=True, kw_only=True):
         """Every attribute, and every array of a split."""
         for _, _, attributes in self.groups():
             yield from attributes.values()
-        yield from (split.column for split in self.splits)
+        for split in self.splits:
+            yield from split.all_arrays()
+        yield from self.obsolete
 
     def map_attributes(self, change: Callable[[Group, dict[str, Column]], dict[str, Column]]) -> "Manifest":
         """This manifest with `change(group, attributes)` in place of each group's attributes."""
@@ -247,7 +241,7 @@ def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each record of this kind within it."""
     if isinstance(value, kind):
         return change(value)
-    if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Column):
+    if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Links | Column):
         return structs.replace(value, **_map_records(structs.asdict(value), kind, change))
     if isinstance(value, dict):
         return {name: _map_records(item, kind, change) for name, item in value.items()}

@@ -13,8 +13,10 @@ from msgspec import structs
 from gprep.errors import DamagedError, DataError
 from gprep.format import npy
 from gprep.format.manifest import FEATURES, FORMAT_VERSION, MAX_COUNT, Array, Column, EdgeSet, Manifest
+from gprep.format.split_fields import SplitField
 from gprep.format.upgrade import upgraded
 from gprep.model.names import describe, end_type
+from gprep.model.splits import LINK_ARRAYS, NEGATIVE, PAIRS, Split
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
@@ -51,7 +53,12 @@ def read_manifest(folder: Path) -> Manifest:
             raise DamagedError(f"{path} is over {MAX_MANIFEST_BYTES >> 20} MiB, the limit for a manifest.")
         content = msgspec.json.decode(path.read_bytes())
         _check_readable(folder, msgspec.convert(content, _Header))
-        manifest = msgspec.convert(content, Manifest)
+        if content["version"] == FORMAT_VERSION:
+            manifest, old_splits = msgspec.convert(content, Manifest), []
+        else:
+            manifest = msgspec.convert(content | {"splits": ()}, Manifest)
+            old_splits = msgspec.convert(content.get("splits", ()), list[SplitField])
+            manifest = structs.replace(manifest, obsolete=tuple(field.column for field in old_splits))
     except (FileNotFoundError, NotADirectoryError) as error:
         reason = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
         raise DataError(f"{folder} is not a gprep dataset: {reason}.") from error
@@ -61,7 +68,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise DamagedError(f"{path} is damaged: {problem}.")
     if digest_of(content | {"checksum": ""}) != manifest.checksum:
         raise DamagedError(f"{path} was edited: its checksum does not match. Restore it, or rebuild the dataset.")
-    return manifest if manifest.version == FORMAT_VERSION else upgraded(manifest)
+    return manifest if manifest.version == FORMAT_VERSION else upgraded(manifest, old_splits)
 
 
 def _check_readable(folder: Path, header: _Header) -> None:
@@ -94,10 +101,10 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     for group, count, attributes in manifest.groups():
         for name, column in attributes.items():
             yield from _column_problems(f"the {describe(group)} attribute {name!r}", column, count)
+    for column in manifest.obsolete:
+        yield from _column_problems("a split", column, None)
     for split in manifest.splits:
-        yield from _column_problems(f"the split {split.label}", split.column, None)
-        if split.ids and split.ids.node_type not in (None, *manifest.nodes):
-            yield f"the split {split.label} refers to an unknown node type"
+        yield from _split_problems(split, manifest)
     yield from _shard_problems(manifest)
     yield from _part_problems(manifest)
 
@@ -168,6 +175,21 @@ def _column_problems(what: str, column: Column, count: int | None) -> Iterator[s
     for name, (dtype, shape) in components.items():
         if (column.arrays[name].dtype, column.arrays[name].shape) != (dtype, (rows, *shape)):
             yield f"{name} of {what} should be {dtype} of shape {(rows, *shape)}"
+
+
+def _split_problems(split: Split[Column], manifest: Manifest) -> Iterator[str]:
+    what, links = f"the split {split.label}", split.links
+    for column in split.all_arrays():
+        yield from _column_problems(what, column, None)
+    if not {*split.nodes, *(links.type[::2] if links else ())} <= {None, *manifest.nodes}:
+        yield f"{what} refers to an unknown node type"
+    if links is None:
+        return
+    if not links.arrays.keys() <= set(LINK_ARRAYS) or not links.arrays.keys() & {PAIRS, "src"}:
+        yield f"{what} has the wrong arrays for links"
+    by_link = [column for role, column in links.arrays.items() if role != NEGATIVE + PAIRS]
+    if any(column.shape[0] != links.count for column in (*by_link, *links.attributes.values())):
+        yield f"an array of {what} does not have a row for each of its {links.count:,} links"
 
 
 def _shard_problems(manifest: Manifest) -> Iterator[str]:

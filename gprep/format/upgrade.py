@@ -14,11 +14,13 @@ from msgspec import structs
 
 from gprep.format.manifest import Column, EdgeSet, Manifest, Step
 from gprep.format.source import NodeTable, Source
+from gprep.format.split_fields import NO_IDS, SplitField, splits_from
 from gprep.model.meaning import BRACKETS, SEPARATORS, Feature, Propagation, Scaling
 from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
 
 
-def upgraded(manifest: Manifest) -> Manifest:
+def upgraded(manifest: Manifest, splits: list[SplitField]) -> Manifest:
+    manifest = _with_splits(manifest, splits)
     # A category's names were in the manifest. They become files with the result of the next step.
     manifest = manifest.map_columns(lambda column: structs.replace(column, categories=tuple(column.categories)))
     manifest = manifest.map_attributes(lambda _, columns: {n: _with_time(n, c) for n, c in columns.items()})
@@ -27,6 +29,16 @@ def upgraded(manifest: Manifest) -> Manifest:
             manifest = _EFFECTS[step.name](manifest, step)
     manifest = manifest.map_attributes(lambda group, columns: _with_features(columns, _feat_titles(manifest, group)))
     return structs.replace(manifest, source=_source(manifest))
+
+
+def _with_splits(manifest: Manifest, fields: list[SplitField]) -> Manifest:
+    timed = [
+        structs.replace(field, column=_with_time(field.field or "", field.column)) if field.ids == NO_IDS else field
+        for field in fields
+    ]
+    splits = splits_from(timed, manifest)
+    used = [column for split in splits for column in split.all_arrays()]
+    return structs.replace(manifest, splits=splits, obsolete=tuple(f.column for f in timed if f.column not in used))
 
 
 def _with_time(name: str, column: Column) -> Column:

@@ -14,7 +14,6 @@ from gprep.model.indexing import row_ids, spans
 from gprep.ops.choosing import width_of
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.labels import label_blocks, labelled
-from gprep.ops.training_rows import members
 
 # With more values than this, labels are quantities or names rather than classes.
 MAX_CLASSES = 1000
@@ -52,7 +51,7 @@ def find_classes(column: ColumnReader, engine: Engine) -> Classes | None:
 
 def class_balance(snapshot: Snapshot, group: str | None, classes: Classes, engine: Engine) -> list[dict[str, Any]]:
     """The size of each class among all rows, and in each split of the default scheme."""
-    splits, count, step = snapshot.manifest.splits, len(classes.codes), engine.block_rows(8)
+    count, step = len(classes.codes), engine.block_rows(8)
 
     def tally(name: str, blocks: Any) -> dict[str, Any]:
         sizes = np.zeros(len(classes.names) + 1, np.int64)
@@ -61,9 +60,10 @@ def class_balance(snapshot: Snapshot, group: str | None, classes: Classes, engin
         return {"name": name, "unlabelled": int(sizes[0]), "counts": sizes[1:].tolist()}
 
     found = [tally("all", (classes.codes[slice(*span)] for span in spans(count, step)))]
-    for split in members(snapshot, [split for split in splits if split.scheme == splits[0].scheme], group):
-        ids = snapshot.column(split.column)
-        found.append(tally(split.name, (classes.codes[row_ids(ids.rows(*s), count)] for s in spans(len(ids), step))))
+    for name, split in snapshot.manifest.default_scheme().items():
+        if (column := split.members(group)) is not None:
+            ids = snapshot.column(column)
+            found.append(tally(name, (classes.codes[row_ids(ids.rows(*s), count)] for s in spans(len(ids), step))))
     return found
 
 

@@ -13,6 +13,7 @@ from gprep.format.edges import EdgeReader
 from gprep.format.integrity import check_sizes
 from gprep.format.manifest import Column, Manifest, Record
 from gprep.format.snapshot import Snapshot
+from gprep.format.split_fields import fields_of
 from gprep.model.names import Side, describe
 from gprep.ops.degrees import add_degrees
 from gprep.pipeline.root import Root
@@ -46,7 +47,9 @@ def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
             for group, _, columns in manifest.groups()
             for name, column in columns.items()
         ],
-        "splits": [{"name": split.label, **_column(split.column)} for split in manifest.splits],
+        "splits": [
+            {"name": f.label, **_column(f.column)} for split in manifest.splits for f in fields_of(split, manifest)
+        ],
         "files": list(manifest.files),
         "steps": list(map(_fields, manifest.steps)),
     }

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.engine import Engine
 from gprep.errors import DataError
-from gprep.format.snapshot import PathLike
+from gprep.format.snapshot import PathLike, Snapshot
 from gprep.loaders.cpu import MappedIncoming
 from gprep.loaders.links import GivenLinks
 from gprep.loaders.loader import Loader
@@ -17,6 +18,7 @@ from gprep.loaders.sampler import Request, Sampler
 from gprep.model.indexing import expand_ranges, whole_number
 from gprep.model.names import EdgeType, describe
 from gprep.model.subgraph import Subgraph
+from gprep.ops.links.reverses import reverses_of
 
 # Enough to find negatives where nine pairs in ten are edges.
 _REDRAWS = 256
@@ -42,8 +44,8 @@ class LinkLoader(Loader):
     `edge_label` is 0 for those, and for a link 1 or its value in `labels`. `labels` and `before` may name a field.
 
     Each pass is the next epoch with `shuffle`, and also where `negatives` are drawn for "train" or the graph's edges.
-    Unless `hide` is false, the subgraph has no edge along a labelled pair or its reverse. The rest of the options are
-    those of `NeighborLoader`.
+    Unless `hide` is false, the subgraph has no edge along a labelled pair in the links' type or its reverse type. The
+    rest of the options are those of `NeighborLoader`.
     """
 
     _PER_PROCESS = (*Loader._PER_PROCESS, "_incoming")
@@ -67,6 +69,7 @@ class LinkLoader(Loader):
 
     def _read_inputs(self, split: Any, before: Any) -> int:
         self._links = GivenLinks(self._dataset, split, self._edge_type)
+        self._reverses = _reverses(snapshot_of(self._dataset), self._links.types if self._hide else [])
         self._before = None if before is None else self._links.times(before, self._rules)
         return len(self._links)
 
@@ -126,10 +129,10 @@ class LinkLoader(Loader):
         )
 
     def _hidden(self, targets: dict[EdgeType, _Targets]) -> dict[EdgeType, np.ndarray]:
-        """Each pair's edges of its own type, and those of any type that lead back, since any may be its reverse."""
+        """Each pair's edges of its own type, in both directions, and those of that type's reverse."""
         snapshot, hidden = snapshot_of(self._dataset), {}
         for name, incoming in self._incoming.items():
-            pairs = [own.pairs[::-1] for of, own in targets.items() if (of[2], of[0]) == (name[0], name[2])]
+            pairs = [own.pairs[::-1] for of, own in targets.items() if name in self._reverses[of]]
             pairs += [targets[name].pairs] if name in targets else []
             # Where edges have times, those that are earlier than a link are its history, and the rest are left out.
             if pairs and self._rules.times(snapshot, name) is None:
@@ -140,6 +143,13 @@ class LinkLoader(Loader):
     def _incoming(self) -> dict[EdgeType, MappedIncoming]:
         snapshot = snapshot_of(self._dataset)
         return {edges.type: MappedIncoming(snapshot.edges(edges)) for edges in snapshot.manifest.edges}
+
+
+def _reverses(snapshot: Snapshot, types: list[EdgeType]) -> dict[EdgeType, list[EdgeType]]:
+    """The types in which the reverse of each type's links may lie."""
+    with Engine() as engine:
+        others = {name: reverses_of(snapshot, snapshot.manifest.edge_set(name), engine) for name in types}
+    return {name: [edges.type for edges in others[name]] + ([name] if name[0] == name[2] else []) for name in types}
 
 
 def _request(targets: dict[EdgeType, _Targets], timed: bool) -> tuple[Request, dict[EdgeType, np.ndarray]]:

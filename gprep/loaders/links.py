@@ -5,42 +5,41 @@ from typing import Any
 
 import numpy as np
 
+from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError, unknown
+from gprep.format.split_fields import ID_FIELDS, TYPE_FIELDS, links_from, without_derived
 from gprep.loaders.rules import Rules
 from gprep.loaders.seeds import as_times, node_ids
 from gprep.model.edge_index import as_edge_index
 from gprep.model.indexing import expand_ranges, owners
 from gprep.model.names import Attributes, EdgeType
-from gprep.model.splits import TRAIN
+from gprep.model.splits import PAIRS, RELATION, TRAIN, TYPE_ARRAYS, Links
 from gprep.model.values import as_values
 
 
 class GivenLinks:
     """Link `i` goes from `pairs[0, i]` to `pairs[1, i]`, and has the edge type `types[kinds[i]]`.
 
-    `fields` has their other columns, such as a time or their own negatives. They are `for_training` if they are the
-    training split or the graph's own edges.
+    `fields` has their other columns, such as a time. They are `for_training` if they are the training split or the
+    graph's own edges.
     """
 
     def __init__(self, dataset: Dataset, given: Any, edge_type: EdgeType | None) -> None:
         match given:
             case ((str(source), str(relation), str(destination)), links):
                 edge_type, given = (source, relation, destination), links
-        self._is_stored = given is None or isinstance(given, str)
         self.for_training = given is None or (isinstance(given, str) and given == TRAIN)
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
         self._dataset, candidates = dataset, dataset.edge_types if edge_type is None else [edge_type]
-        if isinstance(given, str):
-            split, given = given, dataset.splits[given]
-            if not isinstance(given, Mapping) or given.keys() <= set(dataset.node_types):
-                raise UsageError(f"The split {split!r} holds nodes, not links. Make one with gprep split --on edges.")
-            candidates = _declared(dataset, split, candidates)
-        if isinstance(given, Mapping):
-            self.fields: Attributes[Any] = Attributes(given)
-            self.pairs = _pairs(given)
-            self.types, self.kinds = _kinds(dataset, given, candidates, len(self))
+        self._links: Links[Any] | None = None
+        if isinstance(given, str | Mapping):
+            self._links = links = _stored(dataset, given) if isinstance(given, str) else _from_fields(dataset, given)
+            shown = {field: links.attributes[name] for name, field in links.shown_as.items()}
+            self.fields: Attributes[Any] = Attributes(links.attributes | shown if isinstance(given, str) else given)
+            self.pairs = np.stack([ids[:, 0] for ids in links.ends(slice(None)).values()])
+            self.types, self.kinds = _kinds(dataset, links, candidates)
             for kind, name in enumerate(self.types):
                 self._check_ids(name, self.pairs if len(self.types) == 1 else self.pairs[:, self.kinds == kind])
             return
@@ -56,10 +55,7 @@ class GivenLinks:
         return self.pairs.shape[1]
 
     def times(self, before: Any, rules: Rules) -> np.ndarray:
-        """A split's field holds the same kind of time as the edge attribute of its name."""
-        attribute = self._dataset[0][self.types[0]].edge.get(before) if isinstance(before, str) and self.types else None
-        kind = attribute.time if attribute is not None and self._is_stored else None
-        return as_times(self._column(before), len(self), "link", self._dataset, rules, kind)
+        return as_times(self._column(before), len(self), "link", self._dataset, rules)
 
     def labels(self, given: Any) -> np.ndarray:
         labels = np.array(as_values(self._column(given), "labels"))
@@ -69,37 +65,23 @@ class GivenLinks:
 
     def own_negatives(self, name: EdgeType, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (2, n) negatives that came with the links at `positions`, and which of those each belongs to."""
-        if "edge_neg" in self.fields:
-            # OGB's lists are of any length. Each link takes an even share, so that an epoch has each negative once.
-            stored = np.asarray(self.fields["edge_neg"]).reshape(-1, 2)
-            places, offsets = expand_ranges(*((positions + end) * len(stored) // len(self) for end in (0, 1)))
-            pairs, rows = stored[places].T, owners(offsets)
+        if self._links is None:
+            return np.empty((2, 0), np.int64), np.empty(0, np.int64)
+        if (shared := self._links.shared_negatives()) is not None:
+            # Each link takes an even share, so that an epoch has each negative once.
+            places, offsets = expand_ranges(*((positions + end) * shared.count // len(self) for end in (0, 1)))
+            sources, destinations = shared.ends(places).values()
+            rows = owners(offsets)
         else:
-            sources, destinations = self._negatives_by_row(positions)
-            pairs = np.stack([sources.reshape(-1), destinations.reshape(-1)])
+            sources, destinations = self._links.negative_pairs(positions)
             rows = np.arange(len(positions)).repeat(sources.shape[1])
+        pairs = np.stack([sources.reshape(-1), destinations.reshape(-1)])
         self._check_ids(name, pairs)
-        return pairs.astype(np.int64), rows
+        return pairs, rows
 
     def most_own_negatives(self) -> int:
         """For one link."""
-        if "edge_neg" in self.fields:
-            return -(-(np.size(self.fields["edge_neg"]) // 2) // max(len(self), 1))
-        return self._negatives_by_row(np.empty(0, np.int64))[0].shape[1]
-
-    def _negatives_by_row(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Sources and destinations, each of shape (len(positions), negatives of a link)."""
-
-        def rows(*names: str) -> np.ndarray:
-            found = [np.asarray(self.fields[name])[positions] for name in names if name in self.fields]
-            return np.column_stack(found) if found else np.empty((len(positions), 0), np.int64)
-
-        heads, tails = rows("head_neg"), rows("tail_neg", "target_node_neg")
-        if "edge_type" in self.fields:
-            return heads, tails
-        head, tail = self.pairs[:, positions, None]
-        sources = np.hstack([heads, np.broadcast_to(head, tails.shape)])
-        return sources, np.hstack([np.broadcast_to(tail, heads.shape), tails])
+        return 0 if self._links is None else self._links.negatives_each
 
     def _column(self, given: Any) -> Any:
         if isinstance(given, str) and given not in self.fields:
@@ -111,54 +93,69 @@ class GivenLinks:
         node_ids(self._dataset, name[2], pairs[1])
 
 
-def _pairs(fields: Mapping[str, Any]) -> np.ndarray:
-    if "edge" in fields:
-        edge = np.asarray(as_values(fields["edge"], "The field 'edge'"))
-        if edge.size and edge.shape[1:] != (2,):
-            raise UsageError(f"The field 'edge' has shape {edge.shape}; expected (num_links, 2), as in OGB's splits.")
-        return edge.reshape(-1, 2).T.copy()
-    for ends in (("source_node", "target_node"), ("head", "tail")):
-        if fields.keys() >= set(ends):
-            return np.stack([np.asarray(as_values(fields[end], f"The field {end!r}")) for end in ends])
-    raise UsageError(
-        f"The links have the fields {list(fields)}; expected edge, or head and tail, or source_node and target_node."
-    )
+def _stored(dataset: Dataset, name: str) -> Links[Any]:
+    snapshot = snapshot_of(dataset)
+    splits = snapshot.manifest.default_scheme()
+    if name not in splits:
+        raise unknown("split", name, splits)
+    links = splits[name].links
+    if links is None:
+        raise UsageError(f"The split {name!r} holds nodes, not links. Make one with gprep split --on edges.")
+    if not links.has_both_ends:
+        raise UsageError(f"The split {name!r} has no destinations, so its rows are not links.")
+    return links.map(lambda column: Attribute(snapshot.column(column)))
 
 
-def _declared(dataset: Dataset, split: str, candidates: list[EdgeType]) -> list[EdgeType]:
-    """The candidates that join the one node type which the split's ids are declared to be of, if there is one."""
-    arrays = snapshot_of(dataset).manifest.default_split(split)
-    types = {array.ids.node_type for array in arrays if array.ids and array.ids.space == "nodes"}
-    return [name for name in candidates if types <= {None, name[0]} & {None, name[2]} or len(types) > 1]
+def _from_fields(dataset: Dataset, given: Mapping[str, Any]) -> Links[Any]:
+    telling = {name: values for name, values in without_derived(given).items() if name in (*ID_FIELDS, *TYPE_FIELDS)}
+    others = {name: np.atleast_1d(as_values(values, f"The field {name!r}")) for name, values in telling.items()}
+    ids = {name: others.pop(name) for name in telling if name in ID_FIELDS}
+    for name, values in ids.items():
+        if values.size and values.dtype.kind not in "iu":
+            raise UsageError(f"The field {name!r} is {values.dtype} of shape {values.shape}; expected rows of ids.")
+    links = links_from(ids, others, (None, None), snapshot_of(dataset).manifest)
+    if "edge" in ids and (links is None or PAIRS not in links.arrays):
+        raise UsageError(
+            f"The field 'edge' has shape {ids['edge'].shape}; expected (num_links, 2), as in OGB's splits."
+        )
+    if links is None or not links.has_both_ends:
+        raise UsageError(
+            f"The links have the fields {list(given)}; expected edge, or head and tail, or source_node and target_node."
+        )
+    if misfits := [name for name in ids if name.endswith("_neg")]:
+        raise UsageError(f"The field {misfits[0]!r} has shape {ids[misfits[0]].shape}, which does not fit the links.")
+    return links
 
 
-def _kinds(
-    dataset: Dataset, fields: Mapping[str, Any], candidates: list[EdgeType], count: int
-) -> tuple[list[EdgeType], np.ndarray]:
-    """The links' edge types, and each one's position among them, from whichever fields tell types apart."""
-    telling = [name for name in ("head_type", "edge_type", "tail_type", "relation") if name in fields]
+def _kinds(dataset: Dataset, links: Links[Any], candidates: list[EdgeType]) -> tuple[list[EdgeType], np.ndarray]:
+    """The links' edge types, and each one's position among them."""
+    fitting = list(filter(links.may_be, candidates))
+    if not fitting:
+        raise UsageError(f"The links are of the type {links.type}, which is none of the edge types {candidates}.")
+    telling = {role: links.arrays[role] for role in TYPE_ARRAYS if role in links.arrays}
+    if RELATION in links.attributes and len(fitting) > 1:
+        telling[RELATION] = links.attributes[RELATION]
     if len(dataset.edge_types) == 1 or not telling:
-        return [_only(candidates)], np.zeros(count, np.int8)
+        return [_only(fitting)], np.zeros(links.count, np.int8)
     codes: dict[tuple, int] = {}
-    columns = (fields[name] if isinstance(fields[name], list) else np.ravel(fields[name]).tolist() for name in telling)
-    rows = np.fromiter((codes.setdefault(row, len(codes)) for row in zip(*columns, strict=True)), np.int64, count)
-    found = [_matching(dataset, dict(zip(telling, row, strict=True)), candidates) for row in codes]
-    types = [name for name in candidates if name in found]
+    columns = (np.ravel(values).tolist() for values in telling.values())
+    rows = np.fromiter((codes.setdefault(row, len(codes)) for row in zip(*columns, strict=True)), np.int64, links.count)
+    found = [_matching(dataset, dict(zip(telling, row, strict=True)), fitting) for row in codes]
+    types = [name for name in fitting if name in found]
     return types, np.array([types.index(name) for name in found], np.int32)[rows]
 
 
 def _matching(dataset: Dataset, row: dict[str, Any], candidates: list[EdgeType]) -> EdgeType:
     def named(name: EdgeType) -> bool:
-        parts = zip(("head_type", "edge_type", "tail_type"), name, strict=True)
-        return all(row.get(field, part) == part for field, part in parts)
+        return all(row.get(role, part) == part for role, part in zip(TYPE_ARRAYS, name, strict=True))
 
     def numbered(name: EdgeType) -> bool:
         """In ogbl-biokg, all edges of a type have its relation's number."""
         edge = dataset[0][name].edge
-        return "reltype" in edge and np.ravel(edge["reltype"][:1]).tolist() == [row["relation"]]
+        return RELATION in edge and np.ravel(edge[RELATION][:1]).tolist() == [row[RELATION]]
 
     found = list(filter(named, candidates))
-    if len(found) > 1 and "relation" in row:
+    if len(found) > 1 and RELATION in row:
         found = list(filter(numbered, found))
     if not found:
         raise UsageError(f"A link has {row}, which fits none of the edge types {candidates}.")

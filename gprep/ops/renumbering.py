@@ -1,24 +1,21 @@
 """Rewriting everything in one big graph that depends on its node ids."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.errors import DamagedError
 from gprep.format.draft import Draft
-from gprep.format.manifest import File, Manifest, NodeSet, Split
+from gprep.format.manifest import File, Manifest, NodeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
 from gprep.model.packed import Encoding, pack
-from gprep.ops.numbering import DROPPED, Renumbering
+from gprep.ops.following import renumber_splits
+from gprep.ops.numbering import Renumbering
 from gprep.ops.sorting.rows import move_rows
 from gprep.ops.sorting.sort import sort_edges
-from gprep.ops.split_ids import id_blocks, wrong_split_ids
 
 Renumberings = dict[str, Renumbering]
 BY_ORIGINAL_ID = f"by_{ORIGINAL_ID}/"
@@ -64,7 +61,7 @@ def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engin
     for old in manifest.edges:
         ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
         edges.append(sort_edges(snapshot, old, draft, engine, renumberings=ends, **job))
-    splits = _splits(snapshot, renumberings, draft, engine)
+    splits = renumber_splits(snapshot, renumberings, draft, engine)
     files = _files(snapshot, draft)
     return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, files=files, shards=())
 
@@ -95,49 +92,3 @@ def _nodes(snapshot: Snapshot, name: str, renumbering: Renumbering, draft: Draft
     return NodeSet(
         count=count, ptr=draft.put_ptr(name, [0, count]) if renumbering.drops else old.ptr, attributes=columns
     )
-
-
-def _splits(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine) -> tuple[Split, ...]:
-    """A row goes if it names a node that does, from every field that describes the same links."""
-    manifest, drops = snapshot.manifest, any(renumbering.drops for renumbering in renumberings.values())
-    of_nodes = [split for split in manifest.splits if split.ids and split.ids.space == "nodes"]
-    kept: dict[Any, Any] = defaultdict(lambda: True)
-    for split in of_nodes:
-        for row, _, problem in wrong_split_ids(split, manifest.splits, manifest, snapshot.column, engine):
-            raise DamagedError(f"The split {split.label} is damaged in row {row}: {problem}")
-        if drops and split.column.shape[0]:
-            blocks = _new_ids(snapshot, split, renumberings, engine)
-            whole = [(ids != DROPPED).reshape(len(ids), -1).all(axis=1) for _, ids in blocks]
-            kept[_table_of(split, manifest)] &= np.concatenate(whole)
-
-    splits = []
-    for split in manifest.splits:
-        keep, values = kept.get(_table_of(split, manifest)), snapshot.column(split.column)
-        if split in of_nodes:
-            blocks = ((start, pack(ids)) for start, ids in _new_ids(snapshot, split, renumberings, engine))
-        elif keep is not None:
-            blocks = ((span[0], values.read(*span)) for span in spans(len(values), engine.block_rows(values.row_bytes)))
-        else:
-            splits.append(split)
-            continue
-        writer = draft.split_column(split.scheme, split.name, split.field, split.column.encoding)
-        for start, rows in blocks:
-            writer.append(rows if keep is None else rows.take(np.flatnonzero(keep[start : start + len(rows)])))
-        splits.append(structs.replace(split, column=writer.close()))
-    return tuple(splits)
-
-
-def _table_of(split: Split, manifest: Manifest) -> tuple[Any, ...]:
-    """What the fields have in common whose rows belong together, as a link's head, tail and year do."""
-    alone = split.field == "edge_neg" or split.field in manifest.nodes
-    return split.scheme, split.name, split.field if alone else None, split.column.shape[0]
-
-
-def _new_ids(snapshot: Snapshot, split: Split, renumberings: Renumberings, engine: Engine) -> Iterator[tuple[int, Any]]:
-    """Blocks of a split of node ids, each after the number of its first row."""
-    for start, ids, types in id_blocks(split, snapshot.manifest.splits, snapshot.column, engine):
-        new = np.empty(ids.shape, np.int64)
-        for name in set(types):
-            rows = np.broadcast_to(types == name, len(ids))
-            new[rows] = renumberings[name].new_ids.take(ids[rows].reshape(-1)).reshape(ids[rows].shape)
-        yield start, new

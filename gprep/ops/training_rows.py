@@ -7,22 +7,12 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.edges import EdgeReader, find_owners
-from gprep.format.manifest import Span, Split
+from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import SIDES, Group, Side, end_type
 from gprep.model.splits import PARTS, TRAIN
-
-
-def members(snapshot: Snapshot, splits: list[Split], group: str | None) -> list[Split]:
-    """Those of `splits` that list nodes of a type, or graphs if `group` is None, rather than links."""
-    return [
-        split
-        for split in splits
-        if split.ids is not None and split.field in (None, group) and len(split.column.shape) == 1
-        if (split.ids.space, split.ids.node_type) == ("graphs" if group is None else "nodes", group)
-    ]
 
 
 def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
@@ -34,11 +24,11 @@ def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[
     if (graphs := _mask(snapshot, None, engine)) is not None:
         if group is None:
             return partial(_slice, graphs)
-        rows = manifest.nodes[group] if isinstance(group, str) else next(e for e in manifest.edges if e.type == group)
+        rows = manifest.nodes[group] if isinstance(group, str) else manifest.edge_set(group)
         return partial(_in_graphs, graphs, snapshot.reader(rows.ptr), rows.count)
     if isinstance(group, tuple):
         masks = {side: mask for side in SIDES if (mask := _mask(snapshot, end_type(group, side), engine)) is not None}
-        edges = snapshot.edges(next(e for e in manifest.edges if e.type == group))
+        edges = snapshot.edges(manifest.edge_set(group))
         return partial(_between, masks, edges) if masks else None
     nodes = _mask(snapshot, group, engine)
     return None if nodes is None else partial(_slice, nodes)
@@ -46,16 +36,17 @@ def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[
 
 def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray | None:
     """Without a training split, the rows that count are those in neither of the held-out ones."""
-    train = snapshot.manifest.default_split(TRAIN)
-    held_out = [split for name in PARTS if name != TRAIN for split in snapshot.manifest.default_split(name)]
-    if not (splits := members(snapshot, train or held_out, group)):
+    scheme = snapshot.manifest.default_scheme()
+    train = TRAIN in scheme
+    counting = [scheme[TRAIN]] if train else [scheme[name] for name in PARTS if name in scheme]
+    if not (columns := [ids for split in counting if (ids := split.members(group)) is not None]):
         return None
     count = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
     engine.require_memory(2 * count, f"Marking the training split among {count:,} rows")
     mask = np.full(count, not train)
-    for ids in (snapshot.column(split.column) for split in splits):
-        for span in spans(len(ids), engine.block_rows(8)):
-            mask[row_ids(ids.rows(*span), count)] = bool(train)
+    for reader in map(snapshot.column, columns):
+        for span in spans(len(reader), engine.block_rows(8)):
+            mask[row_ids(reader.rows(*span), count)] = train
     return mask
 
 

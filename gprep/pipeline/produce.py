@@ -216,7 +216,8 @@ class _Pipeline:
         for feature in sorted(snapshot.manifest.features.keys() - FEATURES.keys()):
             draft.warnings.append(f"The result lacks the feature {feature!r}, which only a later gprep can carry over.")
         inherited = [column.names for column in snapshot.manifest.columns() if column.names]
-        manifest = store_names(stage.apply(snapshot, draft, self.engine), draft.folder, inherited)
+        manifest = structs.replace(stage.apply(snapshot, draft, self.engine), obsolete=())
+        manifest = store_names(manifest, draft.folder, inherited)
         kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
         # A kept file keeps its digest, but a rewritten one gets a new digest, which would hide any damage.
         doubtful = [file for file in snapshot.manifest.all_files() if file not in kept and file not in self.trusted]

@@ -6,7 +6,8 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import EdgeSet, Ids, Manifest, NodeSet
+from gprep.format.manifest import EdgeSet, Manifest, NodeSet
+from gprep.format.split_writer import put_members
 from gprep.model.names import EDGE, NODE, SIDES
 from gprep.pipeline.stage import Source
 from gprep.sources.catalogue import DEMO
@@ -38,13 +39,13 @@ class Demo(Source, frozen=True, kw_only=True):
         attributes: dict[str, np.ndarray] = {"feat": features.round(4).astype(np.float32), "label": labels[:, None]}
         columns = {name: draft.put_column(NODE, name, values) for name, values in attributes.items()}
         members = np.split(random.permutation(NODES), [NODES * 6 // 10, NODES * 8 // 10])
-        of_nodes, count = Ids(space="nodes", node_type=NODE), EDGES + DUPLICATES
+        count = EDGES + DUPLICATES
         return Manifest(
             num_graphs=1,
             nodes={NODE: NodeSet(count=NODES, ptr=draft.put_ptr(NODE, [0, NODES]), attributes=columns)},
             edges=(EdgeSet(type=EDGE, count=count, ptr=draft.put_ptr(EDGE, [0, count]), arrays=ends),),
             splits=tuple(
-                draft.put_split("random", name, None, of_nodes, ids)
+                put_members(draft, "random", name, NODE, ids)
                 for name, ids in zip(("train", "valid", "test"), members, strict=True)
             ),
         )

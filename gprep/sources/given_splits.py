@@ -1,6 +1,6 @@
-"""Splits that arrive as arrays and mappings, from a user or from OGB's pickles, and what their ids refer to."""
+"""Splits that arrive as arrays and mappings, from a user or from OGB's pickles."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,28 +9,23 @@ from gprep.dataset.dataset import Splits
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, GprepError, UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import Ids, Manifest, Split
+from gprep.format.manifest import Column, Manifest
+from gprep.format.split_fields import (
+    EDGE_TYPE,
+    ID_FIELDS,
+    NO_IDS,
+    Ids,
+    SplitField,
+    guess_ids,
+    splits_from,
+    without_derived,
+)
 from gprep.model.indexing import row_ids
-from gprep.model.names import NODE
-from gprep.model.splits import EDGE_TYPE, LINK_FIELDS
+from gprep.model.splits import Split
 from gprep.model.values import Values, as_values
 from gprep.ops.split_ids import wrong_split_ids
 
 SCHEME = "default"
-_OTHER_FIELDS = ("relation", "year", "time", "weight", "head_type", "tail_type", EDGE_TYPE)
-
-
-def ids_of(field: str | None, siblings: Collection[Any], node_types: Sequence[str], of_graphs: bool) -> Ids | None:
-    """What a split's field holds, by OGB's names for them. `of_graphs` says that a plain array counts graphs."""
-    if field is None and of_graphs:
-        return Ids(space="graphs")
-    if field in node_types and list(node_types) != [NODE]:
-        return Ids(space="nodes", node_type=field)
-    if field in LINK_FIELDS and (type_field := f"{field.removesuffix('_neg')}_type") in siblings:
-        return Ids(space="nodes", type_field=type_field)
-    if field in (None, *LINK_FIELDS) and len(node_types) == 1:
-        return Ids(space="nodes", node_type=node_types[0])
-    return Ids(space="none") if field in _OTHER_FIELDS else None
 
 
 def as_split_rows(given: Any, ids: Ids | None, where: str) -> Values:
@@ -50,18 +45,30 @@ def as_schemes(given: Mapping[str, Any], manifest: Manifest) -> Mapping[str, Any
     return given if are_schemes else {SCHEME: given}
 
 
-def write_splits(schemes: Mapping[str, Any], manifest: Manifest, draft: Draft, engine: Engine) -> tuple[Split, ...]:
-    splits: list[Split] = []
+def write_splits(
+    schemes: Mapping[str, Any], manifest: Manifest, draft: Draft, engine: Engine
+) -> tuple[Split[Column], ...]:
+    fields: list[SplitField] = []
     for scheme, named in schemes.items():
-        for name, split in named.items():
+        for name, given in named.items():
             if not (isinstance(name, str) and isinstance(scheme, str)):
                 raise UsageError(f"The split {name!r} needs a string as its name.")
-            written = _links if _are_links(split, manifest) else _members
-            splits += written(scheme, name, split, manifest, draft)
+            for key, ids, values in (_links if _are_links(given, manifest) else _members)(name, given, manifest):
+                column = draft.put_split(scheme, name, key, values)
+                fields.append(SplitField(scheme=scheme, name=name, field=key, ids=ids, column=column))
+    for field in fields:
+        if wrong := next(wrong_split_ids(field, fields, manifest, draft.attribute, engine), None):
+            raise DataError(f"The split {field.label}, row {wrong[0]}: {wrong[2]}")
+    splits = splits_from(fields, manifest)
     for split in splits:
-        for row, _, problem in wrong_split_ids(split, splits, manifest, draft.attribute, engine):
-            raise DataError(f"The split {split.label}, row {row}: {problem}")
-    return tuple(splits)
+        if split.unknown:
+            key, column = next(iter(split.unknown.items()))
+            raise DataError(
+                f"The split {split.label}/{key} has shape {column.shape}, which fits neither a list of ids nor links. "
+                "Links are edge, of shape (n, 2), or head and tail, of shape (n,). "
+                "Their negatives are edge_neg, of shape (m, 2), or head_neg and tail_neg, with a row for each link."
+            )
+    return splits
 
 
 def _is_scheme(value: Any, manifest: Manifest) -> bool:
@@ -72,26 +79,34 @@ def _is_scheme(value: Any, manifest: Manifest) -> bool:
 
 
 def _are_links(split: Any, manifest: Manifest) -> bool:
-    return isinstance(split, Mapping) and any(field in split for field in LINK_FIELDS if field not in manifest.nodes)
+    return isinstance(split, Mapping) and any(field in split for field in ID_FIELDS if field not in manifest.nodes)
 
 
-def _links(scheme: str, name: str, fields: Mapping[str, Any], manifest: Manifest, draft: Draft) -> Iterator[Split]:
-    # A dataset derives the pairs of links between two node types from their heads and tails.
-    derived = ("edge", "edge_neg") if "head" in fields and EDGE_TYPE in fields else ()
-    for field, given in fields.items():
-        if field in derived:
-            continue
-        ids = ids_of(field, fields, list(manifest.nodes), False)
-        if ids is None and field in LINK_FIELDS:
+def _links(name: str, given: Mapping[str, Any], manifest: Manifest) -> Iterator[tuple[str | None, Ids, Values]]:
+    for field, values in without_derived(given).items():
+        ids = guess_ids(field, given, list(manifest.nodes), False)
+        if ids is None and field in ("edge", "edge_neg") and EDGE_TYPE in given:
+            ids = _ids_by_relation(given[EDGE_TYPE], manifest)
+        if ids is None and field in ID_FIELDS:
             raise UsageError(
                 f"{field!r} of the split {name!r} does not say which nodes it means. Among several node types, give "
                 "links as head and tail, with each row's types in head_type and tail_type."
             )
-        ids = ids or Ids(space="none")
-        yield draft.put_split(scheme, name, field, ids, as_split_rows(given, ids, f"{field!r} of the split {name!r}"))
+        ids = ids or NO_IDS
+        yield field, ids, as_split_rows(values, ids, f"{field!r} of the split {name!r}")
 
 
-def _members(scheme: str, name: str, given: Any, manifest: Manifest, draft: Draft) -> Iterator[Split]:
+def _ids_by_relation(relations: Any, manifest: Manifest) -> Ids | None:
+    """Pairs are within one node type, which the names of their relations may tell."""
+    names = set(np.asarray(as_values(relations, EDGE_TYPE)).tolist())
+    within = [edges.type for edges in manifest.edges if edges.type[0] == edges.type[2]]
+    node_types = (
+        {src for src, relation, _ in within if relation in names} if names else {src for src, _, _ in within[:1]}
+    )
+    return Ids(space="nodes", node_type=node_types.pop()) if len(node_types) == 1 else None
+
+
+def _members(name: str, given: Any, manifest: Manifest) -> Iterator[tuple[str | None, Ids, Values]]:
     """Graphs of a collection, or nodes."""
     by_type, node_types = isinstance(given, Mapping), list(manifest.nodes)
     if by_type and manifest.num_graphs > 1:
@@ -108,5 +123,4 @@ def _members(scheme: str, name: str, given: Any, manifest: Manifest, draft: Draf
             raise DataError(f"The split {name!r}: {error}") from error
         if ids.ndim == 0:
             raise DataError(f"The split {name!r} is one number; expected an array of ids, or a mask.")
-        space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)
-        yield draft.put_split(scheme, name, group if by_type else None, space, ids)
+        yield group, Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group), ids

@@ -1,8 +1,9 @@
 """Bring features to one scale."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Unpack
 
@@ -16,11 +17,13 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest, Span
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.split_writer import attribute_writer
+from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import owners
 from gprep.model.meaning import Scaling
 from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed, pack
-from gprep.model.splits import PARTS, TRAIN
+from gprep.model.splits import PARTS, TRAIN, Split
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
 from gprep.ops.columns import Moments, find_moments, numbers_of
@@ -79,22 +82,15 @@ class Normalize(Transform, frozen=True, kw_only=True):
         chosen = [item for name in self._names for item in find_attribute(manifest, name).items()]
         for group, name in chosen:
             self._check(manifest, group, name, snapshot.columns[group][name])
-        if self._learns and not any(map(manifest.default_split, PARTS)):
+        if self._learns and manifest.default_scheme().keys().isdisjoint(PARTS):
             draft.warnings.append(
                 f"{snapshot.name} has no split named {TRAIN}, so the statistics are those of all rows. "
                 "To keep held-out rows out of them, run `gprep split` first."
             )
-        # Inference has to repeat the earlier steps too, so the latest report lists them all.
-        earlier = [step.report["normalize"] for step in manifest.steps if step.name == self.name]
-        draft.report["normalize"] = list(earlier[-1]) if earlier else []
-
-        def change(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
-            return {
-                name: self._write(snapshot, group, name, draft, engine) if (group, name) in chosen else column
-                for name, column in columns.items()
-            }
-
-        return structs.replace(manifest.map_attributes(change), shards=())
+        draft.report["normalize"] = scalings_reported(manifest)
+        for group, name in chosen:
+            manifest = self._normalized(snapshot, manifest, group, name, draft, engine)
+        return structs.replace(manifest, shards=())
 
     @property
     def _names(self) -> list[str]:
@@ -124,31 +120,31 @@ class Normalize(Transform, frozen=True, kw_only=True):
             ):
                 raise UsageError(f"The {what} tells parallel edges apart, so it must stay exact.")
 
-    def _write(self, snapshot: Snapshot, group: Group, name: str, draft: Draft, engine: Engine) -> Column:
+    def _normalized(
+        self, snapshot: Snapshot, manifest: Manifest, group: Group, name: str, draft: Draft, engine: Engine
+    ) -> Manifest:
+        """`manifest` with the attribute scaled, and its copies in link splits scaled alike."""
         column, what = snapshot.columns[group][name], title(group, name)
+        record = Scaling(method=self.method, width=width_of(column), fill=self.fill)
         entry: dict[str, Any] = {"group": group, "name": name, "method": self.method, "fill": self.fill}
-        scaling = _Scaling(column, self.method, self.fill if isinstance(self.fill, Real) else None)
         if self._learns:
             moments = self._learn(snapshot, group, name, engine)
-            mean, std = moments.mean, moments.std
-            scaling = replace(scaling, mean=mean, std=std, fill=mean if self.fill == MEAN else self.fill)
-            entry |= {"mean": mean.tolist(), "std": std.tolist()}
-        statistics = {key: tuple(entry.get(key, ())) for key in ("mean", "std")}
-        record = Scaling(method=self.method, width=width_of(column), fill=self.fill, **statistics)
-        encoding = scaling.encoding.with_origin_of(column.encoding)
-        writer, missing = draft.column(group, name, encoding._replace(scalings=(*encoding.scalings, record))), 0
-        # The work is in float64, so that sets the size of a block.
-        overhead = 0 if column.encoding.ragged else 8 * width_of(column)
-        with track(f"Normalizing {name}", len(column), "rows") as advance:
-            blocks = row_blocks([column], len(column), engine.block_bytes, overhead)
-            for rows, count in map_rows(engine, scaling, [column], blocks, _COPIES):
-                writer.append(rows)
-                missing += count
-                advance(len(rows))
+            entry |= {"mean": moments.mean.tolist(), "std": moments.std.tolist()}
+            record = structs.replace(record, mean=tuple(entry["mean"]), std=tuple(entry["std"]))
+        scaled, missing = _write(column, record, partial(draft.column, group, name), name, engine)
         if missing and self.fill is None:
             draft.warnings.append(f"The {what} keeps {counted(missing, 'NaN')}. Pass --fill {MEAN}, or a number.")
         draft.report["normalize"].append(entry | {"filled": 0 if self.fill is None else missing})
-        return writer.close()
+
+        splits = list(manifest.splits)
+        for at, split in enumerate(snapshot.manifest.splits):
+            links = splits[at].links
+            if links and split.links and _holds_copy(snapshot, split, group, name, engine):
+                open_writer = partial(attribute_writer, draft, split.scheme, split.name, name)
+                copy, _ = _write(snapshot.column(split.links.attributes[name]), record, open_writer, name, engine)
+                links = structs.replace(links, attributes=links.attributes | {name: copy})
+                splits[at] = structs.replace(split, links=links)
+        return structs.replace(manifest.with_attribute(group, name, scaled), splits=tuple(splits))
 
     def _learn(self, snapshot: Snapshot, group: Group, name: str, engine: Engine) -> Moments:
         column, what = snapshot.columns[group][name], title(group, name)
@@ -161,15 +157,61 @@ class Normalize(Transform, frozen=True, kw_only=True):
         return moments
 
 
+def scalings_reported(manifest: Manifest) -> list[dict[str, Any]]:
+    """Inference has to repeat every `normalize`, so the latest report lists them all."""
+    return next((list(step.report["normalize"]) for step in reversed(manifest.steps) if "normalize" in step.report), [])
+
+
+def _holds_copy(snapshot: Snapshot, split: Split[Column], group: Group, name: str, engine: Engine) -> bool:
+    """Whether the split's links are of this edge type, and have the attribute too."""
+    links = split.links
+    if links is None or not isinstance(group, tuple) or name not in links.attributes or not links.may_be(group):
+        return False
+    from gprep.ops.links.stored import edge_types_of
+
+    types = edge_types_of(snapshot, links, engine)
+    if group not in types or not links.count:
+        return types == [group]
+    if len(types) > 1:
+        raise UsageError(
+            f"The links of the split {split.label} may be of several edge types, so {name!r} has no one scale."
+        )
+    copy, original = snapshot.column(links.attributes[name]), snapshot.columns[group][name]
+    if not holds_numbers(copy) or width_of(copy) != width_of(original):
+        raise DataError(
+            f"The {title(group, name)} is {original.encoding}, but {copy.encoding} in the split {split.label}."
+        )
+    return True
+
+
+def _write(
+    column: ColumnReader, record: Scaling, open_writer: Callable[[Encoding], ColumnWriter], name: str, engine: Engine
+) -> tuple[Column, int]:
+    """The scaled attribute, and how many of its values were NaN or infinite."""
+    mean, std = np.array(record.mean), np.array(record.std)
+    scaler = _Scaler(column, record.method, mean if record.fill == MEAN else record.fill, mean, std)
+    encoding = scaler.encoding.with_origin_of(column.encoding)
+    writer, missing = open_writer(encoding._replace(scalings=(*encoding.scalings, record))), 0
+    # The work is in float64, so that sets the size of a block.
+    overhead = 0 if column.encoding.ragged else 8 * width_of(column)
+    with track(f"Normalizing {name}", len(column), "rows") as advance:
+        blocks = row_blocks([column], len(column), engine.block_bytes, overhead)
+        for rows, count in map_rows(engine, scaler, [column], blocks, _COPIES):
+            writer.append(rows)
+            missing += count
+            advance(len(rows))
+    return writer.close(), missing
+
+
 @dataclass(frozen=True)
-class _Scaling:
+class _Scaler:
     """Gives a range of rows, normalized, and how many of their values were NaN or infinite."""
 
     column: ColumnReader
     method: str
     fill: Any
-    mean: Any = None
-    std: Any = None
+    mean: np.ndarray
+    std: np.ndarray
 
     @property
     def encoding(self) -> Encoding:

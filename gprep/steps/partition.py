@@ -122,9 +122,7 @@ class Partitioning(Transform, frozen=True, kw_only=True):
             raise UsageError(f"{name} has {nodes:,} nodes, too few for {self.parts or 1:,} parts.")
         if nodes > _MAX_NODES:
             raise DataError(f"{name} has {nodes:,} nodes, and partition takes up to {_MAX_NODES:,}.")
-        for split in snapshot.manifest.splits:
-            if split.ids is None:
-                raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
+        snapshot.manifest.check_splits_can_follow()
         needed = (_BYTES_PER_NODE + _BYTES_PER_WEIGHT * (1 + len(self._balanced))) * nodes
         engine.require_memory(needed, f"Partitioning {nodes:,} nodes")
 

@@ -17,6 +17,7 @@ from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.kernels.device import resolve_device
 from gprep.model.indexing import whole_number
+from gprep.model.meaning import Propagation
 from gprep.model.names import describe
 from gprep.model.narrow import narrow, narrow_encoding
 from gprep.model.packed import Encoding, Packed, pack
@@ -147,7 +148,15 @@ class Propagate(Transform, frozen=True, kw_only=True):
         )
         for hop in range(1, self.hops + 1):
             name = f"{self.attribute}_hop{hop}"
-            writer = draft.column(edges.type[0], name, encoding)
+            how = Propagation(
+                source=self.attribute,
+                edge_type=edges.type,
+                hop=hop,
+                norm=self.norm,
+                self_loops=self._adds_loops,
+                weight=self.weight,
+            )
+            writer = draft.column(edges.type[0], name, encoding._replace(propagation=how))
             hops.write_next(writer, partial(self._encode, name), is_last=hop == self.hops)
             columns[name] = writer.close()
         if hops.nonfinite:

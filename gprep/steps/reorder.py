@@ -6,7 +6,7 @@ import numpy as np
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import BASELINE, Engine
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import UsageError, unknown
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
@@ -43,9 +43,7 @@ class Reorder(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         if snapshot.num_graphs != 1:
             raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and reorder is for one big graph.")
-        for split in snapshot.manifest.splits:
-            if split.ids is None:
-                raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
+        snapshot.manifest.check_splits_can_follow()
         work, needed = f"Reordering {snapshot.num_nodes:,} nodes", _BYTES_PER_NODE * snapshot.num_nodes
         engine.require_memory(needed, work)
         log.info("%s needs %s of memory or more", work, format_size(BASELINE + needed))

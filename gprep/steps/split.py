@@ -13,8 +13,10 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import EdgeSet, Ids, Manifest, Split
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.split_writer import put_members
+from gprep.model import splits
 from gprep.model.indexing import whole_number
 from gprep.model.names import describe
 from gprep.model.splits import PARTS
@@ -23,6 +25,8 @@ from gprep.ops.labels import LABEL, labelled
 from gprep.ops.times import timed_rows
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
+from gprep.progress import log
+from gprep.steps.hops import with_fresh_hops
 
 TARGETS = ("nodes", "graphs", "edges")
 SCAFFOLD = "scaffold"
@@ -40,6 +44,7 @@ def split(
     folds: int | None = None,
     seed: int = 0,
     type: str | Sequence[str] | None = None,
+    reverse: str | Sequence[str] | None = None,
     undirected: bool = False,
     negatives: int = 0,
     **options: Unpack[Options],
@@ -52,7 +57,8 @@ def split(
     that many schemes. Unlabelled nodes and graphs are in no split, nor are those with no value of `by`.
 
     Held-out edges leave the graph, with their duplicates and reverses, and each gets `negatives` pairs that are no
-    edge. `undirected` lists a link once for both directions.
+    edge. `undirected` lists a link once for both directions. `reverse` names the edge type that holds the same
+    links the other way, if the dataset does not declare it and it is no exact mirror.
     """
     if isinstance(ratios, str) or not all(
         isinstance(ratio, Real) for ratio in np.ravel(ratios if ratios is not None else [])
@@ -66,6 +72,7 @@ def split(
         folds=folds,
         seed=seed,
         type=type_name(type),
+        reverse=type_name(reverse),
         undirected=bool(undirected),
         negatives=negatives,
     )
@@ -83,6 +90,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
     folds: int | None = None
     seed: int = 0
     type: TypeName | None = None
+    reverse: TypeName | None = None
     undirected: bool = False
     negatives: int = 0
 
@@ -106,8 +114,8 @@ class Splitting(Transform, frozen=True, kw_only=True):
             raise UsageError(f"A split by {kind} cannot be stratified too. Give --by or --stratify.")
         if self.on == "edges" and (self.folds is not None or self.stratify is not None):
             raise UsageError("Edges are split at random or by time; --folds and --stratify are for nodes and graphs.")
-        if self.on != "edges" and (self.undirected or self.negatives):
-            raise UsageError("--undirected and --negatives are for links. Add --on edges.")
+        if self.on != "edges" and (self.undirected or self.negatives or self.reverse):
+            raise UsageError("--reverse, --undirected and --negatives are for links. Add --on edges.")
 
     def params(self) -> dict[str, Any]:
         folds, ratios = (None, self._ratios) if self.folds is None else (int(self.folds), None)
@@ -119,17 +127,19 @@ class Splitting(Transform, frozen=True, kw_only=True):
         manifest, schemes = snapshot.manifest, self._schemes(snapshot.manifest, on)
         draft.report["split"] = {"on": on, "schemes": schemes}
         if on == "edges":
-            manifest, splits, sizes = self._edges(snapshot, schemes[0], draft, engine)
+            manifest = self._edges(snapshot, schemes[0], draft, engine)
+            sizes = {name: split.links.count for name, split in manifest.default_scheme().items() if split.links}
         else:
             group = self._group(snapshot, on)
-            splits = self._members(snapshot, group, schemes, draft, engine)
-            sizes = {split.name: split.column.shape[0] for split in splits[: len(PARTS)]}
+            new = self._members(snapshot, group, schemes, draft, engine)
+            manifest = structs.replace(manifest, splits=(*new, *manifest.splits))
+            sizes = {split.name: next(split.all_arrays()).shape[0] for split in new[: len(PARTS)]}
         draft.report["split"] |= sizes
         for name, ratio in zip(PARTS, self._ratios, strict=True):
             if ratio and not sizes[name]:
                 reason = f"too few {on}" if self.by is None else f"too few {on}, or too many that share one {self.by!r}"
                 draft.warnings.append(f"The split {name} is empty: there are {reason}.")
-        return structs.replace(manifest, splits=(*splits, *manifest.splits))
+        return manifest
 
     @property
     def _ratios(self) -> tuple[float, ...]:
@@ -162,7 +172,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
 
     def _members(
         self, snapshot: Snapshot, group: str | None, schemes: list[str], draft: Draft, engine: Engine
-    ) -> list[Split]:
+    ) -> list[splits.Split[Column]]:
         from gprep.ops import dealing
 
         columns, noun = snapshot.columns[group], f"{domain(group)}s"
@@ -199,34 +209,41 @@ class Splitting(Transform, frozen=True, kw_only=True):
             dealt = [dealing.by_time(columns[self.by], ids, self._ratios, engine)]
         else:
             dealt = [dealing.at_random(ids, classes, self._ratios, self.seed, engine)]
-        space = Ids(space="graphs") if group is None else Ids(space="nodes", node_type=group)
-        field = group if len(snapshot.node_types) > 1 else None
         return [
-            draft.put_split(scheme, name, field, space, ids[parts == number])
+            put_members(draft, scheme, name, group, ids[parts == number])
             for scheme, parts in zip(schemes, dealt, strict=True)
             for number, name in enumerate(PARTS)
         ]
 
-    def _edge_type(self, snapshot: Snapshot, engine: Engine) -> EdgeSet:
-        """Of a type and its reverse, either gives the same links. The one that says more about them is taken."""
-        from gprep.ops.links.reverses import are_mirrors
+    def _edge_type(self, snapshot: Snapshot, engine: Engine) -> tuple[EdgeSet, list[EdgeSet]]:
+        """The type to split, and its reverses. Of a type and its reverse, the one that says more is taken."""
+        from gprep.ops.links.reverses import reverses_of
 
         types = snapshot.manifest.edges
-        if self.type is None and len(types) == 2:
-            first, second = map(snapshot.edges, types)
-            if are_mirrors(first, second, all(edges.order for edges in types), engine):
-                return max(types, key=lambda edges: (self.by in edges.attributes, len(edges.attributes)))
-        return choose_edges(snapshot.manifest, self.type)
+        if self.reverse is not None:
+            reverse = choose_edges(snapshot.manifest, self.reverse)
+            opposite = [edges for edges in types if edges.type[::2] == reverse.type[::-2] and edges is not reverse]
+            edges = choose_edges(snapshot.manifest, self.type, opposite)
+            if edges not in opposite:
+                raise UsageError(f"{describe(reverse.type)} does not run the other way than {describe(edges.type)}.")
+            return edges, [reverse]
+        if self.type is None and len(types) == 2 and reverses_of(snapshot, types[0], engine):
+            edges = max(types, key=lambda edges: (self.by in edges.attributes, len(edges.attributes)))
+            return edges, [other for other in types if other is not edges]
+        edges = choose_edges(snapshot.manifest, self.type)
+        reverses = reverses_of(snapshot, edges, engine)
+        for other in () if reverses else types:
+            if other.type[::2] == edges.type[::-2] and other is not edges and other.reverse is None:
+                log.info("%s is no mirror of %s, so it keeps its edges", describe(other.type), describe(edges.type))
+        return edges, reverses
 
-    def _edges(
-        self, snapshot: Snapshot, scheme: str, draft: Draft, engine: Engine
-    ) -> tuple[Manifest, list[Split], dict[str, int]]:
+    def _edges(self, snapshot: Snapshot, scheme: str, draft: Draft, engine: Engine) -> Manifest:
         from gprep.ops.links.holdout import hold_out
         from gprep.ops.links.table import Rule, find_links
 
         if snapshot.num_graphs != 1:
             raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and a link split is for one graph.")
-        edges = self._edge_type(snapshot, engine)
+        edges, reverses = self._edge_type(snapshot, engine)
         one_type = edges.type[0] == edges.type[2]
         if self.undirected and not one_type:
             raise UsageError(
@@ -237,9 +254,11 @@ class Splitting(Transform, frozen=True, kw_only=True):
             require_one_number(snapshot.columns[edges.type][self.by], title(edges.type, self.by), "a time")
         links = find_links(snapshot, edges, Rule(self.by, self.seed, one_type), self.undirected, draft, engine)
         draft.report["split"]["duplicates"] = links.table.merged
-        held = hold_out(snapshot, links, scheme, self._ratios, self.negatives, draft, engine)
+        held = hold_out(snapshot, links, reverses, scheme, self._ratios, self.negatives, draft, engine)
         pairs = zip(snapshot.manifest.edges, held.edges, strict=True)
         draft.report["split"]["removed"] = {
-            describe(old.type): old.count - new.count for old, new in pairs if new is not old
+            describe(old.type): old.count - new.count
+            for old, new in pairs
+            if old.type == edges.type or new.count < old.count
         }
-        return structs.replace(snapshot.manifest, edges=held.edges, shards=()), held.splits, held.sizes
+        return with_fresh_hops(snapshot, held, draft, engine)

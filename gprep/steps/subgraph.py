@@ -26,6 +26,7 @@ from gprep.ops.numbering import Renumbering
 from gprep.ops.reach import Masks, largest_component, neighbourhood
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform, stamps
+from gprep.steps.hops import with_fresh_hops
 
 # A node's mark, its old id and its new one.
 _BYTES_PER_NODE = 20
@@ -97,11 +98,7 @@ class Selecting(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         tests = {} if self.where is None else _tests(snapshot, self.where)
         if any(isinstance(group, tuple) for group in tests):
-            edges = tuple(
-                filter_edges(snapshot, old, tests[old.type], draft, engine) if old.type in tests else old
-                for old in snapshot.manifest.edges
-            )
-            manifest = structs.replace(snapshot.manifest, edges=edges, shards=())
+            manifest = _filtered(snapshot, tests, draft, engine)
         else:
             _check_follows(snapshot, engine)
             manifest = _induced(snapshot, self._chosen(snapshot, tests, engine), draft, engine)
@@ -158,15 +155,28 @@ def _tests(snapshot: Snapshot, where: str) -> dict[Group, Test]:
     return {group: condition.bind(columns(group)) for group in groups}
 
 
+def _filtered(snapshot: Snapshot, tests: dict[Group, Test], draft: Draft, engine: Engine) -> Manifest:
+    from gprep.ops.links.reverses import reverses_of, with_reverse
+
+    manifest = snapshot.manifest
+    edges = tuple(
+        filter_edges(snapshot, old, tests[old.type], draft, engine) if old.type in tests else old
+        for old in manifest.edges
+    )
+    filtered = structs.replace(manifest, edges=edges, shards=())
+    for old in manifest.edges:
+        if old.type in tests:
+            filtered = with_reverse(filtered, old, reverses_of(snapshot, old, engine))
+    return with_fresh_hops(snapshot, filtered, draft, engine)
+
+
 def _check_follows(snapshot: Snapshot, engine: Engine) -> None:
     if snapshot.num_graphs != 1:
         raise UsageError(
             f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and subgraph chooses nodes in one big graph. "
             "For some of a collection's graphs, use ds[ids]."
         )
-    for split in snapshot.manifest.splits:
-        if split.ids is None:
-            raise DataError(f"The split {split.label} does not say whether it holds node ids, so it cannot follow.")
+    snapshot.manifest.check_splits_can_follow()
     engine.require_memory(_BYTES_PER_NODE * snapshot.num_nodes, f"Choosing among {snapshot.num_nodes:,} nodes")
 
 

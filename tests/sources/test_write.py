@@ -201,7 +201,9 @@ def test_whatever_a_dataset_hands_out_goes_back_in(name, tmp_path):
         copy = gprep.write(dataset if len(dataset) > 1 else dataset[0], tmp_path / attribute, splits=given)
         assert_same_graphs(gprep.validate(copy), list(dataset))
         assert plain_splits(getattr(copy, attribute)) == plain_splits(given)
-    assert [split.ids for split in copy._snapshot.manifest.splits] == [s.ids for s in dataset._snapshot.manifest.splits]
+    assert plain_splits(gprep.csr(copy).splits) == plain_splits(dataset.splits)
+    if len(dataset) == 1:
+        assert plain_splits(gprep.reorder(copy).splits) == plain_splits(gprep.reorder(dataset).splits)
 
 
 def test_schemes_and_links_given_by_hand(tmp_path):

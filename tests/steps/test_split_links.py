@@ -139,7 +139,7 @@ def test_declared_keys_survive_and_a_pair_stays_in_one_split(tmp_path):
 def test_between_two_types_the_reverse_type_follows(tmp_path, by, reverse_times):
     before = shop(tmp_path, reverse_times)
     with tiny_blocks(512):
-        after = gprep.split(before, on="edges", type=BUYS, by=by, negatives=3)
+        after = gprep.split(before, on="edges", type=BUYS, reverse=BOUGHT, by=by, negatives=3)
     held = {pair for name in PARTS[1:] for pair in zip(*map(after.splits[name].get, ("head", "tail")), strict=True)}
     kept, reverses = Counter(edge_list(after[0][BUYS])), [edge[::-1] for edge in edge_list(after[0][BOUGHT])]
     assert set(kept) == set(zip(after.splits["train"]["head"], after.splits["train"]["tail"], strict=True))

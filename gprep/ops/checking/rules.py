@@ -11,12 +11,14 @@ from gprep.errors import DataError, Problem
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.edges import EdgeReader, find_owner, outside
 from gprep.format.integrity import damaged_files
-from gprep.format.manifest import Split
+from gprep.format.manifest import Column
 from gprep.format.reader import ArrayReader, take_rising
 from gprep.format.snapshot import Snapshot
+from gprep.format.split_fields import fields_of
 from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import spans
 from gprep.model.names import describe, end_type, opposite
+from gprep.model.splits import Split
 from gprep.ops.budget import row_work
 from gprep.ops.split_ids import wrong_split_ids
 
@@ -62,7 +64,7 @@ def _checks(snapshot: Snapshot, engine: Engine) -> Iterator[Check]:
         blocks = row_blocks(keys, edges.count, engine.block_bytes, overhead=8)
         yield from (partial(_edges, edges, keys, *span) for span in blocks)
     columns = [(f"{describe(g)} attribute {n!r}", c) for g, _, found in manifest.groups() for n, c in found.items()]
-    columns += [(f"split {split.label}", split.column) for split in manifest.splits]
+    columns += [(f"split {f.label}", f.column) for split in manifest.splits for f in fields_of(split, manifest)]
     names = {
         column.names.arrays["bytes"]: (f"names of the {what}", column.names) for what, column in columns if column.names
     }
@@ -177,6 +179,10 @@ def _shards(snapshot: Snapshot) -> list[Problem]:
     return problems
 
 
-def _split(snapshot: Snapshot, split: Split, engine: Engine) -> list[Problem]:
-    blocks = wrong_split_ids(split, snapshot.manifest.splits, snapshot.manifest, snapshot.column, engine)
-    return [Problem("split ids out of range", n, f"{split.label}, row {row}: {why}") for row, n, why in blocks]
+def _split(snapshot: Snapshot, split: Split[Column], engine: Engine) -> list[Problem]:
+    fields = list(fields_of(split, snapshot.manifest))
+    return [
+        Problem("split ids out of range", count, f"{field.label}, row {row}: {why}")
+        for field in fields
+        for row, count, why in wrong_split_ids(field, fields, snapshot.manifest, snapshot.column, engine)
+    ]

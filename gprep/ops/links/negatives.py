@@ -5,7 +5,7 @@ either direction, and a graph that has too few ends the search.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,9 +20,9 @@ from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.kernels.cpu.hashing import shuffle_grid
 from gprep.model.indexing import spans
-from gprep.model.names import SIDES, describe, end_type
+from gprep.model.names import describe
 from gprep.ops.keys import link_keys, occur_in_turns
-from gprep.ops.links.stored import Pairs, first_ids, stored_links
+from gprep.ops.links.stored import Keys, first_ids, keys_of_links
 from gprep.ops.links.table import Links
 from gprep.progress import track
 from gprep.units import counted
@@ -37,6 +37,7 @@ class _Grid:
     """A cell is a pair of nodes. If `unordered`, it is one node and a step of up to half the way round them all."""
 
     sizes: tuple[int, int]
+    firsts: tuple[int, int]
     unordered: bool
     seed: int
     dtype: np.dtype
@@ -54,7 +55,7 @@ class _Grid:
             once = (2 * (dst + 1) < count) | (2 * src < count)
             src, dst = src[once], (src + dst + 1)[once]
             dst -= count * (dst >= count)
-        keys = link_keys(src, dst, self.unordered)
+        keys = _keys(src, dst, self.firsts)
         if self.unordered:
             swap = (dst - src) * (keys & np.uint64(1)).view(np.int64)
             src, dst = src + swap, dst - swap
@@ -64,11 +65,13 @@ class _Grid:
 def draw_negatives(snapshot: Snapshot, links: Links, wanted: int, draft: Draft, engine: Engine) -> ArrayReader:
     """(wanted, 2) pairs that are neither among `links` nor among the links of the snapshot's own splits."""
     edges, rule = links.table.edges, links.rule
-    grid = _Grid((edges.sizes["src"], edges.sizes["dst"]), rule.unordered, rule.seed, edges.dtype)
+    starts = first_ids(snapshot.manifest)
+    firsts = starts[edges.type[0]], starts[edges.type[2]]
+    grid = _Grid((edges.sizes["src"], edges.sizes["dst"]), firsts, rule.unordered, rule.seed, edges.dtype)
     writer, cells, drawn = ArrayWriter(draft.scratch, "negatives.npy", edges.dtype, (2,)), math.prod(grid.shape), 0
     if wanted > cells:
         raise _too_dense(links, wanted, f"at most {cells:,}")
-    known = list(_known(snapshot, links, engine))
+    known = list(_known(snapshot, links, firsts, engine))
     free_share = max(1 - edges.count / max(cells, 1), 1 / 2)
     with track("Drawing negatives", wanted, " pairs") as advance:
         while writer.rows < wanted:
@@ -87,24 +90,24 @@ def draw_negatives(snapshot: Snapshot, links: Links, wanted: int, draft: Draft, 
     return draft.aside("").reader(writer.close())
 
 
-def _known(snapshot: Snapshot, links: Links, engine: Engine) -> Iterator[Callable[[], np.ndarray]]:
+def _known(snapshot: Snapshot, links: Links, firsts: tuple[int, int], engine: Engine) -> Iterator[Keys]:
     """Readers of the keys of every link, block by block."""
-    yield from (partial(_own_keys, links, span) for span in links.blocks(engine))
-    firsts = [first_ids(snapshot.manifest)[end_type(links.table.edges.type, side)] for side in SIDES]
-    for pairs in (earlier.positives.having(()) for earlier in stored_links(snapshot)):
-        yield from (partial(_earlier_keys, links, pairs, firsts, span) for span in pairs.blocks(engine))
+    yield from (partial(_own_keys, links, firsts, span) for span in links.blocks(engine))
+    for split in snapshot.manifest.splits:
+        if split.links is not None:
+            yield from keys_of_links(snapshot, split.links, engine, unordered=True)
 
 
-def _own_keys(links: Links, span: Span) -> np.ndarray:
+def _own_keys(links: Links, firsts: tuple[int, int], span: Span) -> np.ndarray:
     src, dst, _ = links.ends(span)
-    return link_keys(src, dst, links.rule.unordered)
+    return _keys(src, dst, firsts)
 
 
-def _earlier_keys(links: Links, pairs: Pairs, firsts: list[int], span: Span) -> np.ndarray:
-    src, dst, _ = pairs.read(span)
-    src, dst, sizes = src - firsts[0], dst - firsts[1], links.table.edges.sizes
-    ours = (src >= 0) & (src < sizes["src"]) & (dst >= 0) & (dst < sizes["dst"])
-    return link_keys(src[ours], dst[ours], links.rule.unordered)
+def _keys(src: np.ndarray, dst: np.ndarray, firsts: tuple[int, int]) -> np.ndarray:
+    """As stored links have them: of ids that count through all node types, in no direction."""
+    if any(firsts):
+        src, dst = np.add(src, firsts[0], dtype=np.int64), np.add(dst, firsts[1], dtype=np.int64)
+    return link_keys(src, dst, True)
 
 
 def _too_dense(links: Links, wanted: int, available: str) -> DataError:

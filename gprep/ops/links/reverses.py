@@ -1,70 +1,62 @@
-"""Edges of another type that run the other way, and so would give held-out links away."""
+"""The edge types that hold another's links the other way, and so would give them away."""
 
-from functools import partial
+import operator
+from collections.abc import Sequence
 
-import numpy as np
+from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.format.draft import Draft
-from gprep.format.edges import EdgeReader
-from gprep.format.manifest import Span
-from gprep.format.reader import ArrayReader
-from gprep.model.indexing import spans
-from gprep.model.names import Side, opposite
-from gprep.ops.filtering import EDGE_BYTES
-from gprep.ops.keys import link_keys, occur_in_turns
-from gprep.ops.links.table import Links
-from gprep.ops.sorted_copy import EdgeTable
+from gprep.format.manifest import EdgeSet, Manifest
+from gprep.format.snapshot import Snapshot
+from gprep.ops.keys import occur_in_turns
+from gprep.ops.links.stored import Keys, keys_of_edges, keys_of_links
 
 
-def are_mirrors(first: EdgeReader, second: EdgeReader, both_sorted: bool, engine: Engine) -> bool:
-    """Whether the edges of `second` are those of `first` reversed, in any order, going by the sums of their hashes.
+def reverses_of(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> list[EdgeSet]:
+    """The other type that is declared the reverse of `edges`. If none is, those that are its exact mirrors.
 
-    If `both_sorted`, a pair counts once: `dedup` leaves parallel edges only in a type whose attributes differ.
+    Any other type that runs the other way, as views do beside purchases, is information that a model may have.
     """
-    if first.type[::2] != second.type[::-2]:
+    manifest = snapshot.manifest
+    if edges.reverse_type is not None:
+        return [manifest.edge_set(edges.reverse_type)]
+    return [
+        other
+        for other in manifest.edges
+        if other.type[::2] == edges.type[::-2] and other.type != edges.type and other.reverse is None
+        if _is_mirror(snapshot, edges, other, engine)
+    ]
+
+
+def with_reverse(manifest: Manifest, edges: EdgeSet, reverses: Sequence[EdgeSet]) -> Manifest:
+    """If the type has one reverse, declare it, since the two may not be exact mirrors for long."""
+    if len(reverses) != 1:
+        return manifest
+    pair = {edges.type: reverses[0].type[1], reverses[0].type: edges.type[1]}
+
+    def declared(each: EdgeSet) -> EdgeSet:
+        return structs.replace(each, reverse=pair.get(each.type, None if each.reverse_type in pair else each.reverse))
+
+    return structs.replace(manifest, edges=tuple(map(declared, manifest.edges)))
+
+
+def _is_mirror(snapshot: Snapshot, edges: EdgeSet, other: EdgeSet, engine: Engine) -> bool:
+    """Whether both join the same pairs, however often. `other` may also have the links that a split holds out."""
+    ours = list(keys_of_edges(snapshot, edges, engine, unordered=False))
+    theirs = list(keys_of_edges(snapshot, other, engine, unordered=False, reverse=True))
+    held_out = [
+        keys
+        for split in snapshot.manifest.splits
+        if split.links and split.links.may_be(edges.type)
+        for keys in keys_of_links(snapshot, split.links, engine, unordered=False)
+    ]
+    if not ours or not theirs:
         return False
-
-    def total(edges: EdgeReader, start: Side) -> int:
-        blocks = spans(edges.count, engine.block_rows(EDGE_BYTES))
-        return sum(engine.map(partial(_sum_of_hashes, edges, start, both_sorted), blocks))
-
-    return (total(first, "src") - total(second, "dst")) % 2**64 == 0
+    # The first blocks alone tell most types apart.
+    questions = [(theirs[:1], ours + held_out), (ours[:1], theirs), (theirs[1:], ours + held_out), (ours[1:], theirs)]
+    return all(_all_occur(asked, known, engine) for asked, known in questions)
 
 
-def _sum_of_hashes(edges: EdgeReader, start: Side, distinct: bool, span: Span) -> int:
-    before = int(distinct and span[0] > 0)
-    ends = edges.read(span[0] - before, span[1])
-    keys = link_keys(ends[start], ends[opposite(start)], False)
-    counts = np.append(not before, keys[1:] != keys[:-1]) if distinct else True
-    return int(keys.sum(where=counts))
-
-
-def harmless_edges(
-    links: Links, cut: np.uint64, other: EdgeTable, draft: Draft, engine: Engine
-) -> tuple[ArrayReader, int]:
-    """A mask of the edges of `other` that are the reverse of no link from the key `cut` on, and how many they are."""
-    aside, blocks = draft.aside("harmless"), spans(other.edges.count, engine.block_rows(EDGE_BYTES))
-    writer, count = aside.array(other.edges.type, "mask", bool), 0
-    suspects = engine.map(partial(_suspects, links, cut, other), blocks, local=True)
-    for (bits, size), found in occur_in_turns(suspects, partial(_held_out, links, cut), links.blocks(engine), engine):
-        mask = np.unpackbits(bits, count=size).view(bool)
-        mask[mask] = found
-        writer.append(~mask)
-        count += len(mask) - int(np.count_nonzero(mask))
-    return aside.reader(writer.close()), count
-
-
-def _suspects(links: Links, cut: np.uint64, other: EdgeTable, span: Span) -> tuple[tuple[np.ndarray, int], np.ndarray]:
-    """The edges whose own key is late enough, as packed bits, and the links that they would be reverses of."""
-    dst, src = other.edges.read(*span).values()
-    late = np.ones(len(src), bool)
-    if links.rule.by is None or links.rule.by in other.attributes:
-        late = links.rule.keys(other, span, src, dst) >= cut
-    return (np.packbits(late), len(late)), link_keys(src[late], dst[late], False)
-
-
-def _held_out(links: Links, cut: np.uint64, span: Span) -> np.ndarray:
-    src, dst = links.table.edges.read(*span).values()
-    late = np.flatnonzero(links.rule.keys(links.table, span, src, dst) >= cut)
-    return link_keys(src.take(late), dst.take(late), False)
+def _all_occur(asked: Sequence[Keys], known: Sequence[Keys], engine: Engine) -> bool:
+    queries = ((None, keys()) for keys in asked)
+    return all(found.all() for _, found in occur_in_turns(queries, operator.call, known, engine))

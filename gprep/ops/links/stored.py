@@ -1,24 +1,24 @@
-"""The links of stored splits, in any of OGB's shapes, as pairs of ids that count through all node types."""
+"""The links of stored splits, and edges, as keys of ids that count through all node types."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader, row_blocks
-from gprep.format.manifest import Manifest, Span, Split
+from gprep.format.manifest import Column, EdgeSet, Manifest, Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import offsets_of
-from gprep.model.names import EdgeType
-from gprep.model.splits import EDGE_TYPE
-from gprep.model.values import Values
-from gprep.ops.choosing import width_of
+from gprep.model.names import SIDES, EdgeType, Side
+from gprep.model.splits import NEGATIVE, TYPE_ARRAYS, Links
+from gprep.ops.filtering import EDGE_BYTES
+from gprep.ops.keys import link_keys
 
-Fields = Mapping[str | None, Split]
+Keys = Callable[[], np.ndarray]
+"""Reads the keys of a block of links."""
 
-_ENDS = (("source_node", "target_node"), ("head", "tail"))
-# A pair's ends and key, and the Python string that may name a node type.
+# A pair's ends and key, and the Python strings that may name its type.
 _PAIR_BYTES = 32
 _NAME_BYTES = 100
 
@@ -29,113 +29,71 @@ def first_ids(manifest: Manifest) -> dict[str, int]:
     return dict(zip(manifest.nodes, starts.tolist(), strict=False))
 
 
-@dataclass(frozen=True)
-class _End:
-    """`types` is the node type, or a column that names each row's. `place` picks one column of `ids`."""
-
-    ids: ColumnReader
-    types: str | ColumnReader
-    firsts: Mapping[str, int]
-    place: slice = field(default_factory=lambda: slice(None))
-
-    def read(self, span: Span) -> np.ndarray:
-        ids = np.asarray(self.ids.rows(*span), np.int64).reshape(span[1] - span[0], -1)[:, self.place]
-        if isinstance(self.types, str):
-            return ids + self.firsts[self.types]
-        return ids + np.array([self.firsts[name] for name in np.asarray(self.types.rows(*span))])[:, None]
+def link_blocks(links: Links[ColumnReader], engine: Engine, pair_bytes: int = _PAIR_BYTES) -> list[Span]:
+    """Ranges of links that fit a block with their attributes, and `pair_bytes` for each and each of its negatives."""
+    negatives = [ids for role, ids in links.arrays.items() if role.startswith(NEGATIVE) and links.negatives != "shared"]
+    pairs = 1 + sum(int(np.prod(ids.shape)) for ids in negatives) / max(links.count, 1)
+    overhead = pair_bytes * pairs + _NAME_BYTES * len(links.arrays.keys() & set(TYPE_ARRAYS))
+    return list(row_blocks(links.attributes.values(), links.count, engine.block_bytes, overhead))
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """One pair in each row, or several. `attributes` go by the names that the edges have for them."""
-
-    src: _End
-    dst: _End
-    attributes: Mapping[str, ColumnReader] = field(default_factory=dict)
-
-    def blocks(self, engine: Engine) -> list[Span]:
-        width = max(width_of(self.src.ids), width_of(self.dst.ids))
-        row_bytes = _PAIR_BYTES * width + (0 if isinstance(self.src.types, str) else _NAME_BYTES)
-        return list(row_blocks(self.attributes.values(), len(self.src.ids), engine.block_bytes, row_bytes))
-
-    def read(self, span: Span) -> tuple[np.ndarray, np.ndarray, list[Values]]:
-        src, dst = np.broadcast_arrays(self.src.read(span), self.dst.read(span))
-        values = [
-            np.repeat(np.asarray(column.rows(*span)), src.shape[1], axis=0) for column in self.attributes.values()
-        ]
-        return src.flatten(), dst.flatten(), list(values)
-
-    def having(self, names: tuple[str, ...]) -> "Pairs":
-        return replace(self, attributes={name: self.attributes[name] for name in names})
+def edge_types_of(snapshot: Snapshot, links: Links[Column], engine: Engine) -> list[EdgeType]:
+    """The graph's edge types that some of these links are of, or may be of."""
+    found, readers = [name for name in snapshot.edge_types if links.may_be(name)], links.map(snapshot.column)
+    for place, role in enumerate(TYPE_ARRAYS):
+        if role in readers.arrays and links.count:
+            names: set[str] = set()
+            for span in link_blocks(readers, engine):
+                names.update(np.asarray(readers.arrays[role].rows(*span)).tolist())
+            found = [name for name in found if name[place] in names]
+    return found
 
 
-@dataclass(frozen=True)
-class StoredLinks:
-    """`unordered` says that a link and its reverse are one, which they are not in OGB's directed shapes."""
-
-    scheme: str
-    name: str
-    positives: Pairs
-    negatives: list[Pairs]
-    unordered: bool
-    relation: str | None
-
-    def is_of(self, edge_type: EdgeType) -> bool:
-        """Whether its links may be edges of this type."""
-        ends = zip((self.positives.src.types, self.positives.dst.types), edge_type[::2], strict=True)
-        return self.relation in (None, edge_type[1]) and all(
-            ours == theirs for ours, theirs in ends if isinstance(ours, str)
-        )
+def end_firsts(links: Links[ColumnReader], side: Side, span: Span, firsts: dict[str, int]) -> np.ndarray:
+    """For each link, as a column: where the node type at this end starts."""
+    found = np.empty((span[1] - span[0], 1), np.int64)
+    for name, rows in links.node_types(side, slice(*span)).items():
+        found[rows] = firsts[name]
+    return found
 
 
-def stored_links(snapshot: Snapshot) -> list[StoredLinks]:
-    """Each split that has links."""
-    splits: dict[tuple[str, str], dict[str | None, Split]] = {}
-    for split in snapshot.manifest.splits:
-        if split.column.shape[0]:
-            splits.setdefault((split.scheme, split.name), {})[split.field] = split
-    found = (_links(snapshot, *names, fields) for names, fields in splits.items())
-    return [links for links in found if links is not None]
+def keys_of_links(
+    snapshot: Snapshot,
+    links: Links[Column],
+    engine: Engine,
+    unordered: bool,
+    attributes: Sequence[str] = (),
+    negatives: bool = False,
+) -> Iterator[Keys]:
+    """Readers of the keys of the links, or of their own `negatives`. Keys depend on the `attributes` too."""
+    readers, firsts = links.map(snapshot.column), first_ids(snapshot.manifest)
+
+    def keys(span: Span) -> np.ndarray:
+        rows = slice(*span)
+        ends = readers.negative_pairs(rows) if negatives else tuple(readers.ends(rows).values())
+        src, dst = (ids + end_firsts(readers, side, span, firsts) for side, ids in zip(SIDES, ends, strict=True))
+        values = (np.repeat(np.asarray(readers.attributes[name][rows]), src.shape[1], axis=0) for name in attributes)
+        return link_keys(src.reshape(-1), dst.reshape(-1), unordered, values)
+
+    return (partial(keys, span) for span in link_blocks(readers, engine) if links.has_both_ends)
 
 
-def _links(snapshot: Snapshot, scheme: str, name: str, fields: Fields) -> StoredLinks | None:
-    ends = {key: end for key, split in fields.items() if key and (end := _end(snapshot, split, fields))}
-    relation = None
-    if EDGE_TYPE in fields and fields[EDGE_TYPE].column.kind == "string":
-        relation = str(snapshot.column(fields[EDGE_TYPE].column).rows(0, 1)[0])
-    pairs = {
-        key: Pairs(replace(end, place=slice(1)), replace(end, place=slice(1, 2)))
-        for key, end in ends.items()
-        if key in ("edge", "edge_neg") and end.ids.shape[1:] == (2,)
-    }
-    for src, dst in _ENDS:
-        names = {"edge": (src, dst), "head_neg": (f"{src}_neg", dst), "tail_neg": (src, f"{dst}_neg")}
-        if relation is not None:
-            names = {"edge": (src, dst), "edge_neg": (f"{src}_neg", f"{dst}_neg")}
-        for key, (first, second) in names.items():
-            if first in ends and second in ends and _match(ends[first].ids, ends[second].ids):
-                pairs.setdefault(key, Pairs(ends[first], ends[second]))
-    if "edge" not in pairs:
-        return None
-    attributes = {
-        "reltype" if key == "relation" else key: snapshot.column(split.column)
-        for key, split in fields.items()
-        if key and key not in ends and split.column.shape[0] == len(pairs["edge"].src.ids)
-    }
-    positives = replace(pairs.pop("edge"), attributes=attributes)
-    # A negative that replaces one end of a link is false under that link's relation alone.
-    shared = {key: column for key, column in attributes.items() if key == "reltype"}
-    negatives = [each if key == "edge_neg" else replace(each, attributes=shared) for key, each in pairs.items()]
-    return StoredLinks(scheme, name, positives, negatives, "edge" in ends or relation is not None, relation)
+def keys_of_edges(
+    snapshot: Snapshot,
+    edges: EdgeSet,
+    engine: Engine,
+    unordered: bool,
+    attributes: Sequence[str] = (),
+    reverse: bool = False,
+) -> Iterator[Keys]:
+    """The same for edges, or for their reverses."""
+    reader, firsts = snapshot.edges(edges), first_ids(snapshot.manifest)
+    columns = [snapshot.columns[edges.type][name] for name in attributes]
 
+    def keys(span: Span) -> np.ndarray:
+        ends = zip(reader.read(*span).values(), edges.type[::2], strict=True)
+        src, dst = (np.add(ids, firsts[name], dtype=np.int64) for ids, name in ends)
+        values = (column.rows(*span) for column in columns)
+        return link_keys(dst, src, unordered, values) if reverse else link_keys(src, dst, unordered, values)
 
-def _end(snapshot: Snapshot, split: Split, fields: Fields) -> _End | None:
-    if split.ids is None or split.ids.space != "nodes":
-        return None
-    types = split.ids.node_type or snapshot.column(fields[split.ids.type_field].column)
-    return _End(snapshot.column(split.column), types, first_ids(snapshot.manifest))
-
-
-def _match(src: ColumnReader, dst: ColumnReader) -> bool:
-    widths = {width_of(src), width_of(dst)}
-    return len(src) == len(dst) and 0 not in widths and len(widths - {1}) <= 1
+    return (partial(keys, span) for span in row_blocks(columns, edges.count, engine.block_bytes, EDGE_BYTES))

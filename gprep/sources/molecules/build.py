@@ -10,6 +10,7 @@ from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
 from gprep.format.source import NodeTable, Source
 from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES
 from gprep.model.packed import Encoding, pack
+from gprep.model.splits import in_order
 from gprep.optional import require
 from gprep.progress import track
 from gprep.readers.problems import quoted
@@ -58,7 +59,7 @@ def build_molecules(
         nodes={NODE: nodes},
         edges=(edges,),
         graph=bench.publish(None, attributes),
-        splits=splits.in_order(splits.put_members(members, None, [NODE], bench)),
+        splits=in_order(splits.with_members([], members, None, bench.draft)),
         source=Source(molecules=molecules, options={"skip_invalid": True} if skip_invalid else {}),
     )
 

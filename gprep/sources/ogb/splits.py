@@ -7,21 +7,22 @@ from typing import Any
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
-from gprep.format.manifest import Ids, Manifest, Split
+from gprep.format.manifest import Column, Manifest
+from gprep.format.split_fields import Ids, SplitField, guess_ids, splits_from
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, pack
+from gprep.model.splits import Split, rank
 from gprep.ops.split_ids import wrong_split_ids
-from gprep.sources.given_splits import as_split_rows, ids_of
+from gprep.sources.given_splits import as_split_rows
 from gprep.sources.ogb.csv_table import CsvTable
 from gprep.sources.ogb.pickles import PickledArray, load_pickle
 from gprep.sources.ogb.tree import Tree
 
 # What a short string takes while it is packed.
 _TEXT_BYTES = 64
-_USUAL_ORDER = ("train", "valid", "test")
 
-Placed = tuple[Split, Callable[[int], str]]
-"""A split, and the place in its file of each row."""
+Placed = tuple[SplitField, Callable[[int], str]]
+"""A field of a split, and the place in its file of each row."""
 
 
 class SplitReader:
@@ -31,22 +32,22 @@ class SplitReader:
         self._tree, self._manifest, self._of_graphs = tree, manifest, of_graphs
         self._draft, self._engine = draft, engine
 
-    def read(self, default: str | None) -> tuple[Split, ...]:
+    def read(self, default: str | None) -> tuple[Split[Column], ...]:
         """Every scheme's splits, those of `default` first, with their ids checked."""
         schemes = {name.split("/")[0] for name in self._tree.under("split") if "/" in name}
         ordered = sorted(schemes, key=lambda scheme: (scheme != default, scheme))
         return self.checked([item for scheme in ordered for item in self._scheme(scheme)])
 
-    def checked(self, placed: list[Placed]) -> tuple[Split, ...]:
-        splits = tuple(split for split, _ in placed)
-        for split, place in placed:
-            for row, _, problem in wrong_split_ids(split, splits, self._manifest, self._draft.attribute, self._engine):
-                raise DataError(f"{place(row)}: {problem}")
-        return splits
+    def checked(self, placed: list[Placed]) -> tuple[Split[Column], ...]:
+        fields = [field for field, _ in placed]
+        for field, place in placed:
+            if wrong := next(wrong_split_ids(field, fields, self._manifest, self._draft.attribute, self._engine), None):
+                raise DataError(f"{place(wrong[0])}: {wrong[2]}")
+        return splits_from(fields, self._manifest)
 
     def _scheme(self, scheme: str) -> Iterator[Placed]:
         folder = f"split/{scheme}"
-        files = sorted(self._tree.under(folder), key=lambda file: _rank(file.rpartition("/")[2].partition(".")[0]))
+        files = sorted(self._tree.under(folder), key=lambda file: rank(file.rpartition("/")[2].partition(".")[0]))
         if "split_dict.pt" in files:
             file = f"{folder}/split_dict.pt"
             for name, value in load_mapping(self._tree, file, self._draft, self._engine).items():
@@ -65,7 +66,9 @@ class SplitReader:
         writer = self._draft.split_column(scheme, name, node_type, Encoding("dense", "int64"))
         for ids in table.ids():
             writer.append(pack(ids))
-        split = Split(scheme=scheme, name=name, field=node_type, ids=self._ids(node_type, ()), column=writer.close())
+        split = SplitField(
+            scheme=scheme, name=name, field=node_type, ids=self._ids(node_type, ()), column=writer.close()
+        )
         return split, table.place
 
     def from_pickle(self, scheme: str, name: str, value: Any, file: str) -> Iterator[Placed]:
@@ -84,17 +87,17 @@ class SplitReader:
             writer = writer or self._draft.split_column(scheme, name, field, rows.encoding)
             writer.append(rows)
         assert writer is not None
-        split = Split(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
+        split = SplitField(scheme=scheme, name=name, field=field, ids=ids, column=writer.close())
         return split, partial("{}, row {}".format, where)
 
     def _ids(self, field: str | None, siblings: Any) -> Ids | None:
-        return ids_of(field, siblings, list(self._manifest.nodes), self._of_graphs)
+        return guess_ids(field, siblings, list(self._manifest.nodes), self._of_graphs)
 
 
 def load_mapping(tree: Tree, file: str, draft: Draft, engine: Engine) -> dict[str, Any]:
     """What a pickle holds by name, with train, valid and test first."""
     found = _mapping(_load(tree, tree.need(file), draft, engine), file)
-    return {name: found[name] for name in sorted(found, key=_rank)}
+    return {name: found[name] for name in sorted(found, key=rank)}
 
 
 def _load(tree: Tree, file: str, draft: Draft, engine: Engine) -> Any:
@@ -111,10 +114,6 @@ def _blocks(item: Any, where: str, block_bytes: int) -> Iterator[Any]:
             raise DataError(f"{where} is not an array with rows: {error}.") from error
     else:
         yield item
-
-
-def _rank(name: str) -> int:
-    return _USUAL_ORDER.index(name) if name in _USUAL_ORDER else len(_USUAL_ORDER)
 
 
 def _mapping(value: Any, file: str) -> Mapping[str, Any]:

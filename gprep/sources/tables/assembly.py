@@ -1,11 +1,13 @@
 """The finished rows of each type, and the manifest that they make."""
 
 import numpy as np
+from msgspec import structs
 
 from gprep.errors import DataError
-from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet, Split
+from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType, describe
+from gprep.model.splits import Split, in_order
 from gprep.progress import log
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
@@ -49,7 +51,8 @@ class Assembly:
         nodes = {name: self.node_set(name) for name in self.nodes}
         counts = {name: node_set.count for name, node_set in nodes.items()}
         edges = tuple(self.edge_set(edge_type, counts) for edge_type in self.edges)
-        return Manifest(num_graphs=1, nodes=nodes, edges=edges, splits=self._splits())
+        manifest = Manifest(num_graphs=1, nodes=nodes, edges=edges)
+        return structs.replace(manifest, splits=self._splits(manifest))
 
     def node_set(self, name: str) -> NodeSet:
         bench, rows = self._bench, self.nodes[name]
@@ -71,13 +74,13 @@ class Assembly:
     def _as(self, ends: Column, dtype: np.dtype) -> Column:
         return ends if ends.dtype == dtype else self._bench.map_values(ends, np.asarray, dense(dtype))
 
-    def _splits(self) -> tuple[Split, ...]:
+    def _splits(self, manifest: Manifest) -> tuple[Split[Column], ...]:
         """Link splits that would clash with others get a scheme named after their edge type."""
-        found, node_types = [], list(self.nodes)
+        found: list[Split[Column]] = []
         for name, rows in self.nodes.items():
-            found += splits.put_members(rows.members, name, node_types, self._bench)
+            found = splits.with_members(found, rows.members, name, self._bench.draft)
         for edge_type, links in self.links.items():
             scheme = describe(edge_type) if found else SCHEME
             for name, edges in links.items():
-                found += splits.put_links(scheme, name, edges, edge_type, len(self.edges) == 1, self._bench)
-        return splits.in_order(found)
+                found.append(splits.put_links(scheme, name, edges, edge_type, manifest, self._bench))
+        return in_order(found)

@@ -9,6 +9,7 @@ from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import NODE, ORIGINAL_ID, EdgeType
 from gprep.model.packed import blank
+from gprep.model.splits import in_order
 from gprep.progress import log
 from gprep.readers.table import Table
 from gprep.sources.tables import attached, splits
@@ -149,13 +150,13 @@ def _with_graphs(nodes: NodeSet, edges: EdgeSet, graphs: Census, bench: Workbenc
     attributes = {ORIGINAL_ID: graphs.ids} | (graphs.table.attributes if graphs.table else {})
     if graphs.table:
         bench.draft.report.update({f"graph_{key}": value for key, value in graphs.table.report.items()})
-    members = splits.put_members(splits.members_of(graphs, {}, graphs.count), None, [NODE], bench)
+    members = splits.with_members([], splits.members_of(graphs, {}, graphs.count), None, bench.draft)
     return Manifest(
         num_graphs=graphs.count,
         nodes={NODE: nodes},
         edges=(edges,),
         graph=bench.publish(None, attributes),
-        splits=splits.in_order(members),
+        splits=in_order(members),
     )
 
 

@@ -14,7 +14,8 @@ from gprep.export import receipt
 from gprep.export.layout import GroupTable, Layout
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, Ids, Manifest, Split
+from gprep.format.manifest import Column, Manifest
+from gprep.format.split_fields import Ids, SplitField, splits_from
 from gprep.model.names import ORIGINAL_ID, SIDES
 from gprep.model.packed import pack
 from gprep.ops.lookup import ID_BYTES, find_rows
@@ -79,9 +80,9 @@ class _Export:
             attributes = _attributes(columns, table)
             keys = tuple(key for key in table.keys if key in attributes)
             assembly.add_edges(edge_type, EdgeRows(src, dst, attributes), keys)
-        splits = tuple(self._splits())  # Before the original ids move into the dataset.
+        fields = list(self._split_fields())  # Before the original ids move into the dataset.
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
-        return structs.replace(manifest, graph=bench.publish(None, graphs), splits=splits)
+        return structs.replace(manifest, graph=bench.publish(None, graphs), splits=splits_from(fields, manifest))
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
         bench, nodes, edges = self._bench, {}, []
@@ -100,7 +101,7 @@ class _Export:
             )
         return Manifest(num_graphs=count, nodes=nodes, edges=tuple(edges))
 
-    def _splits(self) -> Iterator[Split]:
+    def _split_fields(self) -> Iterator[SplitField]:
         found: dict[tuple[str, str], dict[str | None, list[Column]]] = {}
         for table in self._layout.splits:
             found.setdefault((table.scheme, table.name), {})[table.field] = list(self._columns(table.file).values())
@@ -113,7 +114,8 @@ class _Export:
             else:
                 columns.append(fields[table.field][0])
         for table, column in zip(self._layout.splits, columns, strict=True):
-            yield self._bench.publish_split(table.scheme, table.name, table.field, table.ids, column)
+            column = self._bench.publish_split(table.scheme, table.name, table.field, column)
+            yield SplitField(scheme=table.scheme, name=table.name, field=table.field, ids=table.ids, column=column)
 
     def _split_numbers(self, field: str | None, ids: Ids, fields: dict[str | None, list[Column]], where: str) -> Column:
         """A split's original ids as numbers. Text ids come in a column for each node of a row."""

@@ -6,14 +6,13 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from gprep.export.layout import GroupTable, Layout, SplitTable
-from gprep.format.manifest import Ids
 from gprep.format.paths import slug
+from gprep.format.split_fields import EDGE_TYPE, ID_FIELDS, Ids, guess_ids
 from gprep.model.names import EDGE, NODE, SIDES
-from gprep.model.splits import EDGE_TYPE, LINK_FIELDS
+from gprep.model.splits import rank
 from gprep.readers.inputs import Input
-from gprep.sources.given_splits import SCHEME, ids_of
+from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables.edges import RELATION, TIME
-from gprep.sources.tables.splits import rank
 
 
 def layout_from_names(path: Path, files: list[str], scratch: Path) -> Layout:
@@ -41,8 +40,8 @@ def layout_from_names(path: Path, files: list[str], scratch: Path) -> Layout:
         relation = rows[fields[EDGE_TYPE]][EDGE_TYPE] if EDGE_TYPE in fields else None
         types = [edge_type for edge_type in edges if edge_type[1] == relation]
         for key, file in fields.items():
-            ids = ids_of(key, fields, nodes, is_collection)
-            if key not in LINK_FIELDS:
+            ids = guess_ids(key, fields, nodes, is_collection)
+            if key not in ID_FIELDS:
                 ids = ids or Ids(space="none")
             elif len(types) == 1:  # Links of one edge type name it in every row.
                 ids = Ids(space="nodes", node_type=types[0][2 if "tail" in key else 0])

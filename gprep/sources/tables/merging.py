@@ -9,12 +9,13 @@ from msgspec import structs
 
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
-from gprep.format.manifest import Column, EdgeSet, Manifest, Split
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.splits import Split
 from gprep.model.times import lacks_time
 from gprep.ops.rows import repeat_row
 from gprep.ops.times import GIVE_A_UNIT
@@ -108,16 +109,15 @@ class _Merger:
             writer.append(np.full(stop - start, edges.count))
         return structs.replace(edges, arrays=edges.arrays | {"indptr": writer.close()})
 
-    def with_members(self, found: list[Split], node_type: str, rows: NodeRows, before: int) -> list[Split]:
+    def with_members(
+        self, found: list[Split[Column]], node_type: str, rows: NodeRows, before: int
+    ) -> list[Split[Column]]:
         """The splits, with the new nodes that their table puts in them."""
-        for (scheme, name), ids in rows.members.items():
-            same = [s for s in found if (s.scheme, s.name) == (scheme, name) and s.field in (None, node_type)]
-            old = [np.asarray(self._snapshot.column(s.column).rows(0, s.column.shape[0])) for s in same]
-            members = {(scheme, name): np.concatenate([*old, ids[ids >= before]])}
-            node_types = list(dict.fromkeys([*self._snapshot.node_types, node_type]))
-            (split,) = splits.put_members(members, node_type, node_types, self._bench)
-            found = [split if s in same else s for s in found] if same else [*found, split]
-        return found
+        members = {key: ids[ids >= before] for key, ids in rows.members.items()}
+        for split in found:
+            if (key := (split.scheme, split.name)) in members and node_type in split.nodes:
+                members[key] = np.concatenate([self._snapshot.column(split.nodes[node_type])[:], members[key]])
+        return splits.with_members(found, members, node_type, self._bench.draft)
 
     def attributes(
         self, group: Group, before: int, new: dict[str, Column], start: int, count: int

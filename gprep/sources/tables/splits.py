@@ -1,22 +1,23 @@
 """Splits of nodes, graphs and links, as a dataset stores them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gprep.errors import UsageError
-from gprep.format.manifest import Column, Ids, Split
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column, Manifest
+from gprep.format.split_fields import is_directed
+from gprep.format.split_writer import LinkWriter
 from gprep.model.indexing import spans
-from gprep.model.names import NODE, EdgeType
-from gprep.model.packed import TEXT, Encoding, pack
-from gprep.model.splits import EDGE_TYPE, PARTS, TRAIN
-from gprep.ops.rows import repeat_row
+from gprep.model.names import EdgeType
+from gprep.model.splits import TRAIN, Split, rank
 from gprep.readers.text.header import word
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import attached, roles
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.workbench import Workbench, dense
+from gprep.sources.tables.workbench import Workbench
 
 Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""
@@ -37,21 +38,15 @@ def members_of(nodes: Census, arrays: dict[str, attached.AnyArray], rows: int) -
     return {(scheme, name): members for scheme, splits in schemes.items() for name, members in splits.items()}
 
 
-def put_members(members: Members, node_type: str | None, node_types: Sequence[str], bench: Workbench) -> list[Split]:
-    """Splits of a node type or, if that is None, of graphs. As in OGB, a typed graph's are by type."""
-    ids = Ids(space="graphs") if node_type is None else Ids(space="nodes", node_type=node_type)
-    field = None if list(node_types) == [NODE] else node_type
-    return [bench.draft.put_split(scheme, name, field, ids, values) for (scheme, name), values in members.items()]
-
-
-def in_order(splits: Sequence[Split]) -> tuple[Split, ...]:
-    """Scheme by scheme, with train, valid and test first."""
-    schemes = list(dict.fromkeys(split.scheme for split in splits))
-    return tuple(sorted(splits, key=lambda split: (schemes.index(split.scheme), rank(split.name))))
-
-
-def rank(name: str) -> int:
-    return PARTS.index(name) if name in PARTS else len(PARTS)
+def with_members(
+    splits: Sequence[Split[Column]], members: Members, group: str | None, draft: Draft
+) -> list[Split[Column]]:
+    """`splits`, with these as their nodes of a type or, if `group` is None, as their graphs. New splits come last."""
+    found = {(split.scheme, split.name): split for split in splits}
+    for (scheme, name), ids in members.items():
+        split = found.get((scheme, name), Split(scheme=scheme, name=name))
+        found[scheme, name] = split.with_members(group, draft.put_split(scheme, name, group, ids))
+    return list(found.values())
 
 
 def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, EdgeRows], int]:
@@ -70,29 +65,14 @@ def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, Ed
 
 
 def put_links(
-    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, alone: bool, bench: Workbench
-) -> Iterator[Split]:
-    """In OGB's shapes: `edge` within a node type, and `head` and `tail` between two. Attributes are further fields.
-
-    Unless the edge type is `alone` in its graph and within a node type, each row names it.
-    """
-    head, relation, tail = edge_type
-    fields: dict[str, tuple[Ids, Column]] = {}
-    constants = {} if alone and head == tail else {EDGE_TYPE: relation}
-    if head == tail:
-        blocks = spans(rows.length, bench.engine.block_rows(2 * np.int64().itemsize))
-        pairs = (pack(np.stack([bench.values(end, *span) for end in rows[:2]], axis=1)) for span in blocks)
-        fields["edge"] = Ids(space="nodes", node_type=head), bench.store(pairs, Encoding("dense", "int64", (2,)))
-    else:
-        for field, end, node_type in (("head", rows.src, head), ("tail", rows.dst, tail)):
-            fields[field] = Ids(space="nodes", node_type=node_type), bench.map_values(end, np.asarray, dense(np.int64))
-            constants[f"{field}_type"] = node_type
-    for field, text in constants.items():
-        fields[field] = (
-            Ids(space="none"),
-            bench.store(repeat_row(pack(np.array([text], object)), rows.length, bench.engine), TEXT),
-        )
-    for attribute, column in rows.attributes.items():
-        fields[f"{attribute}_" if attribute in fields else attribute] = Ids(space="none"), column
-    for field, (ids, column) in fields.items():
-        yield bench.publish_split(scheme, name, field, ids, column)
+    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, manifest: Manifest, bench: Workbench
+) -> Split[Column]:
+    encodings = {key: column.encoding for key, column in rows.attributes.items()}
+    directed = is_directed(edge_type, encodings, manifest)
+    writer = LinkWriter.of_type(bench.draft, scheme, name, edge_type, encodings, directed)
+    for span in spans(rows.length, bench.engine.block_rows(2 * np.int64().itemsize)):
+        writer.append_ends({"src": bench.values(rows.src, *span), "dst": bench.values(rows.dst, *span)})
+    for key, column in rows.attributes.items():
+        for block in bench.blocks(bench.reader(column)):
+            writer.append_attributes({key: block})
+    return Split(scheme=scheme, name=name, links=writer.close())

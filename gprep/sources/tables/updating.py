@@ -7,13 +7,13 @@ import numpy as np
 
 from gprep.errors import DataError, UsageError
 from gprep.format.column import row_blocks
-from gprep.format.manifest import Column, Split
+from gprep.format.manifest import Column
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
 from gprep.model.names import describe
 from gprep.model.packed import Encoding, Packed, concat, pack
-from gprep.model.splits import TRAIN
+from gprep.model.splits import TRAIN, Split, in_order
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.attributes import FEAT
@@ -79,7 +79,9 @@ class Updater:
         encoding = Encoding("dense", np.dtype(dtype).name, (len(merged),), columns=merged, scalings=scalings)
         return self._bench.store(blocks(), encoding)
 
-    def all_splits(self, given: splits.Members, stated: dict[str, np.ndarray], replace: bool) -> tuple[Split, ...]:
+    def all_splits(
+        self, given: splits.Members, stated: dict[str, np.ndarray], replace: bool
+    ) -> tuple[Split[Column], ...]:
         """All the dataset's splits, with each node of `given` in that split of its scheme and no other.
 
         `stated` has, for a split's name or else for "", the nodes whose old membership no longer counts. Without a
@@ -91,15 +93,15 @@ class Updater:
         if not self._lists_rows(default):
             default = "graphs" if self._group is None else "nodes"
         given = {(default if scheme == SCHEME else scheme, name): ids for (scheme, name), ids in given.items()}
-        members, kept = dict(given), []
+        members = dict(given)
         schemes = dict.fromkeys([scheme for scheme, _ in given] or [default])
         taken = {scheme: self._taken(scheme, given) for scheme in schemes}
         for split in old:
             key = split.scheme, split.name
-            if split.scheme not in schemes or not self._is_of_group(split):
-                kept.append(split)
+            column = split.members(self._group)
+            if split.scheme not in schemes or column is None or not self._lists_rows(split.scheme):
                 continue
-            ids = np.asarray(self._snapshot.column(split.column).rows(0, split.column.shape[0]))
+            ids = np.asarray(self._snapshot.column(column)[:])
             gone = taken[split.scheme] | stated.get(split.name, stated.get("", False))
             staying = ids[~gone[ids]]
             if key in given:
@@ -107,10 +109,9 @@ class Updater:
                     members[key] = np.union1d(staying, given[key])
             elif len(staying) < len(ids):
                 members[key] = staying
-            else:
-                kept.append(split)
-        written = splits.put_members(members, self._group, self._snapshot.node_types, self._bench)
-        return splits.in_order([*written, *kept])
+        found = splits.with_members(old, members, self._group, self._bench.draft)
+        written = {scheme for scheme, _ in members}
+        return in_order(sorted(found, key=lambda split: split.scheme not in written))
 
     def _taken(self, scheme: str, given: splits.Members) -> np.ndarray:
         """The nodes that are given a split in a scheme."""
@@ -127,13 +128,10 @@ class Updater:
 
     def _lists_rows(self, scheme: str) -> bool:
         """Whether a scheme has nothing but lists of nodes, or of graphs. Held-out links must not be written over."""
-        space = "graphs" if self._group is None else "nodes"
-        fields = (None, *self._snapshot.node_types)
         own = [split for split in self._snapshot.manifest.splits if split.scheme == scheme]
-        return all(s.ids and s.ids.space == space and s.field in fields and len(s.column.shape) == 1 for s in own)
-
-    def _is_of_group(self, split: Split) -> bool:
-        return split.ids is not None and split.ids.node_type == self._group and self._lists_rows(split.scheme)
+        if any(split.links or split.extras or split.unknown for split in own):
+            return False
+        return all((split.graphs is None) == (self._group is not None) for split in own)
 
     def _refuse_raw_values(self, name: str) -> NoReturn:
         raise UsageError(

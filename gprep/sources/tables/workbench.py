@@ -12,7 +12,7 @@ from gprep.format.categories import Categories
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.folder import Folder
-from gprep.format.manifest import Array, Column, Ids, Span, Split
+from gprep.format.manifest import Array, Column, Span
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
@@ -161,9 +161,8 @@ class Workbench:
         ends = {"src": src, "dst": dst}
         return {side: self._move(end.arrays["values"], f"{group_path(group, side)}.npy") for side, end in ends.items()}
 
-    def publish_split(self, scheme: str, name: str, field: str | None, ids: Ids | None, column: Column) -> Split:
-        moved = self._moved(column, split_path(scheme, name, field))
-        return Split(scheme=scheme, name=name, field=field, ids=ids, column=moved)
+    def publish_split(self, scheme: str, name: str, field: str | None, column: Column) -> Column:
+        return self._moved(column, split_path(scheme, name, field))
 
     def _moved(self, column: Column, stem: str) -> Column:
         arrays = {name: self._move(array, f"{stem}.{name}.npy") for name, array in column.arrays.items()}

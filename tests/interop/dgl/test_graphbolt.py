@@ -7,7 +7,7 @@ import torch
 from msgspec import structs
 
 import gprep
-from gprep.format.manifest import Ids, Task
+from gprep.format.manifest import Task
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from tests.support.graphs import EDGE_TYPES, random_graph, random_graphs
@@ -20,20 +20,18 @@ def load(dataset):
 
 
 class LinkTask(Transform, frozen=True, kw_only=True):
-    """Adds a split of links as OGB's have them. The torch that GraphBolt needs is too old to open their files."""
+    """Adds a task as OGB's have. The torch that GraphBolt needs is too old to open their files."""
 
     name = "links"
-    valid: dict[str, list]
 
     def apply(self, snapshot, draft, engine):
-        ids = Ids(space="nodes", node_type="node")
-        splits = tuple(draft.put_split("time", "valid", name, ids, np.array(rows)) for name, rows in self.valid.items())
         task = Task(name="links", level="link", type="link prediction", metric="mrr", num_classes=2)
-        return structs.replace(snapshot.manifest, splits=splits, task=task)
+        return structs.replace(snapshot.manifest, task=task)
 
 
 def with_links(folder, **valid):
-    return produce(gprep.write(random_graph(num_nodes=9, num_edges=30), folder / "graph"), [LinkTask(valid=valid)], {})
+    written = gprep.write(random_graph(num_nodes=9, num_edges=30), folder / "graph", splits={"time": {"valid": valid}})
+    return produce(written, [LinkTask()], {})
 
 
 def sample(loaded, seeds, **features):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import gprep
 from gprep import UsageError
 from gprep.dataset.dataset import snapshot_of
+from gprep.format.split_fields import fields_of
 
 TESTS = Path(__file__).parents[2]
 STORED = TESTS / "compatibility" / "v1"
@@ -29,6 +30,8 @@ def without_layout(folder):
 def contents(dataset):
     snapshot = snapshot_of(dataset)
 
+    fields = [field for split in snapshot.manifest.splits for field in fields_of(split, snapshot.manifest)]
+
     def values(reader):
         rows = np.asarray(reader.rows(0, len(reader)))
         return rows.dtype.name, rows.tolist(), list(reader.encoding.categories)
@@ -38,7 +41,7 @@ def contents(dataset):
         "edges": [{name: graph[name].edge_index.tolist() for name in graph.edge_types} for graph in dataset],
         "keys": {edges.type: edges.keys for edges in snapshot.manifest.edges if "reltype" not in edges.attributes},
         "attributes": {g: {name: values(c) for name, c in columns.items()} for g, columns in snapshot.columns.items()},
-        "splits": {s.label: (s.ids, values(snapshot.column(s.column))) for s in snapshot.manifest.splits},
+        "splits": {f.label: (f.ids, values(snapshot.column(f.column))) for f in fields},
     }
 
 

@@ -1,0 +1,113 @@
+"""Propagated attributes, computed again once edges have left the graph, so that they do not give those edges away."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.format.manifest import Column, Manifest, Order
+from gprep.format.manifest_io import write_manifest
+from gprep.format.snapshot import Snapshot
+from gprep.model.meaning import Propagation
+from gprep.model.names import Group
+from gprep.model.splits import Split
+from gprep.pipeline.stage import Transform
+from gprep.progress import log
+from gprep.steps.cast import Cast
+from gprep.steps.normalize import Normalize, scalings_reported
+from gprep.steps.propagate import Propagate
+
+
+def with_fresh_hops(snapshot: Snapshot, manifest: Manifest, draft: Draft, engine: Engine) -> Manifest:
+    """`manifest`, which a step has made of `snapshot`, with the hops along any type that lost edges as new.
+
+    Each is propagated from its source as that is now, and then normalized and cast as it had been.
+    """
+    changed = {
+        new.type for old, new in zip(snapshot.manifest.edges, manifest.edges, strict=True) if new.count < old.count
+    }
+    for node_type, nodes in snapshot.manifest.nodes.items():
+        fresh: set[str] = set()
+        for how, names in _runs(nodes.attributes).items():
+            if how.edge_type not in changed and how.source not in fresh:
+                continue
+            log.info("Computing %s again", ", ".join(names))
+            folders, job = [draft.folder, snapshot.path], _only_needed(manifest, how)
+            for step in _steps(how, {name: nodes.attributes[name] for name in names}):
+                job = _apply(step, job, folders, snapshot.manifest, draft, engine)
+            for name in names:
+                column = job.nodes[node_type].attributes[name]
+                for path in (part.path for array in column.arrays.values() for part in array.parts):
+                    (draft.folder / path).parent.mkdir(parents=True, exist_ok=True)
+                    _find(path, folders).replace(draft.folder / path)
+                manifest = manifest.with_attribute(node_type, name, column)
+            fresh.update(names)
+    return manifest
+
+
+def _runs(columns: dict[str, Column]) -> dict[Propagation, list[str]]:
+    """The attributes that one run of `propagate` gives, by how it does. A run comes after any that gives its source."""
+    runs: dict[Propagation, list[str]] = {}
+    for name, column in columns.items():
+        if column.propagation is not None:
+            runs.setdefault(structs.replace(column.propagation, hop=0), []).append(name)
+    return runs
+
+
+def _steps(how: Propagation, columns: dict[str, Column]) -> Iterator[Transform]:
+    hops = max(column.propagation.hop for column in columns.values() if column.propagation)
+    yield Propagate(
+        hops=hops, norm=how.norm, self_loops=how.self_loops, attribute=how.source, weight=how.weight, type=how.edge_type
+    )
+    for name, column in columns.items():
+        for scaling in column.scalings:
+            yield Normalize(attribute=name, method=scaling.method, fill=scaling.fill)
+        narrow: Any = column.dtype if column.kind == "dense" else column.kind
+        if narrow != "float32":
+            yield Cast(dtype=narrow, attributes=(name,))
+
+
+def _only_needed(manifest: Manifest, how: Propagation) -> Manifest:
+    """The source, the edges with their weights, and the splits on which statistics are fitted."""
+    edges = manifest.edge_set(how.edge_type)
+    order = edges.order and Order(rows=edges.order.rows)
+    needed: dict[Group, str | None] = {how.edge_type[0]: how.source, how.edge_type: how.weight}
+    small = Manifest(
+        name=manifest.name,
+        num_graphs=manifest.num_graphs,
+        nodes=manifest.nodes,
+        edges=(structs.replace(edges, order=order, keys=(), reverse=None),),
+        splits=tuple(Split(scheme=s.scheme, name=s.name, graphs=s.graphs, nodes=s.nodes) for s in manifest.splits),
+    )
+    return small.map_attributes(lambda group, columns: {n: c for n, c in columns.items() if n == needed.get(group)})
+
+
+def _apply(
+    step: Transform, manifest: Manifest, folders: list[Path], original: Manifest, draft: Draft, engine: Engine
+) -> Manifest:
+    """Run a step on the files in `folders`, the newest first. The folder with its own files is put before them."""
+    work = Path(tempfile.mkdtemp(dir=draft.scratch))
+    own = Draft(work / "output", work / "scratch")
+    for folder in (work / "input", own.folder, own.scratch):
+        folder.mkdir()
+    for file in set(manifest.all_files()):
+        (work / "input" / file.path).parent.mkdir(parents=True, exist_ok=True)
+        (work / "input" / file.path).symlink_to(_find(file.path, folders))
+    write_manifest(work / "input", manifest)
+    result = step.apply(Snapshot(work / "input"), own, engine)
+    folders.insert(0, own.folder)
+    for entry in own.report.get("normalize", ()):
+        entries = draft.report.setdefault("normalize", scalings_reported(original))
+        same = [(old["group"], old["name"]) == (entry["group"], entry["name"]) for old in entries]
+        if any(same):  # The first of them moves to the end, so several keep their order.
+            del entries[same.index(True)]
+        entries.append(entry)
+    return result
+
+
+def _find(path: str, folders: list[Path]) -> Path:
+    return next(folder / path for folder in folders if (folder / path).exists())
