@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 import xxhash
+from msgspec import structs
 
 from gprep.format.column import ColumnReader
 from gprep.format.folder import Folder
@@ -97,6 +98,22 @@ class Draft:
                 digest.update(block)
                 target.write(block)
             return File(path=path, bytes=target.tell(), digest=digest.hexdigest())
+
+    def move_array(self, array: Array, source: "Draft", path: str) -> Array:
+        """Move an array of one part here from another draft, by renaming its file."""
+        (part,), target = array.parts, self.folder / path
+        target.parent.mkdir(parents=True, exist_ok=True)
+        (source.folder / part.path).rename(target)
+        return structs.replace(array, parts=(structs.replace(part, path=path),))
+
+    def move_column(self, column: Column, source: "Draft", stem: str) -> Column:
+        arrays = {name: self.move_array(array, source, f"{stem}.{name}.npy") for name, array in column.arrays.items()}
+        return structs.replace(column, arrays=arrays)
+
+    def remove(self, column: Column) -> None:
+        for array in column.arrays.values():
+            for part in array.parts:
+                (self.folder / part.path).unlink()
 
     def reader(self, array: Array) -> ArrayReader:
         """Read back an array that was written here."""

@@ -16,7 +16,10 @@ from gprep.format.manifest import Column, EdgeSet, Manifest, Step
 from gprep.format.source import NodeTable, Source
 from gprep.format.split_fields import NO_IDS, SplitField, splits_from
 from gprep.model.meaning import BRACKETS, SEPARATORS, Feature, Propagation, Scaling
-from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
+from gprep.model.names import EDGE, ORIGINAL_ID, Group, describe, is_edge_type_named
+
+# The OGB datasets whose edges were each stored with their inverse, apart from molecules.
+_UNDIRECTED = ("ogbn-proteins", "ogbn-products", "ogbl-ppa", "ogbl-collab", "ogbl-ddi", "ogbg-ppa")
 
 
 def upgraded(manifest: Manifest, splits: list[SplitField]) -> Manifest:
@@ -24,6 +27,7 @@ def upgraded(manifest: Manifest, splits: list[SplitField]) -> Manifest:
     # A category's names were in the manifest. They become files with the result of the next step.
     manifest = manifest.map_columns(lambda column: structs.replace(column, categories=tuple(column.categories)))
     manifest = manifest.map_attributes(lambda _, columns: {n: _with_time(n, c) for n, c in columns.items()})
+    manifest = _with_undirected(manifest)
     for step in manifest.steps:
         if step.name in _EFFECTS:
             manifest = _EFFECTS[step.name](manifest, step)
@@ -163,6 +167,15 @@ def _separator(cells: Column, names: set[str]) -> str | None:
         if not any(separator in name for name in names) and any(len(items) > 1 and items <= names for items in lists):
             return separator
     return None
+
+
+def _with_undirected(manifest: Manifest) -> Manifest:
+    """Molecules, and some of OGB's graphs, were stored with each edge's reverse."""
+    name = manifest.task.name if manifest.task else ""
+    from_smiles = any("rdkit" in step.report for step in manifest.steps[:1])
+    if not (name in _UNDIRECTED or name.startswith("ogbg-mol") or from_smiles):
+        return manifest
+    return _map_edges(manifest, lambda edges: structs.replace(edges, undirected=edges.type == EDGE))
 
 
 def _after_import(manifest: Manifest, step: Step) -> Manifest:

@@ -14,13 +14,12 @@ from gprep.dataset.views import Shard, StoredEdges, window
 from gprep.engine.engine import Engine, Resources
 from gprep.errors import UsageError, unknown
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
+from gprep.format.graph_writer import Declarations, GraphWriter
+from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.graph import Graph
-from gprep.model.indexing import index_dtype, spans
-from gprep.model.names import SIDES, EdgeType, Group, end_type
-from gprep.model.packed import Encoding, Packed
+from gprep.model.names import SIDES, EdgeType, Group
+from gprep.model.packed import Encoding
 from gprep.model.stack import Stack, stacks
 from gprep.pipeline.produce import produce
 from gprep.pipeline.sharding import Sharding
@@ -28,6 +27,8 @@ from gprep.pipeline.stage import Source
 from gprep.progress import track
 from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg, mask_schemes
 from gprep.sources.given_splits import as_schemes, write_splits
+
+_REVERSE_PREFIX = "rev_"
 
 
 def write(
@@ -103,14 +104,19 @@ class Writing(Source, frozen=True, kw_only=True):
         return None
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
-        writer = _StackWriter(draft, engine.block_bytes)
+        writer, mirrors = GraphWriter(draft), dict[EdgeType, bool]()
         total = len(self.graphs) if isinstance(self.graphs, Sized) else None
         only_pyg: list[Graph] = []
         with track("Writing", total, "graph") as advance:
             for stack in stacks(self._graphs(total == 1, only_pyg), engine.block_bytes):
-                writer.append(stack)
+                _append(writer, stack)
+                mirrors = {name: mirrors.get(name, True) and _is_mirror(stack, name) for name in stack.edges}
                 advance(len(stack.ptr[None]) - 1)
-        manifest = _with_declarations(writer.close(), self.graphs)
+        for edge_type in (name for name, is_mirror in mirrors.items() if is_mirror):
+            forward = _forward_type(edge_type)
+            writer.declare(forward, Declarations(reverse=edge_type[1]))
+            writer.declare(edge_type, Declarations(reverse=forward[1]))
+        manifest = _close(writer, self.graphs)
         if self.splits is None and manifest.num_graphs == 1 and only_pyg:
             schemes = mask_schemes(only_pyg[0])
         else:
@@ -139,7 +145,33 @@ def _guarded(graphs: Any) -> Iterator[Any]:
         raise _FromGraphs(error) from error
 
 
-def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
+def _append(writer: GraphWriter, stack: Stack) -> None:
+    for group, ptr in stack.ptr.items():
+        writer.append_sizes(group, np.diff(ptr))
+        for name, rows in stack.columns[group].items():
+            writer.append_rows(group, name, rows)
+    for edge_type, edge_index in stack.edges.items():
+        for side, ids in zip(SIDES, edge_index, strict=True):
+            writer.append_ends(edge_type, side, ids)
+
+
+def _forward_type(edge_type: EdgeType) -> EdgeType:
+    return edge_type[2], edge_type[1].removeprefix(_REVERSE_PREFIX), edge_type[0]
+
+
+def _is_mirror(stack: Stack, edge_type: EdgeType) -> bool:
+    """Whether it has the name and the edges that PyG's `ToUndirected` gives the reverse of another type."""
+    forward = _forward_type(edge_type)
+    return (
+        edge_type[1].startswith(_REVERSE_PREFIX)
+        and not forward[1].startswith(_REVERSE_PREFIX)
+        and forward in stack.edges
+        and np.array_equal(stack.ptr[edge_type], stack.ptr[forward])
+        and np.array_equal(stack.edges[edge_type], stack.edges[forward][::-1])
+    )
+
+
+def _close(writer: GraphWriter, graphs: Any) -> Manifest:
     """A stored graph's arrays do not say what they mean, so that is taken from where they lie."""
     is_whole = isinstance(graphs, Dataset)
     if isinstance(graphs, Subset):
@@ -147,8 +179,11 @@ def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
     if isinstance(graphs, Dataset):
         graphs = [window(Shard, snapshot_of(graphs))]
     if not (isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph)):
-        return manifest
+        return writer.close()
     graph = graphs[0]
+    for edge_type in graph.edge_types:
+        if isinstance(stored := graph[edge_type], StoredEdges):
+            writer.declare(edge_type, Declarations.of(stored._reader.record))
     given = {group: attributes for group, _, attributes in graph._groups()}
 
     def named(group: Group, columns: dict[str, Column]) -> dict[str, Column]:
@@ -161,70 +196,4 @@ def _with_declarations(manifest: Manifest, graphs: Any) -> Manifest:
         origin = {"columns": old.columns, "scalings": old.scalings, "propagation": propagation}
         return structs.replace(column, categories=old.categories, time=old.time, **origin)
 
-    def keyed(edges: EdgeSet) -> EdgeSet:
-        stored = graph[edges.type]
-        return structs.replace(edges, keys=stored._reader.keys) if isinstance(stored, StoredEdges) else edges
-
-    return structs.replace(manifest, edges=tuple(map(keyed, manifest.edges))).map_attributes(named)
-
-
-class _StackWriter:
-    """Appends stacks to a draft's arrays. `counts` has the rows so far of each group."""
-
-    def __init__(self, draft: Draft, block_bytes: int) -> None:
-        self.counts: dict[Group, int] = {}
-        self._draft, self._block_bytes = draft, block_bytes
-        self._ptr: dict[Group, ArrayWriter] = {}
-        self._ends: dict[EdgeType, dict[str, ArrayWriter]] = {}
-        self._columns: dict[Group, dict[str, ColumnWriter]] = {}
-
-    def append(self, stack: Stack) -> None:
-        if not self.counts:
-            self._begin(stack)
-        for group, ptr in stack.ptr.items():
-            if group is not None:
-                self._ptr[group].append(ptr[1:] + self.counts[group])
-            self.counts[group] += int(ptr[-1])
-            for name, rows in stack.columns[group].items():
-                self._append_rows(group, name, rows)
-        for edge_type, edge_index in stack.edges.items():
-            for side, ids in zip(SIDES, edge_index, strict=True):
-                writer = self._ends[edge_type][side]
-                if (dtype := index_dtype(self.counts[end_type(edge_type, side)])) != writer.dtype:
-                    writer.retype(dtype)
-                for start, stop in spans(len(ids), self._block_bytes // ids.itemsize):
-                    writer.append(ids[start:stop])
-
-    def close(self) -> Manifest:
-        columns = {group: {name: w.close() for name, w in writers.items()} for group, writers in self._columns.items()}
-        sets: dict[Any, dict[str, Any]] = {
-            group: {"count": self.counts[group], "ptr": ptr.close(), "attributes": columns[group]}
-            for group, ptr in self._ptr.items()
-        }
-        nodes = {name: NodeSet(**fields) for name, fields in sets.items() if isinstance(name, str)}
-        edges = tuple(
-            EdgeSet(type=name, arrays={side: writer.close() for side, writer in ends.items()}, **sets[name])
-            for name, ends in self._ends.items()
-        )
-        return Manifest(num_graphs=self.counts[None], nodes=nodes, edges=edges, graph=columns[None])
-
-    def _begin(self, stack: Stack) -> None:
-        for group in stack.ptr:
-            self.counts[group], self._columns[group] = 0, {}
-            if group is not None:
-                self._ptr[group] = self._draft.array(group, "ptr", np.int64)
-                self._ptr[group].append(np.zeros(1, np.int64))
-        self._ends = {name: {side: self._draft.array(name, side, np.int32) for side in SIDES} for name in stack.edges}
-
-    def _append_rows(self, group: Group, name: str, rows: Packed) -> None:
-        writer = self._columns[group].get(name)
-        if writer and writer.encoding != rows.encoding and not writer.rows:
-            # Graphs without rows could not say what the attribute holds.
-            for array in writer.close().arrays.values():
-                (self._draft.folder / array.parts[0].path).unlink()
-            writer = None
-        if writer is None:
-            writer = self._columns[group][name] = self._draft.column(group, name, rows.encoding)
-        if writer.encoding != rows.encoding:
-            writer.retype(rows.encoding.dtype)
-        writer.append(rows)
+    return writer.close().map_attributes(named)

@@ -12,12 +12,12 @@ from gprep.engine.space import require_space
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.edges import find_owners, outside
-from gprep.format.manifest import MAX_COUNT, Array, Column, EdgeSet, Manifest, NodeSet
-from gprep.format.reader import read_offsets
+from gprep.format.graph_writer import Declarations, GraphWriter
+from gprep.format.manifest import MAX_COUNT, Column, Manifest
+from gprep.format.reader import ArrayReader, read_offsets
 from gprep.format.writer import ColumnWriter
 from gprep.model.edge_index import no_such_node
-from gprep.model.indexing import index_dtype
-from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type
+from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type, opposite
 from gprep.model.packed import Encoding, pack
 from gprep.sources.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawCounts, RawFile
 
@@ -45,13 +45,16 @@ class Ingest:
 
     def __init__(self, layout: OgbLayout, inverse: bool, draft: Draft, engine: Engine) -> None:
         self._layout, self._draft, self._engine = layout, draft, engine
-        self._parts: dict[Group, OgbPart] = {**layout.nodes, **layout.edges}  # type: ignore[dict-item]
-        self._ptr: dict[Group, Array] = {}
+        self._parts = dict[str | EdgeType, OgbPart]([*layout.nodes.items(), *layout.edges.items()])
+        self._writer = GraphWriter(draft)
+        self._ptr: dict[Group, ArrayReader] = {}
         self._rows: dict[Group, _Rows] = {}
         for group, part in self._parts.items():
             if inverse and isinstance(group, tuple) and group[0] != group[2]:
                 raise DataError(f"The catalogue asks for inverse edges, but {group} joins two node types.")
-            self._write_ptr(group, part.counts, copies=2 if inverse and part.ends else 1)
+            self._write_sizes(group, part.counts, copies=2 if inverse and part.ends else 1)
+        for edge_type in layout.edges:
+            self._writer.declare(edge_type, Declarations(undirected=inverse))
 
     def run(self, *others: Callable[[], Any]) -> Manifest:
         """Write every array, with the jobs in `others` done alongside."""
@@ -73,67 +76,55 @@ class Ingest:
         jobs |= {key: partial(self._write_attribute, *key, table) for key, table in tables.items()}
         done = dict(zip(jobs, self._engine.side_by_side([*jobs.values(), *others]), strict=False))
         self._draft.warnings.sort()  # They came in whatever order the threads finished.
-
-        def columns(group: Group) -> dict[str, Column]:
-            return {name: done[owner, name] for owner, name in tables if owner == group}
-
-        node_sets = {n: NodeSet(count=self._stored(n), ptr=self._ptr[n], attributes=columns(n)) for n in layout.nodes}
-        edges = tuple(
-            EdgeSet(
-                type=name, count=self._stored(name), ptr=self._ptr[name], arrays=done[name], attributes=columns(name)
-            )
-            for name in layout.edges
-        )
-        return Manifest(num_graphs=self._stored(None), nodes=node_sets, edges=edges, graph=columns(None))
+        for group, name in tables:
+            self._writer.add_attributes(group, {name: done[group, name]})
+        return self._writer.close()
 
     def _stored(self, group: Group) -> int:
-        return self._rows[group].count * self._rows[group].copies
+        return self._writer.counts[group]
 
-    def _write_ptr(self, group: Group, table: RawCounts, copies: int) -> None:
-        writer, total = self._draft.array(group, "ptr", np.int64), 0
+    def _write_sizes(self, group: str | EdgeType, table: RawCounts, copies: int) -> None:
+        seen, total = 0, 0
         limit = MAX_NODES if isinstance(group, str) else MAX_COUNT // 2
-        writer.append(np.zeros(1))
         for counts in table.ids():
             totals = total + np.cumsum(counts.clip(0, limit + 1))
             if (wrong := np.flatnonzero((counts < 0) | (totals > limit))).size:
-                place, count = table.place(writer.rows - 1 + int(wrong[0])), counts[wrong[0]]
+                place, count = table.place(seen + int(wrong[0])), counts[wrong[0]]
                 raise DataError(f"{place}: the count is {count}; counts are 0 or more, and {limit:,} in all at most.")
-            writer.append(totals * copies)
-            total += int(counts.sum())
-        graphs = self._rows.setdefault(None, _Rows(writer.rows - 1, table.name))
+            self._writer.append_sizes(group, counts * copies)
+            seen, total = seen + len(counts), total + int(counts.sum())
+        graphs = self._rows.setdefault(None, _Rows(seen, table.name))
         if not graphs.count:
             raise DataError(f"{table.place(0)}: there is no count, so there is no graph.")
-        graphs.check(table, writer.rows - 1, finished=True)
-        self._ptr[group], self._rows[group] = writer.close(), _Rows(total, table.name, copies)
+        graphs.check(table, seen, finished=True)
+        self._rows[group], self._ptr[group] = _Rows(total, table.name, copies), self._writer.ptr(group)
 
-    def _write_ends(self, name: EdgeType) -> dict[str, Array]:
-        table, rows = self._layout.edges[name].ends, self._rows[name]
+    def _write_ends(self, name: EdgeType) -> None:
+        table, rows, seen = self._layout.edges[name].ends, self._rows[name], dict.fromkeys(SIDES, 0)
         assert table is not None
-        writers = {s: self._draft.array(name, s, index_dtype(self._stored(end_type(name, s)))) for s in SIDES}
         for ends in table.ends():
-            start = writers[next(iter(ends))].rows // rows.copies
+            start = seen[next(iter(ends))]
             stop = start + len(next(iter(ends.values())))
             rows.check(table, stop)
             self._check_ids(name, table, ends, start, stop)
             for side, ids in ends.items():
                 if rows.copies == 2:
-                    both = np.empty(2 * len(ids), writers[side].dtype)
-                    both[::2], both[1::2] = ids, ends["dst" if side == "src" else "src"]
+                    both = np.empty(2 * len(ids), self._writer.id_dtype(end_type(name, side)))
+                    both[::2], both[1::2] = ids, ends[opposite(side)]
                     ids = both
-                writers[side].append(ids)
-        rows.check(table, writers["dst"].rows // rows.copies, finished=True)
-        return {side: writer.close() for side, writer in writers.items()}
+                self._writer.append_ends(name, side, ids)
+                seen[side] = stop
+        rows.check(table, seen["dst"], finished=True)
 
     def _check_ids(self, name: EdgeType, table: RawFile, ends: dict[Any, np.ndarray], start: int, stop: int) -> None:
         copies, graphs, problems = self._rows[name].copies, None, []
         if self._stored(None) > 1 and stop > start:
-            ptr = self._draft.reader(self._ptr[name])
-            graphs = find_owners(ptr, start * copies, stop * copies, self._stored(name))[::copies]
+            graphs = find_owners(self._ptr[name], start * copies, stop * copies, self._stored(name))[::copies]
         for side, ids in ends.items():
             node_type = end_type(name, side)
             sizes = np.array(self._stored(node_type))
             if graphs is not None:
-                offsets = read_offsets(self._draft.reader(self._ptr[node_type]), graphs[0], graphs[-1] + 1, int(sizes))
+                offsets = read_offsets(self._ptr[node_type], graphs[0], graphs[-1] + 1, int(sizes))
                 sizes = np.diff(offsets)[graphs - graphs[0]]
             for row in outside(ids, np.zeros_like(sizes), sizes)[:1]:
                 owner, size = ("the graph", sizes) if graphs is None else (f"graph {graphs[row]}", sizes[row])
