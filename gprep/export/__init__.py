@@ -27,7 +27,7 @@ from gprep.pipeline.workspace import remove
 Format = Literal["graphbolt", "dgl-chunked", "parquet", "npz", "csv"]
 Formulas = Literal["keep", "escape"]
 # Raise it when the same dataset would give other files.
-_VERSION = 2
+_VERSION = 3
 
 
 @releasing()

@@ -15,6 +15,10 @@ class GroupTable(msgspec.Struct, frozen=True, omit_defaults=True):
     """The attributes that tell parallel edges apart."""
     renamed: dict[str, str] = {}
     """The attribute in each column that has another name."""
+    undirected: bool = False
+    reverse: str | None = None
+    static: bool = False
+    """These three, like `keys`, are an edge type's declarations, as in the manifest."""
 
 
 class SplitTable(msgspec.Struct, frozen=True):

@@ -1,15 +1,18 @@
 """What the formats of rows and columns share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from gprep.export.job import Export
 from gprep.export.layout import GroupTable, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
 from gprep.export.sheets import Field, Sheet, split_sheets
 from gprep.format.categories import packed_names
+from gprep.format.graph_writer import Declarations
 from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
@@ -26,7 +29,10 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         return objection(field) if field.width else "its rows have no values"
 
     snapshot, manifest = job.snapshot, job.snapshot.manifest
-    keys: dict[Group, tuple[str, ...]] = {edges.type: manifest.dedup_keys(edges) for edges in manifest.edges}
+    declared: dict[Group, dict[str, Any]] = {
+        edges.type: structs.asdict(Declarations.of(edges)) | {"keys": manifest.dedup_keys(edges)}
+        for edges in manifest.edges
+    }
     job.layout = layout = Layout()
     for group, numbered in job.sheets.items():
         sheet = original_sheet(snapshot, group, numbered) if job.original_ids else numbered
@@ -35,7 +41,7 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         renamed = {written.name: field.name for written, field in pairs if written.name != field.name}
         if len(sheet.fields) < len(numbered.fields):
             renamed["id"] = ORIGINAL_ID
-        layout.groups.append(GroupTable(file, group, keys.get(group, ()), renamed))
+        layout.groups.append(GroupTable(file, group, renamed=renamed, **declared.get(group, {})))
         yield file, sheet, fields
     for split in manifest.splits:
         for name, ids, numbered in split_sheets(snapshot, split):

@@ -1,10 +1,9 @@
 """A dataset while it is being built."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import xxhash
 from msgspec import structs
 
@@ -68,18 +67,6 @@ class Draft:
 
     def split_column(self, scheme: str, name: str, field: str | None, encoding: Encoding) -> ColumnWriter:
         return ColumnWriter(self.folder, split_path(scheme, name, field), encoding)
-
-    def put_ptr(self, group: Group, offsets: Iterable[int] | np.ndarray) -> Array:
-        """Write where each graph's nodes or edges start and end: `[0, count]` for a single graph."""
-        writer = self.array(group, "ptr", np.int64)
-        writer.append(np.asarray(offsets))
-        return writer.close()
-
-    def put_column(self, group: Group, name: str, values: Values) -> Column:
-        rows = pack(values)
-        writer = self.column(group, name, rows.encoding)
-        writer.append(rows)
-        return writer.close()
 
     def put_split(self, scheme: str, name: str, field: str | None, values: Values) -> Column:
         rows = pack(values)

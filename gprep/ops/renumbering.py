@@ -7,11 +7,12 @@ from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import File, Manifest, NodeSet
+from gprep.format.graph_writer import GraphWriter
+from gprep.format.manifest import File, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
-from gprep.model.packed import Encoding, pack
+from gprep.model.packed import pack
 from gprep.ops.following import renumber_splits
 from gprep.ops.numbering import Renumbering
 from gprep.ops.sorting.rows import move_rows
@@ -55,8 +56,10 @@ def _by_part(homes: np.ndarray, count: int) -> tuple[np.ndarray, tuple[int, ...]
 
 
 def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any) -> Manifest:
-    manifest = snapshot.manifest
-    nodes = {name: _nodes(snapshot, name, renumberings[name], draft, engine) for name in manifest.nodes}
+    manifest, writer = snapshot.manifest, GraphWriter(draft)
+    for name in manifest.nodes:
+        _write_nodes(writer, snapshot, name, renumberings[name], draft, engine)
+    nodes = writer.close().nodes
     edges = []
     for old in manifest.edges:
         ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
@@ -78,17 +81,14 @@ def _files(snapshot: Snapshot, draft: Draft) -> dict[str, File]:
     return files
 
 
-def _nodes(snapshot: Snapshot, name: str, renumbering: Renumbering, draft: Draft, engine: Engine) -> NodeSet:
-    count, old = len(renumbering.old_ids), snapshot.manifest.nodes[name]
-    columns = {
-        attribute: move_rows(values, renumbering, draft.column(name, attribute, values.encoding), engine)
-        for attribute, values in snapshot.columns[name].items()
-    }
-    if ORIGINAL_ID not in columns:
-        writer = draft.column(name, ORIGINAL_ID, Encoding("dense", "int64"))
-        for span in spans(count, engine.block_rows(8)):
-            writer.append(pack(renumbering.old_ids.read(*span)))
-        columns[ORIGINAL_ID] = writer.close()
-    return NodeSet(
-        count=count, ptr=draft.put_ptr(name, [0, count]) if renumbering.drops else old.ptr, attributes=columns
-    )
+def _write_nodes(
+    writer: GraphWriter, snapshot: Snapshot, name: str, renumbering: Renumbering, draft: Draft, engine: Engine
+) -> None:
+    count = len(renumbering.old_ids)
+    writer.append_sizes(name, [count])
+    for attribute, values in snapshot.columns[name].items():
+        column = move_rows(values, renumbering, draft.column(name, attribute, values.encoding), engine)
+        writer.add_attributes(name, {attribute: column})
+    if ORIGINAL_ID not in snapshot.columns[name]:
+        for span in spans(count, engine.block_rows(8)) or [(0, 0)]:
+            writer.append_rows(name, ORIGINAL_ID, pack(renumbering.old_ids.read(*span).astype(np.int64)))

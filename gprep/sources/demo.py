@@ -3,12 +3,15 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import EdgeSet, Manifest, NodeSet
+from gprep.format.graph_writer import GraphWriter
+from gprep.format.manifest import Manifest
 from gprep.format.split_writer import put_members
 from gprep.model.names import EDGE, NODE, SIDES
+from gprep.model.packed import pack
 from gprep.pipeline.stage import Source
 from gprep.sources.catalogue import DEMO
 
@@ -30,20 +33,17 @@ class Demo(Source, frozen=True, kw_only=True):
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         # The legacy generator, because NumPy promises that its numbers never change.
         random, labels = np.random.RandomState(0), np.arange(NODES) % CLASSES
-        ends = {}
+        writer = GraphWriter(draft)
+        writer.append_sizes(NODE, [NODES])
+        writer.append_sizes(EDGE, [EDGES + DUPLICATES])
         for side, ids in zip(SIDES, _edges(random, labels), strict=True):
-            writer = draft.array(EDGE, side, np.int32)
-            writer.append(ids)
-            ends[str(side)] = writer.close()
+            writer.append_ends(EDGE, side, ids)
         features = random.randn(CLASSES, WIDTH)[labels] * 0.3 + random.randn(NODES, WIDTH)
-        attributes: dict[str, np.ndarray] = {"feat": features.round(4).astype(np.float32), "label": labels[:, None]}
-        columns = {name: draft.put_column(NODE, name, values) for name, values in attributes.items()}
+        writer.append_rows(NODE, "feat", pack(features.round(4).astype(np.float32)))
+        writer.append_rows(NODE, "label", pack(labels[:, None]))
         members = np.split(random.permutation(NODES), [NODES * 6 // 10, NODES * 8 // 10])
-        count = EDGES + DUPLICATES
-        return Manifest(
-            num_graphs=1,
-            nodes={NODE: NodeSet(count=NODES, ptr=draft.put_ptr(NODE, [0, NODES]), attributes=columns)},
-            edges=(EdgeSet(type=EDGE, count=count, ptr=draft.put_ptr(EDGE, [0, count]), arrays=ends),),
+        return structs.replace(
+            writer.close(),
             splits=tuple(
                 put_members(draft, "random", name, NODE, ids)
                 for name, ids in zip(("train", "valid", "test"), members, strict=True)

@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from gprep.errors import DataError
-from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.format.graph_writer import Declarations, GraphWriter
+from gprep.format.manifest import Column, Manifest
 from gprep.format.source import NodeTable, Source
-from gprep.model.names import EDGE, NODE, ORIGINAL_ID, SIDES
-from gprep.model.packed import Encoding, pack
+from gprep.model.names import EDGE, NODE, ORIGINAL_ID
+from gprep.model.packed import pack
 from gprep.model.splits import in_order
 from gprep.optional import require
 from gprep.progress import track
 from gprep.readers.problems import quoted
 from gprep.readers.smiles import SMILES, SmilesParser, smiles_blocks
 from gprep.readers.table import Table
-from gprep.sources.molecules.features import ATOM_WIDTH, BOND_WIDTH, Molecules, featurise
+from gprep.sources.molecules.features import Molecules, featurise
 from gprep.sources.tables import provenance, splits
 from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.keyed import KeyedTable
@@ -41,7 +43,8 @@ def build_molecules(
     attributes = dict(rows.attributes)
     add_attribute(attributes, SMILES, text.close(), table.name)
 
-    graphs = _Graphs(rows, bench)
+    writer = GraphWriter(bench.draft)
+    graphs = _Graphs(rows, writer, bench)
     valid = graphs.write(attributes[SMILES], skip_invalid, any_valence)
     masks = rows.masks
     if skip_invalid:
@@ -52,13 +55,10 @@ def build_molecules(
             masks = {name: mask[bench.values(valid)] for name, mask in masks.items()}
         add_attribute(attributes, ORIGINAL_ID, graphs.row_numbers.close(), f"{table.name}, with --skip-invalid,")
     members = {(splits.SCHEME, name): np.flatnonzero(mask) for name, mask in masks.items()}
-    nodes, edges = graphs.close()
+    writer.add_attributes(None, bench.publish(None, attributes))
     molecules = NodeTable.of(provenance.resolved_keys(rows))
-    return Manifest(
-        num_graphs=graphs.row_numbers.rows,
-        nodes={NODE: nodes},
-        edges=(edges,),
-        graph=bench.publish(None, attributes),
+    return structs.replace(
+        writer.close(),
         splits=in_order(splits.with_members([], members, None, bench.draft)),
         source=Source(molecules=molecules, options={"skip_invalid": True} if skip_invalid else {}),
     )
@@ -78,14 +78,9 @@ class _Tally:
 class _Graphs:
     """The atoms and bonds of a table's molecules. Each bond is followed by its reverse."""
 
-    def __init__(self, rows: KeyedTable, bench: Workbench) -> None:
-        self._rows, self._bench, draft = rows, bench, bench.draft
-        self._atoms = draft.column(NODE, FEAT, Encoding("dense", "int64", (ATOM_WIDTH,)))
-        self._bonds = draft.column(EDGE, FEAT, Encoding("dense", "int64", (BOND_WIDTH,)))
-        self._ends = {side: draft.array(EDGE, side, np.int32) for side in SIDES}
-        self._node_ptr, self._edge_ptr = draft.array(NODE, "ptr", np.int64), draft.array(EDGE, "ptr", np.int64)
-        for ptr in (self._node_ptr, self._edge_ptr):
-            ptr.append(np.zeros(1))
+    def __init__(self, rows: KeyedTable, writer: GraphWriter, bench: Workbench) -> None:
+        self._rows, self._writer, self._bench = rows, writer, bench
+        writer.declare(EDGE, Declarations(undirected=True))
         self.row_numbers = bench.writer(dense(np.int64))
         self.invalid, self._strained, self._named = _Tally(), _Tally(), _Tally()
 
@@ -107,21 +102,14 @@ class _Graphs:
         self._warn()
         return valid.close()
 
-    def close(self) -> tuple[NodeSet, EdgeSet]:
-        nodes = NodeSet(count=self._atoms.rows, ptr=self._node_ptr.close(), attributes={FEAT: self._atoms.close()})
-        ends: dict[str, Array] = {side: writer.close() for side, writer in self._ends.items()}
-        bonds = {FEAT: self._bonds.close()}
-        return nodes, EdgeSet(
-            type=EDGE, count=self._bonds.rows, ptr=self._edge_ptr.close(), arrays=ends, attributes=bonds
-        )
-
     def _append(self, block: Molecules, start: int) -> None:
-        self._node_ptr.append(self._atoms.rows + np.cumsum(block.sizes[:, 0], dtype=np.int64))
-        self._edge_ptr.append(self._bonds.rows + 2 * np.cumsum(block.sizes[:, 1], dtype=np.int64))
-        self._atoms.append(pack(block.atoms))
-        self._bonds.append(pack(block.bonds.repeat(2, axis=0)))
-        self._ends["src"].append(block.ends.ravel())
-        self._ends["dst"].append(block.ends[:, ::-1].ravel())
+        writer = self._writer
+        writer.append_sizes(NODE, block.sizes[:, 0])
+        writer.append_sizes(EDGE, 2 * block.sizes[:, 1])
+        writer.append_rows(NODE, FEAT, pack(block.atoms.astype(np.int64)))
+        writer.append_rows(EDGE, FEAT, pack(block.bonds.repeat(2, axis=0).astype(np.int64)))
+        writer.append_ends(EDGE, "src", block.ends.ravel())
+        writer.append_ends(EDGE, "dst", block.ends[:, ::-1].ravel())
         self.row_numbers.append(pack(start + np.flatnonzero(block.valid)))
         self.invalid.add(~block.valid, start)
         self._strained.add(block.strained, start)

@@ -1,11 +1,10 @@
 """The finished rows of each type, and the manifest that they make."""
 
-import numpy as np
 from msgspec import structs
 
 from gprep.errors import DataError
-from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
-from gprep.model.indexing import index_dtype
+from gprep.format.graph_writer import Declarations, GraphWriter
+from gprep.format.manifest import Column, Manifest
 from gprep.model.names import EdgeType, describe
 from gprep.model.splits import Split, in_order
 from gprep.progress import log
@@ -13,7 +12,7 @@ from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import Workbench, dense
+from gprep.sources.tables.workbench import Workbench
 
 
 class Assembly:
@@ -22,7 +21,7 @@ class Assembly:
     def __init__(self, bench: Workbench) -> None:
         self.nodes: dict[str, NodeRows] = {}
         self.edges: dict[EdgeType, EdgeRows] = {}
-        self.keys: dict[EdgeType, tuple[str, ...]] = {}
+        self.declarations: dict[EdgeType, Declarations] = {}
         self.links: dict[EdgeType, dict[str, EdgeRows]] = {}
         self._bench = bench
 
@@ -30,8 +29,8 @@ class Assembly:
         if self.nodes.setdefault(node_type, rows) is not rows:
             raise DataError(f"Two tables give the node type {node_type!r}. Rename one.")
 
-    def add_edges(self, edge_type: EdgeType, rows: EdgeRows, keys: tuple[str, ...], reverse: str | None = None) -> None:
-        """Only the training edges stay in the graph, and only they are reversed."""
+    def add_edges(self, edge_type: EdgeType, rows: EdgeRows, declarations: Declarations) -> None:
+        """Only the training edges stay in the graph."""
         if rows.splits is not None:
             rows, self.links[edge_type], unsplit = splits.deal_links(rows, self._bench)
             sizes = ", ".join(f"{edges.length:,} in {name}" for name, edges in self.links[edge_type].items())
@@ -42,37 +41,27 @@ class Assembly:
                 )
         if self.edges.setdefault(edge_type, rows) is not rows:
             raise DataError(f"The edge type {describe(edge_type)} arises twice. Give one of them another name.")
-        self.keys[edge_type] = keys
-        if reverse:
-            copy = rows.map(self._bench.copy)
-            self.add_edges((edge_type[2], reverse, edge_type[0]), copy._replace(src=copy.dst, dst=copy.src), keys)
+        self.declarations[edge_type] = declarations
 
-    def publish(self) -> Manifest:
-        nodes = {name: self.node_set(name) for name in self.nodes}
-        counts = {name: node_set.count for name, node_set in nodes.items()}
-        edges = tuple(self.edge_set(edge_type, counts) for edge_type in self.edges)
-        manifest = Manifest(num_graphs=1, nodes=nodes, edges=edges)
-        return structs.replace(manifest, splits=self._splits(manifest))
-
-    def node_set(self, name: str) -> NodeSet:
-        bench, rows = self._bench, self.nodes[name]
-        ptr = bench.draft.put_ptr(name, [0, rows.length])
-        return NodeSet(count=rows.length, ptr=ptr, attributes=bench.publish(name, rows.attributes))
-
-    def edge_set(self, edge_type: EdgeType, counts: dict[str, int]) -> EdgeSet:
-        bench, rows = self._bench, self.edges[edge_type]
-        dtype = index_dtype(max(counts[edge_type[0]], counts[edge_type[2]]))
-        return EdgeSet(
-            type=edge_type,
-            count=rows.length,
-            ptr=bench.draft.put_ptr(edge_type, [0, rows.length]),
-            keys=self.keys[edge_type],
-            arrays=bench.publish_ends(edge_type, self._as(rows.src, dtype), self._as(rows.dst, dtype)),
-            attributes=bench.publish(edge_type, rows.attributes),
+    def add_reverse(self, edge_type: EdgeType, relation: str) -> None:
+        """A type with a copy of those edges of `edge_type` that stay in the graph, running the other way."""
+        copy, declarations = self.edges[edge_type].map(self._bench.copy), self.declarations[edge_type]
+        self.declarations[edge_type] = structs.replace(declarations, reverse=relation)
+        self.add_edges(
+            (edge_type[2], relation, edge_type[0]),
+            copy._replace(src=copy.dst, dst=copy.src),
+            structs.replace(declarations, reverse=edge_type[1]),
         )
 
-    def _as(self, ends: Column, dtype: np.dtype) -> Column:
-        return ends if ends.dtype == dtype else self._bench.map_values(ends, np.asarray, dense(dtype))
+    def publish(self) -> Manifest:
+        writer = GraphWriter(self._bench.draft)
+        writer.append_sizes(None, [1])
+        for name, nodes in self.nodes.items():
+            write_nodes(writer, name, nodes, self._bench)
+        for edge_type, edges in self.edges.items():
+            write_edges(writer, edge_type, edges, self.declarations[edge_type], self._bench)
+        manifest = writer.close()
+        return structs.replace(manifest, splits=self._splits(manifest))
 
     def _splits(self, manifest: Manifest) -> tuple[Split[Column], ...]:
         """Link splits that would clash with others get a scheme named after their edge type."""
@@ -84,3 +73,19 @@ class Assembly:
             for name, edges in links.items():
                 found.append(splits.put_links(scheme, name, edges, edge_type, manifest, self._bench))
         return in_order(found)
+
+
+def write_nodes(writer: GraphWriter, name: str, rows: NodeRows, bench: Workbench) -> None:
+    """Move one graph's nodes of a type into the dataset."""
+    writer.append_sizes(name, [rows.length])
+    writer.add_attributes(name, bench.publish(name, rows.attributes))
+
+
+def write_edges(
+    writer: GraphWriter, edge_type: EdgeType, rows: EdgeRows, declarations: Declarations, bench: Workbench
+) -> None:
+    writer.append_sizes(edge_type, [rows.length])
+    writer.move_ends(edge_type, "src", rows.src, bench.temporary)
+    writer.move_ends(edge_type, "dst", rows.dst, bench.temporary)
+    writer.add_attributes(edge_type, bench.publish(edge_type, rows.attributes))
+    writer.declare(edge_type, declarations)

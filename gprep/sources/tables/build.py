@@ -8,6 +8,7 @@ from msgspec import structs
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
+from gprep.format.graph_writer import Declarations
 from gprep.format.manifest import Manifest, Span
 from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.ops.times import check_one_kind_of_time
@@ -83,7 +84,9 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
             assembly.add_nodes(node_type, of_type)
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
         for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
-            assembly.add_edges(edge_type, typed, tuple(edges.keys), edges.spec.reverse)
+            assembly.add_edges(edge_type, typed, Declarations(keys=tuple(edges.keys)))
+            if edges.spec.reverse:
+                assembly.add_reverse(edge_type, edges.spec.reverse)
     _report(plan, bench.draft.report)
     return assembly
 

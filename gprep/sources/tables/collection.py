@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from gprep.errors import DataError
-from gprep.format.manifest import Column, EdgeSet, Manifest, NodeSet
+from gprep.format.graph_writer import Declarations, GraphWriter
+from gprep.format.manifest import Column, Manifest
 from gprep.model.indexing import index_dtype, offsets_of
-from gprep.model.names import NODE, ORIGINAL_ID, EdgeType
+from gprep.model.names import NODE, ORIGINAL_ID, SIDES, EdgeType
 from gprep.model.packed import blank
 from gprep.model.splits import in_order
 from gprep.progress import log
@@ -28,44 +30,42 @@ ROW_BYTES = 96
 
 
 class Grouping(NamedTuple):
-    """Rows put in the order of their graphs: the old place of each, each old row's place in its graph, and `ptr`."""
+    """Rows put in the order of their graphs: the old place of each, each old row's place in its graph, and `sizes`."""
 
     order: np.ndarray
     local: np.ndarray
-    ptr: np.ndarray
+    sizes: np.ndarray
 
     @classmethod
     def of(cls, graphs: np.ndarray, num_graphs: int) -> "Grouping":
-        order, ptr = np.argsort(graphs, kind="stable"), offsets_of(np.bincount(graphs, minlength=num_graphs))
-        local = np.empty(len(graphs), index_dtype(int(np.diff(ptr).max(initial=0))))
-        local[order] = np.arange(len(graphs)) - ptr[graphs[order]]
-        return cls(order, local, ptr)
+        order, sizes = np.argsort(graphs, kind="stable"), np.bincount(graphs, minlength=num_graphs)
+        local = np.empty(len(graphs), index_dtype(int(sizes.max(initial=0))))
+        local[order] = np.arange(len(graphs)) - offsets_of(sizes)[graphs[order]]
+        return cls(order, local, sizes)
 
 
-def node_set(name: str, nodes: Grouping, rows: np.ndarray, attributes: dict[str, Column], bench: Workbench) -> NodeSet:
-    """`rows` has each node's row in `attributes`, or -1."""
-    attributes = bench.publish(name, _gathered(attributes, rows[nodes.order], bench))
-    return NodeSet(count=len(rows), ptr=bench.draft.put_ptr(name, nodes.ptr), attributes=attributes)
-
-
-def edge_set(
-    edge_type: EdgeType,
-    edges: Grouping,
-    ends: list[np.ndarray],
-    rows: np.ndarray,
+def write_grouped(
+    writer: GraphWriter,
+    group: str | EdgeType,
+    grouping: Grouping,
     attributes: dict[str, Column],
-    keys: tuple[str, ...],
     bench: Workbench,
-) -> EdgeSet:
-    """`ends` are local to their graphs. `rows` has each edge's row in `attributes`."""
-    return EdgeSet(
-        type=edge_type,
-        count=len(rows),
-        ptr=bench.draft.put_ptr(edge_type, edges.ptr),
-        keys=keys,
-        arrays=bench.publish_ends(edge_type, *(bench.put(end[edges.order]) for end in ends)),
-        attributes=bench.publish(edge_type, _gathered(attributes, rows[edges.order], bench)),
-    )
+    rows: np.ndarray | None = None,
+) -> None:
+    """A type's sizes and attributes. `rows` has each node's or edge's row in those, or -1; by default, its own."""
+    ids = grouping.order if rows is None else rows[grouping.order]
+    in_order = (ids == np.arange(len(ids))).all()
+    writer.append_sizes(group, grouping.sizes)
+    for name, column in attributes.items():
+        taken = None if in_order and len(ids) == column.shape[0] else ids
+        column = bench.take_rows(column, taken, len(ids), filler(name, column.encoding))
+        writer.add_attributes(group, bench.publish(group, {name: column}))
+
+
+def write_grouped_ends(writer: GraphWriter, edge_type: EdgeType, grouping: Grouping, ends: list[np.ndarray]) -> None:
+    """`ends` are local to their graphs."""
+    for side, ids in zip(SIDES, ends, strict=True):
+        writer.append_ends(edge_type, side, ids[grouping.order])
 
 
 def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Manifest:
@@ -135,36 +135,24 @@ def build_collection(plan: ImportPlan, graphs: Census, bench: Workbench) -> Mani
     node_graphs, node_ids = np.divmod(keys, max(ids.count, 1))
     nodes, by_key = Grouping.of(node_graphs, graphs.count), np.argsort(keys)
     node_rows = np.where(np.arange(len(keys)) < len(listed), np.arange(len(keys)), -1)
-    stored = node_set(NODE, nodes, node_rows, attributes, bench)
+    writer = GraphWriter(bench.draft)
+    write_grouped(writer, NODE, nodes, attributes, bench, node_rows)
     if ids.ids is not None and ORIGINAL_ID not in attributes:
         originals = bench.take_rows(ids.ids, node_ids[nodes.order], len(keys), blank(ids.ids.encoding, 1))
-        stored.attributes.update(bench.publish(NODE, {ORIGINAL_ID: originals}))
+        writer.add_attributes(NODE, bench.publish(NODE, {ORIGINAL_ID: originals}))
     local = [nodes.local[by_key[np.searchsorted(keys[by_key], end)]] for end in ends]
     grouping = Grouping.of(edge_graphs[kept], graphs.count)
-    joined = edge_set(edges.spec.type, grouping, local, kept, rows.attributes, tuple(edges.keys), bench)
-    return _with_graphs(stored, joined, graphs, bench)
+    write_grouped(writer, edges.spec.type, grouping, rows.attributes, bench, kept)
+    write_grouped_ends(writer, edges.spec.type, grouping, local)
+    writer.declare(edges.spec.type, Declarations(keys=tuple(edges.keys)))
+    return _with_graphs(writer, graphs, bench)
 
 
-def _with_graphs(nodes: NodeSet, edges: EdgeSet, graphs: Census, bench: Workbench) -> Manifest:
+def _with_graphs(writer: GraphWriter, graphs: Census, bench: Workbench) -> Manifest:
     assert graphs.ids is not None
     attributes = {ORIGINAL_ID: graphs.ids} | (graphs.table.attributes if graphs.table else {})
     if graphs.table:
         bench.draft.report.update({f"graph_{key}": value for key, value in graphs.table.report.items()})
     members = splits.with_members([], splits.members_of(graphs, {}, graphs.count), None, bench.draft)
-    return Manifest(
-        num_graphs=graphs.count,
-        nodes={NODE: nodes},
-        edges=(edges,),
-        graph=bench.publish(None, attributes),
-        splits=in_order(members),
-    )
-
-
-def _gathered(attributes: dict[str, Column], rows: np.ndarray, bench: Workbench) -> dict[str, Column]:
-    in_order = (rows == np.arange(len(rows))).all()
-    return {
-        name: bench.take_rows(
-            c, None if in_order and len(rows) == c.shape[0] else rows, len(rows), filler(name, c.encoding)
-        )
-        for name, c in attributes.items()
-    }
+    writer.add_attributes(None, bench.publish(None, attributes))
+    return structs.replace(writer.close(), splits=in_order(members))

@@ -14,6 +14,7 @@ from gprep.export import receipt
 from gprep.export.layout import GroupTable, Layout
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
+from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, Manifest
 from gprep.format.split_fields import Ids, SplitField, splits_from
 from gprep.model.names import ORIGINAL_ID, SIDES
@@ -77,29 +78,27 @@ class _Export:
             )
             if count > 1:
                 in_graphs[edge_type] = bench.values(columns.pop("graph"))
-            attributes = _attributes(columns, table)
-            keys = tuple(key for key in table.keys if key in attributes)
-            assembly.add_edges(edge_type, EdgeRows(src, dst, attributes), keys)
+            assembly.add_edges(edge_type, EdgeRows(src, dst, _attributes(columns, table)), Declarations.of(table))
         fields = list(self._split_fields())  # Before the original ids move into the dataset.
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
         return structs.replace(manifest, graph=bench.publish(None, graphs), splits=splits_from(fields, manifest))
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
-        bench, nodes, edges = self._bench, {}, []
+        bench, writer = self._bench, GraphWriter(self._bench.draft)
         bench.engine.require_memory(
             collection.ROW_BYTES * sum(map(len, in_graphs.values())),
             "Holding the ids of a collection's edges and nodes",
         )
         groupings = {group: collection.Grouping.of(graphs, count) for group, graphs in in_graphs.items()}
+        writer.append_sizes(None, np.ones(count, np.int64))
         for name, rows in assembly.nodes.items():
-            nodes[name] = collection.node_set(name, groupings[name], np.arange(rows.length), rows.attributes, bench)
+            collection.write_grouped(writer, name, groupings[name], rows.attributes, bench)
         for edge_type, (src, dst, attributes, *_) in assembly.edges.items():
             ends = [groupings[t].local[bench.values(end)] for t, end in zip(edge_type[::2], (src, dst), strict=True)]
-            keys, grouping = assembly.keys[edge_type], groupings[edge_type]
-            edges.append(
-                collection.edge_set(edge_type, grouping, ends, np.arange(src.shape[0]), attributes, keys, bench)
-            )
-        return Manifest(num_graphs=count, nodes=nodes, edges=tuple(edges))
+            collection.write_grouped(writer, edge_type, groupings[edge_type], attributes, bench)
+            collection.write_grouped_ends(writer, edge_type, groupings[edge_type], ends)
+            writer.declare(edge_type, assembly.declarations[edge_type])
+        return writer.close()
 
     def _split_fields(self) -> Iterator[SplitField]:
         found: dict[tuple[str, str], dict[str | None, list[Column]]] = {}

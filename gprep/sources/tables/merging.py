@@ -9,11 +9,12 @@ from msgspec import structs
 
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
+from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
-from gprep.model.names import NODE, ORIGINAL_ID, SIDES, Group, describe, end_type
+from gprep.model.names import NODE, ORIGINAL_ID, SIDES, EdgeType, Group, describe, end_type
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.splits import Split
 from gprep.model.times import lacks_time
@@ -22,7 +23,7 @@ from gprep.ops.times import GIVE_A_UNIT
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.sources.tables import splits
-from gprep.sources.tables.assembly import Assembly
+from gprep.sources.tables.assembly import Assembly, write_edges, write_nodes
 from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.categories import extended
 from gprep.sources.tables.edges import EdgeRows
@@ -40,7 +41,7 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench
     if new.links:
         raise UsageError("append does not extend link splits. Leave the column of splits out with --drop.")
     old, merger = snapshot.manifest, _Merger(snapshot, bench)
-    nodes, edges = dict(old.nodes), {edges.type: edges for edges in old.edges}
+    writer, old_edges = GraphWriter(bench.draft, base=old), {edges.type: edges for edges in old.edges}
     found = list(old.splits)
     for name, rows in new.nodes.items():
         before, table = old.nodes[name].count if name in old.nodes else 0, plan.nodes[name].table
@@ -51,17 +52,17 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench
             )
         if rows.length > before or name not in old.nodes:
             attributes = merger.attributes(name, before, rows.attributes, before, rows.length - before)
-            new.nodes[name] = NodeRows(rows.length, attributes, {})
-            nodes[name] = new.node_set(name)
+            write_nodes(writer, name, NodeRows(rows.length, attributes, {}), bench)
             found = merger.with_members(found, name, rows, before)
-    counts = {name: node_set.count for name, node_set in nodes.items()}
     for edge_type, added in new.edges.items():
-        if edge_type in edges:
-            new.edges[edge_type] = merger.edges(edges[edge_type], added)
+        if edge_type in old_edges:
+            added = merger.edges(old_edges[edge_type], added)
             if not (plan.edges[0].spec.has_type or plan.spec.is_typed):
-                check_one_kind(plan.edges[0], *new.edges[edge_type][:2], plan.nodes[NODE], False, bench)
-            new.keys[edge_type] = tuple(dict.fromkeys((*edges[edge_type].keys, *new.keys[edge_type])))
-        edges[edge_type] = new.edge_set(edge_type, counts)
+                check_one_kind(plan.edges[0], added.src, added.dst, plan.nodes[NODE], False, bench)
+        write_edges(writer, edge_type, added, _declarations(edge_type, old_edges, new, bench), bench)
+    manifest = writer.close()
+    counts = {name: nodes.count for name, nodes in manifest.nodes.items()}
+    edges = {edges.type: edges for edges in manifest.edges}
     for edge_type, kept in edges.items():
         if kept.order and kept.arrays["indptr"].shape[0] != counts[end_type(edge_type, kept.order.rows)] + 1:
             edges[edge_type] = merger.with_more_rows(kept, counts[end_type(edge_type, kept.order.rows)])
@@ -76,7 +77,22 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench
     parts = {} if added_nodes else old.parts
     if old.parts and added_nodes:
         bench.warn("The new nodes are in no part, so the partition is gone. Run `gprep partition` again.")
-    return structs.replace(old, nodes=nodes, edges=tuple(edges.values()), splits=tuple(found), shards=(), parts=parts)
+    return structs.replace(manifest, edges=tuple(edges.values()), splits=tuple(found), shards=(), parts=parts)
+
+
+def _declarations(edge_type: EdgeType, old: dict[EdgeType, EdgeSet], new: Assembly, bench: Workbench) -> Declarations:
+    """An old type keeps its own. A new one is the reverse of no old one, whose earlier edges it lacks."""
+    added = new.declarations[edge_type]
+    if edge_type not in old:
+        has_old_reverse = (edge_type[2], added.reverse, edge_type[0]) in old
+        return structs.replace(added, reverse=None) if has_old_reverse else added
+    edges = old[edge_type]
+    if edges.reverse_type is not None and edges.reverse_type not in new.edges:
+        bench.warn(
+            f"{describe(edges.reverse_type)} is the reverse of {describe(edge_type)}, but got none of the new edges. "
+            f"To add them to both, pass --reverse {edges.reverse}."
+        )
+    return structs.replace(Declarations.of(edges), keys=tuple(dict.fromkeys((*edges.keys, *added.keys))))
 
 
 class _Merger:

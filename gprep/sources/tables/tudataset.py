@@ -9,6 +9,7 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
+from gprep.format.graph_writer import GraphWriter
 from gprep.format.manifest import Column, Manifest
 from gprep.model.names import EDGE, NODE
 from gprep.model.packed import Encoding, pack
@@ -17,7 +18,7 @@ from gprep.readers.table import RowBlock, Table, Wanted
 from gprep.readers.text.delimited import Text
 from gprep.readers.text.header import Hints
 from gprep.readers.vectors import UnfitError, numbers_of
-from gprep.sources.tables.collection import ROW_BYTES, Grouping, edge_set, node_set
+from gprep.sources.tables.collection import ROW_BYTES, Grouping, write_grouped, write_grouped_ends
 from gprep.sources.tables.folders import tudataset_stems
 from gprep.sources.tables.workbench import Workbench
 from gprep.units import counted
@@ -42,13 +43,12 @@ def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
         of_graphs["label"] = _classes(of_graphs["label"], bench)
     if "feat" in of_graphs:  # They are the targets of a regression.
         of_graphs["target" if "label" in of_graphs else "label"] = of_graphs.pop("feat")
-    local = [nodes.local[end] for end in ends]
-    return Manifest(
-        num_graphs=count,
-        nodes={NODE: node_set(NODE, nodes, np.arange(len(graphs)), of_nodes, bench)},
-        edges=(edge_set(EDGE, edges, local, np.arange(len(pairs)), of_edges, (), bench),),
-        graph=bench.publish(None, of_graphs),
-    )
+    writer = GraphWriter(draft)
+    write_grouped(writer, NODE, nodes, of_nodes, bench)
+    write_grouped(writer, EDGE, edges, of_edges, bench)
+    write_grouped_ends(writer, EDGE, edges, [nodes.local[end] for end in ends])
+    writer.add_attributes(None, bench.publish(None, of_graphs))
+    return writer.close()
 
 
 def _classes(labels: Column, bench: Workbench) -> Column:

@@ -5,14 +5,13 @@ from itertools import chain, count
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.format.categories import Categories
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.folder import Folder
-from gprep.format.manifest import Array, Column, Span
+from gprep.format.manifest import Column, Span
 from gprep.format.paths import group_path, split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
@@ -46,7 +45,7 @@ class Workbench:
 
     def __init__(self, draft: Draft, engine: Engine) -> None:
         self.draft, self.engine = draft, engine
-        self._aside, self._names = draft.aside("columns"), count()
+        self.temporary, self._names = draft.aside("columns"), count()
         self.inputs: dict[tuple[str, str | None], Any] = {}
         self._misread: set[tuple[str, ...]] = set()
         self._said: set[str] = set()
@@ -74,7 +73,7 @@ class Workbench:
         return Misread(table, position).args in self._misread
 
     def writer(self, encoding: Encoding) -> ColumnWriter:
-        return self._aside.column(None, str(next(self._names)), encoding)
+        return self.temporary.column(None, str(next(self._names)), encoding)
 
     def store(self, blocks: Iterable[Packed], encoding: Encoding) -> Column:
         writer = self.writer(encoding)
@@ -87,11 +86,11 @@ class Workbench:
         return self.store([rows], rows.encoding)
 
     def reader(self, column: Column) -> ColumnReader:
-        return self._aside.attribute(column)
+        return self.temporary.attribute(column)
 
     def categories(self, names: Column) -> Sequence[str]:
         """A column of distinct text as the names of codes."""
-        return Categories(Folder(self._aside.folder), names) if names.shape[0] else ()
+        return Categories(Folder(self.temporary.folder), names) if names.shape[0] else ()
 
     def values(self, column: Column, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Rows of a dense column: all, by default."""
@@ -150,29 +149,17 @@ class Workbench:
         return {part: [writer.close() for writer in writers[part]] for part in sorted(writers)}
 
     def discard(self, column: Column) -> None:
-        for array in column.arrays.values():
-            (self._aside.folder / array.parts[0].path).unlink()
+        self.temporary.remove(column)
 
     def publish(self, group: Group, columns: dict[str, Column]) -> dict[str, Column]:
         """Move attributes into the dataset."""
-        return {name: self._moved(column, group_path(group, name)) for name, column in columns.items()}
-
-    def publish_ends(self, group: Group, src: Column, dst: Column) -> dict[str, Array]:
-        ends = {"src": src, "dst": dst}
-        return {side: self._move(end.arrays["values"], f"{group_path(group, side)}.npy") for side, end in ends.items()}
+        return {
+            name: self.draft.move_column(column, self.temporary, group_path(group, name))
+            for name, column in columns.items()
+        }
 
     def publish_split(self, scheme: str, name: str, field: str | None, column: Column) -> Column:
-        return self._moved(column, split_path(scheme, name, field))
-
-    def _moved(self, column: Column, stem: str) -> Column:
-        arrays = {name: self._move(array, f"{stem}.{name}.npy") for name, array in column.arrays.items()}
-        return structs.replace(column, arrays=arrays)
-
-    def _move(self, array: Array, path: str) -> Array:
-        (part,), target = array.parts, self.draft.folder / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        (self._aside.folder / part.path).rename(target)
-        return structs.replace(array, parts=(structs.replace(part, path=path),))
+        return self.draft.move_column(column, self.temporary, split_path(scheme, name, field))
 
 
 def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
