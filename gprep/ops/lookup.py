@@ -53,7 +53,14 @@ def original_ids(snapshot: Snapshot, node_type: str) -> ColumnReader | None:
 
 def find_rows(ids: pa.Array, stored: ColumnReader, block_bytes: float) -> np.ndarray:
     """The int64 row of `stored` that holds each of `ids`, or NOT_FOUND. An id that several rows hold is refused."""
-    wanted = ids.cast(_id_type(stored)).dictionary_encode(null_encoding="encode")
+    ids = ids.cast(_id_type(stored))
+    if len(stored) <= 2 * len(ids):
+        # Numbering both together takes one pass, not two. Distinct stored ids get their rows as their numbers.
+        both = pa.concat_arrays([_as_ids(stored.read(0, len(stored))), ids]).dictionary_encode(null_encoding="encode")
+        own, numbers = np.split(to_int64(both.indices.cast(pa.int64())), [len(stored)])
+        if not len(own) or own[-1] == len(own) - 1:
+            return np.where(numbers < len(stored), numbers, NOT_FOUND)
+    wanted = ids.dictionary_encode(null_encoding="encode")
     positions, counts = np.full(len(wanted.dictionary), NOT_FOUND), np.zeros(len(wanted.dictionary), np.int64)
     for rows, places in matching_rows(wanted.dictionary, stored, block_bytes):
         positions[places] = rows

@@ -139,7 +139,7 @@ class _Export:
         bench, where = self._bench, str(self._path / file)
         # Each look-up reads all the nodes' ids, so it is worth a large block.
         reader = bench.reader(ends)
-        blocks = row_blocks([reader], len(reader), bench.engine.budget / 2, ID_BYTES)
+        blocks = row_blocks([reader], len(reader), bench.engine.budget / 4, ID_BYTES)
         numbers = (pack(self._find(to_arrow(reader.read(*span)), node_type, where)) for span in blocks)
         return bench.store(numbers, dense(np.int64))
 
