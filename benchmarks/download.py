@@ -19,7 +19,7 @@ from pathlib import Path
 import click
 
 from gprep.storage.archives import download
-from gprep.storage.verify import file_sha256
+from gprep.storage.receipts import file_sha256
 from gprep.units import format_size, parse_size
 from tests.support.downloads import write_zip
 from tests.support.server import serve_apart

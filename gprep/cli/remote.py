@@ -36,7 +36,8 @@ def push(dataset: "Dataset", url: str, run: dict[str, Any]) -> None:
     Example: gprep prepare ogbn-products | gprep push s3://bucket/products
     """
     from gprep.dataset.dataset import snapshot_of
-    from gprep.pipeline.push import destination, send
+    from gprep.pipeline.push import send
+    from gprep.storage.push import destination
 
     remote = destination(url)
     sent = send(snapshot_of(dataset), remote, run["force"], run["memory"])

@@ -48,8 +48,7 @@ def validate(
     """
     from gprep.cli.choose import choose
     from gprep.ops.checking.findings import chosen_findings, fail_on_findings
-    from gprep.pipeline.copies import local_copy
-    from gprep.pipeline.pull import holds_dataset, pulled
+    from gprep.pipeline.pull import holds_dataset, local_copy, pulled
     from gprep.recipes.check_file import check_file, is_importable
 
     gate = chosen_findings(fail_on)

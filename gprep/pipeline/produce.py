@@ -21,15 +21,16 @@ from gprep.format.integrity import check_sizes, damaged_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
 from gprep.format.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.pipeline.copies import local_copy
 from gprep.pipeline.opening import open_input
-from gprep.pipeline.push import destination, send
+from gprep.pipeline.pull import local_copy
+from gprep.pipeline.push import send
 from gprep.pipeline.root import Origin, Root
 from gprep.pipeline.sharding import forecast_for, resharded
 from gprep.pipeline.stage import Options, Source, Stage, Transform
 from gprep.pipeline.target import Target, check_apart, check_replaceable, output_folder
 from gprep.pipeline.workspace import flushing, publish, remove, workspace
 from gprep.progress import log
+from gprep.storage.push import destination
 from gprep.storage.urls import is_url
 
 

@@ -1,14 +1,15 @@
-"""Copying a dataset, or one rank's share of it, from a bucket into the root."""
+"""Bringing what a URL names into the root: a dataset, one rank's share of it, or a user's files."""
 
-from collections.abc import Iterable
+import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, StorageError
-from gprep.format.folder import PARTIAL, Folder
-from gprep.format.integrity import check_sizes, file_headers
+from gprep.format.folder import PARTIAL
+from gprep.format.integrity import check_sizes
 from gprep.format.manifest import File, Manifest
 from gprep.format.manifest_io import MANIFEST, digest_of, read_manifest
 from gprep.format.snapshot import PathLike, Snapshot
@@ -18,10 +19,12 @@ from gprep.pipeline.target import check_replaceable, output_folder
 from gprep.pipeline.workspace import publish, publish_into, remove, workspace
 from gprep.progress import log
 from gprep.storage.clients import open_store
-from gprep.storage.download import download_files, transfer_engine
+from gprep.storage.copies import UserFiles
+from gprep.storage.download import transfer_engine
 from gprep.storage.manifests import Outline, read_outline
-from gprep.storage.pull import rank_files
-from gprep.storage.store import RemoteFile, Store, Version
+from gprep.storage.pull import damaged, download_verified, lacking, rank_files
+from gprep.storage.store import Store
+from gprep.storage.urls import is_url
 from gprep.units import counted, format_size
 
 _opened: dict[tuple[Path, str], Path] = {}
@@ -54,9 +57,9 @@ def pull(
     folder = _place_in(home, manifest) if out is None else output_folder(out)
     files = rank_files(outline.snapshot, rank, world_size)
     # First without the lock, so that a root that cannot be written still serves what it has.
-    if force or not _holds(folder, manifest) or _lacking(folder, manifest, files):
+    if force or not _holds(folder, manifest) or lacking(folder, manifest, files):
         with engine, workspace(folder) as work:
-            _Pull(store, outline, folder, work, engine).complete(files, force)
+            _complete(store, outline, files, folder, work, engine, force)
     else:
         log.info("Reusing %s", folder)
     home.set_latest(folder)
@@ -93,76 +96,59 @@ def holds_dataset(url: str, root: Root) -> bool:
     return False
 
 
+def local_copy(given: Any, root: PathLike | None) -> Any:
+    """The file, folder or glob in the root that stands for a URL. Anything else is returned as it is.
+
+    Only objects that are new or have changed are downloaded.
+    """
+    if not is_url(given):
+        return given
+    found = UserFiles(given)
+    home = Root(root).copies / digest_of(os.fspath(given).encode(errors="backslashreplace"))[:16]
+    # First without the lock, so that a root that cannot be written still serves what it has.
+    if found.outdated(home) or found.strays(home):
+        with workspace(home) as work:
+            names = found.download(found.outdated(home), work, work / "new")
+            for path in found.strays(home):
+                remove(path)
+            publish_into(work / "new", home, names)
+    return os.fspath(home / found.top / found.pattern)
+
+
 def forget(url: str) -> None:
-    """This process is about to change what lies there."""
+    """This process may have changed what lies there."""
     for key in [key for key in _opened if key[1].rstrip("/") == url]:
         del _opened[key]
 
 
-class _Pull:
+def _complete(
+    store: Store, outline: Outline, files: list[File], folder: Path, work: Path, engine: Engine, force: bool
+) -> None:
     """Files gather in the workspace, and reach `folder` only once all are known to be right."""
-
-    def __init__(self, store: Store, outline: Outline, folder: Path, work: Path, engine: Engine) -> None:
-        self._store, self._outline, self._folder, self._engine = store, outline, folder, engine
-        self._manifest = outline.snapshot.manifest
-        self._draft = work / self._manifest.checksum
-
-    def complete(self, files: list[File], force: bool) -> None:
-        manifest, folder, draft = self._manifest, self._folder, self._draft
-        adding = _holds(folder, manifest)
-        if adding:
-            files = self._damaged(folder, files) if force else _lacking(folder, manifest, files)
-        else:
-            check_replaceable(folder)
-        if adding and not files:
-            log.info("Reusing %s", folder)
-        else:
-            log.info("Pulling %s (%s)", counted(len(files), "file"), format_size(sum(file.bytes for file in files)))
-        self._get(files)
-        if adding:
-            publish_into(draft, folder, [file.path for file in files])
-            if not _lacking(folder, manifest, manifest.all_files()):
-                remove(folder / PARTIAL)
-            return
-        kept = {draft / file.path for file in files}
-        for path in [path for path in draft.rglob("*") if path.is_file() and path not in kept]:
-            remove(path)  # A killed pull for another rank left it, unchecked.
-        _write(draft / MANIFEST, self._outline.content)
-        if len(kept) < len({file.path for file in manifest.all_files()}):
-            _write(draft / PARTIAL, self._store.url.encode(errors="backslashreplace"))
+    manifest = outline.snapshot.manifest
+    draft, adding = work / manifest.checksum, _holds(folder, manifest)
+    if adding:
+        files = damaged(folder, manifest, files, engine) if force else lacking(folder, manifest, files)
+    else:
         check_replaceable(folder)
-        publish(draft, folder)
-
-    def _get(self, files: list[File]) -> None:
-        self._draft.mkdir(exist_ok=True)
-        # Twice, since what a crash of the machine left may be wrong, and so may what came over the wire.
-        for _ in range(2):
-            wanted = {
-                self._draft / file.path: RemoteFile(file.path, Version(file.bytes, file.digest)) for file in files
-            }
-            download_files(self._store, wanted, self._engine.budget)
-            damaged = self._damaged(self._draft, files)
-            for path in wanted:
-                path.chmod(path.stat().st_mode & 0o555)
-            for file in damaged:
-                remove(self._draft / file.path)
-            if not (files := damaged):
-                return
-        raise StorageError(
-            f"{self._store.shown(files[0].path)} is damaged: it does not have the digest that the manifest gives. "
-            "Remove that object, and push the dataset again."
-        )
-
-    def _damaged(self, folder: Path, files: list[File]) -> list[File]:
-        headers, reader = file_headers(self._manifest), Folder(folder)
-
-        def is_sound(file: File) -> bool:
-            with suppress(DataError):
-                reader.verify(file, headers[file])
-                return True
-            return False
-
-        return [file for file, sound in zip(files, self._engine.map(is_sound, files), strict=True) if not sound]
+    if adding and not files:
+        log.info("Reusing %s", folder)
+    else:
+        log.info("Pulling %s (%s)", counted(len(files), "file"), format_size(sum(file.bytes for file in files)))
+    download_verified(store, manifest, files, draft, engine)
+    if adding:
+        publish_into(draft, folder, [file.path for file in files])
+        if not lacking(folder, manifest, manifest.all_files()):
+            remove(folder / PARTIAL)
+        return
+    kept = {draft / file.path for file in files}
+    for path in [path for path in draft.rglob("*") if path.is_file() and path not in kept]:
+        remove(path)  # A killed pull for another rank left it, unchecked.
+    _write(draft / MANIFEST, outline.content)
+    if len(kept) < len({file.path for file in manifest.all_files()}):
+        _write(draft / PARTIAL, store.url.encode(errors="backslashreplace"))
+    check_replaceable(folder)
+    publish(draft, folder)
 
 
 def _place_in(root: Root, manifest: Manifest) -> Path:
@@ -176,17 +162,6 @@ def _holds(folder: Path, manifest: Manifest) -> bool:
     with suppress(DataError):
         return read_manifest(folder).checksum == manifest.checksum
     return False
-
-
-def _lacking(folder: Path, manifest: Manifest, files: Iterable[File]) -> list[File]:
-    headers, reader, lacking = file_headers(manifest), Folder(folder), []
-    for file in files:
-        try:
-            with reader.open(file, headers[file]):
-                pass
-        except DataError:
-            lacking.append(file)
-    return lacking
 
 
 def _is_whole(folder: Path) -> bool:

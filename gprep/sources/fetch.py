@@ -30,7 +30,6 @@ from gprep.sources.ogb.source import stamp
 from gprep.sources.ogb.tree import is_dataset_folder
 from gprep.storage import archives, receipts
 from gprep.storage.urls import is_url, join, redact
-from gprep.storage.verify import file_sha256, parse_pin
 
 CONNECTIONS = 4
 _STAT_BLOCK = 512
@@ -99,7 +98,7 @@ class Fetch(Source, frozen=True, kw_only=True):
                 raise GprepError(f"{self.path} was changed or removed by another job. Run the command again.")
             draft.report["sha256"] = self.edition
         elif self.sha256:
-            draft.report["sha256"] = digest = file_sha256(self.path)
+            draft.report["sha256"] = digest = receipts.file_sha256(self.path)
             if digest != self.sha256:
                 raise DataError(f"{self.path} has the SHA-256 {digest}, but {self.sha256} was asked for.")
         draft.report["origin"] = self.shown_origin if self.remote else ascii(self.path.name)[1:-1]
@@ -151,7 +150,7 @@ def fetch_source(
             raise UsageError("demo is generated, so it has no archive to pin.")
         return Demo()
     entry, root = catalogue.lookup(name), Root(options.get("root"))
-    sha256 = parse_pin(sha256)
+    sha256 = archives.parse_pin(sha256)
     if connections < 1:
         raise UsageError(f"connections is {connections}; it must be 1 or more.")
     place = os.fspath(mirror or os.environ.get("GPREP_MIRROR", ""))

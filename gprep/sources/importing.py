@@ -8,8 +8,8 @@ from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
-from gprep.pipeline.copies import local_copy
 from gprep.pipeline.produce import produce
+from gprep.pipeline.pull import local_copy
 from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder

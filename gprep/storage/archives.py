@@ -1,23 +1,32 @@
-"""Deciding whether an archive has to be downloaded, and saying what to do when it cannot be."""
+"""Zip archives: whether one has to be downloaded, whether it is the right one, and what to do if it cannot be had."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gprep.errors import DownloadError, StorageError, UsageError
 from gprep.progress import log
-from gprep.storage import receipts, verify
+from gprep.readers.sniff import HEAD_BYTES, what_instead
+from gprep.readers.zips import BrokenArchive, read_index
+from gprep.storage import receipts
 from gprep.storage.bucket import BUCKETS, CONNECTIONS, Bucket
 from gprep.storage.download import download_archive
 from gprep.storage.part import PART, PROGRESS, beside, remove_unfinished
 from gprep.storage.retry import NetworkError
 from gprep.storage.store import RemoteFile, Version
 from gprep.storage.urls import redact, scheme_of
-from gprep.storage.verify import WrongContent
 
 if TYPE_CHECKING:
     from gprep.storage.web import Web
+
+_ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+
+
+class WrongContent(DownloadError):
+    """The bytes are not the archive. The message completes "It is ..."."""
 
 
 def download(url: str, target: Path, *, sha256: str | None = None, connections: int = 4) -> str:
@@ -25,7 +34,7 @@ def download(url: str, target: Path, *, sha256: str | None = None, connections: 
 
     An earlier download is reused unless `sha256` pins another. A file placed by hand is used and never replaced.
     """
-    pin = verify.parse_pin(sha256)
+    pin = parse_pin(sha256)
     if connections < 1:
         raise UsageError(f"connections is {connections}; it must be at least 1.")
     try:
@@ -56,9 +65,9 @@ def _existing(target: Path, pin: str | None) -> str | None:
 
 def _use_placed(target: Path, pin: str | None) -> str:
     try:
-        verify.check_zip(target)
-        digest = verify.file_sha256(target)
-        verify.check_pin(digest, pin)
+        check_zip(target)
+        digest = receipts.file_sha256(target)
+        check_pin(digest, pin)
     except WrongContent as error:
         raise DownloadError(
             f"{target} is {error}. It was placed or changed by hand, so gprep leaves it alone: "
@@ -77,8 +86,8 @@ def _download(url: str, target: Path, pin: str | None, connections: int) -> str:
     else:
         digest = download_archive(_web(url), RemoteFile(""), target, connections)
     try:
-        verify.check_zip(beside(target, PART))
-        verify.check_pin(digest, pin)
+        check_zip(beside(target, PART))
+        check_pin(digest, pin)
     except WrongContent:
         remove_unfinished(target)
         raise
@@ -93,7 +102,7 @@ def _web(url: str) -> "Web":
     from gprep.storage.web import Web
 
     # Checked before anything is written, so that a login page never displaces half an archive.
-    return Web(url, check_start=verify.check_signature)
+    return Web(url, check_start=check_signature)
 
 
 def _version_in(bucket: Bucket) -> Version:
@@ -118,3 +127,36 @@ def _explained(url: str, target: Path | None) -> Iterator[None]:
             f"{problem} To work offline, place the archive {place}, pass a folder that holds it as --mirror, "
             "or run `gprep import` on an existing OGB folder."
         ) from None
+
+
+def parse_pin(sha256: str | None) -> str | None:
+    if sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
+        raise UsageError(f"{sha256!r} is not a SHA-256. Give 64 hexadecimal digits, as sha256sum prints them.")
+    return sha256 and sha256.lower()
+
+
+def check_signature(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same bytes, once they are known to begin as a zip archive does."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if head.startswith(_ZIP_SIGNATURES):
+            return chain([head], chunks)
+        if len(head) >= HEAD_BYTES:
+            break
+    raise WrongContent(what_instead(head[:HEAD_BYTES], "a zip archive"))
+
+
+def check_zip(path: Path) -> None:
+    """CRCs are left to the reader, which inflates the members anyway."""
+    with path.open("rb") as file:
+        check_signature(iter([file.read(HEAD_BYTES)]))
+    try:
+        read_index(path, path.name)
+    except BrokenArchive as error:
+        raise WrongContent(error.problem) from None
+
+
+def check_pin(digest: str, pin: str | None) -> None:
+    if pin not in (None, digest):
+        raise WrongContent(f"damaged, or not the pinned archive: its SHA-256 is {digest}, expected {pin}")

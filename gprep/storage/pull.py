@@ -1,10 +1,65 @@
-"""Which files one rank of a job needs."""
+"""Downloading the files of a dataset, all of them or those that one rank of a job needs."""
 
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from gprep.engine.engine import Engine
+from gprep.errors import DataError, StorageError
+from gprep.format.folder import Folder
+from gprep.format.integrity import file_headers
 from gprep.format.manifest import File, Manifest
 from gprep.format.paths import shard_of
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import Group
+from gprep.storage.download import download_files
+from gprep.storage.store import RemoteFile, Store, Version
+
+
+def download_verified(store: Store, manifest: Manifest, files: list[File], folder: Path, engine: Engine) -> None:
+    """Make `folder` hold the files, read-only and with the digests that the manifest gives."""
+    folder.mkdir(exist_ok=True)
+    # Twice, since what an earlier run left may be wrong, and so may what came over the wire.
+    for _ in range(2):
+        wanted = {folder / file.path: RemoteFile(file.path, Version(file.bytes, file.digest)) for file in files}
+        download_files(store, wanted, engine.budget)
+        for path in wanted:
+            path.chmod(path.stat().st_mode & 0o555)
+        files = damaged(folder, manifest, files, engine)
+        if not files:
+            return
+        for file in files:
+            (folder / file.path).unlink(missing_ok=True)
+    raise StorageError(
+        f"{store.shown(files[0].path)} is damaged: it does not have the digest that the manifest gives. "
+        "Remove that object, and push the dataset again."
+    )
+
+
+def damaged(folder: Path, manifest: Manifest, files: list[File], engine: Engine) -> list[File]:
+    """The files that are missing or not as they were written. It reads all of each."""
+    headers, reader = file_headers(manifest), Folder(folder)
+
+    def is_sound(file: File) -> bool:
+        with suppress(DataError):
+            reader.verify(file, headers[file])
+            return True
+        return False
+
+    return [file for file, sound in zip(files, engine.map(is_sound, files), strict=True) if not sound]
+
+
+def lacking(folder: Path, manifest: Manifest, files: Iterable[File]) -> list[File]:
+    """The files that are missing, or have the wrong size or header."""
+    headers, reader, found = file_headers(manifest), Folder(folder), []
+    for file in files:
+        try:
+            with reader.open(file, headers[file]):
+                pass
+        except DataError:
+            found.append(file)
+    return found
 
 
 def rank_files(snapshot: Snapshot, rank: int, world_size: int) -> list[File]:

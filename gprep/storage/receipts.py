@@ -3,6 +3,7 @@
 An archive is gprep's only while the receipt beside it describes it. Any other is a user's.
 """
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,9 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from gprep.progress import log
+from gprep.progress import log, track
 from gprep.storage.part import PART, UNFINISHED, beside, remove_unfinished
-from gprep.storage.verify import file_sha256
 
 RECEIPT = ".gprep-receipt"
 NEXT_RECEIPT = ".gprep-receipt-next"
@@ -31,6 +31,13 @@ class Downloaded(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, sha256: str, status: os.stat_result) -> "Downloaded":
         return cls(sha256, status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb", buffering=0) as file, track(f"Hashing {path.name}", path.stat().st_size) as advance:
+        digest = hashlib.file_digest(file, "sha256")
+        advance(file.tell())
+    return digest.hexdigest()
 
 
 def recorded_sha256(target: Path) -> str | None:

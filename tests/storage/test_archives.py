@@ -13,9 +13,8 @@ import pytest
 from gprep.errors import DownloadError, UsageError
 from gprep.storage import retry
 from gprep.storage.archives import download, probe
-from gprep.storage.receipts import discard, recorded_sha256
+from gprep.storage.receipts import discard, file_sha256, recorded_sha256
 from gprep.storage.urls import redact
-from gprep.storage.verify import file_sha256
 from tests.support.downloads import MIB, names, sha256, write_zip
 
 OTHER = "ab" * 32

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gprep.storage.archives import WrongContent, check_zip
 from gprep.storage.part import ByteRange, Part
 from gprep.storage.retry import parse_retry_after
 from gprep.storage.store import RemoteFile
-from gprep.storage.verify import WrongContent, check_zip
 from gprep.storage.web import LARGEST_PIECE, Web
 
 

@@ -5,53 +5,20 @@ import re
 import uuid
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
 from urllib.parse import unquote
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST, digest_of
-from gprep.format.snapshot import PathLike
-from gprep.pipeline.root import Root
-from gprep.pipeline.workspace import publish_into, remove, workspace
 from gprep.progress import log
 from gprep.readers.listing import has_wildcard
 from gprep.storage.bucket import Bucket
 from gprep.storage.clients import open_store
 from gprep.storage.download import download_files, transfer_engine
 from gprep.storage.store import RemoteFile, Version
-from gprep.storage.urls import is_url
 from gprep.units import counted
 
 
-def local_copy(given: Any, root: PathLike | None) -> Any:
-    """The file, folder or glob in the root that stands for a URL. Anything else is returned as it is.
-
-    Only objects that are new or have changed are downloaded.
-    """
-    if not is_url(given):
-        return given
-    found = _Objects(given)
-    home = Root(root).copies / digest_of(os.fspath(given).encode(errors="backslashreplace"))[:16]
-    # First without the lock, so that a root that cannot be written still serves what it has.
-    if found.outdated(home) or found.strays(home):
-        with workspace(home) as work:
-            files = found.outdated(home)
-            log.info("Downloading %s from %s", counted(len(files), "file"), found.url)
-            # Named by their versions, so that no file is continued with the bytes of another.
-            wanted = {work / found.edition(name): RemoteFile(name, version) for name, version in files.items()}
-            download_files(found.store, wanted, transfer_engine().budget)
-            found.check_unchanged(files)
-            for path, file in wanted.items():
-                os.utime(path, (found.time(file.name),) * 2)
-                (target := work / "new" / found.local(file.name)).parent.mkdir(parents=True, exist_ok=True)
-                path.replace(target)
-            for path in found.strays(home):
-                remove(path)
-            publish_into(work / "new", home, list(map(found.local, files)))
-    return os.fspath(home / found.top / found.pattern)
-
-
-class _Objects:
+class UserFiles:
     """What a URL names: one object, all below it, or all that `pattern` matches below the folder `top`."""
 
     def __init__(self, url: str) -> None:
@@ -70,32 +37,43 @@ class _Objects:
         if MANIFEST in self._files and not self.pattern:
             raise UsageError(f"{self.url} is a gprep dataset already. Pass it to a step as it is.")
 
-    def local(self, name: str) -> str:
-        return f"{self.top}/{_checked(name, self.url)}" if name else self.top
-
-    def edition(self, name: str) -> str:
-        version = self._files[name]
-        return digest_of([name, version.size, version.etag or version.modified or self._run])
-
-    def time(self, name: str) -> int:
-        """A copy's modification time stands for its version. So results are reused, and alike on every machine."""
-        return int(self.edition(name), 16) % (1 << 30)
-
     def outdated(self, home: Path) -> dict[str, Version]:
         return {name: version for name, version in self._files.items() if not self._is_current(home, name)}
 
     def strays(self, home: Path) -> list[Path]:
         """Copies of objects that are gone."""
-        ours = {home / self.local(name) for name in self._files}
+        ours = {home / self._local(name) for name in self._files}
         return [path for path in home.rglob("*") if path.is_file() and path not in ours]
 
-    def check_unchanged(self, files: dict[str, Version]) -> None:
+    def download(self, files: dict[str, Version], work: Path, folder: Path) -> list[str]:
+        """Bring `files` into `folder`, by way of `work`, and return their local names."""
+        log.info("Downloading %s from %s", counted(len(files), "file"), self.url)
+        # Named by their versions, so that no file is continued with the bytes of another.
+        wanted = {work / self._edition(name): RemoteFile(name, version) for name, version in files.items()}
+        download_files(self.store, wanted, transfer_engine().budget)
         self.store.check_unchanged(files, {"": self.store.look("")} if "" in self._files else self._below())
+        for path, file in wanted.items():
+            os.utime(path, (self._time(file.name),) * 2)
+            target = folder / self._local(file.name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+        return [self._local(name) for name in files]
+
+    def _local(self, name: str) -> str:
+        return f"{self.top}/{_checked(name, self.url)}" if name else self.top
+
+    def _edition(self, name: str) -> str:
+        version = self._files[name]
+        return digest_of([name, version.size, version.etag or version.modified or self._run])
+
+    def _time(self, name: str) -> int:
+        """A copy's modification time stands for its version. So results are reused, and alike on every machine."""
+        return int(self._edition(name), 16) % (1 << 30)
 
     def _is_current(self, home: Path, name: str) -> bool:
         with suppress(OSError):
-            status = (home / self.local(name)).stat()
-            return status.st_mtime == self.time(name) and self._files[name].size in (None, status.st_size)
+            status = (home / self._local(name)).stat()
+            return status.st_mtime == self._time(name) and self._files[name].size in (None, status.st_size)
         return False
 
     def _below(self) -> dict[str, Version]:
