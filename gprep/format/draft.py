@@ -48,7 +48,7 @@ class Draft:
         self.report: dict[str, Any] = {}
         self.warnings: list[str] = []
 
-    def aside(self, name: str) -> "Draft":
+    def temporary(self, name: str) -> "Draft":
         """A draft for arrays that are needed only on the way."""
         return Draft(self.scratch / name, self.scratch)
 
@@ -56,7 +56,7 @@ class Draft:
         """A writer for one of a type's own arrays: ptr, src, dst, indptr or indices."""
         return ArrayWriter(self.folder, f"{group_path(group, name)}.npy", dtype)
 
-    def cut_array(self, group: Group, name: str, dtype: Any, cuts: list[int] | None) -> ArrayWriter | ShardWriter:
+    def sharded_array(self, group: Group, name: str, dtype: Any, cuts: list[int] | None) -> ArrayWriter | ShardWriter:
         """The same, in shards if there are `cuts`."""
         if cuts is None:
             return self.array(group, name, dtype)

@@ -26,11 +26,11 @@ class Renumbering:
         new_ids = np.full(count, DROPPED, index_dtype(count))
         for start, stop in spans(len(old_ids), _BLOCK):
             new_ids[old_ids[start:stop]] = np.arange(start, stop)
-        aside, readers = draft.aside("renumbering"), []
+        temporary, readers = draft.temporary("renumbering"), []
         for name, ids in (("old", old_ids), ("new", new_ids)):
-            writer = aside.array(node_type, name, new_ids.dtype)
+            writer = temporary.array(node_type, name, new_ids.dtype)
             writer.append(ids)
-            readers.append(aside.reader(writer.close()))
+            readers.append(temporary.reader(writer.close()))
         return cls(*readers)
 
     @property

@@ -15,7 +15,7 @@ from gprep.model.names import ORIGINAL_ID, SIDES, end_type
 from gprep.model.packed import pack
 from gprep.ops.following import renumber_splits
 from gprep.ops.numbering import Renumbering
-from gprep.ops.sorting.rows import move_rows
+from gprep.ops.sorting.rows import renumber_rows
 from gprep.ops.sorting.sort import sort_edges
 
 Renumberings = dict[str, Renumbering]
@@ -87,7 +87,7 @@ def _write_nodes(
     count = len(renumbering.old_ids)
     writer.append_sizes(name, [count])
     for attribute, values in snapshot.columns[name].items():
-        column = move_rows(values, renumbering, draft.column(name, attribute, values.encoding), engine)
+        column = renumber_rows(values, renumbering, draft.column(name, attribute, values.encoding), engine)
         writer.add_attributes(name, {attribute: column})
     if ORIGINAL_ID not in snapshot.columns[name]:
         for span in spans(count, engine.block_rows(8)) or [(0, 0)]:

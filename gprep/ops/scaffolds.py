@@ -65,12 +65,12 @@ def _smiles_of(snapshot: Snapshot, draft: Draft) -> ColumnReader:
             f"A split by scaffold needs the graph attribute {SMILES!r}, as text, and {snapshot.name} lacks it. "
             "Import the molecules with --smiles, or attach that column."
         )
-    aside = draft.aside(SMILES)
-    writer = aside.column(None, SMILES, Encoding("string", "object"))
+    temporary = draft.temporary(SMILES)
+    writer = temporary.column(None, SMILES, Encoding("string", "object"))
     with gzip.open(snapshot.path / file.path, "rt", encoding="utf-8", errors="replace", newline="") as stream:
         cells = (row[SMILES] for row in csv.DictReader(stream) if row.get(SMILES) is not None)
         while block := list(islice(cells, _ROWS_AT_ONCE)):
             writer.append(pack(np.array(block, object)))
     if writer.rows != snapshot.num_graphs:
         raise DataError(f"{_OGB_SMILES} has {writer.rows:,} SMILES, but there are {snapshot.num_graphs:,} graphs.")
-    return aside.attribute(writer.close())
+    return temporary.attribute(writer.close())

@@ -28,10 +28,10 @@ def stored_table(snapshot: Snapshot, edges: EdgeSet) -> EdgeTable:
 
 def sorted_copy(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine, **fields: Any) -> EdgeTable:
     """The edges by destination, in the draft's scratch folder. `fields` are a `Job`'s."""
-    aside, job = draft.aside("copy"), Job.of(snapshot, edges, "dst", **fields)
-    outcome = write_sorted(job, aside, engine)
+    temporary, job = draft.temporary("copy"), Job.of(snapshot, edges, "dst", **fields)
+    outcome = write_sorted(job, temporary, engine)
     copy = outcome.edges
-    reader = EdgeReader(Folder(aside.folder), snapshot.manifest, copy)
+    reader = EdgeReader(Folder(temporary.folder), snapshot.manifest, copy)
     reader.node_ptr = job.edges.node_ptr
-    attributes = {name: aside.attribute(column) for name, column in copy.attributes.items()}
+    attributes = {name: temporary.attribute(column) for name, column in copy.attributes.items()}
     return EdgeTable(reader, attributes, edges.count + outcome.tally.added - copy.count)

@@ -103,7 +103,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
         manifest = snapshot.manifest
         self._check(manifest)
         edges, added, parallel = list(manifest.edges), 0, 0
-        disagreed, lopsided = Counter[str](), Counter[tuple[str, ...]]()
+        disagreed, asymmetric = Counter[str](), Counter[tuple[str, ...]]()
         for at, old in enumerate(edges):
             if self._is_done(manifest, old):
                 parallel += _count_parallel(snapshot, old, engine)
@@ -116,7 +116,9 @@ class Dedup(Transform, frozen=True, kw_only=True):
             tally = outcome.tally
             added, parallel = added + tally.added, parallel + outcome.edges.count - tally.pairs
             disagreed += tally.disagreed
-            lopsided += Counter({job.compared: tally.unmatched} | {(n,): count for n, count in tally.lopsided.items()})
+            asymmetric += Counter(
+                {job.compared: tally.unmatched} | {(n,): count for n, count in tally.asymmetric.items()}
+            )
         removed = snapshot.num_edges + added - sum(e.count for e in edges)
         draft.report.update(removed=removed, added=added, parallel=parallel)
         for name, count in sorted(disagreed.items()):
@@ -124,7 +126,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
                 f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
                 f"Pass --key {name} to keep them apart, or --reduce {name}=RULE to choose."
             )
-        for names, count in sorted(lopsided.items()):
+        for names, count in sorted(asymmetric.items()):
             draft.warnings.append(
                 f"The two directions of {counted(count // 2, 'edge')} disagree in {' or '.join(map(repr, names))}, and "
                 f"each kept its own value. --reduce {names[0] if len(names) == 1 else 'NAME'}=min, max or mean gives "

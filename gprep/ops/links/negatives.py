@@ -87,7 +87,7 @@ def draw_negatives(snapshot: Snapshot, links: Links, wanted: int, draft: Draft, 
                 if writer.rows == wanted:
                     break
             drawn, free_share = stop, (writer.rows + 1) / (stop + 1)
-    return draft.aside("").reader(writer.close())
+    return draft.temporary("").reader(writer.close())
 
 
 def _known(snapshot: Snapshot, links: Links, firsts: tuple[int, int], engine: Engine) -> Iterator[Keys]:

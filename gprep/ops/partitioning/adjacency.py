@@ -16,7 +16,7 @@ from gprep.kernels.cpu.clusters import crossing_keys
 from gprep.kernels.cpu.hashing import imbalance, pair_keys
 from gprep.kernels.cpu.sort import combine, mark_new, split
 from gprep.model.indexing import index_dtype, offsets_of, spans
-from gprep.ops.sorting.buckets import Room, Sorted, sorted_pieces
+from gprep.ops.sorting.buckets import BlockBudget, Sorted, sorted_pieces
 from gprep.ops.sorting.job import Block
 
 _STEP = 1 << 18
@@ -72,27 +72,27 @@ def adjacency_of(snapshot: Snapshot, draft: Draft, engine: Engine) -> Adjacency:
         return Adjacency(
             read_offsets(edges.arrays["indptr"], 0, count, edges.count), edges.arrays["indices"], edges.count
         )
-    room, firsts = _room(2 * snapshot.num_edges, engine), first_ids(snapshot)
+    budget, firsts = _block_budget(2 * snapshot.num_edges, engine), first_ids(snapshot)
     blocks = [
         block
         for edges in readers
-        for block in Room(room.limit, 2 * room.overhead).blocks(
+        for block in BlockBudget(budget.limit, 2 * budget.overhead).blocks(
             partial(_both_ways, edges, firsts, _shift(count)), (), 0, edges.count
         )
     ]
-    return _write(blocks, count, room, draft.aside("adjacency"), engine)
+    return _write(blocks, count, budget, draft.temporary("adjacency"), engine)
 
 
-def contracted(graph: Adjacency, labels: ArrayReader, count: int, aside: Draft, engine: Engine) -> Adjacency:
+def contracted(graph: Adjacency, labels: ArrayReader, count: int, temporary: Draft, engine: Engine) -> Adjacency:
     """The graph of the `count` clusters that `labels` gives, without the edges inside them."""
-    room, writer = _room(len(graph.indices), engine), aside.array(None, "finer", np.int64)
+    budget, writer = _block_budget(len(graph.indices), engine), temporary.array(None, "finer", np.int64)
     writer.append(graph.indptr)  # A task takes paths.
-    indptr, blocks = aside.reader(writer.close()), []
-    for span in room.spans((), 0, len(graph.indices)):
+    indptr, blocks = temporary.reader(writer.close()), []
+    for span in budget.spans((), 0, len(graph.indices)):
         rows = graph.indptr.searchsorted([span[0], span[1] - 1], "right") - 1
         task = partial(_between, indptr, graph.indices, labels, _shift(count), int(rows[0]), int(rows[1]), span)
-        blocks.append(Work(task, room.needed((), *span), "A block of edges"))
-    return _write(blocks, count, room, aside, engine)
+        blocks.append(Work(task, budget.needed((), *span), "A block of edges"))
+    return _write(blocks, count, budget, temporary, engine)
 
 
 def _is_symmetric(edges: EdgeReader, engine: Engine) -> bool:
@@ -110,10 +110,10 @@ def _shift(count: int) -> int:
     return max(count - 1, 1).bit_length()
 
 
-def _room(entries: int, engine: Engine) -> Room:
+def _block_budget(entries: int, engine: Engine) -> BlockBudget:
     """Half of the budget is left for what is held for each node."""
     wanted = max(entries // _RUNS, engine.block_rows(8)) * _ENTRY_BYTES
-    return Room(min(wanted, engine.budget / 2 / (engine.threads + 2)), _ENTRY_BYTES)
+    return BlockBudget(min(wanted, engine.budget / 2 / (engine.threads + 2)), _ENTRY_BYTES)
 
 
 def _both_ways(edges: EdgeReader, firsts: dict[str, int], shift: int, start: int, stop: int) -> Block:
@@ -130,16 +130,18 @@ def _between(
     return Block(crossing_keys(first, offsets, indices.read(*span), labels.mapped(labels.parts[0]), shift), {})
 
 
-def _write(blocks: Sequence[Work[Block]], count: int, room: Room, aside: Draft, engine: Engine) -> Adjacency:
-    indices, shift = aside.array(None, "indices", index_dtype(count)), _shift(count)
+def _write(
+    blocks: Sequence[Work[Block]], count: int, budget: BlockBudget, temporary: Draft, engine: Engine
+) -> Adjacency:
+    indices, shift = temporary.array(None, "indices", index_dtype(count)), _shift(count)
     indptr, distinct = np.zeros(count + 1, np.int64), 0
     most = int(sum(block.nbytes for block in blocks) // _ENTRY_BYTES)
-    pieces = sorted_pieces(blocks, most, 2 * shift, 0, room, engine)
+    pieces = sorted_pieces(blocks, most, 2 * shift, 0, budget, engine)
     for rows, degrees, columns, pairs in engine.map(partial(_as_rows, shift, indices.dtype), pieces):
         indptr[rows + 1] += degrees
         indices.append(columns)
         distinct += pairs
-    return Adjacency(indptr.cumsum(out=indptr), aside.reader(indices.close()), distinct)
+    return Adjacency(indptr.cumsum(out=indptr), temporary.reader(indices.close()), distinct)
 
 
 def _as_rows(

@@ -51,13 +51,13 @@ def find_parts(
         labels, merged = _clusters(graph, weights, (totals // (count * _CLUSTERS_PER_PART)).clip(min=1), seed, engine)
         if len(merged) > _LEAST_SHRINKAGE * len(graph):
             break
-        aside = draft.aside(f"level-{len(finer)}")
-        writer = aside.array(None, "labels", labels.dtype)
+        temporary = draft.temporary(f"level-{len(finer)}")
+        writer = temporary.array(None, "labels", labels.dtype)
         writer.append(labels)
         del labels
-        stored = aside.reader(writer.close())
+        stored = temporary.reader(writer.close())
         finer.append((graph, weights, stored))
-        graph, weights = contracted(graph, stored, len(merged), aside, engine), merged
+        graph, weights = contracted(graph, stored, len(merged), temporary, engine), merged
 
     parts = _best_first_answer(graph, weights, limits, count, seed, engine)
     while finer:

@@ -73,7 +73,7 @@ class Hops:
                     if whole is not None:
                         writer.append(whole)
                     advance(len(rows))
-                self._spilled[number] = self._draft.aside("").reader(spill.close())
+                self._spilled[number] = self._draft.temporary("").reader(spill.close())
 
     def _map(self, task: Callable[[Span], R], blocks: list[Span]) -> Iterator[R]:
         needed = _TASK_BLOCKS * self._width * FLOAT_BYTES  # For one row, which is all that can exceed a block.

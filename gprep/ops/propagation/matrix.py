@@ -77,12 +77,12 @@ class Factors(NamedTuple):
 
 
 def find_factors(matrix: Matrix, norm: str, self_loops: bool, draft: Draft, engine: Engine) -> Factors:
-    aside = draft.aside("factors")
-    writers = [aside.array(None, name, np.float32) for name in Factors._fields]
+    temporary = draft.temporary("factors")
+    writers = [temporary.array(None, name, np.float32) for name in Factors._fields]
     for block in engine.map(partial(_factors, matrix, norm, self_loops), matrix.blocks(engine, 0)):
         for writer, values in zip(writers, block, strict=True):
             writer.append(values)
-    return Factors(*(aside.reader(writer.close()) for writer in writers))
+    return Factors(*(temporary.reader(writer.close()) for writer in writers))
 
 
 def _factors(matrix: Matrix, norm: str, self_loops: bool, span: Span) -> tuple[np.ndarray, ...]:

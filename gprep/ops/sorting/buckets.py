@@ -51,7 +51,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Tie(Work[Sorted]):
+class EqualKeys(Work[Sorted]):
     """More edges with one `key` than there is room for. `blocks` give them in order, with their tags as keys."""
 
     key: int
@@ -60,7 +60,7 @@ class Tie(Work[Sorted]):
 
 
 @dataclass(frozen=True)
-class Room:
+class BlockBudget:
     """A block or a piece may take `limit` bytes: `overhead` for each edge, and some copies of its attributes."""
 
     limit: float
@@ -81,14 +81,20 @@ class Room:
 
 
 def sorted_pieces(
-    blocks: Sequence[Work[Block]], count: int, bits: int, tag_bits: int, room: Room, engine: Engine, base: int = 0
+    blocks: Sequence[Work[Block]],
+    count: int,
+    bits: int,
+    tag_bits: int,
+    budget: BlockBudget,
+    engine: Engine,
+    base: int = 0,
 ) -> Iterator[Work[Sorted]]:
     """Spill `blocks`, whose `count` keys are `base` plus `bits` bits; yield tasks that give them back in order.
 
-    A task keeps to `room`, unless it is a `Tie` or has a single row.
+    A task keeps to `budget`, unless it is an `EqualKeys` or has a single row.
     """
     assert engine.scratch
-    pieces = int(sum(block.nbytes for block in blocks) / room.limit * _BUCKETS_PER_PIECE)
+    pieces = int(sum(block.nbytes for block in blocks) / budget.limit * _BUCKETS_PER_PIECE)
     wanted = max((count // BUCKET_EDGES).bit_length(), pieces.bit_length(), 1, bits - 63)
     if bits - 32 <= MAX_BUCKET_BITS and count >> max(bits - 32, 0) >= 1024:
         wanted = max(wanted, bits - 32)  # What is left then fits 32 bits, which sort twice as fast.
@@ -104,29 +110,29 @@ def sorted_pieces(
     offsets = np.stack(bounds)
     del bounds
     totals = offsets.sum(axis=0, dtype=np.int64)
-    loads = totals * room.overhead + attribute_bytes * ATTRIBUTE_COPIES
+    loads = totals * budget.overhead + attribute_bytes * ATTRIBUTE_COPIES
     prefixes = np.uint64(base) + (np.arange(1 << bucket_bits, dtype=np.uint64) << np.uint64(low))
     first = 0
     while totals[first] < totals[-1]:
-        last = max(first + 1, int(np.searchsorted(loads, loads[first] + room.limit, side="right")) - 1)
+        last = max(first + 1, int(np.searchsorted(loads, loads[first] + budget.limit, side="right")) - 1)
         size, load = int(totals[last] - totals[first]), float(loads[last] - loads[first])
         task = partial(_sort, runs, offsets[:, first : last + 1].astype(np.int64), prefixes[first:last], low)
-        if load > room.limit and size > 1:
+        if load > budget.limit and size > 1:
             parts = [
                 block
                 for run, (start, stop) in zip(runs, offsets[:, first : last + 1].tolist(), strict=True)
-                for block in room.blocks(run.read, run.attributes.values(), start, stop)
+                for block in budget.blocks(run.read, run.attributes.values(), start, stop)
             ]
             if low > tag_bits:
-                yield from sorted_pieces(parts, size, low, tag_bits, room, engine, int(prefixes[first]))
+                yield from sorted_pieces(parts, size, low, tag_bits, budget, engine, int(prefixes[first]))
             else:
-                yield Tie(task, load, what_stays_together(size), int(prefixes[first]), size, parts)
+                yield EqualKeys(task, load, describe_group(size), int(prefixes[first]), size, parts)
         elif size:
-            yield Work(task, load, what_stays_together(size))
+            yield Work(task, load, describe_group(size))
         first = last
 
 
-def what_stays_together(count: int) -> str:
+def describe_group(count: int) -> str:
     return f"The {count:,} edges between one pair of nodes" if count > 1 else "A row of attributes"
 
 

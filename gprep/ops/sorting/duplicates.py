@@ -25,7 +25,7 @@ class Groups:
         return np.append(self.firsts, len(self.members))
 
 
-def reduced(encoding: Encoding, rule: str) -> Encoding:
+def reduced_encoding(encoding: Encoding, rule: str) -> Encoding:
     """What an attribute becomes under a rule. Sums widen, so that they do not wrap or overflow."""
     if rule not in ("sum", "mean") or encoding.time == "dates":
         return encoding
@@ -43,7 +43,7 @@ def reduce(values: Packed, groups: Groups, rule: str, name: str) -> Packed:
         return values.take(groups.members[groups.firsts])
     if rule == "last":
         return values.take(groups.members[groups.bounds[1:] - 1])
-    rows, dtype = values.arrays["values"][groups.members], np.dtype(reduced(values.encoding, rule).dtype)
+    rows, dtype = values.arrays["values"][groups.members], np.dtype(reduced_encoding(values.encoding, rule).dtype)
     if values.encoding.time and rows.dtype == np.int64:
         return pack(_of_times(rows, groups, rule, dtype, name))
     return pack(_of_numbers(rows, groups, rule, dtype, name))

@@ -17,7 +17,7 @@ from gprep.engine.engine import Engine, Work
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import pack
 from gprep.ops.keys import ordered
-from gprep.ops.sorting.buckets import Room, Run, Sorted, Tie, sorted_pieces, spill
+from gprep.ops.sorting.buckets import BlockBudget, EqualKeys, Run, Sorted, sorted_pieces, spill
 from gprep.ops.sorting.equality import first_copies, row_hashes
 from gprep.ops.sorting.job import LOOP, PLACE, Block, Job
 from gprep.ops.sorting.merge import Piece, Tally, finish
@@ -32,12 +32,12 @@ Blocks = list[Work[Block]]
 Digit = Callable[[Block], np.ndarray]
 
 
-def hub_pieces(job: Job, tie: Tie, room: Room, engine: Engine) -> Iterator[Work[Piece]]:
-    """Tasks that give the finished edges of `tie`, in order. The keys must be numbers."""
-    blocks = [block.then(partial(_placed, number)) for number, block in enumerate(tie.blocks)]
+def hub_pieces(job: Job, edges: EqualKeys, budget: BlockBudget, engine: Engine) -> Iterator[Work[Piece]]:
+    """Tasks that give these edges, finished and in order. The keys must be numbers."""
+    blocks = [block.then(partial(_placed, number)) for number, block in enumerate(edges.blocks)]
     widths = {key: math.prod(job.encodings[key].shape) for key in job.keys}
     digits: list[Digit] = [partial(_key_digit, key, column) for key in job.keys for column in range(widths[key])]
-    for number, work in enumerate(_Hub(job, tie.key, room, engine).by_keys(blocks, tie.count, digits)):
+    for number, work in enumerate(_Hub(job, edges.key, budget, engine).by_keys(blocks, edges.count, digits)):
         yield work.then(partial(_part_of_pair, number == 0))
 
 
@@ -47,7 +47,7 @@ class _Hub:
 
     job: Job
     pair: int
-    room: Room
+    budget: BlockBudget
     engine: Engine
 
     def by_keys(self, blocks: Blocks, count: int, digits: list[Digit]) -> Iterator[Work[Piece]]:
@@ -56,7 +56,7 @@ class _Hub:
             yield from self._one_group(blocks, count)
             return
         for work in self._sorted(blocks, count, digits[0]):
-            if isinstance(work, Tie):
+            if isinstance(work, EqualKeys):
                 yield from self.by_keys(work.blocks, work.count, digits[1:])
             else:
                 yield work.then(partial(_finish, self.job, self.pair, None))
@@ -81,8 +81,8 @@ class _Hub:
         hashed = [block.then(partial(_keyed, partial(_hashes, job, bits), 0)) for block in blocks]
         task = partial(_merge, job, self.pair, tags, engine.scratch)
         merged, left, total = [], 0, Tally()
-        for run, tally in engine.map(task, sorted_pieces(hashed, count, bits, 0, self.room, engine)):
-            merged += self.room.blocks(run.read, run.attributes.values(), 0, len(run.keys))
+        for run, tally in engine.map(task, sorted_pieces(hashed, count, bits, 0, self.budget, engine)):
+            merged += self.budget.blocks(run.read, run.attributes.values(), 0, len(run.keys))
             left, total = left + len(run.keys), total + tally
         return merged, left, replace(total, unmatched=min(total.unmatched, 1))
 
@@ -90,7 +90,7 @@ class _Hub:
         if ranges := self._ranges(blocks, digit):
             lows, highs = zip(*ranges, strict=True)
             keyed = [block.then(partial(_keyed, digit, min(lows))) for block in blocks]
-            yield from sorted_pieces(keyed, count, (max(highs) - min(lows)).bit_length(), 0, self.room, self.engine)
+            yield from sorted_pieces(keyed, count, (max(highs) - min(lows)).bit_length(), 0, self.budget, self.engine)
 
     def _ranges(self, blocks: Blocks, digit: Digit) -> list[tuple[int, int]]:
         """The least and the greatest digit of each block that has edges."""
@@ -153,9 +153,8 @@ def _finish(job: Job, pair: int, tags: set[int] | None, edges: Sorted) -> Piece:
 
 def _merge(job: Job, pair: int, tags: set[int] | None, scratch: Path, source: Work[Sorted]) -> tuple[Run, Tally]:
     piece = _finish(job, pair, tags, source())
-    return spill(scratch, 0, 0, lambda: Block(np.zeros(len(piece.columns), np.uint64), piece.attributes))[
-        0
-    ], piece.tally
+    run, _, _ = spill(scratch, 0, 0, lambda: Block(np.zeros(len(piece.columns), np.uint64), piece.attributes))
+    return run, piece.tally
 
 
 def _as_piece(job: Job, pair: int, tally: Tally, edges: Block | Sorted) -> Piece:

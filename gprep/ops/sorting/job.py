@@ -110,7 +110,7 @@ class Job:
         return encodings | ({ORIGINAL_ID: Encoding("dense", "int64")} if self.add_ids else {})
 
     def stored(self, start: int, stop: int) -> Block:
-        """The stored edges [start, stop), less the self-loops to drop and followed by their reverses if asked."""
+        """The stored edges [start, stop), without the self-loops to drop, and followed by their reverses if asked."""
         ends = self.edges.read_in_graphs(start, stop)
         (rows, row_base), (columns, column_base) = ends[self.rows], ends[opposite(self.rows)]
         if self.renumberings:

@@ -22,7 +22,7 @@ SYMMETRIC_RULES = ("min", "max", "mean")
 class Tally:
     """What some finished edges count. They join `pairs` of nodes, and form `groups` that agree in their keys too.
 
-    For each attribute, `disagreed` counts the edges whose copies differed, and `lopsided` those that differ from
+    For each attribute, `disagreed` counts the edges whose copies differed, and `asymmetric` those that differ from
     their reverse. `unmatched` counts the groups whose two directions differ in the compared attributes.
     """
 
@@ -31,7 +31,7 @@ class Tally:
     added: int = 0
     unmatched: int = 0
     disagreed: Counter[str] = field(default_factory=Counter)
-    lopsided: Counter[str] = field(default_factory=Counter)
+    asymmetric: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(getattr(self, count.name) + getattr(other, count.name) for count in fields(self)))
@@ -52,19 +52,19 @@ class Piece:
 class _Edges:
     """Sorted edges. `new` marks each that is no duplicate of the one before it.
 
-    If edges are being added, `tags` says where each came from, and `spare` marks those that turn out to be needless.
+    If edges are being added, `tags` says where each came from, and `redundant` marks those that are not needed.
     """
 
     attributes: dict[str, Packed]
     new: np.ndarray
     tags: np.ndarray | None = None
-    spare: np.ndarray | None = None
+    redundant: np.ndarray | None = None
 
     def moved(self, order: np.ndarray, new: np.ndarray) -> "_Edges":
         attributes = {name: values.take(order) for name, values in self.attributes.items()}
-        if self.tags is None or self.spare is None:
+        if self.tags is None or self.redundant is None:
             return _Edges(attributes, new)
-        return _Edges(attributes, new, self.tags[order], self.spare[order])
+        return _Edges(attributes, new, self.tags[order], self.redundant[order])
 
 
 def finish(job: Job, piece: Sorted, group_tags: set[int] | None = None) -> Piece:
@@ -80,9 +80,9 @@ def finish(job: Job, piece: Sorted, group_tags: set[int] | None = None) -> Piece
         edges, unmatched = _without_needless_reverses(edges, starts_group, group_tags)
 
     keep = np.ones(len(edges.new), bool) if job.rules is None else edges.new
-    if edges.spare is not None:
-        keep = keep & ~edges.spare
-    attributes, disagreed, lopsided = edges.attributes, Counter[str](), Counter[str]()
+    if edges.redundant is not None:
+        keep = keep & ~edges.redundant
+    attributes, disagreed, asymmetric = edges.attributes, Counter[str](), Counter[str]()
     if job.rules is not None and attributes:
         attributes, groups = {}, _groups(edges, keep)
         both_ways = _both_ways(edges, keep) if job.undirected else groups
@@ -94,7 +94,7 @@ def finish(job: Job, piece: Sorted, group_tags: set[int] | None = None) -> Piece
             if name not in job.rules:
                 disagreed[name] = count_disagreements(values, groups)
             if job.undirected and rule not in SYMMETRIC_RULES:
-                lopsided[name] = _count_lopsided(edges, name, rule)
+                asymmetric[name] = _count_asymmetric(edges, name, rule)
 
     columns = np.empty(np.count_nonzero(keep), index_dtype(job.num_nodes(opposite(job.rows))))
     rows, starts = np.zeros((2, 0), np.int64)
@@ -102,7 +102,7 @@ def finish(job: Job, piece: Sorted, group_tags: set[int] | None = None) -> Piece
         rows, starts = split(piece.keys, piece.offsets, piece.prefixes, keep, job.row_shift, job.tag_bits, columns)
     added = 0 if edges.tags is None else int(np.count_nonzero(edges.tags[keep] != STORED))
     num_groups = int(np.count_nonzero(starts_group & keep)) if job.keys else pairs
-    return Piece(rows, starts, columns, attributes, Tally(pairs, num_groups, added, unmatched, disagreed, lopsided))
+    return Piece(rows, starts, columns, attributes, Tally(pairs, num_groups, added, unmatched, disagreed, asymmetric))
 
 
 def order_by_keys(new: np.ndarray, keys: list[Packed]) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +127,7 @@ def _marked(piece: Sorted, tag_bits: int) -> _Edges:
     if not tag_bits:
         return _Edges(piece.attributes, new)
     tags = (piece.keys & ((1 << tag_bits) - 1)).astype(np.uint8)
-    return _Edges(piece.attributes, new, tags, spare=(tags == LOOP) & ~new)
+    return _Edges(piece.attributes, new, tags, redundant=(tags == LOOP) & ~new)
 
 
 def _copies_together(edges: _Edges, compared: tuple[str, ...]) -> _Edges:
@@ -149,7 +149,7 @@ def _without_needless_reverses(
     edges: _Edges, starts_group: np.ndarray, group_tags: set[int] | None
 ) -> tuple[_Edges, int]:
     """A group that has stored edges gets no reverses. Also counts the groups whose two directions do not match."""
-    assert edges.tags is not None and edges.spare is not None
+    assert edges.tags is not None and edges.redundant is not None
     group, copies = np.cumsum(starts_group) - 1, np.flatnonzero(edges.new)
 
     def has(tag: int) -> tuple[np.ndarray, np.ndarray]:
@@ -160,8 +160,8 @@ def _without_needless_reverses(
 
     (stored, copy_stored), (reverse, copy_reverse) = has(STORED), has(REVERSE)
     one_way = copies[(stored & reverse)[copies] & (copy_stored != copy_reverse)]
-    spare = edges.spare | (stored & (edges.tags == REVERSE))
-    return replace(edges, spare=spare), len(np.unique(group[one_way]))
+    redundant = edges.redundant | (stored & (edges.tags == REVERSE))
+    return replace(edges, redundant=redundant), len(np.unique(group[one_way]))
 
 
 def _parallel(new: np.ndarray) -> np.ndarray:
@@ -186,7 +186,7 @@ def _both_ways(edges: _Edges, keep: np.ndarray) -> Groups:
     return Groups(members, np.flatnonzero(edges.new[members]))
 
 
-def _count_lopsided(edges: _Edges, name: str, rule: str) -> int:
+def _count_asymmetric(edges: _Edges, name: str, rule: str) -> int:
     """How many edges that were stored in both directions get another value than their reverse does."""
     assert edges.tags is not None
     group = np.cumsum(edges.new) - 1

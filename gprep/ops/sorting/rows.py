@@ -10,7 +10,7 @@ from gprep.format.column import ColumnReader
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
 from gprep.ops.numbering import DROPPED, Renumbering
-from gprep.ops.sorting.buckets import Room, sorted_pieces
+from gprep.ops.sorting.buckets import BlockBudget, sorted_pieces
 from gprep.ops.sorting.job import Block
 
 # A piece takes this many blocks with its copies, and each row this much for its key and the indices that move it.
@@ -18,11 +18,14 @@ _BLOCKS = 12
 _ROW_BYTES = 112
 
 
-def move_rows(values: ColumnReader, renumbering: Renumbering, writer: ColumnWriter, engine: Engine) -> Column:
-    """Sort the rows by their new ids. A gather would have to map, and so hold, the whole attribute."""
-    count, room = len(renumbering.old_ids), Room(_BLOCKS * engine.block_bytes, _ROW_BYTES)
-    blocks = room.blocks(partial(_keyed, values, renumbering), [values], 0, len(values))
-    for piece in engine.map(operator.call, sorted_pieces(blocks, count, count.bit_length(), 0, room, engine)):
+def renumber_rows(values: ColumnReader, renumbering: Renumbering, writer: ColumnWriter, engine: Engine) -> Column:
+    """Sort the rows by their new ids.
+
+    Unlike `take_rows`, it reads them once however far they exceed the budget, holds no ids, and can use a cluster.
+    """
+    count, budget = len(renumbering.old_ids), BlockBudget(_BLOCKS * engine.block_bytes, _ROW_BYTES)
+    blocks = budget.blocks(partial(_keyed, values, renumbering), [values], 0, len(values))
+    for piece in engine.map(operator.call, sorted_pieces(blocks, count, count.bit_length(), 0, budget, engine)):
         writer.append(piece.attributes[""])
     return writer.close()
 

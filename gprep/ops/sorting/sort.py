@@ -19,8 +19,8 @@ from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import Side, describe, opposite
-from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, Room, Sorted, Tie, sorted_pieces, what_stays_together
-from gprep.ops.sorting.duplicates import reduced
+from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, BlockBudget, EqualKeys, Sorted, describe_group, sorted_pieces
+from gprep.ops.sorting.duplicates import reduced_encoding
 from gprep.ops.sorting.hubs import hub_pieces
 from gprep.ops.sorting.job import Job
 from gprep.ops.sorting.merge import Piece, Tally, finish
@@ -42,12 +42,12 @@ _SPILLED_KEY_BYTES = 4
 _INDPTR_BYTES = 24
 # Parallel edges are looked through this many at a time.
 _PARALLEL_BLOCK = 1024
-# A piece of sorted edges may be this much larger than its room, so as to end between two pairs of nodes.
+# A piece of sorted edges may be this much larger than its budget, so as to end between two pairs of nodes.
 _OVERRUN = 1.25
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SortResult:
     edges: EdgeSet
     tally: Tally
 
@@ -59,24 +59,24 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
             f"{describe(job.edges.type)} joins too many nodes to sort: a row and a column need {job.key_bits} bits "
             "together, and the limit is 64."
         )
-    room, columns = _room(job, engine), job.attributes.values()
+    budget, columns = _block_budget(job, engine), job.attributes.values()
     if job.presorted:
-        tasks = _presorted_pieces(job, room, engine)
+        tasks = _presorted_pieces(job, budget, engine)
     else:
-        stored = replace(room, limit=room.limit / job.copies).blocks(job.stored, columns, 0, job.edges.count)
+        stored = replace(budget, limit=budget.limit / job.copies).blocks(job.stored, columns, 0, job.edges.count)
         blocks = [replace(block, nbytes=block.nbytes * job.copies) for block in stored]
         if job.loop_values is not None:
             loop_bytes = sum(int(values.bytes_before(np.array(1))) for values in job.loop_values.values())
-            loop_room = replace(room, overhead=room.overhead + ATTRIBUTE_COPIES * loop_bytes)
-            blocks += loop_room.blocks(job.loops, (), 0, job.num_rows)
-        tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, room, engine)
+            loop_budget = replace(budget, overhead=budget.overhead + ATTRIBUTE_COPIES * loop_bytes)
+            blocks += loop_budget.blocks(job.loops, (), 0, job.num_rows)
+        tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, budget, engine)
     with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
-        for piece in engine.map(operator.call, _finishing(job, tasks, room, engine)):
+        for piece in engine.map(operator.call, _finishing(job, tasks, budget, engine)):
             advance(len(piece.columns))
             yield piece
 
 
-def write_sorted(job: Job, draft: Draft, engine: Engine) -> Outcome:
+def write_sorted(job: Job, draft: Draft, engine: Engine) -> SortResult:
     group, rules = job.edges.type, job.rules or {}
     if not job.presorted:  # Only the spilled copy is certain: the result may be small.
         edge_bytes = _SPILLED_KEY_BYTES + sum(attribute.row_bytes for attribute in job.attributes.values())
@@ -84,8 +84,10 @@ def write_sorted(job: Job, draft: Draft, engine: Engine) -> Outcome:
     indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
     row_cuts, cuts = np.array(draft.forecast.node_cuts or [], np.int64), list[int]()
     shards = cuts if len(row_cuts) else None
-    indices = draft.cut_array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))), shards)
-    columns = {n: draft.column(group, n, reduced(e, rules.get(n, "first")), shards) for n, e in job.encodings.items()}
+    indices = draft.sharded_array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))), shards)
+    columns = {
+        n: draft.column(group, n, reduced_encoding(e, rules.get(n, "first")), shards) for n, e in job.encodings.items()
+    }
     tally, step = Tally(), engine.block_rows(_INDPTR_BYTES)
     for piece in pieces(job, engine):
         if len(piece.rows):
@@ -114,7 +116,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine) -> Outcome:
         arrays=arrays,
         attributes={name: column.close() for name, column in columns.items()},
     )
-    return Outcome(edges, tally)
+    return SortResult(edges, tally)
 
 
 def sort_edges(
@@ -129,27 +131,27 @@ def count_distinct(job: Job, engine: Engine) -> int:
     return sum(len(piece.columns) for piece in pieces(job, engine))
 
 
-def _finishing(job: Job, tasks: Iterator[Work[Sorted]], room: Room, engine: Engine) -> Iterator[Work[Piece]]:
+def _finishing(job: Job, tasks: Iterator[Work[Sorted]], budget: BlockBudget, engine: Engine) -> Iterator[Work[Piece]]:
     divisible = not any(job.encodings[key].ragged for key in job.keys)
     for task in tasks:
-        if isinstance(task, Tie) and divisible:
-            yield from hub_pieces(job, task, room, engine)
+        if isinstance(task, EqualKeys) and divisible:
+            yield from hub_pieces(job, task, budget, engine)
         else:
             yield task.then(partial(finish, job))
 
 
-def _presorted_pieces(job: Job, room: Room, engine: Engine) -> Iterator[Work[Sorted]]:
+def _presorted_pieces(job: Job, budget: BlockBudget, engine: Engine) -> Iterator[Work[Sorted]]:
     columns = job.attributes.values()
-    for start, stop in _spans_between_pairs(job, room):
-        needed = room.needed(columns, start, stop)
-        if needed > _OVERRUN * room.limit and stop - start > 1:
-            blocks = room.blocks(job.stored, columns, start, stop)
-            yield from sorted_pieces(blocks, stop - start, job.key_bits, job.tag_bits, room, engine)
+    for start, stop in _spans_between_pairs(job, budget):
+        needed = budget.needed(columns, start, stop)
+        if needed > _OVERRUN * budget.limit and stop - start > 1:
+            blocks = budget.blocks(job.stored, columns, start, stop)
+            yield from sorted_pieces(blocks, stop - start, job.key_bits, job.tag_bits, budget, engine)
         else:
-            yield Work(partial(_as_sorted, job, start, stop), needed, what_stays_together(stop - start))
+            yield Work(partial(_as_sorted, job, start, stop), needed, describe_group(stop - start))
 
 
-def _room(job: Job, engine: Engine) -> Room:
+def _block_budget(job: Job, engine: Engine) -> BlockBudget:
     overhead = _EDGE_BYTES
     if job.encodings:
         overhead += _MOVING_BYTES
@@ -160,7 +162,7 @@ def _room(job: Job, engine: Engine) -> Room:
     mean = overhead + ATTRIBUTE_COPIES * sum(attribute.row_bytes for attribute in job.attributes.values())
     wanted = max(job.most_edges // _RUNS, engine.block_rows(np.dtype(np.uint64).itemsize), job.copies)
     affordable = engine.budget / (engine.threads + _IDLE_PIECES)
-    return Room(min(min(wanted, _MAX_CAPACITY) * mean, affordable), overhead)
+    return BlockBudget(min(min(wanted, _MAX_CAPACITY) * mean, affordable), overhead)
 
 
 def _extend(indptr: ArrayWriter, rows: np.ndarray, starts: np.ndarray, step: int) -> None:
@@ -175,10 +177,10 @@ def _as_sorted(job: Job, start: int, stop: int) -> Sorted:
     return Sorted(block.keys, np.array([0, len(block.keys)]), np.zeros(1, np.uint64), block.attributes)
 
 
-def _spans_between_pairs(job: Job, room: Room) -> Iterator[tuple[int, int]]:
-    """Sorted edges in pieces that keep to `room`, unless that would part parallel edges."""
+def _spans_between_pairs(job: Job, budget: BlockBudget) -> Iterator[tuple[int, int]]:
+    """Sorted edges in pieces that keep to `budget`, unless that would separate parallel edges."""
     edges, start = job.edges, 0
-    for _, stop in room.spans(job.attributes.values(), 0, edges.count):
+    for _, stop in budget.spans(job.attributes.values(), 0, edges.count):
         while start < stop < edges.count:
             src, dst = edges.read(stop - 1, min(stop + _PARALLEL_BLOCK, edges.count)).values()
             parallel = (src[1:] == src[0]) & (dst[1:] == dst[0])

@@ -82,7 +82,7 @@ class _Graphs:
         self._rows, self._writer, self._bench = rows, writer, bench
         writer.declare(EDGE, Declarations(undirected=True))
         self.row_numbers = bench.writer(dense(np.int64))
-        self.invalid, self._strained, self._named = _Tally(), _Tally(), _Tally()
+        self.invalid, self._bad_valence, self._named = _Tally(), _Tally(), _Tally()
 
     def write(self, smiles: Column, skip_invalid: bool, any_valence: bool) -> Column:
         """Returns whether each row is valid."""
@@ -112,14 +112,14 @@ class _Graphs:
         writer.append_ends(EDGE, "dst", block.ends[:, ::-1].ravel())
         self.row_numbers.append(pack(start + np.flatnonzero(block.valid)))
         self.invalid.add(~block.valid, start)
-        self._strained.add(block.strained, start)
+        self._bad_valence.add(block.bad_valence, start)
         self._named.add(block.named, start)
 
     def _warn(self) -> None:
         if count := self.invalid.count:
             self._bench.warn(f"Left out {counted(count, 'row')} with no valid SMILES. First: {self._fault()}")
-        if count := self._strained.count:
-            place, text = self._find(self._strained.first)
+        if count := self._bad_valence.count:
+            place, text = self._find(self._bad_valence.first)
             self._bench.warn(
                 f"Kept {counted(count, 'molecule')} with a valence that this release of RDKit does not allow. "
                 f"First: {place}: {quoted(text)}."

@@ -40,11 +40,11 @@ _UNUSUAL_ATOM, _UNUSUAL_BOND = 0b11111, 0b10001
 class Molecules(NamedTuple):
     """A block of rows. `sizes` has the atoms and bonds of each that is `valid`; a bond has its two `ends` once.
 
-    `strained` marks those that break a rule of valence, and `named` those with words after the SMILES.
+    `bad_valence` marks those that break a rule of valence, and `named` those with words after the SMILES.
     """
 
     valid: np.ndarray
-    strained: np.ndarray
+    bad_valence: np.ndarray
     named: np.ndarray
     sizes: np.ndarray
     atoms: np.ndarray
@@ -54,15 +54,15 @@ class Molecules(NamedTuple):
 
 def featurise(column: ColumnReader, any_valence: bool, span: Span) -> Molecules:
     parser, features = SmilesParser(), _Features()
-    valid, strained, named = np.zeros((3, span[1] - span[0]), bool)
+    valid, bad_valence, named = np.zeros((3, span[1] - span[0]), bool)
     for row, text in enumerate(np.asarray(column.rows(*span))):
         molecule = parser.parse(text)
         if molecule is None and any_valence:
-            molecule, strained[row] = parser.parse_any_valence(text), True
+            molecule, bad_valence[row] = parser.parse_any_valence(text), True
         if molecule is not None:
             valid[row], named[row] = True, len(text.split()) > 1 and molecule.HasProp("_Name")
             features.add(molecule)
-    return Molecules(valid, strained, named, *features.arrays())
+    return Molecules(valid, bad_valence, named, *features.arrays())
 
 
 class _Features:

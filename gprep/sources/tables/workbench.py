@@ -45,7 +45,7 @@ class Workbench:
 
     def __init__(self, draft: Draft, engine: Engine) -> None:
         self.draft, self.engine = draft, engine
-        self.temporary, self._names = draft.aside("columns"), count()
+        self.temporary, self._names = draft.temporary("columns"), count()
         self.inputs: dict[tuple[str, str | None], Any] = {}
         self._misread: set[tuple[str, ...]] = set()
         self._said: set[str] = set()
