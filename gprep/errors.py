@@ -10,7 +10,10 @@ NEXT_LINE = "\n  "
 
 
 class GprepError(Exception):
-    """Base of every error that gprep raises."""
+    """Base of every error that gprep raises. Its first argument is the message."""
+
+    def __str__(self) -> str:
+        return str(self.args[0]) if self.args else ""
 
 
 class UsageError(GprepError, ValueError):
@@ -32,9 +35,6 @@ class DamagedFileError(DamagedError):
         super().__init__(message, state)
         self.state = state
 
-    def __str__(self) -> str:
-        return self.args[0]
-
 
 class Problem(NamedTuple):
     """One kind of fault, how often it was found, and where first."""
@@ -47,30 +47,17 @@ class Problem(NamedTuple):
 class InvalidError(DamagedError):
     """A dataset failed `validate`. `problems` has each kind of fault that was found."""
 
-    problems: list[Problem]
-
-    def __init__(self, dataset: str, problems: list[Problem]) -> None:
-        super().__init__(dataset, problems)
+    def __init__(self, message: str, problems: list[Problem]) -> None:
+        super().__init__(message, problems)
         self.problems = problems
-
-    def __str__(self) -> str:
-        lines = (f"{kind}: {count:,}. First: {first}" for kind, count, first in self.problems)
-        return NEXT_LINE.join(
-            [f"{self.args[0]} is not valid.", *lines, "Rebuild it: run each step that made it with --force."]
-        )
 
 
 class FindingsError(DataError):
     """A valid dataset has findings that `validate` was told to fail on. `problems` has each, by its key."""
 
-    problems: list[Problem]
-
-    def __init__(self, dataset: str, problems: list[Problem]) -> None:
-        super().__init__(dataset, problems)
+    def __init__(self, message: str, problems: list[Problem]) -> None:
+        super().__init__(message, problems)
         self.problems = problems
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} has {', '.join(problem.first for problem in self.problems)}."
 
 
 class DownloadError(GprepError):
@@ -83,9 +70,6 @@ class StorageError(DownloadError):
 
 class UnknownKeyError(UsageError, KeyError):
     """No attribute, type or split has this name."""
-
-    # KeyError would show the message in quotes.
-    __str__ = Exception.__str__
 
 
 class OutOfRangeError(GprepError, IndexError):
@@ -103,7 +87,8 @@ _MAX_LISTED = 100
 
 def unknown(what: str, name: object, known: Iterable[object]) -> UnknownKeyError:
     """The error for a name that is not among `known`, with the nearest matches or else the choices."""
-    choices = [text if text.isprintable() else repr(text) for text in map(str, islice(known, _MAX_SEARCHED))]
+    texts = map(str, islice(known, _MAX_SEARCHED))
+    choices = [text if text.isprintable() and "--" not in text else repr(text) for text in texts]
     if near := difflib.get_close_matches(str(name).lower(), choices):
         hint = f"Did you mean {' or '.join(near)}?"
     else:

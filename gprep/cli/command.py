@@ -11,6 +11,7 @@ import click
 
 from gprep.cli.options import universal_options
 from gprep.errors import GprepError, UsageError
+from gprep.spelling import as_flags, spelling
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
@@ -24,8 +25,21 @@ _DESCRIBING = ("info", "head")
 _SLOW_IMPORTS = {"load": "gprep.features.report"}
 
 
+class Deferred(click.Option):
+    """Stands for options that take an import to make, until its command is run or explained."""
+
+    def __init__(self, names: list[str], options: Callable[[], list[click.Option]]) -> None:
+        super().__init__(names)
+        self.options = options
+
+
 class Command(click.Command):
     """Gives its function `dataset` opened, and the shared options as `run`, keywords for the library."""
+
+    def get_params(self, context: click.Context) -> list[click.Parameter]:
+        groups = [param.options() if isinstance(param, Deferred) else [param] for param in self.params]
+        self.params = [param for group in groups for param in group]
+        return super().get_params(context)
 
     def make_context(self, info_name: str | None, args: list[str], *parent: Any, **extra: Any) -> click.Context:
         try:
@@ -54,7 +68,7 @@ class Command(click.Command):
         try:
             if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As `gprep.__main__` leaves it.
                 signal.signal(signal.SIGINT, signal.default_int_handler)
-            with output.listening():
+            with output.listening(), spelling(as_flags):
                 if "dataset" in params:
                     params["dataset"] = self._open(params, root)
                 if "force" in run and not params.get("dry_run"):

@@ -9,7 +9,6 @@ import gprep
 from gprep.cli import output
 from gprep.cli.command import command
 from gprep.cli.options import dataset_argument, resource_options
-from gprep.cli.partition import parts_table
 from gprep.cli.stats import find_stats, stats_tables
 from gprep.units import format_size
 
@@ -64,13 +63,14 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
         overview.append(("Files", ", ".join(facts["files"])))
     types = [(nodes["type"], nodes["count"], "") for nodes in facts["nodes"]]
     types += [(edges["type"], edges["count"], _order(edges["order"])) for edges in facts["edges"]]
+    parts = [(at, part["nodes"], part["edges"], part["cut"], part["halo"]) for at, part in enumerate(facts["parts"])]
     columns = ("Shape", "Stored as", "Size")
     tables: list[tuple[str, tuple[str, ...], list[Any]]] = [
         (dataset.name, ("", ""), overview),
         ("", ("Type", "Count", "Layout"), types),
         ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),
         ("", ("Split", *columns), [(split["name"], *_column(split)) for split in facts["splits"]]),
-        parts_table(facts["parts"]),
+        ("", ("Part", "Nodes", "Edges in", "From other parts", "Halo"), parts),
         *(("", (f"In-degree ({e['type']})", "Nodes", ""), _bars(e["in_degrees"])) for e in facts["edges"]),
         *(stats_tables(facts["stats"]) if "stats" in facts else ()),
         (

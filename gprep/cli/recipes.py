@@ -10,7 +10,8 @@ from gprep.cli.command import command
 from gprep.cli.fetch import download_options, mirror_option
 from gprep.cli.importing import file_options
 from gprep.cli.options import step_options
-from gprep.cli.steps import chosen_keys, csr_options, dedup_options, shard_options, show_dedup
+from gprep.cli.steps import given, options_of, show
+from gprep.steps import load_step
 
 
 @command()
@@ -19,20 +20,13 @@ from gprep.cli.steps import chosen_keys, csr_options, dedup_options, shard_optio
 )
 @download_options
 @click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
-@dedup_options
+@options_of("dedup")
 @click.option("--reorder", is_flag=True, help="Renumber the nodes by community, for faster SpMM.")
-@csr_options
-@shard_options
+@options_of("csr")
+@options_of("shard")
 @file_options
 @step_options
-def prepare(
-    source: tuple[str, ...],
-    key: tuple[str, ...],
-    no_key: bool,
-    files: dict[str, Any],
-    run: dict[str, Any],
-    **options: Any,
-) -> None:
+def prepare(source: tuple[str, ...], files: dict[str, Any], run: dict[str, Any], **options: Any) -> None:
     """Fetch or import, then dedup, csr and shard, in one go.
 
     Keeps only the last result. If it is interrupted, the same command continues from the last finished stage.
@@ -41,8 +35,9 @@ def prepare(
     Example: gprep prepare demo | gprep load
     """
     start = source[0] if len(source) == 1 else source
-    dataset = gprep.prepare(start, keys=chosen_keys(key, no_key), **options, **files, **run)
-    show_dedup(dataset, num_shards=dataset.report["num_shards"])
+    of_steps = given("dedup", options) | given("csr", options) | given("shard", options)
+    dataset = gprep.prepare(start, **of_steps, **options, **files, **run)
+    show(dataset, load_step("dedup")().summary(dataset), num_shards=dataset.report["num_shards"])
 
 
 @command("run")

@@ -1,141 +1,126 @@
-"""The commands that rewrite a graph's structure, and their options, which `prepare` shares."""
+"""The command of each step, made from its declaration. A step is imported only once its options are needed."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import gprep
 from gprep.cli import output
-from gprep.cli.command import command
-from gprep.cli.options import assignments, dataset_argument, step_options, together
+from gprep.cli.command import Command, Deferred
+from gprep.cli.options import Decorator, dataset_argument, step_options, together, universal_options
 from gprep.errors import UsageError
-from gprep.units import counted
+from gprep.options import EXAMPLE, Parameter, assignments
+from gprep.spelling import as_flags
+from gprep.steps import docstring_of, load_step
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
+    from gprep.pipeline.stage import Summary
 
 
-def _rules(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    """A rule without a name is for the other attributes, which the library calls "*"."""
-    if len(bare := sorted({text for text in given if "=" not in text})) > 1:
-        raise click.BadParameter(f"{' and '.join(bare)} cannot both be the rule for the rest. Write NAME=RULE.")
-    return assignments(context, option, tuple(text if "=" in text else f"*={text}" for text in given))
+class _StepCommand(Command):
+    def __init__(self, step: str) -> None:
+        super().__init__(step.replace("_", "-"), callback=partial(_run, step))
+        self._step = step
+
+    def get_short_help_str(self, limit: int = 45) -> str:
+        self._read_help()
+        return super().get_short_help_str(limit)
+
+    def format_help_text(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        self._read_help()
+        super().format_help_text(context, formatter)
+
+    def _read_help(self) -> None:
+        self.help = as_flags(docstring_of(self._step)).replace(EXAMPLE, f"\b\n{EXAMPLE}")
 
 
-dedup_options = together(
-    click.option(
-        "--key",
-        multiple=True,
-        metavar="NAME",
-        help="Edge attribute that tells parallel edges apart.  [default: all without a rule]",
-    ),
-    click.option("--no-key", is_flag=True, help="Keep one edge for each pair of nodes, whatever its attributes."),
-    click.option(
-        "--reduce",
-        multiple=True,
-        metavar="[NAME=]RULE",
-        callback=_rules,
-        help="Merge an attribute by first, last, sum, mean, min or max. Without a name, all but the keys.",
-    ),
-    click.option("--undirected", is_flag=True, help="Add each edge's reverse, unless there is one with the same keys."),
-    click.option(
-        "--self-loops",
-        type=click.Choice(["keep", "drop", "add"]),
-        default="keep",
-        show_default=True,
-        help="What to do about edges from a node to itself.",
-    ),
-    click.option(
-        "--fill", multiple=True, metavar="NAME=VALUE", callback=assignments, help="An attribute of added self-loops."
-    ),
-    click.option("--keep-ids", is_flag=True, help="Store each edge's position in the input as orig_id."),
-)
-
-csr_options = click.option(
-    "--rows", type=click.Choice(["dst", "src"]), default="dst", show_default=True, help="The end that rows stand for."
-)
-
-shard_options = together(
-    click.option("--size", metavar="SIZE", help="Bytes in a shard.  [default: 256MiB]"),
-    click.option("--count", type=click.IntRange(1), metavar="N", help="Number of shards, in place of their size."),
-)
+def step_command(name: str) -> click.Command:
+    return together(dataset_argument, options_of(name), step_options, universal_options)(_StepCommand(name))
 
 
-def chosen_keys(key: tuple[str, ...], no_key: bool) -> tuple[str, ...] | None:
-    if key and no_key:
-        raise UsageError("Give --key or --no-key, not both.")
-    return key if key or no_key else None
+def options_of(name: str) -> Decorator:
+    """Add a step's options to a command. `given` collects their values."""
+    return click.option(f"--{name}", cls=Deferred, options=partial(_options, name))
 
 
-def show_dedup(dataset: "Dataset", **figures: Any) -> None:
-    removed, added, parallel = (dataset.report[name] for name in ("removed", "added", "parallel"))
-    done = f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else "")
-    done += f", leaving {dataset.num_edges:,}"
-    if parallel:
-        done += f", with {counted(parallel, 'parallel edge')} whose attributes differ"
-    output.show(dataset, done, removed=removed, added=added, parallel=parallel, **figures)
+def given(name: str, params: dict[str, Any]) -> dict[str, Any]:
+    """Take the step's options out of a command's `params`, and return those that were given, by their keywords."""
+    values = {}
+    for parameter in load_step(name).parameters():
+        if (value := params.pop(parameter.name)) is not None:
+            values[parameter.name] = value
+        if parameter.option.empty_flag and params.pop(f"no_{parameter.name}"):
+            if value is not None:
+                raise UsageError(f"Give {parameter.flag} or {parameter.option.empty_flag[0]}, not both.")
+            values[parameter.name] = ()
+    return values
 
 
-@command()
-@dataset_argument
-@dedup_options
-@step_options
-def dedup(dataset: "Dataset", key: tuple[str, ...], no_key: bool, run: dict[str, Any], **options: Any) -> None:
-    """Remove duplicate edges.
-
-    Two edges are duplicates if their graph, type, source and destination agree, and so does every attribute that has no
-    --reduce rule. The result is sorted.
-
-    \b
-    Example: gprep fetch demo | gprep dedup --undirected --self-loops drop
-    """
-    show_dedup(gprep.dedup(dataset, keys=chosen_keys(key, no_key), **options, **run))
+def show(result: "Dataset", summary: "Summary", **figures: Any) -> None:
+    if summary.table:
+        output.table(*summary.table)
+    for line in summary.lines:
+        output.say(line)
+    output.show(result, "" if summary.lines or summary.table else None, **summary.figures, **figures)
 
 
-@command()
-@dataset_argument
-@csr_options
-@step_options
-def csr(dataset: "Dataset", rows: str, run: dict[str, Any]) -> None:
-    """Store the edges as compressed sparse rows.
+def _run(name: str, /, dataset: "Dataset", run: Any, **params: Any) -> None:
+    from gprep.pipeline.produce import produce
 
-    With destinations as rows, adj @ x gathers each node's incoming messages.
-
-    \b
-    Example: gprep fetch demo | gprep csr
-    """
-    output.show(gprep.csr(dataset, rows=rows, **run), f"Stored as CSR, with a row for each {rows} node", rows=rows)
+    step = load_step(name).of(**given(name, params))
+    result = produce(dataset, [step], run)
+    show(result, step.summary(result))
 
 
-@command()
-@dataset_argument
-@click.option(
-    "--by", type=click.Choice(["community", "degree"]), default="community", show_default=True, help="The new order."
-)
-@step_options
-def reorder(dataset: "Dataset", by: str, run: dict[str, Any]) -> None:
-    """Renumber the nodes of one big graph, for faster SpMM.
-
-    Attributes, edges and splits follow. The node attribute orig_id keeps the old ids.
-
-    \b
-    Example: gprep fetch demo | gprep dedup | gprep reorder
-    """
-    output.show(gprep.reorder(dataset, by=by, **run), f"Renumbered {counted(dataset.num_nodes, 'node')} by {by}", by=by)
+def _options(name: str) -> list[click.Option]:
+    options = []
+    for parameter in load_step(name).parameters():
+        options.append(_option(parameter))
+        if parameter.option.empty_flag:
+            flag, help = parameter.option.empty_flag
+            options.append(click.Option([flag, f"no_{parameter.name}"], is_flag=True, help=help))
+    return options
 
 
-@command()
-@dataset_argument
-@shard_options
-@step_options
-def shard(dataset: "Dataset", size: str | None, count: int | None, run: dict[str, Any]) -> None:
-    """Cut a dataset into shards.
+def _option(parameter: Parameter) -> click.Option:
+    """Its value is None unless it is given, since the default is the step's."""
+    option, flag, help = parameter.option, parameter.flag, _help(parameter)
+    if parameter.is_switch:
+        flags = flag if parameter.default is False else f"{flag}/--no-{flag.removeprefix('--')}"
+        return click.Option([flags, parameter.name], is_flag=True, default=None, help=help)
+    parse = option.parse or (assignments if parameter.is_mapping else None)
+    return click.Option(
+        [flag, parameter.name],
+        type=_click_type(parameter),
+        metavar=option.metavar,
+        multiple=option.repeat or parameter.is_mapping,
+        callback=partial(_parsed, parse),
+        help=help,
+    )
 
-    A shard holds whole graphs or, of one big graph, a range of nodes with their features and edges.
 
-    \b
-    Example: gprep fetch demo | gprep shard --count 4
-    """
-    result = gprep.shard(dataset, size=size, count=count, **run)
-    num_shards = result.report["num_shards"]
-    output.show(result, f"Cut into {counted(num_shards, 'shard')}", num_shards=num_shards)
+def _help(parameter: Parameter) -> str:
+    option = parameter.option
+    text = as_flags(option.help) + (" Repeat for several." if option.repeat else "")
+    is_plain = not parameter.is_switch and parameter.default not in (None, ())
+    return f"{text}  [default: {option.default or parameter.default}]" if option.default or is_plain else text
+
+
+def _click_type(parameter: Parameter) -> Any:
+    if parameter.choices:
+        return click.Choice(parameter.choices)
+    if parameter.option.path:
+        return click.Path()
+    numbers = [kind for kind in (float, int) if parameter.takes(kind)]
+    return numbers[0] if numbers and not parameter.takes(str) else str
+
+
+def _parsed(parse: Callable[[Any], Any] | None, context: click.Context, option: click.Parameter, value: Any) -> Any:
+    if value in (None, ()):
+        return None
+    try:
+        return parse(value) if parse else value
+    except UsageError as error:
+        raise click.BadParameter(str(error)) from error

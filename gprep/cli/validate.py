@@ -11,6 +11,7 @@ from gprep.cli import output
 from gprep.cli.command import command
 from gprep.cli.importing import file_options
 from gprep.cli.options import resource_options
+from gprep.cli.steps import options_of
 from gprep.errors import UsageError
 from gprep.units import counted
 
@@ -26,17 +27,11 @@ _ALWAYS_SHOWN = ("duplicates", "self_loops", "isolated_nodes", "nan_labels")
     type=click.Path(readable=False, allow_dash=True),
 )
 @click.option("--name", help="For an OGB folder or archive, its catalogue entry.")
-@click.option(
-    "--fail-on",
-    multiple=True,
-    metavar="FINDING,...",
-    help="Exit 1 if any is found: duplicates, self-loops, isolated-nodes, nan-labels, nonfinite-features, "
-    "constant-columns, overlapping-ids, leaked-edges, false-negatives; leaks for the last three; or all.",
-)
+@options_of("validate")
 @file_options
 @resource_options
 def validate(
-    target: str | None, name: str | None, fail_on: tuple[str, ...], files: dict[str, Any], run: dict[str, Any]
+    target: str | None, name: str | None, fail_on: tuple[str, ...] | None, files: dict[str, Any], run: dict[str, Any]
 ) -> None:
     """Check a dataset, or a file that `import` reads.
 
@@ -51,7 +46,7 @@ def validate(
     from gprep.pipeline.pull import holds_dataset, local_copy, pulled
     from gprep.recipes.check_file import check_file, is_importable
 
-    gate = chosen_findings(fail_on)
+    gate = chosen_findings(fail_on or ())
     root = output.settings().root
     path = choose(target, root)
     if isinstance(path, str):

@@ -25,6 +25,7 @@ from gprep.model.indexing import is_one_index, row_ids, whole_number
 from gprep.model.names import EdgeType, Named
 from gprep.model.schedule import Batching
 from gprep.model.values import as_values
+from gprep.spelling import public
 from gprep.storage.urls import is_url
 
 
@@ -166,6 +167,7 @@ class Dataset:
         names = dict.fromkeys(split.scheme for split in self._snapshot.manifest.splits)
         return Schemes({name: self._scheme(name) for name in names})
 
+    @public
     def index_of(self, ids: Any, type: str | None = None) -> Any:
         """The positions of the nodes that have these original ids, in the shape of `ids`.
 

@@ -1,6 +1,5 @@
 """An ordered, bounded map: the one way that steps work in parallel."""
 
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager
@@ -15,8 +14,9 @@ from weakref import WeakKeyDictionary
 from gprep.engine.ahead import in_order
 from gprep.engine.cluster import Cluster
 from gprep.engine.limits import available_memory, available_threads
-from gprep.errors import GprepWarning, UsageError
+from gprep.errors import UsageError
 from gprep.kernels.cpu.threads import lending
+from gprep.spelling import warn
 from gprep.units import format_size, parse_size
 
 T = TypeVar("T")
@@ -210,11 +210,9 @@ class Engine:
             return 0
         if item.nbytes > max(self.budget, 2 * self._warned_of):
             self._warned_of = item.nbytes
-            warnings.warn(
+            warn(
                 f"{item.what} cannot be divided, so this may need up to {format_size(int(BASELINE + item.nbytes))} "
-                f"of memory, where the budget is {format_size(self.memory)}. Raise --memory.",
-                GprepWarning,
-                stacklevel=1,
+                f"of memory, where the budget is {format_size(self.memory)}. Raise --memory."
             )
         return item.nbytes
 

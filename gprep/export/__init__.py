@@ -1,6 +1,5 @@
 """Writing a dataset in another tool's format, a block at a time."""
 
-import warnings
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal, Unpack, get_args
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.engine.release import releasing
-from gprep.errors import GprepWarning, UsageError, unknown
+from gprep.errors import UsageError, unknown
 from gprep.export import receipt
 from gprep.export.job import Export
 from gprep.format.integrity import damaged_files
@@ -22,6 +21,7 @@ from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Options
 from gprep.pipeline.target import Target, check_apart, output_folder
 from gprep.pipeline.workspace import remove
+from gprep.spelling import public, warn
 
 # Each names a module here, with the function `write`.
 Format = Literal["graphbolt", "dgl-chunked", "parquet", "npz", "csv"]
@@ -30,6 +30,7 @@ Formulas = Literal["keep", "escape"]
 _VERSION = 3
 
 
+@public
 @releasing()
 def export(
     dataset: Dataset | PathLike,
@@ -49,11 +50,11 @@ def export(
     if format not in get_args(Format):
         raise unknown("format", format, get_args(Format))
     if original_ids and format not in ("parquet", "csv"):
-        raise UsageError(f"{format} numbers its nodes from 0, so --original-ids needs --format parquet or csv.")
+        raise UsageError(f"{format} numbers its nodes from 0, so --original-ids needs `--format parquet` or csv.")
     if formulas not in (None, *get_args(Formulas)):
         raise unknown("value of formulas", formulas, get_args(Formulas))
     if formulas and format != "csv":
-        raise UsageError(f"{format} keeps text as it is, so --formulas needs --format csv.")
+        raise UsageError(f"{format} keeps text as it is, so --formulas needs `--format csv`.")
     engine, source = engine_for(options), open_input(dataset, options.get("root"))
     key, out = digest_of([source.manifest.checksum, format, original_ids, formulas, _VERSION]), options.get("out")
     in_root = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
@@ -66,7 +67,7 @@ def export(
     found = receipt.read(folder)
     assert found is not None
     for message in found.warnings:
-        warnings.warn(message, GprepWarning, stacklevel=3)
+        warn(message)
     return folder
 
 

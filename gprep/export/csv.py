@@ -17,8 +17,8 @@ from gprep.export.tables import names, numbers, tables
 from gprep.readers.buffers import to_arrow
 
 _OBJECTIONS = {
-    "sparse": "CSV cannot hold sparse rows, but --format parquet can",
-    "string_list": "CSV cannot hold lists of text, but --format parquet can",
+    "sparse": "CSV cannot hold sparse rows, but `--format parquet` can",
+    "string_list": "CSV cannot hold lists of text, but `--format parquet` can",
 }
 # A spreadsheet runs a cell that starts so, even if it is quoted. A signed number is harmless.
 _FORMULA = r"^[=+\-@\t\r]"
@@ -80,7 +80,7 @@ def _as_text(formulas: str | None, file: str, cells: pa.Array) -> pa.Array:
         first = cells.filter(found)[0].as_py()
         raise UsageError(
             f"{file} would have the cell {first[:60]!r}, which a spreadsheet runs as a formula. "
-            "Pass --formulas keep to write such text exactly, for a program to read, "
-            "or --formulas escape to put ' before it, for a spreadsheet."
+            "Pass `--formulas keep` to write such text exactly, for a program to read, "
+            "or `--formulas escape` to put ' before it, for a spreadsheet."
         )
     return pc.if_else(found, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

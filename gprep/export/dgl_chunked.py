@@ -30,12 +30,12 @@ _LINES = 1 << 20
 def write(job: Export) -> None:
     snapshot, manifest = job.snapshot, job.snapshot.manifest
     if not manifest.parts:
-        raise UsageError(f"{snapshot.name} has no parts for DGL to take. Run gprep partition --parts K first.")
+        raise UsageError(f"{snapshot.name} has no parts for DGL to take. Run `gprep partition --parts K` first.")
     for name, bounds in manifest.parts.items():
         if bounds[-1] and len(empty := np.flatnonzero(np.diff(bounds) == 0)):
             raise UsageError(
-                f"Part {empty[0]} has no node of the type {name!r}, and DGL's pipeline fails on such a part. Run gprep "
-                "partition with fewer --parts, or with an --assignment that gives each part a node of every type."
+                f"Part {empty[0]} has no node of the type {name!r}, and DGL's pipeline fails on such a part. Run "
+                "`gprep partition` with fewer parts, or with an assignment that gives each part a node of every type."
             )
     sheets = {group: sheet for group, sheet in job.sheets.items() if group is None or sheet.count}
     for group in job.sheets:
@@ -128,7 +128,7 @@ def _attributes(job: Export, sheet: Sheet, masks: list[Field]) -> dict[str, Any]
 
 def _objection(field: Field) -> str | None:
     if field.encoding.ragged or field.encoding.dtype == "uint64":
-        return "DGL's chunks cannot hold text, sparse rows or uint64, but --format parquet can"
+        return "DGL's chunks cannot hold text, sparse rows or uint64, but `--format parquet` can"
     return None
 
 

@@ -56,4 +56,4 @@ def _features(job: Export) -> list[dict[str, Any]]:
 
 
 def _objection(field: Field) -> str | None:
-    return "GraphBolt cannot hold text or sparse rows, but --format parquet can" if field.encoding.ragged else None
+    return "GraphBolt cannot hold text or sparse rows, but `--format parquet` can" if field.encoding.ragged else None

@@ -33,7 +33,9 @@ def write(job: Export) -> None:
 
 
 def _objection(field: Field) -> str | None:
-    return "arrays of numbers cannot hold text, but --format parquet can" if field.encoding.dtype == "object" else None
+    return (
+        "arrays of numbers cannot hold text, but `--format parquet` can" if field.encoding.dtype == "object" else None
+    )
 
 
 def _write_adjacency(job: Export, edges: EdgeSet) -> None:

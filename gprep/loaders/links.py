@@ -100,7 +100,7 @@ def _stored(dataset: Dataset, name: str) -> Links[Any]:
         raise unknown("split", name, splits)
     links = splits[name].links
     if links is None:
-        raise UsageError(f"The split {name!r} holds nodes, not links. Make one with gprep split --on edges.")
+        raise UsageError(f"The split {name!r} holds nodes, not links. Make one with `gprep split --on edges`.")
     if not links.has_both_ends:
         raise UsageError(f"The split {name!r} has no destinations, so its rows are not links.")
     return links.map(lambda column: Attribute(snapshot.column(column)))

@@ -27,6 +27,7 @@ from gprep.model.names import Group
 from gprep.model.schedule import Batching
 from gprep.model.subgraph import Subgraph
 from gprep.ops.degrees import degrees
+from gprep.spelling import public
 
 if TYPE_CHECKING:
     from gprep.features.store import FeatureStore
@@ -41,6 +42,7 @@ class Loader(Epochs[Any]):
     # These hold addresses, so another process makes its own.
     _PER_PROCESS: tuple[str, ...] = ("_sampler",)
 
+    @public
     def __init__(
         self,
         dataset: Dataset | PathLike,

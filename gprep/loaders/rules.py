@@ -81,7 +81,7 @@ def check_rules(
     if timed and all(rules.times(snapshot, group) is None for group in groups):
         raise UsageError(
             f"Sampling before a time needs the edge or node attribute {time!r}, which {snapshot.name} lacks; it has "
-            f"{', '.join(_names(snapshot, groups)) or 'none'}. Name another as time=, or import it with --time COLUMN."
+            f"{', '.join(_names(snapshot, groups)) or 'none'}. Name another as time=, or see `gprep import --time`."
         )
     kinds = {times.encoding.time for times in rules.compared_times(snapshot)}
     if "dates" in kinds and kinds & {"numbers", None}:

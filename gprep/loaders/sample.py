@@ -12,8 +12,10 @@ from gprep.loaders.sampler import Sampler
 from gprep.loaders.seeds import Seeds
 from gprep.model.indexing import whole_number
 from gprep.model.subgraph import Subgraph
+from gprep.spelling import public
 
 
+@public
 def sample(
     dataset: Dataset | PathLike,
     seeds: Any,

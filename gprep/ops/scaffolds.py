@@ -63,7 +63,7 @@ def _smiles_of(snapshot: Snapshot, draft: Draft) -> ColumnReader:
     if file is None:
         raise UsageError(
             f"A split by scaffold needs the graph attribute {SMILES!r}, as text, and {snapshot.name} lacks it. "
-            "Import the molecules with --smiles, or attach that column."
+            "Import the molecules with `gprep import --smiles`, or attach that column."
         )
     temporary = draft.temporary(SMILES)
     writer = temporary.column(None, SMILES, Encoding("string", "object"))

@@ -13,7 +13,7 @@ from gprep.model.meaning import NO_TIME, Time
 from gprep.model.names import describe
 from gprep.model.times import DATES, TIME, as_dates, lacks_time
 
-GIVE_A_UNIT = "If the numbers count from 1970, as Unix seconds do, read them with --time-unit s, ms, us or ns."
+GIVE_A_UNIT = "If the numbers count from 1970, as Unix seconds do, read them with `--time-unit s`, ms, us or ns."
 
 # As microseconds, these are the years 1970 (from 27 February) to 2286. As milliseconds, the lower one is 2128.
 _PLAINLY_MICROSECONDS = (5e12, 1e16)

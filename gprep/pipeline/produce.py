@@ -2,7 +2,6 @@
 
 import shutil
 import uuid
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -30,6 +29,7 @@ from gprep.pipeline.stage import Options, Source, Stage, Transform
 from gprep.pipeline.target import Target, check_apart, check_replaceable, output_folder
 from gprep.pipeline.workspace import flushing, publish, remove, workspace
 from gprep.progress import log
+from gprep.spelling import spelt, warn
 from gprep.storage.push import destination
 from gprep.storage.urls import is_url
 
@@ -65,9 +65,9 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
         # A warning often explains the error, as when a column that a later step needs was left out.
         for message in pipeline.warnings:
             try:
-                warnings.warn(message, GprepWarning, stacklevel=4)
+                warn(message)
             except GprepWarning:  # Warnings have been made errors, and one must not take the place of this.
-                error.add_note(message)
+                error.add_note(spelt(message))
         raise
     pipeline.root.set_latest(result.path)
     if keep and not pipeline.elsewhere:
@@ -77,7 +77,7 @@ def produce(start: PathLike | Source, steps: Sequence[Transform], options: Optio
         if not steps:
             pipeline.root.set_fetched(result.name, result.path)
     for message in _warnings_of(result, len(pipeline.stages)):
-        warnings.warn(message, GprepWarning, stacklevel=4)
+        warn(message)
     return Dataset(result)
 
 

@@ -18,6 +18,7 @@ from gprep.pipeline.root import Root
 from gprep.pipeline.target import check_replaceable, output_folder
 from gprep.pipeline.workspace import publish, publish_into, remove, workspace
 from gprep.progress import log
+from gprep.spelling import public
 from gprep.storage.clients import open_store
 from gprep.storage.copies import UserFiles
 from gprep.storage.download import transfer_engine
@@ -31,6 +32,7 @@ _opened: dict[tuple[Path, str], Path] = {}
 """The copy that this process has of each URL, by root. Forks inherit it, and so need no client."""
 
 
+@public
 def pull(
     url: str,
     *,

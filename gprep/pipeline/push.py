@@ -4,10 +4,12 @@ from gprep.dataset.dataset import Dataset
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.pipeline.opening import open_input
 from gprep.pipeline.pull import forget
+from gprep.spelling import public
 from gprep.storage.bucket import Bucket
 from gprep.storage.push import Sent, destination, upload_dataset
 
 
+@public
 def push(
     dataset: Dataset | PathLike,
     url: str,

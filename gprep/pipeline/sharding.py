@@ -2,35 +2,33 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError
 from gprep.format.draft import Draft, Forecast
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import Snapshot
+from gprep.options import Option
 from gprep.pipeline.stage import Source, Stage, Transform
 from gprep.units import parse_size
 
 DEFAULT_SIZE = 256 << 20
 MAX_SHARDS = 20_000
-_KEEPING_NODES = ("validate", "dedup", "csr")
-PARTITION = "partition"
-"""The step after which shards are the parts."""
 
 
-class Sharding(Transform, frozen=True, kw_only=True):
+class Shard(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "shard"
     version: ClassVar[int] = 2
-    size: int | str | None = None
-    count: int | None = None
+
+    size: Annotated[int | str | None, Option("Bytes in a shard.", "SIZE", default="256MiB")] = None
+    count: Annotated[int | None, Option("Number of shards, in place of their size.", "N", least=1, most=MAX_SHARDS)] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.size is not None and self.count is not None:
             raise UsageError("Give a shard size or a shard count, not both.")
-        if self.count is not None and not (isinstance(self.count, Integral) and 1 <= self.count <= MAX_SHARDS):
-            raise UsageError(f"The shard count is {self.count!r}; it must be a whole number from 1 to {MAX_SHARDS:,}.")
         if self._bytes < 1:
             raise UsageError("The shard size must be 1 byte or more.")
 
@@ -39,16 +37,16 @@ class Sharding(Transform, frozen=True, kw_only=True):
         return DEFAULT_SIZE if self.size is None else parse_size(self.size)
 
     def params(self) -> dict:
-        return {"count": int(self.count)} if self.count else {"size": self._bytes}
+        return {"count": self.count} if self.count else {"size": self._bytes}
 
     def count_for(self, nbytes: int) -> int:
-        return int(self.count or max(1, -(-nbytes // self._bytes)))
+        return self.count or max(1, -(-nbytes // self._bytes))
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         from gprep.ops.sharding import Cutter
 
         cutter, parts = Cutter(snapshot, draft, engine), snapshot.manifest.num_parts
-        count = min(int(self.count or parts) or self.count_for(cutter.total_bytes()), cutter.most_shards)
+        count = min(self.count or parts or self.count_for(cutter.total_bytes()), cutter.most_shards)
         if parts and count != parts:
             draft.warnings.append(f"With {count:,} shards for {parts:,} parts, a shard is no longer one part.")
         elif parts and self._bytes != DEFAULT_SIZE:
@@ -64,12 +62,14 @@ class Sharding(Transform, frozen=True, kw_only=True):
 def resharded(start: Snapshot | Source, steps: Sequence[Transform]) -> list[Transform]:
     """`steps` and, if one of them undoes the shards, a last one that cuts them again by the latest rule."""
     history = start.manifest.steps if isinstance(start, Snapshot) and start.manifest.shards else ()
-    cutting = (Sharding.name, PARTITION)
-    records = [(earlier.name, earlier.params) for earlier in history if earlier.name in cutting]
-    records += [(step.name, step.params()) for step in steps if step.name in cutting]
-    rules = [Sharding() if name == PARTITION else Sharding(**params) for name, params in records]
-    changes = [step for step in steps if step.name != "validate"]
-    if rules and changes and not isinstance(changes[-1], Sharding):
+    rules = [Shard(**earlier.params) for earlier in history if earlier.name == Shard.name]
+    for step in steps:
+        if isinstance(step, Shard):
+            rules.append(step)
+        elif step.makes_parts:
+            rules.append(Shard())
+    changes = [step for step in steps if not step.only_checks]
+    if rules and changes and not isinstance(changes[-1], Shard):
         return [*steps, rules[-1]]
     return list(steps)
 
@@ -77,6 +77,8 @@ def resharded(start: Snapshot | Source, steps: Sequence[Transform]) -> list[Tran
 def forecast_for(stages: Sequence[Stage]) -> Forecast | None:
     """If the last of `stages` cuts shards, and the nodes reach it as the first leaves them."""
     last = stages[-1]
-    if not isinstance(last, Sharding) or not all(stage.name in _KEEPING_NODES for stage in stages[1:-1]):
+    if not isinstance(last, Shard) or not all(
+        isinstance(step, Transform) and step.keeps_nodes for step in stages[1:-1]
+    ):
         return None
     return Forecast(lambda nbytes: min(last.count_for(nbytes), MAX_SHARDS))

@@ -100,14 +100,18 @@ def nanoseconds(cells: pa.Array) -> np.ndarray:
 def advice(cell: object, pattern: str | None) -> str:
     """Why a cell is no time, and the way out."""
     if pattern is not None:
-        return f"does not fit --time-format {pattern!r}."
+        return f"does not fit `--time-format {pattern!r}`."
     if match := _YEAR_LAST.match(str(cell)):
         mark, year = match[1], "%Y" if len(match[2]) > len("24") else "%y"
         clock = " " + ":".join(["%H", "%M", "%S"][: str(cell).count(":") + 1]) if ":" in str(cell) else ""
-        forms = " or ".join(f"'{mark.join([*order, year])}{clock}'" for order in (("%d", "%m"), ("%m", "%d")))
-        return f"is ambiguous: in such dates, the day or the month may come first. Pass --time-format {forms}."
+        forms = " or ".join(
+            f"`--time-format '{mark.join([*order, year])}{clock}'`" for order in (("%d", "%m"), ("%m", "%d"))
+        )
+        return f"is ambiguous: in such dates, the day or the month may come first. Pass {forms}."
     if is_number(str(cell)):
-        return "is a number among dates. If it counts from 1970, as Unix seconds do, pass --time-unit s, ms, us or ns."
+        return (
+            "is a number among dates. If it counts from 1970, as Unix seconds do, pass `--time-unit s`, ms, us or ns."
+        )
     return "is neither an integer nor an ISO date. If it is a date, give its form with --time-format."
 
 

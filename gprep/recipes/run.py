@@ -1,6 +1,7 @@
 """Recipes: a source and its steps in a TOML file. docs/pipelines.md describes them."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -10,8 +11,8 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import PathLike
+from gprep.options import Parameter, keys_of
 from gprep.pipeline.produce import produce
-from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.listing import STDIN
 from gprep.recipes.start import starting_point
@@ -19,24 +20,10 @@ from gprep.settings import checked, read_toml
 from gprep.sources.append import Append
 from gprep.sources.attach import Attach
 from gprep.sources.importing import split_options
-from gprep.sources.tables.options import AppendOptions, AttachOptions, FileOptions
-from gprep.steps.cast import Cast
-from gprep.steps.csr import Csr
-from gprep.steps.dedup import Dedup
-from gprep.steps.normalize import Normalize
-from gprep.steps.partition import Partitioning
-from gprep.steps.propagate import Propagate
-from gprep.steps.reorder import Reorder
-from gprep.steps.split import Splitting
-from gprep.steps.subgraph import Selecting
-from gprep.steps.validate import Validate
+from gprep.sources.tables.options import FileOptions
+from gprep.spelling import Keywords, public, spelling
+from gprep.steps import load_step, step_names
 from gprep.storage.urls import named_in
-
-_STEPS: list[Any] = [
-    *(Attach, Append, Validate, Dedup, Splitting, Selecting),
-    *(Normalize, Propagate, Reorder, Partitioning, Csr, Cast, Sharding),
-]
-STEPS = {step.name: step for step in _STEPS}
 
 
 class _Source(FileOptions, total=False):
@@ -45,15 +32,6 @@ class _Source(FileOptions, total=False):
     mirror: str
     sha256: str
     connections: int
-
-
-class _Attach(AttachOptions, total=False):
-    type: str
-    replace: bool
-
-
-class _Append(AppendOptions, total=False):
-    path: str | list[str]
 
 
 class _Options(TypedDict, total=False):
@@ -70,14 +48,29 @@ class _Recipe(msgspec.Struct):
     options: dict[str, Any] = {}
 
 
+def recipe_steps() -> dict[str, type[Transform]]:
+    steps: list[type[Transform]] = [Attach, Append, *map(load_step, step_names())]
+    return {step.name: step for step in steps}
+
+
+@public
 def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[Options]) -> Dataset:
     """Run the recipe in a TOML file, all of which is checked first. Only the last result is kept.
 
     Arguments take the place of the recipe's own. Paths in it are relative to its folder.
     """
     path = Path(recipe)
+    given = {key: value for key, value in {"mirror": mirror, **options}.items() if value is not None}
     try:
         tables = read_toml(path)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+    with spelling(Keywords(lambda: _keys(given), [path, tables], toml=True)):
+        return _run(path, tables, given)
+
+
+def _run(path: Path, tables: dict[str, Any], given: dict[str, Any]) -> Dataset:
+    try:
         if isinstance(tables.get("steps"), dict):
             raise UsageError("each step needs the heading [[steps]], with two pairs of brackets.")
         content = checked(tables, _Recipe, "the top level")
@@ -86,14 +79,21 @@ def run(recipe: PathLike, *, mirror: PathLike | None = None, **options: Unpack[O
         own = checked(content.options, _Options, "[options]")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
-    own |= {key: named_in(path, own[key]) for key in ("root", "out") if key in own}
-    settings = own | {key: value for key, value in options.items() if value is not None}
-    files, source = split_options(source | ({"mirror": mirror} if mirror else {}))
+    settings = own | {key: named_in(path, own[key]) for key in ("root", "out") if key in own} | given
+    if mirror := settings.pop("mirror", None):
+        source["mirror"] = mirror
+    files, source = split_options(source)
     with releasing():
         start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
         if not isinstance(start, Source) and not steps:
             raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
         return produce(start, steps, settings, keep=True)
+
+
+def _keys(given: Collection[str]) -> list[Parameter]:
+    """All that a recipe may have, except those whose place the caller's arguments take."""
+    of_steps = [parameter for step in recipe_steps().values() for parameter in step.parameters()]
+    return [key for key in (*of_steps, *keys_of(_Source), *keys_of(_Options)) if key.name not in given]
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -103,39 +103,49 @@ def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _with_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The fields with their paths taken from `folder`."""
-
-    def located(name: Any) -> Any:
-        if isinstance(name, dict):
-            return {key: located(item) for key, item in name.items()}
-        if isinstance(name, list):
-            return list(map(located, name))
-        if not isinstance(name, str):
-            raise UsageError(f"{name!r} is not a path.")
-        return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
-
-    fields |= {
-        key: located(fields[key]) for key in ("path", "nodes", "graphs", "mirror", "assignment") if key in fields
-    }
+    """The options for reading files, with their paths taken from `folder`."""
+    fields |= {key: _located(fields[key], folder) for key in ("path", "nodes", "graphs", "mirror") if key in fields}
     for key in fields.keys() & {"node_attr", "edge_attr", "split"}:  # What is not a file is a member of an .npz file.
-        fields[key] = {name: located(f) if Path(located(f)).exists() else f for name, f in fields[key].items()}
+        paths = _located(fields[key], folder)
+        fields[key] |= {name: path for name, path in paths.items() if Path(path).exists()}
     return fields
 
 
+def _located(name: Any, folder: Path) -> Any:
+    if isinstance(name, dict):
+        return {key: _located(item, folder) for key, item in name.items()}
+    if isinstance(name, list):
+        return [_located(item, folder) for item in name]
+    if not isinstance(name, str):
+        raise UsageError(f"{name!r} is not a path.")
+    return name if name == STDIN or "://" in name else os.fspath(folder.absolute() / Path(name).expanduser())
+
+
 def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
-    fields, where = dict(fields), f"step {number}"
+    fields, steps = dict(fields), recipe_steps()
     name = fields.pop("name", None)
     if not isinstance(name, str):
-        raise UsageError(f"{where} needs a name: one of {', '.join(STEPS)}.")
-    if name not in STEPS:
-        raise unknown("step", name, STEPS)
-    if name in (Attach.name, Append.name):
-        keys = _Attach if name == Attach.name else _Append
-        return STEPS[name].of(**_with_paths(checked(fields, keys, f"{where} ({name})"), folder))
-    if name == Selecting.name and isinstance(fields.get("nodes"), str):
-        fields = _with_paths(fields, folder)
-    if name == Partitioning.name and "assignment" in fields:
-        if not isinstance(fields["assignment"], str):
-            raise UsageError(f"{where} ({name}): assignment is {fields['assignment']!r}; expected a path.")
-        fields = _with_paths(fields, folder)
-    return checked(fields, STEPS[name], f"{where} ({name})")
+        raise UsageError(f"step {number} needs a name: one of {', '.join(steps)}.")
+    if name not in steps:
+        raise unknown("step", name, steps)
+    step = steps[name]
+    parameters = {parameter.name: parameter for parameter in step.parameters()}
+    try:
+        if stray := [key for key in fields if key not in parameters]:
+            raise unknown("key", stray[0], parameters)
+        values = {key: _value(parameters[key], value, folder) for key, value in fields.items()}
+        return step.of(**(_with_paths(values, folder) if step in (Attach, Append) else values))
+    except UsageError as error:
+        raise UsageError(f"in step {number} ({name}): {error}") from error
+
+
+def _value(parameter: Parameter, value: Any, folder: Path) -> Any:
+    """TOML has types of its own, so nothing is taken loosely: "no" is not true."""
+    if parameter.option.path and isinstance(value, str):
+        return _located(value, folder)
+    if not parameter.choices:  # For those, the step's own error suggests one.
+        try:
+            msgspec.convert(value, parameter.type)
+        except msgspec.ValidationError as error:
+            raise UsageError(f"{parameter.name} is {value!r}. {error}.") from error
+    return value

@@ -12,6 +12,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ops.times import check_one_kind_of_time
+from gprep.options import Parameter, keys_of
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.sources.importing import Tables, checked_paths, split_options
@@ -25,6 +26,7 @@ from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import Recalled
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
+from gprep.spelling import public
 
 _DERIVING = ("normalize", "propagate")
 
@@ -33,6 +35,7 @@ class _Options(AppendOptions, Options, total=False):
     pass
 
 
+@public
 def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[_Options]) -> Dataset:
     """Add the edges in `path` and the new nodes in the table `nodes`. Old nodes and categories keep their numbers.
 
@@ -50,6 +53,10 @@ class Append(Transform, frozen=True, kw_only=True):
     version: ClassVar[int] = 3
     files: Spec
     options: dict[str, Any]
+
+    @classmethod
+    def parameters(cls) -> list[Parameter]:
+        return [Parameter.of("path", str | list[str]), *keys_of(AppendOptions)]
 
     @classmethod
     def of(cls, path: Tables | None = None, **files: Any) -> Self:

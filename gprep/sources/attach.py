@@ -15,6 +15,7 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
 from gprep.ops.choosing import choose_edges, choose_nodes
 from gprep.ops.times import check_one_kind_of_time
+from gprep.options import Parameter, keys_of
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Transform
 from gprep.progress import log
@@ -31,6 +32,7 @@ from gprep.sources.tables.plan import ID_SHARE, inheriting
 from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.sources.tables.updating import Updater
 from gprep.sources.tables.workbench import Workbench, with_gaps
+from gprep.spelling import public
 from gprep.units import counted
 
 _OF_THE_TABLE = (*OF_ALL_FILES, "header", "skip_rows", "label", "time", "features", "categories", "drop")
@@ -40,6 +42,7 @@ class _Options(AttachOptions, Options, total=False):
     pass
 
 
+@public
 def attach(
     dataset: Dataset | PathLike,
     *,
@@ -62,6 +65,10 @@ class Attach(Transform, frozen=True, kw_only=True):
     spec: Spec
     type: str | None = None
     replace: bool = False
+
+    @classmethod
+    def parameters(cls) -> list[Parameter]:
+        return [*super().parameters()[1:], *keys_of(AttachOptions)]
 
     @classmethod
     def of(cls, type: str | EdgeType | None = None, replace: bool = False, **files: Any) -> Self:
@@ -221,7 +228,7 @@ class Attach(Transform, frozen=True, kw_only=True):
             file, place, cell = source.look_up(int(unknown[0]), table.id, bench.engine)
             raise DataError(
                 f"{file.name}, {file.unit} {place}: {rows.noun} {shown_id(cell, source, table.id)} is not in the "
-                f"dataset ({counted(len(unknown), 'such row')} in all). Pass --missing-nodes drop to leave those out."
+                f"dataset ({counted(len(unknown), 'such row')} in all). Pass `--missing-nodes drop` to leave those out."
             )
         if unknown.size:
             bench.draft.report["dropped_rows"] = len(unknown)

@@ -28,6 +28,7 @@ from gprep.sources.catalogue import DEMO, Entry
 from gprep.sources.demo import Demo
 from gprep.sources.ogb.source import stamp
 from gprep.sources.ogb.tree import is_dataset_folder
+from gprep.spelling import public
 from gprep.storage import archives, receipts
 from gprep.storage.urls import is_url, join, redact
 
@@ -35,6 +36,7 @@ CONNECTIONS = 4
 _STAT_BLOCK = 512
 
 
+@public
 def fetch(
     name: str,
     *,

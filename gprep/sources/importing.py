@@ -22,6 +22,7 @@ from gprep.sources.tables.folders import is_export, tudataset_stems
 from gprep.sources.tables.options import FileOptions, flag_of
 from gprep.sources.tables.spec import as_list, read_spec
 from gprep.sources.tables.stages import ImportFolder, ImportTables
+from gprep.spelling import public
 from gprep.storage.urls import is_url
 
 Tables = PathLike | Sequence[PathLike] | Any
@@ -33,6 +34,7 @@ class ImportOptions(FileOptions, Options, total=False):
     pass
 
 
+@public
 def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
     """Convert the user's tables or arrays, a TOML spec of them, SMILES, a TUDataset, or an OGB folder or archive.
 
@@ -124,5 +126,5 @@ def _ogb_name(place: Path, given: str | None) -> str:
         return entry.name
     if not given:
         likely = next((entry.name for entry in catalogue.catalogue().values() if entry.download_name == name), "NAME")
-        log.info("Reading the edges as they are. If this is from the OGB catalogue, pass --name %s", likely)
+        log.info("Reading the edges as they are. If this is from the OGB catalogue, pass `--name %s`", likely)
     return printable(name)

@@ -21,16 +21,18 @@ from gprep.model.graph import Graph
 from gprep.model.names import SIDES, EdgeType, Group
 from gprep.model.packed import Encoding
 from gprep.model.stack import Stack, stacks
+from gprep.pipeline import sharding
 from gprep.pipeline.produce import produce
-from gprep.pipeline.sharding import Sharding
 from gprep.pipeline.stage import Source
 from gprep.progress import track
 from gprep.sources.from_pyg import ROLES, from_pyg, is_pyg, mask_schemes
 from gprep.sources.given_splits import as_schemes, write_splits
+from gprep.spelling import public
 
 _REVERSE_PREFIX = "rev_"
 
 
+@public
 def write(
     graphs: Any,
     path: PathLike,
@@ -64,9 +66,9 @@ def write(
     source = Writing(graphs=graphs, label=Path(path).resolve().name, splits=splits, roles=roles or {})
     if shard_size == "auto" and isinstance(graphs, list) and len(graphs) == 1 and isinstance(graphs[0], Graph):
         shard_size = None
-    sharding = _ShardingOfCollections() if shard_size == "auto" else Sharding(size=shard_size)
+    step = _ShardCollections() if shard_size == "auto" else sharding.Shard(size=shard_size)
     try:
-        return produce(source, [] if shard_size is None else [sharding], {**resources, "out": path})
+        return produce(source, [] if shard_size is None else [step], {**resources, "out": path})
     except _FromGraphs as carrier:
         raise carrier.error from carrier.error.__cause__
 
@@ -78,7 +80,7 @@ class _FromGraphs(Exception):
         self.error = error
 
 
-class _ShardingOfCollections(Sharding, frozen=True, kw_only=True):
+class _ShardCollections(sharding.Shard, frozen=True, kw_only=True):
     """Whether a stream holds more than one graph is known only once it is written."""
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Unpack
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -14,49 +14,68 @@ from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
-from gprep.model.names import Group
-from gprep.model.narrow import NARROW, Narrow, narrow, narrow_encoding
+from gprep.model.names import Group, describe
+from gprep.model.narrow import Narrow, narrow, narrow_encoding
 from gprep.model.packed import Packed
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import choose_attributes, title
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import track
+from gprep.units import format_size
 
 # The values, the rounded ones and their differences, with temporaries, mostly as float64.
 _COPIES = 8
 
 
-def cast(
-    dataset: Dataset | PathLike,
-    dtype: Narrow = "float16",
-    *,
-    attributes: str | Sequence[str] = (),
-    **options: Unpack[Options],
-) -> Dataset:
-    """Store float attributes as "float16", "bfloat16", or "int8" with a scale for each row.
+class Cast(Transform, frozen=True):
+    """Store float features in fewer bits, and report the error.
 
-    By default it takes the node and edge features: floats named "feat" or with several values a row, except
-    "label". `report["cast"]` of the result gives each one's size and error.
+    The feature store keeps them small, and gives them back as float32. A feature is a float attribute of nodes or
+    edges that is named feat or has several values a row, except label.
+
+    Example: gprep prepare demo | gprep cast --dtype int8 | gprep load
     """
-    names = (attributes,) if isinstance(attributes, str) else attributes
-    return produce(dataset, [Cast(dtype=dtype, attributes=tuple(names))], options)
 
-
-class Cast(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "cast"
 
-    dtype: Narrow = "float16"
-    attributes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.dtype not in NARROW:
-            raise UsageError(f"Features cannot be cast to {self.dtype!r}. Choose from: {', '.join(NARROW)}.")
+    dtype: Annotated[Narrow, Option("How to store the values. int8 keeps a scale for each row.", positional=True)] = (
+        "float16"
+    )
+    attributes: Annotated[
+        str | Sequence[str],
+        Option(
+            "Attribute to cast, of every type or as in node.feat.",
+            "NAME",
+            default="the features",
+            flag="--attribute",
+            repeat=True,
+        ),
+    ] = ()
 
     def params(self) -> dict[str, Any]:
         return {"dtype": self.dtype, "attributes": sorted(set(self.attributes))}
+
+    def summary(self, result: Dataset) -> Summary:
+        changes = result.report["cast"]
+        if not changes:
+            return Summary([], {"cast": changes})
+        rows = [
+            (
+                describe(tuple(change["group"]) if isinstance(change["group"], list) else change["group"]),
+                change["name"],
+                format_size(change["bytes_before"]),
+                format_size(change["bytes_after"]),
+                f"{change['max_error']:.3g}",
+                f"{change['relative_error']:.3g}",
+            )
+            for change in changes
+        ]
+        header = ("Of", "Attribute", "Before", "After", "Largest error", "Relative error")
+        return Summary([], {"cast": changes}, (f"Cast to {self.dtype}", header, rows))
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest, chosen = snapshot.manifest, self._choose(snapshot.manifest)
@@ -109,6 +128,9 @@ class Cast(Transform, frozen=True, kw_only=True):
         group_json = list(group) if isinstance(group, tuple) else group
         draft.report["cast"].append({"group": group_json, "name": name, "dtype": self.dtype} | sizes | error.figures())
         return new
+
+
+cast = function_of(Cast)
 
 
 class _Error(NamedTuple):

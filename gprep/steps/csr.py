@@ -1,6 +1,6 @@
 """Store edges as compressed sparse rows."""
 
-from typing import ClassVar, Unpack
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import structs
 
@@ -8,32 +8,37 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
-from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.graph import check_side
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
-
-
-def csr(dataset: Dataset | PathLike, *, rows: str = "dst", **options: Unpack[Options]) -> Dataset:
-    """Sort the edges, with their attributes, by graph, row and column. Duplicates stay.
-
-    Rows are destinations, so that `adj @ x` gathers incoming messages; `rows="src"` gives the transpose.
-    """
-    return produce(dataset, [Csr(rows=rows)], options)
+from gprep.format.snapshot import Snapshot
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 
 
 class Csr(Transform, frozen=True, kw_only=True):
-    name: ClassVar[str] = "csr"
-    rows: str = "dst"
+    """Store the edges as compressed sparse rows.
 
-    def __post_init__(self) -> None:
-        check_side(self.rows)
+    They are sorted with their attributes, and duplicates stay. With destinations as rows, adj @ x gathers each node's
+    incoming messages.
+
+    Example: gprep fetch demo | gprep csr
+    """
+
+    name: ClassVar[str] = "csr"
+    keeps_nodes: ClassVar[bool] = True
+
+    rows: Annotated[Literal["dst", "src"], Option("The end that rows stand for.")] = "dst"
+
+    def summary(self, result: Dataset) -> Summary:
+        return Summary([f"Stored as CSR, with a row for each {self.rows} node"], {"rows": self.rows})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        rows, edges = check_side(self.rows), list(snapshot.manifest.edges)
+        rows, edges = self.rows, list(snapshot.manifest.edges)
         for at, old in enumerate(edges):
             if old.order is None or old.order.rows != rows:
                 from gprep.ops.sorting.sort import sort_edges
 
                 edges[at] = sort_edges(snapshot, old, draft, engine, rows)
         return structs.replace(snapshot.manifest, edges=tuple(edges), shards=())
+
+
+csr = function_of(Csr)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import structs
@@ -13,15 +14,16 @@ from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Manifest
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, describe
 from gprep.model.packed import Packed, blank, pack
 from gprep.model.times import DATES, as_dates
 from gprep.ops.choosing import other_attributes
 from gprep.ops.times import check_comparable, parse_date
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option, assignments
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.units import counted
 
 if TYPE_CHECKING:
@@ -30,74 +32,92 @@ if TYPE_CHECKING:
 RULES = ("first", "last", "sum", "mean", "min", "max")
 OTHERS = "*"
 """In `reduce`, it stands for every attribute that is neither named there nor a key."""
-SELF_LOOPS = ("keep", "drop", "add")
 
 
-def dedup(
-    dataset: Dataset | PathLike,
-    *,
-    keys: Sequence[str] | None = None,
-    reduce: str | Mapping[str, str] | None = None,
-    undirected: bool = False,
-    self_loops: str = "keep",
-    fill: Mapping[str, float | str] | None = None,
-    keep_ids: bool = False,
-    **options: Unpack[Options],
-) -> Dataset:
-    """Merge edges that agree in graph, type, source, destination and attributes. The result is sorted, as by `csr`.
+def _parse_rules(texts: Sequence[str]) -> dict[str, str]:
+    if len(bare := sorted({text for text in texts if "=" not in text})) > 1:
+        raise UsageError(f"{' and '.join(bare)} cannot both be the rule for the rest. Write NAME=RULE.")
+    return assignments([text if "=" in text else f"{OTHERS}={text}" for text in texts])
 
-    An attribute with a rule in `reduce` need not agree, and is merged by that: first, last, sum, mean, min or max. One
-    rule alone, or under the name "*", is for every other attribute but the stored keys, such as a time or a relation.
-    `keys` names exactly the attributes that must agree; pass `()` for none. The rest then keep their first value.
 
-    `undirected` adds an edge's reverse where there is none with the same keys; min, max and mean then cover both
-    directions. `self_loops` is "keep", "drop" or "add"; added ones take their attributes from `fill`. `keep_ids` stores
-    each edge's position in the input as the attribute "orig_id", in which duplicates need not agree.
+def _plain_rules(reduce: Any) -> str | dict[str, str]:
+    if not isinstance(reduce, str | Mapping):
+        raise UsageError(f"--reduce is {reduce!r}; give one rule, or one for each attribute: `--reduce weight=sum`.")
+    return reduce if isinstance(reduce, str) else dict(reduce)
 
-    The result's `report` has "removed", "added" and "parallel": the edges that join the same nodes as an earlier one.
-    """
-    return produce(dataset, [Dedup.of(keys, reduce, undirected, self_loops, fill, keep_ids)], options)
+
+def _plain_fill(fill: Any) -> dict[str, Any]:
+    if not isinstance(fill, Mapping) or any(np.size(value) != 1 for value in fill.values()):
+        raise UsageError(f"--fill is {fill!r}; give one value for each attribute, as in `--fill weight=1`.")
+    return {name: _plain(value) for name, value in fill.items()}
 
 
 class Dedup(Transform, frozen=True, kw_only=True):
+    """Remove duplicate edges.
+
+    Two edges are duplicates if their graph, type, source and destination agree, and so does every attribute that has no
+    --reduce rule. The result is sorted. The report counts removed and added edges, and parallel ones, which join the
+    same nodes as an earlier edge.
+
+    Example: gprep fetch demo | gprep dedup --undirected --self-loops drop
+    """
+
     name: ClassVar[str] = "dedup"
     version: ClassVar[int] = 4
-    keys: tuple[str, ...] | None = None
-    reduce: str | dict[str, str] = {}
-    undirected: bool = False
-    self_loops: str = "keep"
-    fill: dict[str, bool | int | float | str] = {}
-    keep_ids: bool = False
+    keeps_nodes: ClassVar[bool] = True
 
-    @classmethod
-    def of(cls, keys: Any, reduce: Any, undirected: bool, self_loops: str, fill: Any, keep_ids: bool) -> Self:
-        """From the looser types that callers of the library may pass."""
-        if not isinstance(reduce, str | Mapping | None):
-            raise UsageError(f"reduce is {reduce!r}; give one rule, or one for each attribute: {{'weight': 'sum'}}.")
-        if not isinstance(fill, Mapping | None) or any(np.size(value) != 1 for value in (fill or {}).values()):
-            raise UsageError(f"fill is {fill!r}; give one value for each attribute, as in {{'weight': 1}}.")
-        return cls(
-            keys=None if keys is None else (keys,) if isinstance(keys, str) else tuple(keys),
-            reduce=reduce if isinstance(reduce, str) else dict(reduce or {}),
-            undirected=bool(undirected),
-            self_loops=self_loops,
-            fill={name: _plain(value) for name, value in (fill or {}).items()},
-            keep_ids=bool(keep_ids),
-        )
+    keys: Annotated[
+        Sequence[str] | None,
+        Option(
+            "Edge attribute that tells parallel edges apart.",
+            "NAME",
+            default="all without a rule",
+            in_python="Give all of them, or () for none. Others without a rule then keep their first value.",
+            flag="--key",
+            repeat=True,
+            empty_flag=("--no-key", "Keep one edge for each pair of nodes, whatever its attributes."),
+        ),
+    ] = None
+    reduce: Annotated[
+        str | Mapping[str, str] | None,
+        Option(
+            "Merge an attribute by first, last, sum, mean, min or max. Without a name, all but the keys.",
+            "[NAME=]RULE",
+            in_python='Beside other rules, that one goes by the name "*".',
+            parse=_parse_rules,
+            convert=_plain_rules,
+        ),
+    ] = None
+    undirected: Annotated[bool, Option("Add each edge's reverse, unless there is one with the same keys.")] = False
+    self_loops: Annotated[Literal["keep", "drop", "add"], Option("What to do about edges from a node to itself.")] = (
+        "keep"
+    )
+    fill: Annotated[
+        Mapping[str, bool | float | str] | None,
+        Option("An attribute of added self-loops.", "NAME=VALUE", convert=_plain_fill),
+    ] = None
+    keep_ids: Annotated[bool, Option("Store each edge's position in the input as orig_id.")] = False
 
     def __post_init__(self) -> None:
         for rule in self._reduce.values():
             if rule not in RULES:
                 error = unknown("rule", rule, RULES)
-                raise type(error)(f"{error} A rule for one attribute is written NAME=RULE.")
-        if self.self_loops not in SELF_LOOPS:
-            raise unknown("treatment of self-loops", self.self_loops, SELF_LOOPS)
+                raise type(error)(f"{error} A rule for one attribute is written `--reduce NAME=RULE`.")
         if self.fill and self.self_loops != "add":
-            raise UsageError("Fill values are for added self-loops. Ask for those too, with --self-loops add.")
+            raise UsageError("Fill values are for added self-loops. Ask for those too, with `--self-loops add`.")
 
     def params(self) -> dict:
         # As text, because JSON would make one null of NaN and both infinities.
-        return super().params() | {"reduce": self._reduce, "fill": {name: str(v) for name, v in self.fill.items()}}
+        fill = {name: str(value) for name, value in self._fill.items()}
+        return super().params() | {"reduce": self._reduce, "fill": fill}
+
+    def summary(self, result: Dataset) -> Summary:
+        removed, added, parallel = (result.report[name] for name in ("removed", "added", "parallel"))
+        line = f"Removed {counted(removed, 'edge')}" + (f" and added {added:,}" if added else "")
+        line += f", leaving {result.num_edges:,}"
+        if parallel:
+            line += f", with {counted(parallel, 'parallel edge')} whose attributes differ"
+        return Summary([line], {"removed": removed, "added": added, "parallel": parallel})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest = snapshot.manifest
@@ -124,19 +144,23 @@ class Dedup(Transform, frozen=True, kw_only=True):
         for name, count in sorted(disagreed.items()):
             draft.warnings.append(
                 f"The copies of {counted(count, 'edge')} disagreed in {name!r}, and the first value was kept. "
-                f"Pass --key {name} to keep them apart, or --reduce {name}=RULE to choose."
+                f"Pass `--key {quote(name)}` to keep them apart, or `--reduce {quote(name)}=RULE` to choose."
             )
         for names, count in sorted(asymmetric.items()):
             draft.warnings.append(
                 f"The two directions of {counted(count // 2, 'edge')} disagree in {' or '.join(map(repr, names))}, and "
-                f"each kept its own value. --reduce {names[0] if len(names) == 1 else 'NAME'}=min, max or mean gives "
-                "both the same."
+                f"each kept its own value. `--reduce {quote(names[0]) if len(names) == 1 else 'NAME'}=min`, max or "
+                "mean gives both the same."
             )
         return structs.replace(manifest, edges=tuple(edges), shards=())
 
     @property
     def _reduce(self) -> dict[str, str]:
-        return {OTHERS: self.reduce} if isinstance(self.reduce, str) else self.reduce
+        return {OTHERS: self.reduce} if isinstance(self.reduce, str) else dict(self.reduce or {})
+
+    @property
+    def _fill(self) -> dict[str, float | str]:
+        return dict(self.fill or {})
 
     def _keys(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
         if self.keys is None:
@@ -157,7 +181,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
 
     def _check(self, manifest: Manifest) -> None:
         known = {name for edges in manifest.edges for name in edges.attributes}
-        for name in (*(self.keys or ()), *(name for name in self._reduce if name != OTHERS), *self.fill):
+        for name in (*(self.keys or ()), *(name for name in self._reduce if name != OTHERS), *self._fill):
             if name not in known:
                 raise unknown("edge attribute", name, sorted(known))
         for edges in manifest.edges:
@@ -168,7 +192,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
                 if name in keys and name in rules:
                     raise UsageError(
                         f"{name!r} is a key, so duplicates agree in it and there is nothing to reduce. "
-                        f"Leave out --key {name} or its rule."
+                        f"Leave out `--key {quote(name)}` or its rule."
                     )
                 if name in keys and column.kind in ("sparse", "string_list"):
                     raise UsageError(
@@ -176,11 +200,14 @@ class Dedup(Transform, frozen=True, kw_only=True):
                         "every attribute without a --reduce rule then tells edges apart."
                     )
                 if column.time == "dates" and rules.get(name) == "sum":
-                    raise UsageError(f"{name!r} holds dates, which have no sum. Pass --reduce {name}=min or max.")
+                    raise UsageError(
+                        f"{name!r} holds dates, which have no sum. Pass `--reduce {quote(name)}=min` or max."
+                    )
                 kind = "category" if column.categories else column.kind
                 if kind != "dense" and rules.get(name, "first") not in ("first", "last"):
                     raise UsageError(
-                        f"{name!r} is a {kind} attribute; its rules are first and last. Pass --reduce {name}=first."
+                        f"{name!r} is a {kind} attribute; its rules are first and last. "
+                        f"Pass `--reduce {quote(name)}=first`."
                     )
 
     def _loops(self, edges: EdgeSet) -> str:
@@ -215,13 +242,16 @@ class Dedup(Transform, frozen=True, kw_only=True):
         )
 
     def _loop_values(self, snapshot: Snapshot, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
-        fill = {ORIGINAL_ID: -1} | self.fill
+        fill = {ORIGINAL_ID: -1} | self._fill
         if missing := [name for name in edges.attributes if name not in fill]:
-            flags = " ".join(f"--fill {name}=VALUE" for name in missing)
-            raise UsageError(f"Added self-loops need a value for each edge attribute. Pass {flags}.")
+            flags = " ".join(f"--fill {quote(name)}=VALUE" for name in missing)
+            raise UsageError(f"Added self-loops need a value for each edge attribute. Pass `{flags}`.")
         columns = snapshot.columns[edges.type]
         values = {name: _one_row(name, fill[name], column) for name, column in columns.items()}
         return values | ({ORIGINAL_ID: pack(np.array([-1]))} if add_ids else {})
+
+
+dedup = function_of(Dedup)
 
 
 def _count_parallel(snapshot: Snapshot, edges: EdgeSet, engine: Engine) -> int:

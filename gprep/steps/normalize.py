@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Unpack
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import structs
 
-from gprep.dataset.dataset import Dataset
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest, Span
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.format.split_writer import attribute_writer
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import owners
@@ -28,54 +28,74 @@ from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
 from gprep.ops.columns import Moments, find_moments, numbers_of
 from gprep.ops.training_rows import training_rows
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import track
 from gprep.units import counted
 
-METHODS = ("standard", "l1", "l2")
 MEAN = "mean"
 MAX_COLUMNS = 1_000_000
 # The rows, and a few arrays like them in float64.
 _COPIES = 8
 
 
-def normalize(
-    dataset: Dataset | PathLike,
-    *,
-    attribute: str | Sequence[str] = "feat",
-    method: str = "standard",
-    fill: float | str | None = None,
-    **options: Unpack[Options],
-) -> Dataset:
-    """Give each column mean 0 and deviation 1 over the training split, or scale each row to an "l1" or "l2" norm of 1.
+def _parse_fill(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
-    A column that is constant there becomes zeros. `fill`, a number or "mean", first replaces NaN and infinite values.
-    `report["normalize"]` of the result has each attribute's "mean" and "std", for use at inference.
-    """
-    names = attribute if isinstance(attribute, str) else tuple(attribute)
-    step = Normalize(attribute=names, method=method, fill=float(fill) if isinstance(fill, Real) else fill)
-    return produce(dataset, [step], options)
+
+def _plain_fill(fill: Any) -> float | str:
+    if isinstance(fill, Real) and math.isfinite(fill):
+        return float(fill)
+    if not (isinstance(fill, str) and fill == MEAN):
+        raise UsageError(f'--fill is {fill!r}; give a finite number, or "{MEAN}".')
+    return MEAN
 
 
 class Normalize(Transform, frozen=True, kw_only=True):
+    """Standardise features, or scale their rows.
+
+    The statistics come from the training split alone, and a column that is constant there becomes zeros. The report
+    has each attribute's mean and std, for use at inference.
+
+    Example: gprep prepare demo | gprep normalize --fill mean
+    """
+
     name: ClassVar[str] = "normalize"
     version: ClassVar[int] = 3
 
-    attribute: str | tuple[str, ...] = "feat"
-    method: str = "standard"
-    fill: float | str | None = None
+    attribute: Annotated[
+        str | Sequence[str], Option("Attribute to change, of every type or as in node.feat.", "NAME", repeat=True)
+    ] = "feat"
+    method: Annotated[
+        Literal["standard", "l1", "l2"], Option("Give each column mean 0 and deviation 1, or each row a norm of 1.")
+    ] = "standard"
+    fill: Annotated[
+        float | str | None,
+        Option("Replace NaN and infinities: a number, or mean.", "VALUE", parse=_parse_fill, convert=_plain_fill),
+    ] = None
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise unknown("method", self.method, METHODS)
         if not self._names:
             raise UsageError("Name an attribute to normalize.")
-        if self.fill not in (None, MEAN) and not (isinstance(self.fill, Real) and math.isfinite(self.fill)):
-            raise UsageError(f'fill is {self.fill!r}; give a finite number, or "{MEAN}".')
 
     def params(self) -> dict[str, Any]:
         return super().params() | {"attribute": self._names}
+
+    def summary(self, result: Dataset) -> Summary:
+        reports = [
+            step.report["normalize"] for step in snapshot_of(result).manifest.steps if "normalize" in step.report
+        ]
+        earlier, lines = len(reports[-2]) if len(reports) > 1 else 0, []
+        for entry in reports[-1][earlier:]:
+            group = tuple(entry["group"]) if isinstance(entry["group"], list) else entry["group"]
+            notes = [counted(entry["std"].count(0), "constant column")] if entry["method"] == "standard" else []
+            notes.append(f"{counted(entry['filled'], 'value')} filled")
+            lines.append(f"Normalized the {title(group, entry['name'])}: {', '.join(notes)}")
+        return Summary(lines, {"normalize": reports[-1]})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest = snapshot.manifest
@@ -106,12 +126,12 @@ class Normalize(Transform, frozen=True, kw_only=True):
             raise UsageError(f"The {what} holds {column.encoding}; only numbers can be normalized.")
         if column.encoding.kind == "sparse" and self._learns:
             raise UsageError(
-                f"The {what} is sparse, which a mean would undo. Use --method l1 or l2, and no --fill mean."
+                f"The {what} is sparse, which a mean would undo. Use `--method l1` or l2, and no `--fill mean`."
             )
         if self._learns and width_of(column) > MAX_COLUMNS:
             raise UsageError(
                 f"The {what} has {width_of(column):,} columns, and the manifest keeps the statistics of at most "
-                f"{MAX_COLUMNS:,}. Use --method l1 or l2, and no --fill mean."
+                f"{MAX_COLUMNS:,}. Use `--method l1` or l2, and no `--fill mean`."
             )
         for edges in manifest.edges:
             if edges.type == group and name in (
@@ -133,7 +153,7 @@ class Normalize(Transform, frozen=True, kw_only=True):
             record = structs.replace(record, mean=tuple(entry["mean"]), std=tuple(entry["std"]))
         scaled, missing = _write(column, record, partial(draft.column, group, name), name, engine)
         if missing and self.fill is None:
-            draft.warnings.append(f"The {what} keeps {counted(missing, 'NaN')}. Pass --fill {MEAN}, or a number.")
+            draft.warnings.append(f"The {what} keeps {counted(missing, 'NaN')}. Pass `--fill {MEAN}`, or a number.")
         draft.report["normalize"].append(entry | {"filled": 0 if self.fill is None else missing})
 
         splits = list(manifest.splits)
@@ -155,6 +175,9 @@ class Normalize(Transform, frozen=True, kw_only=True):
         if not np.isfinite(moments.squares).all():
             raise DataError(f"The {what} has values whose squares are too large for float64.")
         return moments
+
+
+normalize = function_of(Normalize)
 
 
 def scalings_reported(manifest: Manifest) -> list[dict[str, Any]]:

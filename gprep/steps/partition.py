@@ -1,20 +1,19 @@
 """Cut one big graph into even parts with few edges between them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Unpack
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import xxhash
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
-from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import index_dtype, whole_number
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import index_dtype
 from gprep.model.names import end_type
 from gprep.model.splits import TRAIN
 from gprep.model.values import as_values
@@ -22,9 +21,11 @@ from gprep.ops.degrees import add_degrees
 from gprep.ops.partitioning.assignment import files_of, given_parts
 from gprep.ops.training_rows import training_rows
 from gprep.optional import require
-from gprep.pipeline.produce import produce
-from gprep.pipeline.sharding import MAX_SHARDS, PARTITION
-from gprep.pipeline.stage import Options, Transform, stamps
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.sharding import MAX_SHARDS
+from gprep.pipeline.stage import Summary, Transform, stamps
+from gprep.units import counted
 
 BALANCES = {"edges": "edges", "train": "training nodes"}
 _MAX_NODES = 2**32 - 1
@@ -32,51 +33,52 @@ _MAX_NODES = 2**32 - 1
 _BYTES_PER_NODE, _BYTES_PER_WEIGHT = 24, 24
 
 
-def partition(
-    dataset: Dataset | PathLike,
-    parts: int | None = None,
-    *,
-    balance: str | Sequence[str] = (),
-    assignment: Any = None,
-    seed: int = 0,
-    **options: Unpack[Options],
-) -> Dataset:
-    """Cut into `parts` parts, none with over 1.05 times its share of the nodes, and make each part a shard.
+def _plain_assignment(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {name: np.asarray(as_values(each, "The assignment")) for name, each in given.items()}
+    if not (parts := np.asarray(as_values(given, "The assignment"))).ndim:
+        raise UsageError(f"--assignment is {given!r}; expected a path, or each node's part.")
+    return parts
 
-    `balance` adds "edges" and "train", the training nodes, to what is shared evenly. `assignment` gives each node's
-    part instead: a file, a folder with a TYPE.txt for each node type, an array, or arrays by type.
 
-    Nodes are renumbered part by part, and "orig_id" keeps the old ids. The report has `cut`, the fraction of edges
-    between parts, and `balance`. It needs 48 bytes of memory for each node, and 24 more for each `balance`.
+class Partition(Transform, frozen=True):
+    """Cut one big graph into even parts with few edges between them.
+
+    No part has over 1.05 times its share of the nodes. They are renumbered part by part, and the attribute orig_id
+    keeps the old ids. Shard p is part p. The report has cut, the fraction of edges between parts, and balance. It needs
+    48 bytes of memory for each node, and 24 more for each --balance.
+
+    Example: gprep prepare demo | gprep partition --parts 4 --balance train
     """
-    if isinstance(assignment, str | os.PathLike):
-        assignment = os.fspath(assignment)
-    elif isinstance(assignment, Mapping):
-        assignment = {name: np.asarray(as_values(each, "The assignment")) for name, each in assignment.items()}
-    elif assignment is not None:
-        assignment = np.asarray(as_values(assignment, "The assignment"))
-    balance = (balance,) if isinstance(balance, str) else tuple(balance)
-    return produce(dataset, [Partitioning(parts=parts, balance=balance, assignment=assignment, seed=seed)], options)
 
-
-class Partitioning(Transform, frozen=True, kw_only=True):
-    name: ClassVar[str] = PARTITION
+    name: ClassVar[str] = "partition"
     version: ClassVar[int] = 2
+    makes_parts: ClassVar[bool] = True
 
-    parts: int | None = None
-    balance: tuple[str, ...] = ()
-    assignment: Any = None
-    seed: int = 0
+    parts: Annotated[
+        int | None, Option("Number of parts: one for each GPU.", "K", positional=True, least=1, most=MAX_SHARDS)
+    ] = None
+    balance: Annotated[
+        str | Sequence[Literal["edges", "train"]],
+        Option(
+            "Give each part its share of the edges, or of the training nodes, as well as of the nodes.", repeat=True
+        ),
+    ] = ()
+    assignment: Annotated[
+        Any,
+        Option(
+            "Take each node's part from a text or .npy file, or from a folder with a TYPE.txt for each node type.",
+            "FILE",
+            in_python="It may also be an array, or arrays by type.",
+            path=True,
+            convert=_plain_assignment,
+        ),
+    ] = None
+    seed: Annotated[int, Option("Another seed gives another partition.", least=0)] = 0
 
     def __post_init__(self) -> None:
         if self.parts is None and self.assignment is None:
             raise UsageError("Give the number of parts with --parts, or another tool's answer with --assignment.")
-        if self.parts is not None:
-            whole_number("parts", self.parts, 1, MAX_SHARDS)
-        whole_number("seed", self.seed, 0)
-        for name in self.balance:
-            if name not in BALANCES:
-                raise unknown("thing to balance", name, BALANCES)
         if self.balance and self.assignment is not None:
             raise UsageError("An assignment is taken as it is, so --balance cannot go with it.")
 
@@ -86,8 +88,16 @@ class Partitioning(Transform, frozen=True, kw_only=True):
 
     def params(self) -> dict[str, Any]:
         given = Path(self.assignment).name if isinstance(self.assignment, str) else _digest(self.assignment)
-        parts = self.parts and int(self.parts)
-        return {"parts": parts, "balance": self._balanced, "assignment": given, "seed": int(self.seed)}
+        return {"parts": self.parts, "balance": self._balanced, "assignment": given, "seed": self.seed}
+
+    def summary(self, result: Dataset) -> Summary:
+        names = ("num_parts", "cut", "balance", *(f"{name}_balance" for name in self.balance))
+        figures = {name: result.report[name] for name in names}
+        line = (
+            f"Cut into {counted(figures['num_parts'], 'part')}, with {figures['cut']:.1%} of the edges between them; "
+            f"the largest has {figures['balance']:.3f} times its share of the nodes"
+        )
+        return Summary([line], figures)
 
     def inputs(self) -> list[Any] | None:
         return stamps(files_of(Path(self.assignment))) if isinstance(self.assignment, str) else []
@@ -131,11 +141,11 @@ class Partitioning(Transform, frozen=True, kw_only=True):
         from gprep.ops.partitioning.multilevel import find_parts, loads_of, part_limits
 
         assert self.parts
-        count, weights = int(self.parts), _weights(snapshot, self._balanced, engine)
+        count, weights = self.parts, _weights(snapshot, self._balanced, engine)
         parts = np.zeros(snapshot.num_nodes, np.int16)
         if count > 1:
             require("pymetis", "metis")  # Before the long work that comes ahead of its use.
-            parts = find_parts(adjacency_of(snapshot, draft, engine), weights, count, int(self.seed), draft, engine)
+            parts = find_parts(adjacency_of(snapshot, draft, engine), weights, count, self.seed, draft, engine)
         for name, loads in zip(self._balanced, loads_of(parts, weights, count).T[1:], strict=True):
             draft.report[f"{name}_balance"] = ratio = float(loads.max() / loads.mean()) if loads.any() else 1.0
             if loads.max() > part_limits(loads.sum(), count):
@@ -144,6 +154,9 @@ class Partitioning(Transform, frozen=True, kw_only=True):
                     "was found that keeps the nodes even. Fewer parts may help."
                 )
         return parts
+
+
+partition = function_of(Partition)
 
 
 def _weights(snapshot: Snapshot, balanced: list[str], engine: Engine) -> np.ndarray:
@@ -161,7 +174,7 @@ def _weights(snapshot: Snapshot, balanced: list[str], engine: Engine) -> np.ndar
                 marks[:] = mask((0, len(marks)))
         if not weights[:, -1].any():
             raise UsageError(
-                f"{snapshot.name} has no training nodes to balance. Make some with gprep split --on nodes."
+                f"{snapshot.name} has no training nodes to balance. Make some with `gprep split --on nodes`."
             )
     return weights
 

@@ -1,8 +1,7 @@
 """Precompute the features of SGC and SIGN."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal, Unpack
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import structs
@@ -10,84 +9,59 @@ from msgspec import structs
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.engine.space import require_space
-from gprep.errors import UsageError, unknown
+from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, EdgeSet, Manifest
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import resolve_device
-from gprep.model.indexing import whole_number
 from gprep.model.meaning import Propagation
 from gprep.model.names import describe
 from gprep.model.narrow import narrow, narrow_encoding
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.ops.choosing import TypeName, choose_edges, holds_numbers, require_one_number, title, type_name, width_of
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.units import counted
 
-NORMS = ("sym", "row")
 VALUE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
 MAX_HOPS = 1000
 
 Precision = Literal["float32", "float16", "bfloat16"]
 
 
-def propagate(
-    dataset: Dataset | PathLike,
-    *,
-    hops: int = 2,
-    norm: str = "sym",
-    self_loops: bool | None = None,
-    attribute: str = "feat",
-    weight: str | None = None,
-    type: str | Sequence[str] | None = None,
-    dtype: Precision = "float32",
-    device: Any = "cpu",
-    **options: Unpack[Options],
-) -> Dataset:
-    """Add the node attributes "feat_hop1" to "feat_hop<hops>", each the one before times the normalised adjacency.
-
-    "sym" is PyG's `gcn_norm`, and "row" the mean over incoming edges. `self_loops` defaults to True for "sym" alone;
-    SIGN has none. `weight` names an edge attribute, and `type` an edge type that joins a node type to itself. Sums are
-    in float32, whatever `dtype` is stored. The features need not fit in memory.
-    """
-    step = Propagate(
-        hops=hops,
-        norm=norm,
-        self_loops=None if self_loops is None else bool(self_loops),
-        attribute=attribute,
-        weight=weight,
-        type=type_name(type),
-        dtype=dtype,
-        device=str(device),
-    )
-    return produce(dataset, [step], options)
-
-
 class Propagate(Transform, frozen=True, kw_only=True):
+    """Precompute the features of SGC and SIGN.
+
+    Each hop is the one before times the normalised adjacency matrix. The features need not fit in memory.
+
+    Example: gprep prepare demo | gprep propagate --hops 3
+    """
+
     name: ClassVar[str] = "propagate"
 
-    hops: int = 2
-    norm: str = "sym"
-    self_loops: bool | None = None
-    attribute: str = "feat"
-    weight: str | None = None
-    type: TypeName | None = None
-    dtype: Precision = "float32"
-    device: str = "cpu"
-
-    def __post_init__(self) -> None:
-        whole_number("hops", self.hops, 1, MAX_HOPS)
-        if self.norm not in NORMS:
-            raise unknown("norm", self.norm, NORMS)
-        if self.dtype not in VALUE_BYTES:
-            raise unknown("dtype", self.dtype, VALUE_BYTES)
+    hops: Annotated[int, Option("Make feat_hop1 to feat_hopK.", "K", least=1, most=MAX_HOPS)] = 2
+    norm: Annotated[
+        Literal["sym", "row"], Option("sym is GCN's normalisation; row is the mean over incoming edges.")
+    ] = "sym"
+    self_loops: Annotated[bool | None, Option("Give each node one. SIGN has none.", default="for sym")] = None
+    attribute: Annotated[str, Option("The node attribute.", "NAME")] = "feat"
+    weight: Annotated[str | None, Option("Edge attribute that weighs each edge.", "NAME")] = None
+    type: Annotated[TypeName | None, Option("The edge type, as in paper,cites,paper.", "TYPE", convert=type_name)] = (
+        None
+    )
+    dtype: Annotated[Precision, Option("How to store the result. Sums are in float32.")] = "float32"
+    device: Annotated[Any, Option("cpu, cuda, cuda:N or auto.", convert=str)] = "cpu"
 
     def params(self) -> dict[str, Any]:
         # A GPU adds in another order, and so gives other last bits. Which GPU makes no difference.
         device = "cpu" if self._gpu() is None else "cuda"
-        return structs.asdict(self) | {"hops": int(self.hops), "self_loops": self._adds_loops, "device": device}
+        return structs.asdict(self) | {"self_loops": self._adds_loops, "device": device}
+
+    def summary(self, result: Dataset) -> Summary:
+        added = result.report["propagated"]
+        return Summary([f"Added {', '.join(added)}"], {"propagated": added})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest, edges = snapshot.manifest, self._edges(snapshot)
@@ -170,3 +144,6 @@ class Propagate(Transform, frozen=True, kw_only=True):
         if self.dtype == "float32":
             return pack(rows)
         return narrow(rows, self.dtype, lambda row: f"Row {first + row} of {name!r}")
+
+
+propagate = function_of(Propagate)

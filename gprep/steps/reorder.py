@@ -1,44 +1,43 @@
 """Renumber the nodes of one big graph, so that neighbours lie close together in memory."""
 
-from typing import ClassVar, Unpack
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import BASELINE, Engine
-from gprep.errors import UsageError, unknown
+from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.ops.degrees import all_degrees
 from gprep.ops.numbering import Renumbering
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import log
-from gprep.units import format_size
+from gprep.units import counted, format_size
 
-METHODS = ("community", "degree")
 # Labels, degrees, the order and its inverse, and the sort's own arrays.
 _BYTES_PER_NODE = 40
 
 
-def reorder(dataset: Dataset | PathLike, *, by: str = "community", **options: Unpack[Options]) -> Dataset:
-    """Renumber each node type by "community", which makes SpMM several times faster, or by falling "degree".
-
-    Attributes, edges and splits follow, and the node attribute "orig_id" keeps the old ids. The edges end up
-    sorted, as by `csr`. It needs 40 bytes of memory for each node.
-    """
-    return produce(dataset, [Reorder(by=by)], options)
-
-
 class Reorder(Transform, frozen=True, kw_only=True):
+    """Renumber the nodes of one big graph, for faster SpMM.
+
+    Attributes, edges and splits follow, and the edges end up sorted. The node attribute orig_id keeps the old ids. It
+    needs 40 bytes of memory for each node.
+
+    Example: gprep fetch demo | gprep dedup | gprep reorder
+    """
+
     name: ClassVar[str] = "reorder"
     version: ClassVar[int] = 2
-    by: str = "community"
 
-    def __post_init__(self) -> None:
-        if self.by not in METHODS:
-            raise unknown("way to reorder", self.by, METHODS)
+    by: Annotated[Literal["community", "degree"], Option("The new order.")] = "community"
+
+    def summary(self, result: Dataset) -> Summary:
+        return Summary([f"Renumbered {counted(result.num_nodes, 'node')} by {self.by}"], {"by": self.by})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         if snapshot.num_graphs != 1:
@@ -57,6 +56,9 @@ class Reorder(Transform, frozen=True, kw_only=True):
             order = _order(all_degrees(snapshot, name, engine), labels.pop(name, None))
             renumberings[name] = Renumbering.of(order, nodes.count, name, draft)
         return renumber(snapshot, renumberings, draft, engine)
+
+
+reorder = function_of(Reorder)
 
 
 def _order(degrees: np.ndarray, labels: np.ndarray | None) -> np.ndarray:

@@ -1,19 +1,23 @@
-"""Cut a dataset into shards."""
-
-from typing import Unpack
+"""Cut a dataset into shards. The fields and the work are in the pipeline, which also cuts other steps' results."""
 
 from gprep.dataset.dataset import Dataset
-from gprep.format.snapshot import PathLike
-from gprep.pipeline.produce import produce
-from gprep.pipeline.sharding import Sharding
-from gprep.pipeline.stage import Options
+from gprep.pipeline import sharding
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary
+from gprep.units import counted
 
 
-def shard(
-    dataset: Dataset | PathLike, *, size: int | str | None = None, count: int | None = None, **options: Unpack[Options]
-) -> Dataset:
-    """Cut into shards of about `size` bytes (256 MiB by default), or into `count` shards of even size.
+class Shard(sharding.Shard, frozen=True, kw_only=True):
+    """Cut a dataset into shards.
 
-    A shard holds whole graphs or, of one big graph, a range of nodes with their edges, which are sorted first.
+    A shard holds whole graphs or, of one big graph, a range of nodes with their features and edges.
+
+    Example: gprep fetch demo | gprep shard --count 4
     """
-    return produce(dataset, [Sharding(size=size, count=count)], options)
+
+    def summary(self, result: Dataset) -> Summary:
+        count = result.report["num_shards"]
+        return Summary([f"Cut into {counted(count, 'shard')}"], {"num_shards": count})
+
+
+shard = function_of(Shard)

@@ -4,123 +4,128 @@ import math
 from collections.abc import Sequence
 from itertools import count
 from numbers import Real
-from typing import Any, ClassVar, Unpack
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, EdgeSet, Manifest
-from gprep.format.snapshot import PathLike, Snapshot
+from gprep.format.snapshot import Snapshot
 from gprep.format.split_writer import put_members
 from gprep.model import splits
-from gprep.model.indexing import whole_number
 from gprep.model.names import describe
 from gprep.model.splits import PARTS
 from gprep.ops.choosing import TypeName, choose_edges, choose_nodes, domain, require_one_number, title, type_name
 from gprep.ops.labels import LABEL, labelled
 from gprep.ops.times import timed_rows
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import log
 from gprep.steps.hops import with_fresh_hops
+from gprep.units import counted
 
-TARGETS = ("nodes", "graphs", "edges")
 SCAFFOLD = "scaffold"
 RATIOS = (0.8, 0.1, 0.1)
 MIN_FOLDS, MAX_FOLDS = 3, 1000
 
 
-def split(
-    dataset: Dataset | PathLike,
-    *,
-    on: str | None = None,
-    ratios: Sequence[float] | None = None,
-    stratify: str | None = None,
-    by: str | None = None,
-    folds: int | None = None,
-    seed: int = 0,
-    type: str | Sequence[str] | None = None,
-    reverse: str | Sequence[str] | None = None,
-    undirected: bool = False,
-    negatives: int = 0,
-    **options: Unpack[Options],
-) -> Dataset:
-    """Make "train", "valid" and "test" the default scheme of splits. Other schemes stay.
+def _parse_ratios(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise UsageError(f"{text!r} is not of the form 0.8,0.1,0.1.") from None
 
-    `on` is "nodes", "graphs" or "edges"; by default a collection's graphs, or one graph's nodes. `ratios` default to
-    (0.8, 0.1, 0.1). The split is random, within each class of the attribute `stratify` if given, or in the order of the
-    attribute `by`. For molecules, `by="scaffold"` keeps those with one Bemis-Murcko scaffold together. `folds` makes
-    that many schemes. Unlabelled nodes and graphs are in no split, nor are those with no value of `by`.
 
-    Held-out edges leave the graph, with their duplicates and reverses, and each gets `negatives` pairs that are no
-    edge. `undirected` lists a link once for both directions. `reverse` names the edge type that holds the same
-    links the other way, if the dataset does not declare it and it is no exact mirror.
+def _plain_ratios(ratios: Any) -> tuple[float, ...]:
+    if not all(isinstance(ratio, Real) for ratio in np.ravel(ratios)):
+        raise UsageError(f"--ratios is {ratios!r}; give three numbers, such as 0.8, 0.1 and 0.1.")
+    return tuple(map(float, np.ravel(ratios)))
+
+
+class Split(Transform, frozen=True, kw_only=True):
+    """Split nodes, graphs or edges into train, valid and test.
+
+    The new scheme becomes the default, and others stay. Unlabelled nodes and graphs are in no split, nor are those
+    with no value of --by. Held-out edges leave the graph, with their duplicates and reverses.
+
+    Example: gprep prepare demo | gprep split --on edges --ratios 0.85,0.05,0.1 --negatives 1
     """
-    if isinstance(ratios, str) or not all(
-        isinstance(ratio, Real) for ratio in np.ravel(ratios if ratios is not None else [])
-    ):
-        raise UsageError(f"ratios is {ratios!r}; give three numbers, as in (0.8, 0.1, 0.1).")
-    step = Splitting(
-        on=on,
-        ratios=None if ratios is None else tuple(map(float, np.ravel(ratios))),
-        stratify=stratify,
-        by=by,
-        folds=folds,
-        seed=seed,
-        type=type_name(type),
-        reverse=type_name(reverse),
-        undirected=bool(undirected),
-        negatives=negatives,
-    )
-    return produce(dataset, [step], options)
 
-
-class Splitting(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "split"
     version: ClassVar[int] = 3
 
-    on: str | None = None
-    ratios: tuple[float, ...] | None = None
-    stratify: str | None = None
-    by: str | None = None
-    folds: int | None = None
-    seed: int = 0
-    type: TypeName | None = None
-    reverse: TypeName | None = None
-    undirected: bool = False
-    negatives: int = 0
+    on: Annotated[
+        Literal["nodes", "graphs", "edges"] | None,
+        Option("What to split.", default="a collection's graphs, or one graph's nodes"),
+    ] = None
+    ratios: Annotated[
+        Sequence[float] | None,
+        Option(
+            "Shares of train, valid and test.",
+            "A,B,C",
+            default="0.8,0.1,0.1",
+            parse=_parse_ratios,
+            convert=_plain_ratios,
+        ),
+    ] = None
+    stratify: Annotated[str | None, Option("Give each split its share of each class of this attribute.", "NAME")] = None
+    by: Annotated[
+        str | None, Option("Split in the order of this attribute, such as a time; or molecules by scaffold.", "NAME")
+    ] = None
+    folds: Annotated[
+        int | None, Option("Make N schemes for cross-validation.", "N", least=MIN_FOLDS, most=MAX_FOLDS)
+    ] = None
+    seed: Annotated[int, Option("Decides a random split, and the negatives.", least=0, most=2**63 - 1)] = 0
+    type: Annotated[
+        TypeName | None, Option("The node type, or the edge type as in user,buys,item.", "TYPE", convert=type_name)
+    ] = None
+    reverse: Annotated[
+        TypeName | None,
+        Option(
+            "The edge type that holds the same links the other way, if it is neither declared nor an exact mirror.",
+            "TYPE",
+            convert=type_name,
+        ),
+    ] = None
+    undirected: Annotated[bool, Option("List a link once for both its directions.")] = False
+    negatives: Annotated[int, Option("Draw K non-edges for each held-out link.", "K", least=0, most=2**20)] = 0
 
     def __post_init__(self) -> None:
-        if self.on not in (None, *TARGETS):
-            raise unknown("thing to split", self.on, TARGETS)
         ratios = self._ratios
         if len(ratios) != len(PARTS) or min(ratios) < 0 or not math.isclose(sum(ratios), 1, abs_tol=1e-6):
             raise UsageError(
                 f"The ratios are {','.join(f'{ratio:g}' for ratio in ratios)}; give three shares that add up to 1, "
                 "for train, valid and test. A share may be 0."
             )
-        whole_number("seed", self.seed, 0, 2**63 - 1)
-        whole_number("negatives", self.negatives, 0, 2**20)
-        if self.folds is not None:
-            whole_number("folds", self.folds, MIN_FOLDS, MAX_FOLDS)
-            if self.ratios is not None or self.by is not None:
-                raise UsageError("Folds are random and of equal size, so they take neither --ratios nor --by.")
+        if self.folds is not None and (self.ratios is not None or self.by is not None):
+            raise UsageError("Folds are random and of equal size, so they take neither --ratios nor --by.")
         if self.by is not None and self.stratify is not None:
             kind = SCAFFOLD if self.by == SCAFFOLD else "time"
             raise UsageError(f"A split by {kind} cannot be stratified too. Give --by or --stratify.")
         if self.on == "edges" and (self.folds is not None or self.stratify is not None):
             raise UsageError("Edges are split at random or by time; --folds and --stratify are for nodes and graphs.")
         if self.on != "edges" and (self.undirected or self.negatives or self.reverse):
-            raise UsageError("--reverse, --undirected and --negatives are for links. Add --on edges.")
+            raise UsageError("--reverse, --undirected and --negatives are for links. Add `--on edges`.")
 
     def params(self) -> dict[str, Any]:
-        folds, ratios = (None, self._ratios) if self.folds is None else (int(self.folds), None)
-        numbers = {"ratios": ratios, "folds": folds, "seed": int(self.seed), "negatives": int(self.negatives)}
-        return structs.asdict(self) | numbers
+        return structs.asdict(self) | {"ratios": self._ratios if self.folds is None else None}
+
+    def summary(self, result: Dataset) -> Summary:
+        report = result.report["split"]
+        sizes = [f"{report[name]:,} {name}" for name in (*PARTS, "unlabelled", "untimed") if report.get(name)]
+        schemes = report["schemes"]
+        label = schemes[0] if len(schemes) == 1 else f"{schemes[0]} to {schemes[-1]}"
+        lines = [f"Split {report['on']} ({label}): {', '.join(sizes) or 'none'}"]
+        if duplicates := report.get("duplicates"):
+            lines.append(f"A link is listed once: {counted(duplicates, 'duplicate edge')} merged")
+        for name, removed in report.get("removed", {}).items():
+            lines.append(f"Left the graph: {counted(removed, 'edge')}" + ("" if name == "edge" else f" of {name}"))
+        return Summary(lines, {"split": report})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         on = self.on or ("nodes" if snapshot.num_graphs == 1 else "graphs")
@@ -143,7 +148,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
 
     @property
     def _ratios(self) -> tuple[float, ...]:
-        return RATIOS if self.ratios is None else self.ratios
+        return RATIOS if self.ratios is None else tuple(self.ratios)
 
     def _schemes(self, manifest: Manifest, on: str) -> list[str]:
         """Names that no scheme has yet."""
@@ -166,7 +171,7 @@ class Splitting(Transform, frozen=True, kw_only=True):
             raise UsageError(f"{snapshot.name} is one graph. Split its nodes or its edges.")
         if self.type is not None:
             raise UsageError(
-                "--type is for nodes and edges, but a collection's graphs are being split. Add --on nodes."
+                "--type is for nodes and edges, but a collection's graphs are being split. Add `--on nodes`."
             )
         return None
 
@@ -262,3 +267,6 @@ class Splitting(Transform, frozen=True, kw_only=True):
             if old.type == edges.type or new.count < old.count
         }
         return with_fresh_hops(snapshot, held, draft, engine)
+
+
+split = function_of(Split)

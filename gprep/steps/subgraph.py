@@ -1,8 +1,7 @@
 """Keep a part of a graph."""
 
-import os
 from pathlib import Path
-from typing import Any, ClassVar, Unpack
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import structs
@@ -14,8 +13,8 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import digest_of
-from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import row_ids, whole_number
+from gprep.format.snapshot import Snapshot
+from gprep.model.indexing import row_ids
 from gprep.model.names import Group
 from gprep.model.values import as_values
 from gprep.ops.choosing import choose_nodes, domain, find_attribute
@@ -24,9 +23,11 @@ from gprep.ops.filtering import filter_edges
 from gprep.ops.node_lists import listed_nodes
 from gprep.ops.numbering import Renumbering
 from gprep.ops.reach import Masks, largest_component, neighbourhood
-from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform, stamps
+from gprep.options import Option
+from gprep.pipeline.declaration import function_of
+from gprep.pipeline.stage import Summary, Transform, stamps
 from gprep.steps.hops import with_fresh_hops
+from gprep.units import counted
 
 # A node's mark, its old id and its new one.
 _BYTES_PER_NODE = 20
@@ -34,47 +35,44 @@ _BYTES_PER_NODE = 20
 _ROW_BYTES = 64
 
 
-def subgraph(
-    dataset: Dataset | PathLike,
-    *,
-    where: str | None = None,
-    nodes: Any = None,
-    hops: int = 0,
-    type: str | None = None,
-    largest_component: bool = False,
-    **options: Unpack[Options],
-) -> Dataset:
-    """Keep the nodes or edges `where` a condition holds, or some `nodes`, or the `largest_component`.
+def _plain_ids(nodes: Any) -> tuple[int, ...]:
+    ids = np.asarray(as_values(nodes, "nodes"))
+    if ids.size and ids.dtype.kind not in "biu":
+        raise UsageError(f"--nodes holds {ids.dtype}; give positions or a mask. `ds.index_of` finds original ids.")
+    return tuple(ids.ravel().tolist())
 
-    A condition is such as "year < 2018 and venue in (KDD, ICML)". `nodes` are positions or a mask, or a text file of
-    original ids, of the node `type`. They bring the nodes whose messages reach them within `hops`. Attributes, edges
-    and splits follow their nodes, and "orig_id" keeps the old ids.
+
+class Subgraph(Transform, frozen=True, kw_only=True):
+    """Keep a part of a graph.
+
+    Attributes, edges and splits follow their nodes, and the attribute orig_id keeps the old ids.
+
+    Example: gprep fetch demo | gprep subgraph --where 'label in (0, 1)' | gprep subgraph --largest-component
     """
-    if isinstance(nodes, os.PathLike):
-        nodes = os.fspath(nodes)
-    elif not isinstance(nodes, str | None):
-        ids = np.asarray(as_values(nodes, "nodes"))
-        if ids.size and ids.dtype.kind not in "biu":
-            raise UsageError(f"nodes holds {ids.dtype}; give positions or a mask. `ds.index_of` finds original ids.")
-        nodes = tuple(ids.ravel().tolist())
-    step = Selecting(where=where, nodes=nodes, hops=hops, type=type, largest_component=bool(largest_component))
-    return produce(dataset, [step], options)
 
-
-class Selecting(Transform, frozen=True, kw_only=True):
     name: ClassVar[str] = "subgraph"
     version: ClassVar[int] = 3
 
-    where: str | None = None
-    nodes: str | tuple[int, ...] | None = None
-    hops: int = 0
-    type: str | None = None
-    largest_component: bool = False
+    where: Annotated[
+        str | None, Option("Keep the nodes, or the edges, where this holds: 'year < 2018'.", "CONDITION")
+    ] = None
+    nodes: Annotated[
+        Any,
+        Option(
+            "Keep these nodes: original ids, one a line, or a .npy file of positions.",
+            "FILE",
+            in_python="They may also be an array of positions, or a mask.",
+            path=True,
+            convert=_plain_ids,
+        ),
+    ] = None
+    hops: Annotated[int, Option("With --nodes, also those that reach them in K hops.", "K", least=0)] = 0
+    type: Annotated[str | None, Option("The type of those nodes.", "TYPE")] = None
+    largest_component: Annotated[bool, Option("Keep the largest weakly connected component.")] = False
 
     def __post_init__(self) -> None:
         if [self.where is not None, self.nodes is not None, self.largest_component].count(True) != 1:
             raise UsageError("Give one of --where, --nodes and --largest-component. For several, chain the step.")
-        whole_number("hops", self.hops, 0)
         if self.nodes is None and (self.hops or self.type is not None):
             raise UsageError("--hops and --type go with --nodes. In a condition, write the type as in paper.year.")
         if self.where is not None:
@@ -86,12 +84,18 @@ class Selecting(Transform, frozen=True, kw_only=True):
         nodes = Path(self.nodes).name if isinstance(self.nodes, str) else None
         if isinstance(self.nodes, tuple):
             nodes = digest_of(self.nodes)
-        return structs.asdict(self) | {"nodes": nodes, "hops": int(self.hops)}
+        return structs.asdict(self) | {"nodes": nodes}
+
+    def summary(self, result: Dataset) -> Summary:
+        nodes, edges = result.report["removed_nodes"], result.report["removed_edges"]
+        line = f"Removed {counted(nodes, 'node')} and {counted(edges, 'edge')}"
+        line += f", leaving {result.num_nodes:,} and {result.num_edges:,}"
+        return Summary([line], {"removed_nodes": nodes, "removed_edges": edges})
 
     def inputs(self) -> list[Any] | None:
         if not isinstance(self.nodes, str):
             return []
-        if not Path(self.nodes).exists():
+        if not Path(self.nodes).exists() or Path(self.nodes).is_dir():
             raise UsageError(f"There is no file {self.nodes} to read nodes from.")
         return stamps([Path(self.nodes)])
 
@@ -126,6 +130,9 @@ class Selecting(Transform, frozen=True, kw_only=True):
             ids = _load(self.nodes) if isinstance(self.nodes, str) else self.nodes
             masks[name][row_ids(ids, len(masks[name]), name)] = True
         return neighbourhood(snapshot, masks, self.hops, engine)
+
+
+subgraph = function_of(Subgraph)
 
 
 def _load(path: str) -> np.ndarray:

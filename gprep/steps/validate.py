@@ -1,24 +1,27 @@
 """Check a dataset."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Unpack
+from typing import Annotated, Any, ClassVar, Unpack
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine, Resources
 from gprep.engine.release import releasing
-from gprep.errors import InvalidError
+from gprep.errors import NEXT_LINE, InvalidError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ops.checking.facts import find_facts
-from gprep.ops.checking.findings import chosen_findings, fail_on_findings
+from gprep.ops.checking.findings import FINDINGS, chosen_findings, fail_on_findings
 from gprep.ops.checking.rules import find_problems
+from gprep.options import Option
 from gprep.pipeline.produce import engine_for, open_input
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Transform
 from gprep.pipeline.workspace import scratch_folder
+from gprep.spelling import public
 
 
+@public
 @releasing()
 def validate(
     dataset: Dataset | PathLike,
@@ -43,15 +46,22 @@ def validate(
 
 
 class Validate(Transform, frozen=True, kw_only=True):
-    """The same as a stage, which stores its facts."""
+    """The same as a step of a recipe, which stores its facts. The function and the command publish nothing."""
 
     name: ClassVar[str] = "validate"
     version: ClassVar[int] = 3
+    keeps_nodes: ClassVar[bool] = True
+    only_checks: ClassVar[bool] = True
 
-    fail_on: str | tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        chosen_findings(self.fail_on)
+    fail_on: Annotated[
+        str | Sequence[str],
+        Option(
+            f"Exit 1 if any is found: {', '.join(FINDINGS).replace('_', '-')}; leaks for the last three; or all.",
+            "FINDING,...",
+            repeat=True,
+            convert=chosen_findings,
+        ),
+    ] = ()
 
     def params(self) -> dict[str, Any]:
         return {"fail_on": gate} if (gate := chosen_findings(self.fail_on)) else {}
@@ -63,7 +73,9 @@ class Validate(Transform, frozen=True, kw_only=True):
 
 def _examine(snapshot: Snapshot, gate: tuple[str, ...], engine: Engine) -> dict[str, int]:
     if problems := find_problems(snapshot, engine):
-        raise InvalidError(str(snapshot.path), problems)
+        lines = [f"{kind}: {count:,}. First: {first}" for kind, count, first in problems]
+        advice = "Rebuild it: run each step that made it with --force."
+        raise InvalidError(NEXT_LINE.join([f"{snapshot.path} is not valid.", *lines, advice]), problems)
     facts = find_facts(snapshot, engine)
     fail_on_findings(snapshot.name, facts, gate)
     return facts

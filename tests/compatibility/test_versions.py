@@ -1,5 +1,7 @@
 """Each stage's output is pinned beside its `version`, since a stored result is reused for as long as that stays."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -104,7 +106,8 @@ def test_the_same_version_gives_the_same_bytes(name, tmp_path):
 def test_every_stage_that_writes_is_pinned():
     def names(kind):
         for child in kind.__subclasses__():
-            yield getattr(child, "name", None)
+            if child.__module__ in sys.modules:  # Another test declares a step, and then unloads it.
+                yield getattr(child, "name", None)
             yield from names(child)
 
     assert all(getattr(gprep, name) for name in gprep.__all__)

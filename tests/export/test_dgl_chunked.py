@@ -62,7 +62,7 @@ def test_a_graph_without_parts_is_refused(tmp_path):
 
 def test_a_part_without_a_node_of_some_type_is_refused(tmp_path):
     graph = gprep.Graph({"user": 4, "shop": 1}, {("user", "visits", "shop"): [[0], [0]]})
-    with pytest.raises(gprep.UsageError, match=r"has no node of the type 'shop'.*fewer --parts"):
+    with pytest.raises(gprep.UsageError, match=r"has no node of the type 'shop'.*fewer parts"):
         gprep.export(gprep.partition(stored(tmp_path, [graph]), 2), "dgl-chunked")
 
 

@@ -163,7 +163,7 @@ def test_import_takes_the_tables_back(tmp_path, format):
 def test_csv_neither_runs_nor_changes_formulas_unless_asked(tmp_path):
     names = ["=1+1", "@ann", "-5", 'a,"b"\nc']
     dataset = stored(tmp_path, num_nodes=4, edge_index=[[0], [1]], node={"=name": names})
-    with pytest.raises(gprep.UsageError, match=r"'=name'.*--formulas keep.*--formulas escape"):
+    with pytest.raises(gprep.UsageError, match=r"""'=name'.*`formulas="keep"`.*`formulas="escape"`"""):
         gprep.export(dataset, "csv")
     assert pd.read_csv(gprep.export(dataset, "csv", formulas="keep") / "nodes.csv")["=name"].tolist() == names
     frame = pd.read_csv(gprep.export(dataset, "csv", formulas="escape") / "nodes.csv")

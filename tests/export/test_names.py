@@ -41,7 +41,7 @@ def test_original_ids_follow_a_reorder(ids, tmp_path):
 
 
 def test_formats_that_need_numbers_refuse_original_ids():
-    with pytest.raises(gprep.UsageError, match="needs --format parquet or csv"):
+    with pytest.raises(gprep.UsageError, match='needs `format="parquet"` or csv'):
         gprep.export(gprep.fetch("demo"), "npz", original_ids=True)
 
 

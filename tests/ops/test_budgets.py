@@ -65,7 +65,7 @@ def test_what_cannot_be_taken_apart_says_what_it_needs(tmp_path):
         gprep.cast(wide, memory=MEMORY)
     count = 500_000
     parallel = stored(tmp_path, num_nodes=2, edge_index=np.zeros((2, count), int), edge={"time": np.arange(count)})
-    with pytest.warns(gprep.GprepWarning, match="The 500,000 edges between one pair of nodes .* Raise --memory"):
+    with pytest.warns(gprep.GprepWarning, match="The 500,000 edges between one pair of nodes .* Raise `memory`"):
         assert gprep.dedup(parallel, reduce="sum", memory=MEMORY).num_edges == 1
 
 

@@ -49,7 +49,7 @@ def assert_refused(dataset, before, message):
 
 def test_a_date_against_numbers_needs_a_unit():
     seconds, day = [count("2016", "s"), count("2027", "s")], np.datetime64("2021-01-01")
-    assert_refused(star(seconds), day, "does not hold dates.* --time-unit")
+    assert_refused(star(seconds), day, "does not hold dates.* `time_unit=")
     assert seen(star(seconds), count("2021", "s")) == seen(star(seconds, time_unit="s"), day) == [0]
 
 

@@ -71,7 +71,7 @@ def test_a_title_is_skipped_and_mentioned(read, title, body):
         ("", "has no rows"),
         ("# nothing\n", "only comments"),
         ("src,dst\n", "has no edges"),
-        ("1\n2\n3\n", "does not split into cells.*--delimiter"),
+        ("1\n2\n3\n", "does not split into cells.*`delimiter`"),
         ('{"edges": [[0, 1]]}\n', "looks like JSON"),
         ("0,1\n".encode("utf-16"), "not UTF-8"),
         ("0,1\ncafé,2\n".encode("cp1252"), "line 2: the byte 0xe9 is not UTF-8"),
@@ -86,7 +86,7 @@ def test_a_title_is_skipped_and_mentioned(read, title, body):
         ("id,a,b\n0,5,6\n1,6,7\n", "not clear which are the ends"),
         ("2B,410,AER,2965,KZN\n2B,410,ASF,2966,KZN\n", "not clear which are the ends"),
         ("friend,score\nann,0.5\nbob,1.5\n", "not clear which are the ends"),
-        ("Edges 2024\n0 1\n1 2\n", "line 1: 'Edges' .*If the line is a title or a header, pass --skip-rows 1"),
+        ("Edges 2024\n0 1\n1 2\n", "line 1: 'Edges' .*If the line is a title or a header, pass `skip_rows=1`"),
         ("src,dst,w,w\n0,1,2,3\n", "two columns named 'w'"),
     ],
 )
@@ -116,14 +116,14 @@ def test_columns_are_chosen_by_name_or_position(read):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"src": "src"}, "both --src and --dst"),
+        ({"src": "src"}, "both `src` and `dst`"),
         ({"src": "scr", "dst": "dst"}, "Unknown column 'scr'. Did you mean src"),
-        ({"src": 0, "dst": 3}, "--dst is 3, but .* has columns 0 to 2"),
+        ({"src": 0, "dst": 3}, "`dst` is 3, but .* has columns 0 to 2"),
         ({"src": 0, "dst": "src"}, "both choose column 'src'"),
         ({"delimiter": "::"}, "one ASCII character"),
-        ({"edges_in": "rows"}, "--edges-in does not apply"),
+        ({"edges_in": "rows"}, "`edges_in` does not apply"),
         ({"relabel": True, "num_nodes": 9}, "relabelling counts the nodes"),
-        ({"label": "y"}, "Name it with --nodes"),
+        ({"label": "y"}, "Name it with `nodes`"),
         ({"header": "yes"}, "An import option is wrong"),
     ],
 )
@@ -148,7 +148,9 @@ def test_a_header_survives_a_bad_first_value(read):
 def test_a_first_row_that_may_give_the_size_is_refused(read):
     ring = [(node, (node + 1) % 40) for node in range(40)]
     text = table([(40, 40), *ring], " ")
-    with pytest.raises(DataError, match=r"line 1: this may be an edge or the graph's size.*--skip-rows 1.*--no-header"):
+    with pytest.raises(
+        DataError, match=r"line 1: this may be an edge or the graph's size.*`skip_rows=1`.*`header=False`"
+    ):
         read(text)
     edges = [(0, 40), *((node + 1, node + 50) for node, _ in ring)]  # Its first row cannot be a count of nodes.
     assert pairs(read(table(edges, " "))) == edges

@@ -27,7 +27,7 @@ def test_an_entry_is_an_edge_from_its_row_to_its_column(tmp_path, layout):
 
 def test_a_matrix_must_be_square_unless_the_count_is_stated(tmp_path):
     scipy.sparse.save_npz(tmp_path / "a.npz", scipy.sparse.csr_array(DENSE[:3]))
-    with pytest.raises(DataError, match=r"3 rows and 4 columns.*--num-nodes 4"):
+    with pytest.raises(DataError, match=r"3 rows and 4 columns.*`num_nodes=4`"):
         gprep.import_(tmp_path / "a.npz")
     np.testing.assert_array_equal(adjacency(gprep.import_(tmp_path / "a.npz", num_nodes=4)[0]), DENSE)
 
@@ -64,7 +64,7 @@ def test_everyday_forms_of_matrix_market(read, text):
 
 
 def test_indices_are_never_names(read):
-    with pytest.raises(UsageError, match="--string-ids does not apply"):
+    with pytest.raises(UsageError, match="`string_ids=True` does not apply"):
         read(MARKET, string_ids=True)
 
 

@@ -136,7 +136,7 @@ def test_durations_are_seconds_and_times_of_day_text(given):
     "column", [pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())), pa.array([[{"a": 1}]]), pa.array([b"\xff"])]
 )
 def test_what_cannot_be_stored_is_refused_until_it_is_dropped(given, column):
-    with pytest.raises(DataError, match=r"column 'x' cannot be kept.*--drop x"):
+    with pytest.raises(DataError, match=r"""column 'x' cannot be kept.*`drop="x"`"""):
         gprep.import_(table := given(edges_with(x=column)))
     assert not gprep.import_(table, drop="x")[0].edge
 

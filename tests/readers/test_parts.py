@@ -116,7 +116,7 @@ def test_a_large_row_group_is_read_in_pieces(folder):
 
 def test_an_encoding_is_named(read):
     text = "src,dst\ncafé,Zoë\n"
-    with pytest.raises(DataError, match="--encoding cp1252"):
+    with pytest.raises(DataError, match='`encoding="cp1252"`'):
         read(text.encode("cp1252"))
     assert named_pairs(read(gzip.compress(text.encode("cp1252")), encoding="cp1252")) == [("café", "Zoë")]
     with pytest.raises(DataError, match="cannot be read"):

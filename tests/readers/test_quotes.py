@@ -19,7 +19,9 @@ PLAIN = [(node % 5, node % 3, "x") for node in range(1200)]
 @pytest.mark.parametrize("before", [[], PLAIN], ids=["early", "late"])
 def test_a_stray_quote_swallows_no_rows(file, delimiter, before):
     path = file(table([HEADER, *before, *SONGS], delimiter))
-    with pytest.raises(DataError, match=f"line {len(before) + 2}: a quoted cell runs on.*--no-quotes.*--quotes"):
+    with pytest.raises(
+        DataError, match=f"line {len(before) + 2}: a quoted cell runs on.*`quotes=False`.*`quotes=True`"
+    ):
         gprep.import_(path)
     graph = gprep.open(invoke_json("import", path, "--no-quotes")["path"])[0]
     assert lists(graph.edge)["title"] == [row[2] for row in before + SONGS]
@@ -34,7 +36,7 @@ def test_quotes_that_enclose_no_cell_between_tabs_are_text(read, name):
 @pytest.mark.parametrize("delimiter", "\t,")
 def test_a_quoted_word_far_down_does_not_lose_its_quotes(read, delimiter):
     text = table([HEADER, *PLAIN, (0, 1, '"Weird Al" Yankovic')], delimiter)
-    with pytest.raises(DataError, match=r"line 1202: .*--no-quotes"):
+    with pytest.raises(DataError, match=r"line 1202: .*`quotes=False`"):
         read(text)
     assert lists(read(text, quotes=False).edge)["title"][-1] == '"Weird Al" Yankovic'
 

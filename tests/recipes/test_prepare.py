@@ -37,7 +37,7 @@ def test_an_interrupted_run_continues_from_its_last_finished_stage(monkeypatch, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("gprep.pipeline.sharding.Sharding.apply", interrupt)
+        patch.setattr("gprep.pipeline.sharding.Shard.apply", interrupt)
         gprep.prepare("demo", count=3)
     with monkeypatch.context() as patch, caplog.at_level(logging.INFO, "gprep"):
         patch.setattr("gprep.sources.demo.Demo.create", interrupt)

@@ -56,7 +56,7 @@ def test_the_shipped_recipe_for_a_csv_file():
         (DEMO + '[options]\nmemroy = "1GiB"', "Did you mean memory?"),
         (DEMO + '[options]\nmemory = "1MiB"', "too small"),
         (DEMO + 'miror = "x"', "Did you mean mirror?"),
-        (DEMO + 'src = "a"', "--src is for importing files"),
+        (DEMO + 'src = "a"', "`src` is for importing files"),
         ('[source]\nname = "ogbn-arxv"', "Did you mean ogbn-arxiv"),
         ("[source]", "needs the name of a dataset, or a path"),
         ("", "missing required field `source`"),

@@ -40,7 +40,7 @@ def test_it_follows_a_reordering_and_keeps_shards(file):
 
 def test_rows_and_nodes_that_do_not_match(people, file):
     scores = file("id,score,label\nzed,1,a\nbob,2.5,b\n")
-    with pytest.raises(DataError, match=r"line 2: node 'zed' is not in the dataset.*--missing-nodes drop"):
+    with pytest.raises(DataError, match=r"""line 2: node 'zed' is not in the dataset.*`missing_nodes="drop"`"""):
         gprep.attach(people, nodes=scores)
     with pytest.warns(GprepWarning, match="has no row for 2 of the 3 nodes"):
         result = gprep.attach(people, nodes=scores, missing_nodes="drop")
@@ -103,7 +103,7 @@ def test_raw_values_do_not_go_among_scaled_ones(known, file):
         gprep.attach(gprep.normalize(known), nodes=file("id,age\n1,41\n"), features="age")
     with pytest.raises(UsageError, match="which has been normalized"):
         gprep.attach(gprep.normalize(known), nodes=file("id,age\n0,5\n1,6\n2,7\n"), features="age")
-    with pytest.raises(UsageError, match="Pass --replace"):
+    with pytest.raises(UsageError, match="Pass `replace=True`"):
         gprep.attach(gprep.cast(known, "int8"), nodes=file("id,age\n1,41\n"), features="age")
 
 
@@ -181,7 +181,7 @@ def test_a_type_or_keyword_that_does_not_apply_is_refused(people):
 
 def test_types_are_chosen(file, npy):
     shop, scores = gprep.import_(SHOP), file("user_id,score\n4,4\n3,3\n2,2\n1,1\n")
-    with pytest.raises(UsageError, match="Say which nodes with --type"):
+    with pytest.raises(UsageError, match="Say which nodes with `type`"):
         gprep.attach(shop, nodes=scores)
     for options in ({"type": "user", "nodes": scores}, {"nodes": f"user={scores}"}):
         users = lists(gprep.attach(shop, **options)[0]["user"].node)

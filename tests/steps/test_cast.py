@@ -107,7 +107,7 @@ def test_nothing_to_cast_is_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"dtype": "int4"}, "Choose from: float16, bfloat16, int8"),
+        ({"dtype": "int4"}, "Unknown `dtype` value 'int4'"),
         ({"attributes": ["fet"]}, "Did you mean feat"),
         ({"attributes": ["year"]}, "holds int64; only dense floats"),
         ({"attributes": ["bag"]}, "holds sparse float32"),

@@ -64,7 +64,7 @@ def test_a_rule_for_all_spares_stored_keys_and_yields_to_named_rules(tmp_path):
 
 
 def test_a_rule_for_all_names_what_it_cannot_merge(tmp_path):
-    with pytest.raises(gprep.UsageError, match="Pass --reduce note=first"):
+    with pytest.raises(gprep.UsageError, match=r'Pass `reduce={"note": "first"}`'):
         gprep.dedup(pair(tmp_path, note=["a", "b"]), reduce="sum")
 
 

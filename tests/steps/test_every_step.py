@@ -8,7 +8,7 @@ import pytest
 
 import gprep
 from gprep.format.source import Source
-from gprep.recipes.run import STEPS
+from gprep.recipes.run import recipe_steps
 from tests.support.datasets import change_manifest, file_bytes, stored, tiny_blocks, with_categories
 from tests.support.graphs import random_graph
 
@@ -101,7 +101,7 @@ def contents(ds):
 
 
 def test_every_step_is_run():
-    assert RUNS.keys() == STEPS.keys()
+    assert RUNS.keys() == recipe_steps().keys()
 
 
 @pytest.mark.parametrize(("name", "shape"), CASES)

@@ -51,7 +51,7 @@ def test_a_constant_column_gives_zeros(tmp_path):
 def test_nan_is_kept_with_a_warning_or_filled(tmp_path):
     nan = np.nan
     dataset = with_train(tmp_path, np.array([[1, nan], [3, nan], [nan, nan], [np.inf, 4]]), [0, 1, 2])
-    with pytest.warns(gprep.GprepWarning, match="keeps 5 NaNs. Pass --fill"):
+    with pytest.warns(gprep.GprepWarning, match="keeps 5 NaNs. Pass `fill="):
         np.testing.assert_array_equal(feat_of(gprep.normalize(dataset)), [[-1, nan], [1, nan], [nan, nan], [nan, 0]])
     assert feat_of(gprep.normalize(dataset, fill="mean")).tolist() == [[-1, 0], [1, 0], [0, 0], [0, 0]]
     assert feat_of(gprep.normalize(dataset, fill=0))[:, 0].tolist() == [-1, 1, -2, -2]

@@ -243,5 +243,5 @@ def test_a_type_and_its_reverse_need_no_choice(types, tmp_path):
     with tiny_blocks(512):
         assert file_bytes(gprep.split(merged, on="edges")) == file_bytes(gprep.split(merged, on="edges", type=forward))
     ends[forward] = np.stack([buys[0], buys[1][::-1]])
-    with pytest.raises(gprep.UsageError, match="Say which edges with --type"):
+    with pytest.raises(gprep.UsageError, match="Say which edges with `type`"):
         gprep.split(stored(tmp_path, edge_index=ends, **fields), on="edges")

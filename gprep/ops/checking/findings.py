@@ -33,4 +33,4 @@ def chosen_findings(names: str | Iterable[str]) -> tuple[str, ...]:
 
 def fail_on_findings(what: str, report: Mapping[str, int], keys: Iterable[str]) -> None:
     if found := [Problem(key, report[key], counted(report[key], FINDINGS[key])) for key in keys if report[key]]:
-        raise FindingsError(what, found)
+        raise FindingsError(f"{what} has {', '.join(problem.first for problem in found)}.", found)

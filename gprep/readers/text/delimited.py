@@ -57,7 +57,7 @@ class Text(Table):
         self.warnings, self.is_empty = self._dialect.warnings, self._dialect.is_empty
         if self._dialect.first and not hints.keyed:
             number = self._dialect.first[0]
-            self.problems.advice[number] = f" If the line is a title or a header, pass --skip-rows {number}."
+            self.problems.advice[number] = f" If the line is a title or a header, pass `--skip-rows {number}`."
 
     def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
         spell_all = any(map(is_number, self._hints.missing))
@@ -76,7 +76,7 @@ class Text(Table):
         if count and int(count[1][0]) != sum(self._counts):
             message = (
                 f"{quoted(count[1][0])} has 1 cell, and is not the number of rows below it. "
-                f"If it is no edge, pass --skip-rows {count[0]}."
+                f"If it is no edge, pass `--skip-rows {count[0]}`."
             )
             self.problems.add("rows of the wrong length", [count[0]], message)
         super().check()
@@ -152,7 +152,7 @@ class Text(Table):
             if cells[-1] == str(rows - 1) and self._may_count_nodes(self._dialect.first):
                 raise DataError(
                     f"{self.name}, line {number}: this may be an edge or the graph's size, since {rows - 1} is the "
-                    f"number of rows below it. If it is the size, pass --skip-rows {number}; if an edge, --no-header."
+                    f"number of rows below it. If it is the size, pass `--skip-rows {number}`; if an edge, --no-header."
                 )
 
     def _may_count_nodes(self, first: Cells) -> bool:
@@ -186,7 +186,7 @@ class Text(Table):
         if doubtful and any(len(row) == len(self.headings) for _, row in records([line], self._dialect.delimiter, "")):
             message = (
                 f"{quoted(text)} may be a comment or a row. "
-                f"Pass --comment '{text[0]}' to skip such lines, or --comment '' to read them."
+                f"Pass `--comment '{text[0]}'` to skip such lines, or `--comment ''` to read them."
             )
             self.problems.add("such lines", [number], message)
 

@@ -207,7 +207,7 @@ def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: s
             number, cell = next((n, row[position]) for n, row in body if mark in row[position])
             raise DataError(
                 f"{name}, line {number}: in {quoted(cell)}, {mark!r} may mark decimals or thousands. "
-                f"If decimals, pass --decimal {mark} and otherwise save the file without thousands separators."
+                f"If decimals, pass `--decimal {mark}` and otherwise save the file without thousands separators."
             )
         mark = hints.decimal or ("," if (seen or sure) == {","} else ".")
         length = max(map(vector_width, columns[position])) if kinds[position] == "vector" else 0

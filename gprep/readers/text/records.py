@@ -21,7 +21,7 @@ def decode(name: str, first: int, block: bytes) -> Iterator[Line]:
         except UnicodeDecodeError as error:
             raise DataError(
                 f"{name}, line {number}: the byte {line[error.start]:#04x} is not UTF-8. Name the file's encoding, "
-                "as in --encoding cp1252. If it is compressed, but not with gzip, zstd or bzip2, unpack it first."
+                "as in `--encoding cp1252`. If it is compressed, but not with gzip, zstd or bzip2, unpack it first."
             ) from error
 
 

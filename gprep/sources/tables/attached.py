@@ -88,7 +88,7 @@ def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> At
     if left_out:
         bench.warn(
             f"{edges.archive.name}: left out {', '.join(left_out)}. "
-            f"Attach an array with --node-attr, --edge-attr or --split, as in --node-attr NAME={left_out[0]}."
+            f"Attach an array with --node-attr, --edge-attr or --split, as in `--node-attr NAME={left_out[0]}`."
         )
     return attached
 

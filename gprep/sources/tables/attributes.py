@@ -214,8 +214,8 @@ class OtherColumns:
         name = shlex.quote(str(table.headings[position].name or position))
         raise DataError(
             f"{table.name}: {title} holds numbers, but cannot go into feat: {fault} Correct it or, if it marks a "
-            f"missing value, list it with --na. If the cells are names, pass --categories {name}. To keep the column "
-            f"as text, list the other columns with --features; to leave it out, pass --drop {name}."
+            f"missing value, list it with --na. If the cells are names, pass `--categories {name}`. To keep the column "
+            f"as text, list the other columns with --features; to leave it out, pass `--drop {name}`."
         )
 
     def _source(self, position: int) -> str | int:
@@ -269,7 +269,7 @@ class OtherColumns:
         name = shlex.quote(str(self._table.headings[position].name or position))
         raise DataError(
             f"{self._table.name}: {self._table.title(position)} cannot be kept: {reason} "
-            f"Convert it, or leave it out with --drop {name}."
+            f"Convert it, or leave it out with `--drop {name}`."
         )
 
 

@@ -131,8 +131,8 @@ class ClassSink(CategorySink):
         if words := [name for name in column.categories if name in self._doubtful]:
             raise DataError(
                 f"{self.where} has {' and '.join(map(quoted, words))}, which may be a class or a missing label. "
-                f"If a class, pass --na ''. If missing, pass --na "
-                f"{shlex.quote(','.join(dict.fromkeys(words)))}."
+                f"If a class, pass `--na ''`. If missing, pass "
+                f"`--na {shlex.quote(','.join(dict.fromkeys(words)))}`."
             )
         return column
 

@@ -23,7 +23,7 @@ from gprep.sources.tables.sinks import ColumnSink
 from gprep.sources.tables.spec import Spec, TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench, dense
 
-_NO_DATE = "is not the exact count of a date in the years 1 to 9999, going by --time-unit {}."
+_NO_DATE = "is not the exact count of a date in the years 1 to 9999, going by `--time-unit {}`."
 _ALL_DIGITS = re.compile(r"(%[YymdjHMSf]\.?)+")
 
 
@@ -55,7 +55,7 @@ class TimeSink(ColumnSink):
         self._unit = spec.time_unit if has_numbers or (kind != "time" and spec.time_format is None) else None
         if self._unit and _ALL_DIGITS.fullmatch(spec.time_format or ""):
             raise UsageError(
-                f"{self.where} could be read by --time-format {spec.time_format!r} or by --time-unit {self._unit}. "
+                f"{self.where} could be read by `--time-format {spec.time_format!r}` or by `--time-unit {self._unit}`. "
                 "Give only one; in a spec, each table can have its own."
             )
         self._integers = has_numbers and not self._unit and spec.time_format is None
@@ -105,7 +105,8 @@ class TimeSink(ColumnSink):
     def _objection(self, cell: object) -> str:
         if self._integers:
             return (
-                "is not an integer. If the times count from 1970, as Unix seconds do, pass --time-unit s, ms, us or ns."
+                "is not an integer. If the times count from 1970, as Unix seconds do, pass "
+                "`--time-unit s`, ms, us or ns."
             )
         if self._unit and cells.is_number(str(cell)):
             return _NO_DATE.format(self._unit)

@@ -34,7 +34,7 @@ def table_of_pairs(array: arrays.ArrayFile, spec: EdgeSpec) -> Table:
     if spec.edges_in is None and shape == (2, 2):
         raise DataError(
             f"{array.name} has shape (2, 2), so an edge may be a row or a column. "
-            "Pass --edges-in rows for pairs, or --edges-in columns for an edge_index."
+            "Pass `--edges-in rows` for pairs, or `--edges-in columns` for an edge_index."
         )
     transpose = spec.edges_in == "columns" if spec.edges_in else shape[0] == 2
     width = shape[0 if transpose else 1]
@@ -97,6 +97,6 @@ def matrix_side(file: Input, shape: list[int], whole: Spec) -> int | None:
     if shape[0] != shape[1] and whole.num_nodes is None:
         raise DataError(
             f"{file.name} has {shape[0]:,} rows and {shape[1]:,} columns, but an adjacency matrix is square. If row i "
-            f"and column i are the same node, pass --num-nodes {max(shape)}; if not, --src-type and --dst-type."
+            f"and column i are the same node, pass `--num-nodes {max(shape)}`; if not, --src-type and --dst-type."
         )
     return max(shape)

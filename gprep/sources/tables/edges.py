@@ -209,7 +209,7 @@ class EdgeSource:
         self._bench.say(f"{table.name}: edges from {src} to {dst}, with {ids} ids{how}")
         unnamed_integers = [(h.name, h.kind) for h in table.headings] == [(None, "integer")] * 3
         if unnamed_integers and self.spec.src is None and self.spec.time is self.spec.relation is None:
-            self._bench.say("If the rows are triples of head, relation and tail, pass --src 0 --relation 1 --dst 2")
+            self._bench.say("If the rows are triples of head, relation and tail, pass `--src 0 --relation 1 --dst 2`")
 
 
 class _RepeatedHeader(Sink):
@@ -233,7 +233,7 @@ def unknown_ids(
 ) -> DataError:
     file, place, cell = table.look_up(row, position, bench.engine)
     count = f" ({total:,} such ids in all.)" if total > 1 else ""
-    way_out = " Pass --missing-nodes drop or add." if noun == "node" else ""
+    way_out = " Pass `--missing-nodes drop` or add." if noun == "node" else ""
     shown = shown_id(cell, table, position)
     return DataError(f"{file.name}, {file.unit} {place}: {noun} {shown} is not in {listing}.{way_out}{count}")
 

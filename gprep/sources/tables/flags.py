@@ -99,7 +99,7 @@ def node_files(options: dict[str, Any], node_types: Collection[str] | None) -> d
     types = list(dict.fromkeys(node_types))
     if ANY_TYPE in found:
         if len(types) > 1:
-            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in --nodes {types[0]}=FILE.")
+            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in `--nodes {types[0]}=FILE`.")
         found[types[0]] = found.pop(ANY_TYPE) + found.get(types[0], [])
     for name in (name for name in found if name not in types):
         raise unknown("node type", name, types)

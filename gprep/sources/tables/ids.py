@@ -106,7 +106,7 @@ class IdSink(Sink):
             raise Misread(self._table, self.position)
         raise DataError(
             f"{rows.origin.name}: the id {padded!r} has a leading zero, which makes it a string, but the dataset's ids "
-            "are integers. Remove the zeros, or import the dataset again with --string-ids."
+            "are integers. Remove the zeros, or import the dataset again with `gprep import --string-ids`."
         )
 
     def _sound(self, rows: RowBlock, ids: pa.Array, indices: np.ndarray) -> np.ndarray:

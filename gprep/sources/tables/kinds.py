@@ -47,10 +47,10 @@ def check_one_kind(
     if nodes.ids is not None and node < nodes.ids.shape[0]:
         node = np.asarray(bench.reader(nodes.ids).rows(node, node + 1)).tolist()[0]
     types = [shlex.quote("_".join(_stem(name))) for name in names]
-    two = "give them distinct ids" if collection else f"pass --src-type {types[0]} --dst-type {types[1]}"
+    two = "give them distinct ids" if collection else f"pass `--src-type {types[0]} --dst-type {types[1]}`"
     raise DataError(
         f"{edges.table.name}: {' and '.join(map(quoted, names))} both have the id {quoted(node)}. If they are "
-        f"different things, {two}. If they share one set of ids, pass --src-type {NODE} --dst-type {NODE}. "
+        f"different things, {two}. If they share one set of ids, pass `--src-type {NODE} --dst-type {NODE}`. "
         "In a spec, give the edges a type."
     )
 

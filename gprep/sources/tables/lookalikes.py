@@ -33,7 +33,7 @@ def refuse_placeholders(names: Column, first: int, file: str, bench: Workbench) 
     if words:
         raise DataError(
             f"{file}: {' and '.join(map(quoted, words))} may be a node's id, or mark a missing one. To keep it, pass "
-            f"--na ''. To leave those edges out, pass --na {shlex.quote(','.join(words))} --missing-nodes drop."
+            f"`--na ''`. To leave those edges out, pass `--na {shlex.quote(','.join(words))} --missing-nodes drop`."
         )
 
 

@@ -241,5 +241,5 @@ def _check_same_kind_of_time(old: Encoding, new: Encoding, where: str) -> None:
         raise DataError(f"The new rows of {where} are bare numbers, but the old ones are dates. {GIVE_A_UNIT}")
     raise DataError(
         f"The new rows of {where} are dates, but the old ones are bare numbers. If those count from 1970, as Unix "
-        "seconds do, import the dataset again with --time-unit s, ms, us or ns."
+        "seconds do, import the dataset again with `--time-unit s`, ms, us or ns."
     )

@@ -58,7 +58,7 @@ def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile,
 def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
     labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
     hints = _hints(spec, (spec.id, *(labels or ()), *(spec.features or ())), (roles.NODE_ID | roles.LABEL,), keyed=True)
-    refusal = "--nodes takes a table, as text or Parquet. Attach {} with --node-attr NAME=FILE."
+    refusal = "--nodes takes a table, as text or Parquet. Attach {} with `--node-attr NAME=FILE`."
     return _open_rows(spec, hints, refusal, bench)
 
 

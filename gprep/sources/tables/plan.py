@@ -142,7 +142,7 @@ class ImportPlan:
             if has_graphs and edges.spec.src is None:
                 raise DataError(
                     f"{name} has the edges of all the graphs of a TUDataset. To get the graphs, import its folder. "
-                    "To read it as one graph, pass --src 0 --dst 1."
+                    "To read it as one graph, pass `--src 0 --dst 1`."
                 )
 
 
@@ -176,7 +176,7 @@ def _with_declared_types(
     if is_open and edges.src is None and (types := roles.declared_types(file.table)):
         edges = structs.replace(edges, type=(types[0], edges.type[1], types[1]), has_type=True)
         if NODE in spec.nodes and NODE not in types and types[0] != types[1]:
-            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in --nodes {types[0]}=FILE.")
+            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in `--nodes {types[0]}=FILE`.")
         nodes = {types[0] if name == NODE else name: table for name, table in spec.nodes.items()}
         spec, opened = structs.replace(spec, edges=[edges], nodes=nodes), [(file, edges)]
     ends = list(dict.fromkeys(name for edges in spec.edges for name in edges.type[::2]))

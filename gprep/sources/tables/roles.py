@@ -137,7 +137,9 @@ def _first_two(claims: Claims) -> tuple[int, int]:
         return first, second
     listed = ", ".join(f"{p} ({quoted(h.name) if h.name else h.kind})" for p, h in enumerate(headings[:_COLUMNS_SHOWN]))
     more = ", ..." if len(headings) > _COLUMNS_SHOWN else ""
-    triples = " For triples, pass --src 0 --relation 1 --dst 2." if len(rest) == 1 and len(text) == len(usable) else ""
+    triples = (
+        " For triples, pass `--src 0 --relation 1 --dst 2`." if len(rest) == 1 and len(text) == len(usable) else ""
+    )
     raise DataError(
         f"{table.name} has {len(headings):,} columns, and it is not clear which are the ends of an edge. "
         f"Choose them with --src and --dst, from: {listed}{more}.{triples}"

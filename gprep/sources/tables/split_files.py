@@ -67,7 +67,7 @@ def links_by_split(
         raise DataError(
             f"{printable(clear.path)} is named like held-out links, but it is not clear what "
             f"{printable(unclear.path)} is. Give the files of the training graph as the paths, and each other split "
-            f"as in --split test=FILE. If all the files are one graph, pass --drop {SPLIT}."
+            f"as in `--split test=FILE`. If all the files are one graph, pass `--drop {SPLIT}`."
         )
     if others:
         bench.warn(f"Read a file for each split, and left out {', '.join(printable(file.path) for file in others)}.")

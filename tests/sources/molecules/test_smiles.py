@@ -78,7 +78,7 @@ def test_a_script_needs_no_main_guard(file, tmp_path):
 )
 def test_an_invalid_smiles_names_its_line(text, reason, file, root, capfd):
     path = file(f"# A comment\nsmiles,y\nCCO,1\n\nCC,0\n{text},1\nC(,0\n")
-    with pytest.raises(gprep.DataError, match=f"line 6: .* is not a molecule: .*{reason}.* --skip-invalid"):
+    with pytest.raises(gprep.DataError, match=f"line 6: .* is not a molecule: .*{reason}.* `skip_invalid=True`"):
         gprep.import_(path, smiles="smiles")
     assert not list(root.glob("*/*/manifest.json"))
     assert not capfd.readouterr().err
@@ -138,12 +138,12 @@ def test_words_after_a_smiles_are_warned_of():
         (TABLE, {"smiles": "smile"}, "Unknown column 'smile'"),
         (TABLE, {"smiles": "a"}, "column 'a' holds no text"),
         (TABLE, {"smiles": "smiles", "label": "a,name"}, "labels in column 'name' cannot be read"),
-        (TABLE, {"smiles": "smiles", "label": "smiles"}, "--label and --smiles both choose"),
-        (TABLE, {"smiles": "smiles", "src": "a"}, "--src does not apply with --smiles"),
-        (TABLE, {"skip_invalid": True}, "Name their column with --smiles"),
+        (TABLE, {"smiles": "smiles", "label": "smiles"}, "`label` and `smiles` both choose"),
+        (TABLE, {"smiles": "smiles", "src": "a"}, "`src` does not apply with `smiles`"),
+        (TABLE, {"skip_invalid": True}, "Name their column with `smiles`"),
         ("smiles,y\n", {"smiles": "smiles"}, "has no molecules"),
         ("smiles,y\nxx,1\n", {"smiles": "smiles", "skip_invalid": True}, "has no molecules. .* line 2: 'xx'"),
-        ("molecule\nc1ccccc1\n", {"smiles": 0}, "Pass --header or --no-header"),
+        ("molecule\nc1ccccc1\n", {"smiles": 0}, "Pass `header=True` or `header=False`"),
     ],
 )
 def test_refusals(text, options, message, file):

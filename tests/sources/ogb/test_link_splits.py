@@ -98,7 +98,7 @@ def test_arrays_are_not_held_in_memory_and_torch_is_left_alone(tmp_path):
 def test_lists_count_against_the_budget(tmp_path):
     content = saved({"head_type": [f"{row:01000}" for row in range(8000)]})
     folder = write_tree(tmp_path / "graph", plain() | {"split/time/train.pt": content})
-    with pytest.raises(gprep.UsageError, match=r"The lists in split/time/train.pt need more .* Raise --memory"):
+    with pytest.raises(gprep.UsageError, match=r"The lists in split/time/train.pt need more .* Raise `memory`"):
         gprep.import_(folder, memory="384MiB")
 
 

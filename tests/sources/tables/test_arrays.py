@@ -34,7 +34,7 @@ def test_an_array_is_pairs_or_an_edge_index(npy, form, dtype):
 
 def test_a_square_array_asks_for_the_flag(npy):
     path = npy([[0, 1], [2, 3]])
-    with pytest.raises(DataError, match=r"\(2, 2\).*--edges-in rows.*--edges-in columns"):
+    with pytest.raises(DataError, match=r'\(2, 2\).*`edges_in="rows"`.*`edges_in="columns"`'):
         gprep.import_(path)
     assert pairs(gprep.import_(path, edges_in="rows")[0]) == [(0, 1), (2, 3)]
     assert pairs(gprep.import_(path, edges_in="columns")[0]) == [(0, 2), (1, 3)]
@@ -75,7 +75,7 @@ def test_a_wider_array_is_a_table(npy):
 
 def test_members_are_attached_by_their_names_and_never_by_length(npz):
     path = npz(edge_index=PAIRS.T, x=FEAT, y=np.arange(5), edge_attr=[7, 8, 9], val_mask=np.arange(5) > 2, age=FEAT)
-    with pytest.warns(GprepWarning, match=r"left out age.*--node-attr NAME=age"):
+    with pytest.warns(GprepWarning, match=r'left out age.*`node_attr={"NAME": "age"}`'):
         dataset = gprep.import_(path)
     assert (dataset.num_nodes, pairs(dataset[0]), lists(dataset[0].edge)) == (5, EDGES, {"feat": [7, 8, 9]})
     assert lists(dataset[0].node) == {"feat": FEAT.tolist(), "label": [0, 1, 2, 3, 4]}
@@ -86,7 +86,7 @@ def test_members_are_attached_by_their_names_and_never_by_length(npz):
 def test_the_edges_of_an_npz_are_found_or_asked_for(npz):
     dataset = gprep.import_(npz(src=PAIRS[:, 0], dst=PAIRS[:, 1].astype(np.int8), num_nodes=9))
     assert (dataset.num_nodes, pairs(dataset[0])) == (9, EDGES)
-    with pytest.raises(DataError, match=r"has the arrays a, x. Name the one with the edges with --edges"):
+    with pytest.raises(DataError, match=r"has the arrays a, x. Name the one with the edges with `edges`"):
         gprep.import_(path := npz(a=PAIRS, x=FEAT))
     assert pairs(gprep.import_(path, edges="a")[0]) == EDGES
 

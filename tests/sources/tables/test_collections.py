@@ -105,7 +105,7 @@ def test_a_bad_tudataset_is_named(tudataset, changes, message):
 
 
 def test_the_edges_of_a_tudataset_alone_name_the_folder(tudataset):
-    with pytest.raises(DataError, match=r"import its folder.*--src 0 --dst 1"):
+    with pytest.raises(DataError, match=r"import its folder.*`src=0, dst=1`"):
         gprep.import_(tudataset() / "TINY_A.txt")
     assert pairs(gprep.import_(tudataset() / "TINY_A.txt", src=0, dst=1)[0])[0] == (1, 2)
     with pytest.raises(UsageError, match="is read as a TUDataset"):

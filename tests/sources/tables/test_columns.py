@@ -163,7 +163,9 @@ def test_labels_may_begin_late(file):
 
 def test_among_labels_a_word_for_nothing_is_refused(file):
     nodes = file("id,label,x\n0,EU,1\n1,NA,-999\n2,NULL,3\n3,N/A,4\n4,,5\n")
-    with pytest.raises(DataError, match=r"column 'label' has 'N/A' and 'NA' and 'NULL'.*--na ''.*--na N/A,NA,NULL"):
+    with pytest.raises(
+        DataError, match=r"""column 'label' has 'N/A' and 'NA' and 'NULL'.*`na=""`.*`na="N/A,NA,NULL"`"""
+    ):
         gprep.import_(file(PAIR), nodes=nodes)
     assert names_of(gprep.import_(file(PAIR), nodes=nodes, na="N/A,NA,NULL")[0].node["label"]) == ["EU", *[None] * 4]
     path = invoke("import", file(PAIR), "--nodes", nodes, "--na", "").stdout.strip()
@@ -202,7 +204,7 @@ def test_edges_have_features_too(read):
     [
         ({"features": "agee"}, UsageError, "nodes.csv: Unknown column 'agee'. Did you mean age"),
         ({"drop": "agee"}, UsageError, "Did you mean age"),
-        ({"features": "age", "drop": "age"}, UsageError, "--drop and --features both choose column 'age'"),
+        ({"features": "age", "drop": "age"}, UsageError, "`drop` and `features` both choose column 'age'"),
         ({"features": "age"}, DataError, "column 'age' cannot be a feature: 'old' in line 4"),
     ],
 )
@@ -264,8 +266,8 @@ def test_a_million_columns_get_a_short_refusal(read):
 
 @pytest.mark.parametrize("huge", [2_000_000_000, 999_999_999_999])
 def test_prepare_refuses_one_edge_to_a_huge_id(file, huge):
-    with pytest.raises(DataError, match="Pass --relabel"):
+    with pytest.raises(DataError, match="Pass `relabel=True`"):
         gprep.prepare(path := file(f"0,{huge}\n"))
     assert gprep.prepare(path, relabel=True).num_nodes == 2
-    with pytest.raises(DataError, match="Pass --relabel"):
+    with pytest.raises(DataError, match="Pass `relabel=True`"):
         gprep.import_(path, nodes=file("id,x\n0,1\n"), missing_nodes="add")

@@ -53,7 +53,7 @@ def test_one_odd_cell_does_not_take_numbers_out_of_feat(nodes, small_blocks, cel
     cells = ["1.5"] * (place + 2)
     cells[place] = cell
     text = pd.DataFrame({"id": range(len(cells)), "price": cells, "age": 1}).to_csv(index=False)
-    with pytest.raises(DataError, match=f"in line {place + 2} .*--na.*--categories price.*--features") as error:
+    with pytest.raises(DataError, match=f'in line {place + 2} .*`na`.*`categories="price"`.*`features`') as error:
         nodes(text)
     assert repr(cell) in str(error.value)
 

@@ -7,7 +7,7 @@ SPARSE = "100,5\n5,70\n"
 
 
 def test_integer_ids_stay_with_a_warning_if_most_are_unused(read):
-    with pytest.warns(GprepWarning, match=r"3 of the ids 0 to 100 have an edge.*--relabel"):
+    with pytest.warns(GprepWarning, match=r"3 of the ids 0 to 100 have an edge.*`relabel=True`"):
         graph = read(SPARSE)
     assert (graph.num_nodes, pairs(graph), lists(graph.node)) == (101, [(100, 5), (5, 70)], {})
 
@@ -20,7 +20,7 @@ def test_relabelling_keeps_the_order_and_the_ids(read):
 def test_num_nodes_states_the_count_and_bounds_the_ids(read):
     assert read(SPARSE, num_nodes=500).num_nodes == 500
     with pytest.raises(
-        DataError, match=r"line 1: node 100 does not exist; --num-nodes gives 100 nodes \(ids 0 to 99\)"
+        DataError, match=r"line 1: node 100 does not exist; `num_nodes` gives 100 nodes \(ids 0 to 99\)"
     ):
         read(SPARSE, num_nodes=100)
     with pytest.raises(UsageError, match="has strings"):
@@ -42,7 +42,7 @@ def test_large_integers_keep_every_digit(read):
     assert named_pairs(read(table(edges), relabel=True)) == edges
     assert named_pairs(read(f"{2**53 + 1}.0,1.0\n", relabel=True)) == [(2**53 + 1, 1)]
     assert named_pairs(read(f"src,dst\n{2**64 + 1},{2**64}\n")) == [(str(2**64 + 1), str(2**64))]
-    with pytest.raises(DataError, match=r"too large to count nodes up to. Pass --relabel"):
+    with pytest.raises(DataError, match=r"too large to count nodes up to. Pass `relabel=True`"):
         read(f"{2**60},1\n")
 
 

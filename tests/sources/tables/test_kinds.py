@@ -102,7 +102,7 @@ def test_types_that_the_header_declares(file):
     assert lists(dataset[0]["User"].node)["feat"] == [[30]]
     assert typed_pairs(gprep.append(dataset, path)[0])["User", "to", "Item"] == [(1, 1), (1, 2)] * 2
     assert gprep.import_(path, src_type="a", dst_type="b").node_types == ["a", "b"]
-    with pytest.raises(UsageError, match="as in --nodes User=FILE"):
+    with pytest.raises(UsageError, match='as in `nodes="User=FILE"`'):
         gprep.import_(path, nodes=users)
     with pytest.raises(UsageError, match="Unknown node type 'Usr'"):
         gprep.import_(path, nodes=f"Usr={users}")
@@ -137,7 +137,7 @@ def test_a_padded_id_does_not_join_a_dataset_of_integers(file):
 
 def test_a_word_for_nothing_does_not_become_a_hub(file):
     path = file("employee,manager,w\nann,NULL,1\nbob,ann,2\ncy,,3\n")
-    with pytest.raises(DataError, match=r"'NULL' may be a node's id.*--na NULL --missing-nodes drop"):
+    with pytest.raises(DataError, match=r"""'NULL' may be a node's id.*`na="NULL", missing_nodes="drop"`"""):
         gprep.import_(path, missing_nodes="drop")
     dataset = gprep.import_(path, na="NULL", missing_nodes="drop")
     assert (named_pairs(dataset[0]), lists(dataset[0].edge)) == ([("bob", "ann")], {"w": [2]})
@@ -148,7 +148,7 @@ def test_a_word_for_nothing_does_not_become_a_hub(file):
 
 def test_movielens_is_refused_without_types(real_data):
     ratings = real_data / "tables" / "ml-latest-small" / "ratings.csv"
-    with pytest.raises(DataError, match="--src-type user --dst-type movie"):
+    with pytest.raises(DataError, match='`src_type="user", dst_type="movie"`'):
         gprep.prepare(ratings)
     dataset = gprep.prepare(ratings, src_type="user", dst_type="movie")
     assert (dataset.num_nodes, dataset.num_edges) == (610 + 9724, 100_836)

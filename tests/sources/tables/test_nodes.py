@@ -99,12 +99,12 @@ def test_parquet_lists_are_vectors(file, tmp_path):
         (FOLLOWS, USERS + "ann,1,1,,,\n", "line 6: node 'ann' is already in line 3"),
         (FOLLOWS, USERS + ",1,1,,,\n", "line 6: the id in column 'id' is missing"),
         (FOLLOWS, USERS + "eve,1\n", "line 6: .* has 2 cells"),
-        ("5,900\n", "id\n5\n900\n", "only 2 of the ids 0 to 900. Pass --relabel"),
+        ("5,900\n", "id\n5\n900\n", "only 2 of the ids 0 to 900. Pass `relabel=True`"),
         ("0,1\n", "id,train_mask\n0,yes please\n1,0\n", "'train_mask' should hold 0 and 1"),
-        ("0,1\n", "id,label\n0,1\n1,2\n2,one\n", "labels .* cannot be read: 'one' in line 4.*--na"),
+        ("0,1\n", "id,label\n0,1\n1,2\n2,one\n", "labels .* cannot be read: 'one' in line 4.*`na`"),
         (FOLLOWS, USERS.replace("0,", "\xa0000,"), "column 'age' holds numbers, .*thousands separators"),
         (FOLLOWS, USERS + "Total,180,8.0,,,\n", "the last row, 'Total', has sums"),
-        ("0,1\n", "id,label,class\n0,1,1\n1,2,2\n", "Choose one with --label"),
+        ("0,1\n", "id,label,class\n0,1,1\n1,2,2\n", "Choose one with `label`"),
     ],
 )
 def test_a_bad_join_names_the_node_or_the_column(join, edges, nodes, message):
@@ -130,5 +130,5 @@ def test_a_node_may_be_named_total(join):
 
 def test_an_array_is_not_a_table(file, tmp_path):
     np.save(tmp_path / "x.npy", np.ones((3, 2)))
-    with pytest.raises(UsageError, match="--node-attr NAME=FILE"):
+    with pytest.raises(UsageError, match=r'`node_attr={"NAME": "FILE"}`'):
         gprep.import_(file(TRIANGLE), nodes=tmp_path / "x.npy")

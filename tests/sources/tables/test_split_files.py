@@ -49,7 +49,7 @@ def test_a_table_of_another_kind_is_left_out(folder):
 @pytest.mark.parametrize("other", ["more.csv", "test_edges_neg.csv", "train_test_edges.csv"])
 def test_more_edges_beside_the_splits_are_refused(folder, other):
     path = folder("{}_edges.csv", {other: "src,dst\n3,1\n"})
-    with pytest.raises(DataError, match=f"not clear what .*{other} is.*--split test=FILE.*--drop split"):
+    with pytest.raises(DataError, match=f'not clear what .*{other} is.*`split={{"test": "FILE"}}`.*`drop="split"`'):
         gprep.import_(path)
     whole = gprep.import_(path, drop="split")
     assert (whole.num_edges, lists(whole[0].edge), dict(whole.splits)) == (5, {}, {})

@@ -76,12 +76,12 @@ def test_a_late_fraction_and_a_decimal_comma_are_exact(csv):
 
 @pytest.mark.parametrize("cell", ["1709640000000", "1701010100000", "1e30", "1.70964E+12", "9" * 40])
 def test_what_is_no_date_in_the_unit_is_refused(csv, cell):
-    with pytest.raises(DataError, match=r"line 4: .* going by --time-unit s"):
+    with pytest.raises(DataError, match=r'line 4: .* going by `time_unit="s"`'):
         gprep.import_(csv(f"src,dst,time / 0,1,1 / 0,1,2 / 0,1,{cell}"), time_unit="s")
 
 
 def test_a_fraction_without_a_unit_names_the_option(csv):
-    with pytest.raises(DataError, match="--time-unit"):
+    with pytest.raises(DataError, match="`time_unit="):
         gprep.import_(csv("src,dst,at / 0,1,1709640000.5"), time="at")
 
 
@@ -140,7 +140,7 @@ def test_arrays_in_files_may_be_dates_or_have_a_unit(csv, tmp_path):
     for file, unit in (("dates.npy", None), ("seconds.npy", "s")):
         dataset = gprep.import_(edges, edge_attr={"time": tmp_path / file}, time_unit=unit)
         assert dated(dataset[0].edge["time"]) == ("dates", [NOON, NO_TIME])
-    with pytest.raises(DataError, match="going by --time-unit s"):
+    with pytest.raises(DataError, match='going by `time_unit="s"`'):
         gprep.attach(dataset, node_attr={"time": np.array([0, NOON])}, time_unit="s")
 
 
@@ -153,14 +153,14 @@ def test_dates_that_microseconds_cannot_hold_are_refused(tmp_path):
 
 
 def test_a_unit_without_a_time_is_refused(csv):
-    with pytest.raises(UsageError, match="Name it with --time"):
+    with pytest.raises(UsageError, match="Name it with `time`"):
         gprep.import_(csv("src,dst,at / 0,1,1709640000"), time_unit="s")
 
 
 @pytest.mark.parametrize("time", ["time", None])
 def test_dates_in_one_table_and_numbers_in_another(csv, time):
     edges, nodes = csv("src,dst,time / 0,1,2024-03-05T12:00"), csv("id,time / 0,1709640000 / 1,0", "nodes.csv")
-    with pytest.raises(DataError, match=r"holds dates, but the node attribute 'time' holds bare .* --time-unit"):
+    with pytest.raises(DataError, match=r"holds dates, but the node attribute 'time' holds bare .* `time_unit"):
         gprep.import_(edges, nodes=nodes, time=time)
     graph = gprep.import_(edges, nodes=nodes, time=time, time_unit="s")[0]
     assert (dated(graph.edge["time"]), dated(graph.node["time"])) == (("dates", [NOON]), ("dates", [NOON, 0]))
@@ -169,14 +169,14 @@ def test_dates_in_one_table_and_numbers_in_another(csv, time):
 @pytest.mark.parametrize("cells", [("2024-03-05T12:00", "1701010100000"), ("1701010100000", "2024-03-05T12:00")])
 def test_dates_in_one_part_and_numbers_in_another(csv, cells):
     parts = [csv(f"src,dst,time / 0,1,{cell}", f"{number}.csv") for number, cell in enumerate(cells)]
-    with pytest.raises(DataError, match="--time-unit"):
+    with pytest.raises(DataError, match="`time_unit"):
         gprep.import_(parts)
     assert sorted(times_of(gprep.import_(parts, time_unit="ms")[0].edge)) == [1701010100000000, NOON]
 
 
 def test_appended_times_are_of_the_kind_of_the_old_ones(csv):
     dates, seconds = csv("src,dst,time / 0,1,2024-03-04T12:00"), csv("src,dst,time / 1,0,1709640000", "new.csv")
-    with pytest.raises(DataError, match=r"new rows .* are bare numbers, but the old ones are dates.* --time-unit"):
+    with pytest.raises(DataError, match=r"new rows .* are bare numbers, but the old ones are dates.* `time_unit"):
         gprep.append(gprep.import_(dates), seconds)
     with pytest.raises(DataError, match=r"are dates, but the old ones are bare numbers.* import the dataset again"):
         gprep.append(gprep.import_(seconds), dates)
@@ -189,12 +189,12 @@ def test_appended_times_are_of_the_kind_of_the_old_ones(csv):
 def test_attached_times_are_of_the_kind_of_the_old_ones(csv):
     dataset, nodes = gprep.import_(csv("src,dst,time / 0,1,2024-03-05")), csv("id,time / 1,1709640000", "nodes.csv")
     for files in ({"nodes": nodes, "time": "time"}, {"nodes": nodes}, {"node_attr": {"time": np.array([1, 2])}}):
-        with pytest.raises(DataError, match="--time-unit"):
+        with pytest.raises(DataError, match="`time_unit"):
             gprep.attach(dataset, **files)
     with pytest.warns(GprepWarning, match="no row for 1"):
         dataset = gprep.attach(dataset, nodes=nodes, time_unit="s")
     assert dated(dataset[0].node["time"]) == ("dates", [NO_TIME, NOON])
-    with pytest.raises(DataError, match="--time-unit"):
+    with pytest.raises(DataError, match="`time_unit"):
         gprep.attach(dataset, nodes=nodes)
     updated = gprep.attach(dataset, nodes=csv("id,time / 0,2024-03-04T12:00", "update.csv"))
     assert dated(updated[0].node["time"]) == ("dates", [NOON - DAY, NOON])

@@ -32,7 +32,7 @@ def test_each_type_has_its_own_ids(file):
         ("item", "bought_by", "user"): [(1, 5), (1, 1), (2, 1)],
     }
     assert lists(graph["item", "bought_by", "user"].edge) == {"n": [7, 8, 9]}
-    with pytest.raises(UsageError, match="as in --nodes user=FILE"):
+    with pytest.raises(UsageError, match='as in `nodes="user=FILE"`'):
         gprep.import_(file("0,1\n"), nodes=items, **TYPES)
 
 
@@ -96,7 +96,7 @@ def test_toml_has_stated_limits(tmp_path, command, text):
 def test_missing_nodes_are_dropped_or_added(file, name):
     edges = file("src,dst,w\n" + "".join(f"{name(a)},{name(b)},{a}\n" for a, b in [(0, 1), (3, 0), (1, 2), (1, 0)]))
     options = {"nodes": file(f"id,x,label\n{name(1)},5,a\n{name(0)},6,b\n"), "relabel": True}
-    with pytest.raises(DataError, match=r"line 3: node .*3.* is not in .*--missing-nodes drop or add. \(2 such ids"):
+    with pytest.raises(DataError, match=r'line 3: node .*3.* is not in .*`missing_nodes="drop"` or add. \(2 such ids'):
         gprep.import_(edges, **options)
     dropped = gprep.import_(edges, missing_nodes="drop", **options)
     assert (pairs(dropped[0]), lists(dropped[0].edge)) == ([(1, 0), (0, 1)], {"w": [0, 1]})
