@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import partial
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -60,7 +59,7 @@ def map_ahead(task: Callable[[T], R], items: Iterable[T], threads: int, name: st
     """
     pool, closed = ThreadPoolExecutor(threads, name), False
     try:
-        yield from in_order(partial(pool.submit, task), items, threads, abandon=lambda futures: None)
+        yield from in_order(lambda item: pool.submit(task, item), items, threads, abandon=lambda futures: None)
     except GeneratorExit:
         # The garbage collector may be closing it, on any thread and under any lock, where a join can deadlock.
         closed = True

@@ -172,7 +172,7 @@ class Engine:
         # Each task gives a list of the next item, which is empty at the end.
         results = in_order(lambda _: thread.submit(list, islice(items, 1)), count(), _AHEAD)
         try:
-            yield chain.from_iterable(takewhile(len, results))
+            yield chain.from_iterable(takewhile(bool, results))
         finally:
             results.close()
             thread.shutdown(wait=False)

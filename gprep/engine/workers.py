@@ -53,7 +53,7 @@ class Workers:
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             raise GprepError(
                 f"A worker process ended with the status {worker.wait()}. "
-                "If the system killed it for want of memory, lower --threads."
+                "If the system killed it for lack of memory, lower --threads."
             ) from None
         finally:
             self._idle.put(worker)
