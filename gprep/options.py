@@ -1,7 +1,7 @@
 """How an option is declared, once, for Python, the command line and recipes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
@@ -39,6 +39,27 @@ class Option:
     """The value that the flag's text stands for, or all its texts if it repeats."""
     convert: Callable[[Any], Any] | None = None
     """The field's value, from whatever else but None a caller may give."""
+
+
+Use = Literal["import", "append", "attach", "smiles", "toml"]
+"""A way to read a user's files: by that command, as molecules, or by a spec in a file."""
+ALL_USES: tuple[Use, ...] = ("append", "attach", "smiles", "toml")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where an option for reading files applies. It goes beside its `Option`."""
+
+    to: Literal["every", "edges", "nodes", "nodes or edges", "graphs or nodes", "spec"] | None = None
+    """Which of several tables the flag describes: of two, the first that there is. A lone table gets all but the
+    keys that only a whole spec has."""
+    _: KW_ONLY
+    also: tuple[Use, ...] = ()
+    """Its uses besides "import"."""
+    formats: tuple[str, ...] = ()
+    """It describes the layout of one file, of such a format. Others refuse it, and `append` does not repeat it."""
+    helps: Mapping[Use, str] = field(default_factory=dict)
+    """For the uses in which it means something else."""
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ import click
 import gprep
 from gprep.cli import output
 from gprep.cli.command import command
-from gprep.cli.importing import reading_options
+from gprep.cli.importing import file_options
 from gprep.cli.options import dataset_argument, step_options
-from gprep.sources.tables.options import AppendOptions, AttachOptions
 
 if TYPE_CHECKING:
     from gprep.dataset.dataset import Dataset
@@ -19,15 +18,7 @@ if TYPE_CHECKING:
 @dataset_argument
 @click.option("--type", metavar="NAME", help="The node type or edge type, if the dataset has several.")
 @click.option("--replace", is_flag=True, help="Replace attributes and splits whole, where a table would update them.")
-@reading_options(
-    AttachOptions.__annotations__,
-    nodes="Table with a row for each node, joined on the original id. Repeat it for more parts.",
-    features="Columns to put in feat, beside those that it has. Any other keeps its name.",
-    missing_nodes="What to do with a row whose node the dataset lacks: error or drop.",
-    node_attr="An array with a row for each node, in the dataset's order.",
-    edge_attr="An array with a row for each edge, in the dataset's order.",
-    split="A split: an array of original ids, or a mask.",
-)
+@file_options("attach")
 @step_options
 def attach(dataset: "Dataset", type: str | None, replace: bool, files: dict[str, Any], run: dict[str, Any]) -> None:
     """Add attributes, labels or splits to a dataset.
@@ -44,12 +35,7 @@ def attach(dataset: "Dataset", type: str | None, replace: bool, files: dict[str,
 @command()
 @click.argument("dataset", type=click.Path(readable=False, allow_dash=True))
 @click.argument("path", nargs=-1, type=click.Path(readable=False, allow_dash=True))
-@reading_options(
-    AppendOptions.__annotations__,
-    edge_type="The edge type that PATH adds to.  [default: the one whose columns it has]",
-    nodes="Table of new nodes. Repeat it for more parts or types.",
-    missing_nodes="What to do if an edge's node is new and has no row.  [default: add]",
-)
+@file_options("append")
 @step_options
 def append(dataset: "Dataset", path: tuple[str, ...], files: dict[str, Any], run: dict[str, Any]) -> None:
     """Add edges and nodes to a dataset. Its nodes keep their numbers.

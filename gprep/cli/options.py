@@ -56,10 +56,3 @@ universal_options = together(
     click.option("--json", is_flag=True, help="Print one JSON object on stdout."),
     click.option("--quiet", "-q", is_flag=True, help="Say nothing on stderr but warnings and errors."),
 )
-
-
-def assignments(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    """A callback for a repeatable option of the form NAME=VALUE."""
-    if wrong := [text for text in given if "=" not in text]:
-        raise click.BadParameter(f"{wrong[0]!r} is not of the form {option.metavar}.")
-    return dict(text.split("=", 1) for text in given)

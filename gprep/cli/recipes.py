@@ -24,7 +24,7 @@ from gprep.steps import load_step
 @click.option("--reorder", is_flag=True, help="Renumber the nodes by community, for faster SpMM.")
 @options_of("csr")
 @options_of("shard")
-@file_options
+@file_options()
 @step_options
 def prepare(source: tuple[str, ...], files: dict[str, Any], run: dict[str, Any], **options: Any) -> None:
     """Fetch or import, then dedup, csr and shard, in one go.

@@ -77,14 +77,14 @@ def _run(name: str, /, dataset: "Dataset", run: Any, **params: Any) -> None:
 def _options(name: str) -> list[click.Option]:
     options = []
     for parameter in load_step(name).parameters():
-        options.append(_option(parameter))
+        options.append(flag_for(parameter))
         if parameter.option.empty_flag:
             flag, help = parameter.option.empty_flag
             options.append(click.Option([flag, f"no_{parameter.name}"], is_flag=True, help=help))
     return options
 
 
-def _option(parameter: Parameter) -> click.Option:
+def flag_for(parameter: Parameter) -> click.Option:
     """Its value is None unless it is given, since the default is the step's."""
     option, flag, help = parameter.option, parameter.flag, _help(parameter)
     if parameter.is_switch:
@@ -112,7 +112,7 @@ def _click_type(parameter: Parameter) -> Any:
     if parameter.choices:
         return click.Choice(parameter.choices)
     if parameter.option.path:
-        return click.Path()
+        return click.Path(readable=False)
     numbers = [kind for kind in (float, int) if parameter.takes(kind)]
     return numbers[0] if numbers and not parameter.takes(str) else str
 

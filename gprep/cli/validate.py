@@ -28,7 +28,7 @@ _ALWAYS_SHOWN = ("duplicates", "self_loops", "isolated_nodes", "nan_labels")
 )
 @click.option("--name", help="For an OGB folder or archive, its catalogue entry.")
 @options_of("validate")
-@file_options
+@file_options()
 @resource_options
 def validate(
     target: str | None, name: str | None, fail_on: tuple[str, ...] | None, files: dict[str, Any], run: dict[str, Any]
@@ -52,7 +52,7 @@ def validate(
     if isinstance(path, str):
         path = pulled(path, root) if holds_dataset(path, root) else Path(local_copy(path, root.path))
     if is_importable(path):
-        report = check_file(path, name, files, **run)  # type: ignore[arg-type]
+        report = check_file(path, name, files, **run)
         fail_on_findings(path.name, report, gate)
         _show_file(path.resolve(), report)
         return

@@ -40,8 +40,7 @@ class SourceTable(_Keys, frozen=True, kw_only=True):
     type_column: Chosen | None = None
     inferred: tuple[str, ...] = ()
 
-    def keys(self) -> dict[str, Any]:
-        """As a spec has them."""
+    def as_spec(self) -> dict[str, Any]:
         fields = structs.asdict(self)
         del fields["options"], fields["inferred"]
         return self.options | {key: value for key, value in fields.items() if value is not None}

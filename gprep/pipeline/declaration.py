@@ -43,6 +43,20 @@ def function_of(declaration: Callable[P, Transform]) -> StepFunction[P]:
     return public(function, parameters)
 
 
+def with_keywords(parameters: Sequence[Parameter]) -> Callable[[Callable[P, Dataset]], Callable[P, Dataset]]:
+    """Make a function public whose `**options` takes these and `Options`, with them in its signature and docstring."""
+
+    def decorate(function: Callable[P, Dataset]) -> Callable[P, Dataset]:
+        signature = inspect.signature(function)
+        *own, options = signature.parameters.values()
+        listed = [*own, *map(keyword, parameters), options.replace(annotation=Unpack[Options])]
+        function.__signature__ = signature.replace(parameters=listed)  # type: ignore[attr-defined]
+        function.__doc__ = f"{inspect.getdoc(function)}\n\n{described(parameters)}"
+        return public(function, parameters)
+
+    return decorate
+
+
 def keyword(parameter: Parameter) -> inspect.Parameter:
     kind = _Kind.POSITIONAL_OR_KEYWORD if parameter.option.positional else _Kind.KEYWORD_ONLY
     return _Kind(parameter.name, kind, default=parameter.default, annotation=parameter.type)

@@ -12,12 +12,11 @@ from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import scratch_folder
 from gprep.readers.listing import is_glob
 from gprep.sources.importing import source_for
-from gprep.sources.tables.options import FileOptions
 from gprep.steps.validate import Validate
 
 
 def check_file(
-    path: PathLike, name: str | None, files: FileOptions, root: PathLike | None, **resources: Unpack[Resources]
+    path: PathLike, name: str | None, files: dict[str, Any], root: PathLike | None, **resources: Unpack[Resources]
 ) -> dict[str, Any]:
     """The counts and facts of what `import_` would make of `path`. Nothing is kept."""
     source = source_for(path, name, files)

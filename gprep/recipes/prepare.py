@@ -1,41 +1,27 @@
 """From a name or a file to shards, in one go."""
 
-import inspect
-from collections.abc import Callable
-from typing import Any, ParamSpec, Unpack
+from typing import Any
 
 from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.format.snapshot import PathLike
-from gprep.pipeline.declaration import described, keyword
+from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from gprep.recipes.start import starting_point
 from gprep.sources.fetch import CONNECTIONS
-from gprep.sources.importing import ImportOptions, Tables, split_options
-from gprep.spelling import public
+from gprep.sources.importing import Tables
+from gprep.sources.tables.options import OPTIONS, split_options
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder
 from gprep.steps.shard import Shard
 
-P = ParamSpec("P")
-
 _STEPS: tuple[type[Transform], ...] = (Dedup, Csr, Shard)
 _OF_STEPS = [parameter for step in _STEPS for parameter in step.parameters()]
 
 
-def _with_options_of_steps(function: Callable[P, Dataset]) -> Callable[P, Dataset]:
-    """Make it public, with them in its signature and its docstring."""
-    signature = inspect.signature(function)
-    *own, options = signature.parameters.values()
-    parameters = [*own, *map(keyword, _OF_STEPS), options.replace(annotation=Unpack[ImportOptions])]
-    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    function.__doc__ = f"{inspect.getdoc(function)}\n\n{described(_OF_STEPS)}"
-    return public(function, _OF_STEPS)
-
-
-@_with_options_of_steps
+@with_keywords([*_OF_STEPS, *OPTIONS.values()])
 def prepare(
     source: Dataset | Tables,
     *,

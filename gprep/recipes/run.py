@@ -19,14 +19,15 @@ from gprep.recipes.start import starting_point
 from gprep.settings import checked, read_toml
 from gprep.sources.append import Append
 from gprep.sources.attach import Attach
-from gprep.sources.importing import split_options
-from gprep.sources.tables.options import FileOptions
+from gprep.sources.tables.options import OPTIONS, checked_options, split_options
 from gprep.spelling import Keywords, public, spelling
 from gprep.steps import load_step, step_names
 from gprep.storage.urls import named_in
 
 
-class _Source(FileOptions, total=False):
+class _Source(TypedDict, total=False):
+    """Besides the options for reading files."""
+
     name: str
     path: str | list[str]
     mirror: str
@@ -74,7 +75,7 @@ def _run(path: Path, tables: dict[str, Any], given: dict[str, Any]) -> Dataset:
         if isinstance(tables.get("steps"), dict):
             raise UsageError("each step needs the heading [[steps]], with two pairs of brackets.")
         content = checked(tables, _Recipe, "the top level")
-        source = _source(checked(content.source, _Source, "[source]"), path.parent)
+        source = _source(content.source, path.parent)
         steps = [_step(number, fields, path.parent) for number, fields in enumerate(content.steps, 1)]
         own = checked(content.options, _Options, "[options]")
     except UsageError as error:
@@ -93,10 +94,19 @@ def _run(path: Path, tables: dict[str, Any], given: dict[str, Any]) -> Dataset:
 def _keys(given: Collection[str]) -> list[Parameter]:
     """All that a recipe may have, except those whose place the caller's arguments take."""
     of_steps = [parameter for step in recipe_steps().values() for parameter in step.parameters()]
-    return [key for key in (*of_steps, *keys_of(_Source), *keys_of(_Options)) if key.name not in given]
+    return [
+        key for key in (*of_steps, *OPTIONS.values(), *keys_of(_Source), *keys_of(_Options)) if key.name not in given
+    ]
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    files, rest = split_options(fields)
+    try:
+        if stray := [key for key in rest if key not in _Source.__annotations__]:
+            raise unknown("key", stray[0], [*_Source.__annotations__, *OPTIONS])
+        fields = checked_options(files) | msgspec.convert(rest, _Source)
+    except (msgspec.ValidationError, UsageError) as error:
+        raise UsageError(f"in [source]: {error}") from error
     if not (fields.get("name") or fields.get("path")):
         raise UsageError("[source] needs the name of a dataset, or a path.")
     return _with_paths(fields, folder)
@@ -104,10 +114,12 @@ def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _with_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The options for reading files, with their paths taken from `folder`."""
-    fields |= {key: _located(fields[key], folder) for key in ("path", "nodes", "graphs", "mirror") if key in fields}
-    for key in fields.keys() & {"node_attr", "edge_attr", "split"}:  # What is not a file is a member of an .npz file.
-        paths = _located(fields[key], folder)
-        fields[key] |= {name: path for name, path in paths.items() if Path(path).exists()}
+    for key, value in fields.items():
+        option = OPTIONS.get(key)
+        if option and option.option.path and option.is_mapping:  # What is not a file is a member of an .npz file.
+            fields[key] = value | {name: path for name, path in _located(value, folder).items() if Path(path).exists()}
+        elif key in ("path", "mirror") or (option and option.option.path):
+            fields[key] = _located(value, folder)
     return fields
 
 
@@ -141,7 +153,7 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
 
 def _value(parameter: Parameter, value: Any, folder: Path) -> Any:
     """TOML has types of its own, so nothing is taken loosely: "no" is not true."""
-    if parameter.option.path and isinstance(value, str):
+    if parameter.option.path and isinstance(value, str) and not parameter.is_mapping:
         return _located(value, folder)
     if not parameter.choices:  # For those, the step's own error suggests one.
         try:

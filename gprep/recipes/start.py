@@ -18,7 +18,7 @@ from gprep.readers.listing import STDIN, is_glob
 from gprep.sources import catalogue
 from gprep.sources.fetch import CONNECTIONS, fetch_source
 from gprep.sources.importing import Tables, source_for
-from gprep.sources.tables.options import flag_of
+from gprep.sources.tables.options import OPTIONS
 from gprep.sources.tables.stages import IMPORT, ImportTables
 from gprep.storage.urls import is_url, redact
 
@@ -58,9 +58,8 @@ def starting_point(
     if is_path and not (path / MANIFEST).exists():
         return _import(source, name, files, options)
     if name or files:
-        raise UsageError(
-            f"{flag_of('name' if name else next(iter(files)))} is for importing files, but {text} is a dataset."
-        )
+        flag = "--name" if name else OPTIONS[next(iter(files))].flag
+        raise UsageError(f"{flag} is for importing files, but {text} is a dataset.")
     if is_path:
         return Snapshot(path)
     return imported or fetch_source(text, options, mirror, sha256, connections)

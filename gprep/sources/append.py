@@ -1,7 +1,7 @@
 """Add edges and nodes to a dataset, whose nodes keep their numbers."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, Unpack
+from typing import Any, ClassVar, Self
 
 from msgspec import structs
 
@@ -12,31 +12,27 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ops.times import check_one_kind_of_time
-from gprep.options import Parameter, keys_of
+from gprep.options import Parameter
+from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
-from gprep.sources.importing import Tables, checked_paths, split_options
+from gprep.pipeline.stage import Transform
+from gprep.sources.importing import Tables, checked_paths
 from gprep.sources.tables import provenance
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.build import assemble
-from gprep.sources.tables.flags import given_options, node_files
+from gprep.sources.tables.flags import node_files
 from gprep.sources.tables.merging import merged
-from gprep.sources.tables.options import AppendOptions
+from gprep.sources.tables.options import checked_options, options_for, split_options
 from gprep.sources.tables.plan import ImportPlan
-from gprep.sources.tables.recall import Recalled
+from gprep.sources.tables.recall import spec_for
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
-from gprep.spelling import public
 
 _DERIVING = ("normalize", "propagate")
 
 
-class _Options(AppendOptions, Options, total=False):
-    pass
-
-
-@public
-def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Unpack[_Options]) -> Dataset:
+@with_keywords([*options_for("append").values()])
+def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: Any) -> Dataset:
     """Add the edges in `path` and the new nodes in the table `nodes`. Old nodes and categories keep their numbers.
 
     The files are read as the dataset's own were, unless `options` say otherwise; docs/tables.md lists them. The new
@@ -56,16 +52,16 @@ class Append(Transform, frozen=True, kw_only=True):
 
     @classmethod
     def parameters(cls) -> list[Parameter]:
-        return [Parameter.of("path", str | list[str]), *keys_of(AppendOptions)]
+        return [Parameter.of("path", str | list[str]), *options_for("append").values()]
 
     @classmethod
     def of(cls, path: Tables | None = None, **files: Any) -> Self:
-        options = given_options(files, AppendOptions.__annotations__)
-        nodes = {name: NodeSpec(path=paths) for name, paths in node_files(options, None).items()}
+        options = checked_options(files, "append")
+        nodes = {name: NodeSpec(path=paths) for name, paths in node_files(options.pop("nodes", None), None).items()}
         if path is None and not nodes:
             raise UsageError("There is nothing to append. Give a table of edges, or one of nodes with --nodes.")
         edges = [] if path is None else [EdgeSpec(path=checked_paths(path))]
-        return cls(files=Spec(nodes=nodes, edges=edges), options={k: v for k, v in options.items() if k != "nodes"})
+        return cls(files=Spec(nodes=nodes, edges=edges), options=options)
 
     def with_paths(self, change: Callable[[Any], Any]) -> Self:
         return structs.replace(self, files=self.files.map_paths(change))
@@ -79,10 +75,10 @@ class Append(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         if snapshot.num_graphs != 1:
             raise UsageError("append extends one graph, but this is a collection. Import all its files together.")
-        bench, recalled = Workbench(draft, engine), Recalled(snapshot)
+        bench = Workbench(draft, engine)
 
         def read() -> tuple[ImportPlan, Assembly]:
-            plan = ImportPlan(recalled.spec_for(self.files, self.options, bench), bench, snapshot)
+            plan = ImportPlan(spec_for(snapshot, self.files, self.options, bench), bench, snapshot)
             return plan, assemble(plan, self.options.get("missing_nodes", "add"), bench)
 
         plan, additions = bench.reading(read)

@@ -1,7 +1,7 @@
 """Add attributes, labels and splits to a dataset."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, Unpack
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import structs
@@ -15,40 +15,33 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
 from gprep.ops.choosing import choose_edges, choose_nodes
 from gprep.ops.times import check_one_kind_of_time
-from gprep.options import Parameter, keys_of
+from gprep.options import Parameter
+from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
-from gprep.pipeline.stage import Options, Transform
+from gprep.pipeline.stage import Transform
 from gprep.progress import log
-from gprep.sources.importing import split_options
 from gprep.sources.tables import attached, provenance, splits
 from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.dates import check_unit_is_used
-from gprep.sources.tables.flags import ANY_TYPE, given_options, node_files, pick
+from gprep.sources.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
 from gprep.sources.tables.keyed import KeyedTable, shown_id
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_keyed
-from gprep.sources.tables.options import OF_ALL_FILES, AttachOptions
+from gprep.sources.tables.options import checked_options, options_for, split_options
 from gprep.sources.tables.plan import ID_SHARE, inheriting
 from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.sources.tables.updating import Updater
 from gprep.sources.tables.workbench import Workbench, with_gaps
-from gprep.spelling import public
 from gprep.units import counted
 
-_OF_THE_TABLE = (*OF_ALL_FILES, "header", "skip_rows", "label", "time", "features", "categories", "drop")
 
-
-class _Options(AttachOptions, Options, total=False):
-    pass
-
-
-@public
+@with_keywords([*options_for("attach").values()])
 def attach(
     dataset: Dataset | PathLike,
     *,
     type: str | EdgeType | None = None,
     replace: bool = False,
-    **options: Unpack[_Options],
+    **options: Any,
 ) -> Dataset:
     """Add the columns of the table `nodes` or `graphs`, joined on the original id, or arrays in the dataset's order.
 
@@ -68,24 +61,24 @@ class Attach(Transform, frozen=True, kw_only=True):
 
     @classmethod
     def parameters(cls) -> list[Parameter]:
-        return [*super().parameters()[1:], *keys_of(AttachOptions)]
+        return [*super().parameters()[1:], *options_for("attach").values()]
 
     @classmethod
     def of(cls, type: str | EdgeType | None = None, replace: bool = False, **files: Any) -> Self:
         type = ",".join(type) if isinstance(type, tuple) else type
-        options = given_options(files, AttachOptions.__annotations__)
+        options = checked_options(files, "attach")
         if not options.keys() & {"nodes", "graphs", "node_attr", "edge_attr", "split"}:
             raise UsageError("There is nothing to attach. Give --nodes, --graphs, --node-attr, --edge-attr or --split.")
         if options.keys() >= {"nodes", "graphs"}:
             raise UsageError("Attach a table of nodes or one of graphs, and then the other.")
         if options.get("missing_nodes") == "add":
             raise UsageError("attach adds no nodes. Use `gprep append`.")
-        spec = Spec(**pick(options, ("missing_nodes", "time_unit", "node_attr", "edge_attr", "split")))
-        of_table = {"id": options.get("node_id"), **pick(options, _OF_THE_TABLE)}
+        of_table = keys_of_lone_table(options)
+        spec = Spec(**keys_by_table(options, [])["spec"])
         if "graphs" in options:
             spec.graphs = NodeSpec(path=options["graphs"], **of_table)
         if "nodes" in options:
-            (prefix, paths), *others = node_files(options, None).items() or [("", [])]
+            (prefix, paths), *others = node_files(options["nodes"], None).items() or [("", [])]
             if others or not paths:
                 raise UsageError("Attach a table to one node type at a time.")
             if prefix and type not in (None, prefix):

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
+from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.pull import local_copy
-from gprep.pipeline.stage import Options, Source
+from gprep.pipeline.stage import Source
 from gprep.progress import log
 from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
 from gprep.sources import catalogue
 from gprep.sources.molecules.source import ImportMolecules
 from gprep.sources.ogb.source import OgbFiles
 from gprep.sources.ogb.tree import dataset_folder, large_scale_name, open_tree
-from gprep.sources.tables.flags import given_options, plain, spec_of_flags, with_flags
+from gprep.sources.tables.flags import spec_of_flags, with_flags
 from gprep.sources.tables.folders import is_export, tudataset_stems
-from gprep.sources.tables.options import FileOptions, flag_of
+from gprep.sources.tables.options import OPTIONS, checked_options, plain, split_options
 from gprep.sources.tables.spec import as_list, read_spec
 from gprep.sources.tables.stages import ImportFolder, ImportTables
-from gprep.spelling import public
 from gprep.storage.urls import is_url
 
 Tables = PathLike | Sequence[PathLike] | Any
@@ -30,12 +30,8 @@ Tables = PathLike | Sequence[PathLike] | Any
 _OGB = "an OGB dataset"
 
 
-class ImportOptions(FileOptions, Options, total=False):
-    pass
-
-
-@public
-def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOptions]) -> Dataset:
+@with_keywords([*OPTIONS.values()])
+def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset:
     """Convert the user's tables or arrays, a TOML spec of them, SMILES, a TUDataset, or an OGB folder or archive.
 
     `path` is a file ("-" is stdin), a folder or a glob, a list of those, or a pandas, Polars or Arrow table.
@@ -46,24 +42,19 @@ def import_(path: Tables, *, name: str | None = None, **options: Unpack[ImportOp
     return produce(source_for(path, name, file_options, rest.get("root")), [], rest)
 
 
-def split_options(options: Any) -> tuple[Any, Any]:
-    """The options that say how to read files, and the others."""
-    reading = {key: value for key, value in options.items() if key in FileOptions.__annotations__}
-    return reading, {key: value for key, value in options.items() if key not in reading}
-
-
-def source_for(path: Tables, name: str | None, file_options: FileOptions, root: PathLike | None = None) -> Source:
-    given, options = checked_paths(path), given_options(file_options)
+def source_for(path: Tables, name: str | None, file_options: dict[str, Any], root: PathLike | None = None) -> Source:
+    given, options = checked_paths(path), checked_options(file_options)
     paths = [local_copy(each, root) for each in given]
+    dataset = printable(name or _name_of(paths))
     if not options.get("skip_invalid", True):
         del options["skip_invalid"]
     if "src" not in options and all(isinstance(each, str) and ".smi" in Path(each).suffixes for each in paths):
         options.setdefault("smiles", 0)
     if "smiles" in options or "skip_invalid" in options:
-        return ImportMolecules.of(paths, options, printable(name or _name_of(paths)))
+        return ImportMolecules.of(paths, options, dataset)
     if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
-        return ImportTables(spec=spec_of_flags(paths, options), dataset=printable(name or _name_of(paths)))
-    place, dataset = Path(paths[0]), printable(name or _name_of(paths))
+        return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
+    place = Path(paths[0])
     if (place / MANIFEST).exists():
         raise UsageError(f"{place} is a gprep dataset already. Pass it to a step as it is.")
     if place.suffix.lower() == ".toml" and not place.is_dir():
@@ -72,7 +63,8 @@ def source_for(path: Tables, name: str | None, file_options: FileOptions, root: 
     if layout is None:
         return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
     if options:
-        raise UsageError(f"{flag_of(next(iter(options)))} is for a user's own files, but {place} is read as {layout}.")
+        flag = OPTIONS[next(iter(options))].flag
+        raise UsageError(f"{flag} is for a user's own files, but {place} is read as {layout}.")
     if layout == _OGB:
         return OgbFiles(path=place, dataset=_ogb_name(place.resolve(), name))
     return ImportFolder(path=place, dataset=dataset)

@@ -4,17 +4,15 @@ from pathlib import Path
 import numpy as np
 
 import gprep
-from gprep.cli.importing import import_
-from gprep.sources.tables.options import FileOptions
+from gprep.sources.tables.options import OPTIONS
 from tests.support.cli import invoke, invoke_json, shell
 from tests.support.files import lists, named_pairs, pairs
 
 
 def test_every_option_has_a_flag_and_a_place_in_the_manual():
-    options = {param.name: param.opts[0] for param in import_.params if param.name in FileOptions.__annotations__}
-    assert options.keys() == FileOptions.__annotations__.keys()
+    flags, shown = [option.flag for option in OPTIONS.values()], invoke("import", "--help").stdout.split()
     manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text()
-    assert [flag for flag in options.values() if f"`{flag}" not in manual] == []
+    assert [flag for flag in flags if flag not in shown or f"`{flag}" not in manual] == []
 
 
 def test_flags_reach_the_reader(tmp_path):

@@ -21,7 +21,7 @@ def source_of(dataset):
 def test_it_has_the_columns_that_were_given_and_those_that_were_inferred(tmp_path):
     (tmp_path / "e.csv").write_text("from;to;timestamp;kind;note\n0;1;5;a;x\n")
     (tmp_path / "n.csv").write_text("id,y,age,city\n0,1,30,Oslo\n1,0,40,Rome\n")
-    options = {"relation": "kind", "drop": "note", "categories": [3], "delimiter": ";", "features": "age"}
+    options = {"relation": "kind", "drop": "note", "categories": [3], "delimiter": ";"}
     source = source_of(gprep.import_(tmp_path / "e.csv", nodes=tmp_path / "n.csv", **options))
     assert source["edges"] == [
         {
@@ -45,7 +45,7 @@ def test_it_has_the_columns_that_were_given_and_those_that_were_inferred(tmp_pat
             "features": ["age"],
             "categories": [3],
             "options": {"delimiter": ";"},
-            "inferred": ["id", "label"],
+            "inferred": ["id", "label", "features"],
         }
     ]
     assert str(tmp_path) not in json.dumps(source)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec import structs
+
 from gprep.errors import DataError
 from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
 from gprep.readers.problems import quoted
@@ -81,7 +83,7 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if len(rows) > 1 and len(rows[0][1]) == 1 < len(rows[1][1]) and is_integer(rows[0][1][0]):
         count, *rows = rows
     if hints.molecules and hints.header is None and rows and _has_smiles(rows[0][1], hints.columns[0]):
-        hints = hints._replace(header=False)
+        hints = structs.replace(hints, header=False)
     check_width(name, width := _width(rows))
     if width == 1 and not hints.keyed:
         raise DataError(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gprep.errors import DataError
 from gprep.readers.cells import is_integer, is_number
-from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
+from gprep.readers.text.options import TextOptions
 from gprep.readers.text.records import SPACES, Cells
 
 _MAX_TITLES = 20
@@ -28,7 +28,7 @@ def named(names: Iterable[str | None], words: Collection[str]) -> list[int]:
     return [position for position, name in enumerate(names) if word(name) in words]
 
 
-class Hints(NamedTuple):
+class Hints(TextOptions, kw_only=True):
     """What is known of a text file before it is read.
 
     `columns` are those that were asked for. A row that has a word from each set in `usual` is a header. A `keyed`
@@ -39,13 +39,6 @@ class Hints(NamedTuple):
     columns: tuple[str | int | None, ...] = ()
     usual: tuple[Collection[str], ...] = ()
     keyed: bool = False
-    delimiter: str | None = None
-    header: bool | None = None
-    skip_rows: int | None = None
-    comment: str | None = None
-    decimal: str | None = None
-    missing: tuple[str, ...] = MISSING
-    quotes: bool | None = None
     molecules: bool = False
 
     def is_header(self, cells: list[str]) -> bool:

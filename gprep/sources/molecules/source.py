@@ -9,15 +9,10 @@ from gprep.format.manifest import Manifest
 from gprep.optional import require
 from gprep.pipeline.stage import Source
 from gprep.sources.tables import provenance
-from gprep.sources.tables.flags import pick
-from gprep.sources.tables.options import OF_ALL_FILES, flag_of
+from gprep.sources.tables.flags import keys_of_lone_table
+from gprep.sources.tables.options import OPTIONS, options_for
 from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.sources.tables.stages import IMPORT
-
-_OF_THE_TABLE = (
-    *OF_ALL_FILES,
-    *("header", "skip_rows", "label", "features", "categories", "drop", "time", "split_column"),
-)
 
 
 class ImportMolecules(Source, frozen=True, kw_only=True):
@@ -34,9 +29,9 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
     def of(cls, paths: list[Any], options: dict[str, Any], dataset: str) -> Self:
         if "smiles" not in options:
             raise UsageError("--skip-invalid is for molecules. Name their column with --smiles.")
-        for name in (name for name in options if name not in (*_OF_THE_TABLE, "smiles", "skip_invalid")):
-            raise UsageError(f"{flag_of(name)} does not apply with --smiles, where each row is a whole molecule.")
-        table = NodeSpec(path=paths, id=options["smiles"], **pick(options, _OF_THE_TABLE))
+        if stray := [OPTIONS[name].flag for name in options if name not in options_for("smiles")]:
+            raise UsageError(f"{stray[0]} does not apply with --smiles, where each row is a whole molecule.")
+        table = NodeSpec(path=paths, id=options["smiles"], **keys_of_lone_table(options))
         return cls(table=table, skip_invalid=options.get("skip_invalid", False), dataset=dataset)
 
     def dataset_name(self) -> str:

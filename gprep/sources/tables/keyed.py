@@ -13,15 +13,15 @@ from gprep.model.times import TIME
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
+from gprep.readers.text.options import Several, items_of
 from gprep.sources.tables import roles
 from gprep.sources.tables.attributes import OtherColumns, add_attribute
 from gprep.sources.tables.categories import CategorySink, ClassSink, SplitSink
 from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.numeric import NumberSink
-from gprep.sources.tables.options import Chosen, Several
 from gprep.sources.tables.relabel.space import Repeats
 from gprep.sources.tables.sinks import Sink, scan
-from gprep.sources.tables.spec import NodeSpec, as_list, items_of
+from gprep.sources.tables.spec import Chosen, NodeSpec, as_list
 from gprep.sources.tables.workbench import Workbench
 
 
@@ -77,7 +77,7 @@ class KeyedTable:
     @property
     def positions(self) -> dict[str, int | list[int] | None]:
         """The position of the column, or for the label the columns, that each key of its spec came to mean."""
-        return {"id": self.id, "label": self._label_columns or None, "split_column": self._split}
+        return {"id": self.id, "label": self._label_columns, "time": self._time, "split_column": self._split}
 
     @property
     def count(self) -> int:

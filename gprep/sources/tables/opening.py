@@ -14,36 +14,25 @@ from gprep.readers.parts import Parts
 from gprep.readers.table import Heading, Table, TypedTable, is_position, unknown_column
 from gprep.readers.text.delimited import Text
 from gprep.readers.text.header import Hints
+from gprep.readers.text.options import TextOptions, items_of
 from gprep.sources.tables import roles
 from gprep.sources.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
-from gprep.sources.tables.options import flag_of
-from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list, items_of
+from gprep.sources.tables.options import FILE_LAYOUT
+from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
 from gprep.sources.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
 from gprep.sources.tables.workbench import Workbench
-
-_TEXT_OPTIONS = ("delimiter", "header", "skip_rows")
-# Ignoring an option that does not apply would let the user believe that it had been followed.
-_INAPPLICABLE = {
-    "text": ("edges", "edges_in"),
-    "parquet": (*_TEXT_OPTIONS, "edges", "edges_in"),
-    "npy": (*_TEXT_OPTIONS, "edges"),
-    "npz": _TEXT_OPTIONS,
-    "mtx": (*_TEXT_OPTIONS, "edges", "edges_in"),
-}
 
 
 def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:
     """The table, and its spec with the column of splits named if there is a file for each."""
-    hints = _hints(spec, (spec.src, spec.dst), (roles.SRC, roles.DST), keyed=False)
+    hints = _hints(spec, columns=(spec.src, spec.dst), usual=(roles.SRC, roles.DST))
     listed, by_split = _by_split(spec, whole, hints, bench)
     files = _inputs(listed, spec, bench)
     if len(whole.edges) > 1 and all(isinstance(file, Input) and file.is_blank for file in files):
         return EdgeFile(_without_rows(files[0].name, spec)), spec
-    for file in (file for file in files if isinstance(file, Input)):
-        for name in (name for name in _INAPPLICABLE[file.format] if getattr(spec, name) is not None):
-            # A delimiter may be meant for the node table.
-            if name != "delimiter" or not whole.nodes:
-                raise UsageError(f"{flag_of(name)} does not apply to {file.name}, whose format is {file.format}.")
+    for file in files:
+        if isinstance(file, Input):
+            _check_options_apply(spec, whole, file)
     if len(files) == 1 and isinstance(file := files[0], Input) and file.format in ("mtx", "npz"):
         if file.format == "npz":
             return open_npz(file, spec, whole, bench), spec
@@ -55,23 +44,32 @@ def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile,
     return EdgeFile(table), structs.replace(spec, split_column=SPLIT) if by_split else spec
 
 
+def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
+    """Ignoring an option that does not apply would let the user believe that it had been followed."""
+    for option in FILE_LAYOUT:
+        may_be_for_nodes = option.scope.to == "every" and whole.nodes
+        if getattr(spec, option.key) is not None and file.format not in option.scope.formats and not may_be_for_nodes:
+            raise UsageError(f"{option.flag} does not apply to {file.name}, whose format is {file.format}.")
+
+
 def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
     labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
-    hints = _hints(spec, (spec.id, *(labels or ()), *(spec.features or ())), (roles.NODE_ID | roles.LABEL,), keyed=True)
+    columns = (spec.id, *(labels or ()), *(spec.features or ()))
+    hints = _hints(spec, columns=columns, usual=(roles.NODE_ID | roles.LABEL,), keyed=True)
     refusal = "--nodes takes a table, as text or Parquet. Attach {} with `--node-attr NAME=FILE`."
     return _open_rows(spec, hints, refusal, bench)
 
 
 def open_molecules(spec: NodeSpec, bench: Workbench) -> Table:
-    hints = _hints(spec, (spec.id,), (), keyed=True)._replace(molecules=True)
+    hints = _hints(spec, columns=(spec.id,), keyed=True, molecules=True)
     return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", bench)
 
 
 def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, bench: Workbench) -> Table:
     listed = rows_by_split(_list(spec.path))
     files = _inputs(listed, spec, bench)
-    for file in (file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")):
-        raise UsageError(refusal.format(file.name))
+    if others := [file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")]:
+        raise UsageError(refusal.format(others[0].name))
     return _joined(listed, files, spec, hints)
 
 
@@ -137,9 +135,8 @@ def _inputs(listed: list[Listed], spec: TableSpec, bench: Workbench) -> list[Any
     return [opened(path) if isinstance(path, str) else path for path, _ in listed]
 
 
-def _hints(spec: TableSpec, columns: tuple[Any, ...], usual: tuple[set[str], ...], keyed: bool) -> Hints:
-    layout = spec.delimiter, spec.header, spec.skip_rows, spec.comment, spec.decimal
-    return Hints(columns, usual, keyed, *layout, spec.missing, spec.quotes)
+def _hints(spec: TableSpec, **known: Any) -> Hints:
+    return Hints(**{name: getattr(spec, name) for name in TextOptions.__struct_fields__}, **known)
 
 
 def _without_rows(name: str, spec: EdgeSpec) -> Table:
@@ -162,7 +159,7 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
         parts.append(_open_part(files[index], spec, hints, parts[0] if parts else None, volume))
         if len(parts) == 1 and isinstance(parts[0], Text):  # A short part may not show by itself if it has a header.
             names = tuple(heading.name for heading in parts[0].headings)
-            hints = hints._replace(header=False) if None in names else hints._replace(columns=names)
+            hints = structs.replace(hints, header=False) if None in names else structs.replace(hints, columns=names)
     kept = [index for index, part in enumerate(parts) if not part.is_empty] or [0]
     parts, constants = [parts[index] for index in kept], [listed[filled[index]].constants for index in kept]
     if len(parts) == 1 and not constants[0]:

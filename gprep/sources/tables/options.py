@@ -1,94 +1,122 @@
-"""The options for reading users' files, each with its flag. docs/tables.md says what they mean.
+"""The options for reading users' files, as keywords, flags and keys of a recipe. docs/tables.md says what they mean.
 
-The command line imports this to make its flags, so it must stay light.
+An option is a field of a spec with an `Option` and a `Scope` in its type. That is the only place where it is declared.
 """
 
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, get_args
 
-Chosen = str | int | None
-"""A column, by its name or by its position from 0."""
-Several = str | list[str | int] | None
-"""A list, or its items between commas."""
+import msgspec
 
-
-class Flag(NamedTuple):
-    """`metavar` also says what the flag takes: nothing if it is empty, and several values if it ends in "..."."""
-
-    metavar: str
-    help: str
-
-
-class _TableOptions(TypedDict, total=False):
-    nodes: Annotated[Any, Flag("[TYPE=]FILE...", "Table of features, labels and splits. Repeat it for more parts.")]
-    node_id: Annotated[Chosen, Flag("COLUMN", "The node table's column of ids.")]
-    label: Annotated[Chosen | Several, Flag("A,B...", "The columns of labels in the table of nodes or graphs.")]
-    features: Annotated[Several, Flag("A,B...", "The columns of feat; text is one-hot.  [default: a node's numbers]")]
-    categories: Annotated[Several, Flag("A,B...", "Columns to store as codes, with their names.")]
-    drop: Annotated[Several, Flag("A,B...", "Columns to leave out.")]
-    time: Annotated[Chosen, Flag("COLUMN", "Column of times: integers or dates.")]
-    missing_nodes: Annotated[
-        Literal["error", "drop", "add"] | None, Flag("error|drop|add", "What to do if an edge's node has no row.")
-    ]
-
-    delimiter: Annotated[str | None, Flag("CHAR", "What separates cells: a character, 'tab' or 'space'.")]
-    header: Annotated[bool | None, Flag("", "Whether the first row names the columns.")]
-    quotes: Annotated[bool | None, Flag("", "Whether double quotes enclose cells, or are part of the text.")]
-    skip_rows: Annotated[int | None, Flag("N", "Lines to skip at the top.")]
-    comment: Annotated[str | None, Flag("MARKS", "Marks that start a comment line; '' for none.  [default: #%]")]
-    decimal: Annotated[Literal[".", ","] | None, Flag(".|,", "The decimal mark.")]
-    encoding: Annotated[str | None, Flag("CODEC", "The encoding of text, such as cp1252.  [default: utf-8]")]
-    na: Annotated[Several, Flag("A,B...", "Words that mean a missing value; '' to keep NA as a name.")]
-    time_format: Annotated[str | None, Flag("FORMAT", "The form of dates that are not ISO, such as '%d/%m/%Y'.")]
-    time_unit: Annotated[
-        Literal["s", "ms", "us", "ns"] | None,
-        Flag("s|ms|us|ns", "Read times that are numbers as dates: the unit since 1970."),
-    ]
+from gprep.errors import UsageError, unknown
+from gprep.options import Option, Parameter, Scope, Use
+from gprep.readers.text.options import TextOptions
+from gprep.sources.tables.spec import Chosen, EdgeSpec, NodeSpec, Spec, TableSpec
 
 
-class _EdgeOptions(TypedDict, total=False):
-    src: Annotated[Chosen, Flag("COLUMN", "Column of sources: its name, or its position from 0.")]
-    dst: Annotated[Chosen, Flag("COLUMN", "Column of destinations.")]
-    relation: Annotated[Chosen, Flag("COLUMN", "Column of relations, as in a knowledge graph.")]
-    src_type: Annotated[str | None, Flag("NAME", "Node type of the sources. Each type has its own ids.")]
-    dst_type: Annotated[str | None, Flag("NAME", "Node type of the destinations.")]
-    edge_type: Annotated[str | None, Flag("NAME", "Name of the edge type.  [default: to]")]
-    reverse: Annotated[str | None, Flag("NAME", "Also make the reverse edge type, under this name.")]
-    edges: Annotated[str | None, Flag("MEMBER", "The array of an .npz file that holds the edges.")]
-    edges_in: Annotated[
-        Literal["rows", "columns"] | None, Flag("rows|columns", "Whether an array's rows or columns are edges.")
-    ]
+class _Layout(msgspec.Struct):
+    """The options that say which tables there are, as a spec does by its headings and its paths."""
+
+    src_type: Annotated[
+        str | None, Option("Node type of the sources. Each type has its own ids.", "NAME"), Scope(also=("append",))
+    ] = None
+    dst_type: Annotated[str | None, Option("Node type of the destinations.", "NAME"), Scope(also=("append",))] = None
+    edge_type: Annotated[
+        str | None,
+        Option("Name of the edge type.", "NAME", default="to"),
+        Scope(also=("append",), helps={"append": "The edge type to add to; by default, the one that PATH fits."}),
+    ] = None
+    nodes: Annotated[
+        Any,
+        Option("Table of features, labels and splits, or a part of it.", "[TYPE=]FILE", repeat=True, path=True),
+        Scope(
+            also=("append", "attach"),
+            helps={
+                "append": "Table of new nodes, or a part of it.",
+                "attach": "Table with a row for each node, joined on the original id, or a part of it.",
+            },
+        ),
+    ] = None
+    graphs: Annotated[
+        Any,
+        Option("Table with a row for each graph of a collection, or a part of it.", "FILE", repeat=True, path=True),
+        Scope(also=("attach",)),
+    ] = None
+    smiles: Annotated[
+        Chosen,
+        Option("Column of SMILES. Each row becomes a molecule, with OGB's features.", "COLUMN"),
+        Scope(also=("smiles",)),
+    ] = None
+    skip_invalid: Annotated[
+        bool, Option("Leave out rows with no valid SMILES, and keep row numbers as orig_id."), Scope(also=("smiles",))
+    ] = False
 
 
-class AppendOptions(_EdgeOptions, _TableOptions, total=False):
-    pass
+@dataclass(frozen=True, kw_only=True)
+class FileOption(Parameter):
+    """`key` is its name in a spec, where a heading says what a keyword such as `node_id` has to."""
+
+    key: str
+    scope: Scope
 
 
-class AttachOptions(_TableOptions, total=False):
-    graphs: Annotated[Any, Flag("FILE...", "Table with a row for each graph of a collection.")]
-    node_attr: Annotated[
-        dict[str, Any], Flag("NAME=ARRAY", "Attach a file, or a member of the .npz file, with a row per node.")
-    ]
-    edge_attr: Annotated[dict[str, Any], Flag("NAME=ARRAY", "Attach an array with a row per edge.")]
-    split: Annotated[dict[str, Any], Flag("NAME=FILE", "Attach a split: node ids or a mask, or a table of edges.")]
+def _declared() -> Iterator[FileOption]:
+    for kind in (EdgeSpec, _Layout, NodeSpec, TableSpec, Spec, TextOptions):
+        for field in msgspec.structs.fields(kind):
+            scope = next((extra for extra in get_args(field.type) if isinstance(extra, Scope)), None)
+            if scope is not None and field.name in kind.__annotations__:
+                own = Parameter.of(field.name, field.type, False if field.default is False else None)
+                keyword = own.flag.removeprefix("--").replace("-", "_")
+                yield FileOption(keyword, own.type, own.option, own.default, key=field.name, scope=scope)
 
 
-class FileOptions(AppendOptions, AttachOptions, total=False):
-    """How to read a user's files. What is left out is worked out from the files, or asked for."""
-
-    split_column: Annotated[Chosen, Flag("COLUMN", "Column that puts each edge in train, valid or test.")]
-    graph_id: Annotated[Chosen, Flag("COLUMN", "Column that says which graph of a collection a row is in.")]
-    node_type_column: Annotated[Chosen, Flag("COLUMN", "The node table's column of types.")]
-    edge_type_column: Annotated[Chosen, Flag("COLUMN", "The edge table's column of types.")]
-    relabel: Annotated[bool, Flag("", "Number the nodes from 0 without gaps, and keep their ids as orig_id.")]
-    string_ids: Annotated[bool, Flag("", "Read ids as text, even those that look like numbers.")]
-    num_nodes: Annotated[int | None, Flag("N", "Number of nodes.  [default: largest id + 1]")]
-    smiles: Annotated[Chosen, Flag("COLUMN", "Column of SMILES. Each row becomes a molecule, with OGB's features.")]
-    skip_invalid: Annotated[bool, Flag("", "Leave out rows with no valid SMILES, and keep row numbers as orig_id.")]
+OPTIONS = {option.name: option for option in _declared()}
+FILE_LAYOUT = [option for option in OPTIONS.values() if option.scope.formats]
 
 
-OF_ALL_FILES = ("delimiter", "quotes", "comment", "decimal", "encoding", "na", "time_format", "time_unit")
-"""These hold for every file. The other options of text describe the edges' file alone."""
+@cache
+def options_for(use: Use) -> dict[str, FileOption]:
+    """By keyword, and with the help that suits that use."""
+    found = {}
+    for name, each in OPTIONS.items():
+        if use in each.scope.helps:
+            found[name] = replace(each, option=replace(each.option, help=each.scope.helps[use], default=""))
+        elif use in ("import", *each.scope.also):
+            found[name] = each
+    return found
 
 
-def flag_of(option: str) -> str:
-    return f"--{option.replace('_', '-')}"
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The options that say how to read files, and the others."""
+    reading = {name: value for name, value in options.items() if name in OPTIONS}
+    return reading, {name: value for name, value in options.items() if name not in OPTIONS}
+
+
+def checked_options(options: Mapping[str, Any], use: Use = "import") -> dict[str, Any]:
+    """The options that are set, in plain types."""
+    known = options_for(use)
+    if stray := [name for name in options if name not in known]:
+        raise unknown("option", stray[0], known)
+    return {name: _checked(known[name], plain(value)) for name, value in options.items() if value is not None}
+
+
+def _checked(option: FileOption, value: Any) -> Any:
+    try:
+        return msgspec.convert(value, option.type)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        rule = f"Choose from: {', '.join(map(repr, option.choices))}" if option.choices else error
+        raise UsageError(f"An import option is wrong: {option.flag} is {value!r}. {rule}.") from error
+
+
+def plain(value: Any) -> Any:
+    """Paths as strings and NumPy's integers as Python's, as callers of the library may pass either."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value

@@ -14,6 +14,7 @@ from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables import attached, provenance, roles
+from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.ids import Bound, are_strings
@@ -70,10 +71,13 @@ class ImportPlan:
         for key in keys.keys() & {"categories", "drop"}:
             keys[key] = [column for column in keys[key] if not is_position(column)]
         keys["edges"] = [provenance.resolved_keys(edges, time) for edges in self.edges]
-        tables = {name: nodes.table for name, nodes in self.nodes.items() if nodes.table}
-        keys["nodes"] = {name: provenance.resolved_keys(table, time) for name, table in tables.items()}
+
+        def of_keyed(table: KeyedTable) -> dict[str, Any]:
+            return provenance.resolved_keys(table, time, table.attributes.get(FEAT))
+
+        keys["nodes"] = {name: of_keyed(nodes.table) for name, nodes in self.nodes.items() if nodes.table}
         if self.graphs and self.graphs.table:
-            keys["graphs"] = provenance.resolved_keys(self.graphs.table, time)
+            keys["graphs"] = of_keyed(self.graphs.table)
         return Source.of_spec(keys)
 
     def _stored(self, group: Group) -> Mapping[str, Encoding]:

@@ -9,11 +9,12 @@ import msgspec
 from msgspec import structs
 
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
+from gprep.format.manifest import Column, Manifest
 from gprep.format.source import Chosen, NodeTable, Source
 from gprep.pipeline.stage import stamps
 from gprep.readers.listing import STDIN, deciding_files, is_glob, printable, top_folder
-from gprep.sources.tables.spec import Spec, TableSpec, as_list, items_of
+from gprep.readers.text.options import items_of
+from gprep.sources.tables.spec import Spec, TableSpec, as_list
 
 if TYPE_CHECKING:
     from gprep.readers.table import Table
@@ -30,8 +31,11 @@ class ReadTable(Protocol):
     def positions(self) -> Mapping[str, int | list[int] | None]: ...
 
 
-def resolved_keys(read: ReadTable, shared_time: Chosen | None = None) -> dict[str, Any]:
-    """A table's spec in plain values, with the columns that were inferred. `shared_time` is the whole spec's."""
+def resolved_keys(read: ReadTable, shared_time: Chosen | None = None, feat: Column | None = None) -> dict[str, Any]:
+    """A table's spec in plain values, with the columns that were inferred.
+
+    `shared_time` is the whole spec's, and `feat` is what was made of the table's numbers.
+    """
     keys = msgspec.to_builtins(read.spec.map_paths(_shown))
     inferred = []
     for key, found in read.positions.items():
@@ -41,6 +45,9 @@ def resolved_keys(read: ReadTable, shared_time: Chosen | None = None) -> dict[st
             inferred.append(key)
         elif len(columns) > 1 and isinstance(keys[key], str):
             keys[key] = items_of(keys[key])
+    if feat is not None and feat.columns and "features" not in keys:
+        keys["features"] = list(dict.fromkeys(feature.source for feature in feat.columns))
+        inferred.append("features")
     if shared_time is not None and keys.get("time") == shared_time:
         inferred.append("time")
     return keys | {"inferred": inferred}

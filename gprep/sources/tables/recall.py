@@ -11,97 +11,103 @@ from gprep.format.source import Source, SourceTable
 from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.flags import node_files, pick, plain
+from gprep.sources.tables.flags import keys_by_table, node_files
 from gprep.sources.tables.opening import open_edges
-from gprep.sources.tables.options import OF_ALL_FILES
+from gprep.sources.tables.options import FILE_LAYOUT, plain
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T, TableSpec, as_list
 from gprep.sources.tables.workbench import Workbench
 
-_OF_EDGES = ("src", "dst", "relation", "reverse", "header", "skip_rows", "edges", "edges_in")
-# The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
-_OF_ONE_FILE = ("path", "split", "edges", "edges_in", "delimiter", "header", "skip_rows")
 _ATTACHED = ("label", "time")
 """The roles that a table may have given its columns later, through `attach`."""
 
 
-class Recalled:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._source = snapshot, snapshot.manifest.source
-
-    def _features(self, group: Group, table: SourceTable | None) -> list[str | int] | None:
-        """The columns for a group's "feat", which must not depend on what the new rows hold."""
-        if group not in self._snapshot.columns:
-            return None
-        feat = self._snapshot.columns[group].get(FEAT)
-        sources = dict.fromkeys(feature.source for feature in feat.encoding.columns) if feat is not None else {}
-        # The columns of an array that others were attached to go by the name "feat" too.
-        return [source for source in sources if source != FEAT or (table and FEAT in (table.features or ()))]
-
-    def spec_for(self, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
-        """The spec of the new `files`: what the user gave for the old ones, with `options` laid over it."""
-        edges = [self._edges(table.path, options, bench) for table in files.edges]
-        types = [*self._snapshot.node_types, *(name for table in edges for name in table.type[::2])]
-        paths = node_files({"nodes": {name: table.path for name, table in files.nodes.items()}}, types)
-        nodes = {name: self._nodes(name, found, options) for name, found in paths.items()}
-        if edges and not nodes:
-            edges = [structs.replace(edges[0], **pick(options, ["features"]))]
-        return Spec(nodes=nodes, edges=edges, **pick(options, ("time", "categories", "drop", "missing_nodes")))
-
-    def _edges(self, paths: list[Any], options: dict[str, Any], bench: Workbench) -> EdgeSpec:
-        given = {"path": paths, **pick(options, (*OF_ALL_FILES, *_OF_EDGES))}
-        wanted = options.get("src_type"), options.get("edge_type"), options.get("dst_type")
-        tables = {table.type: table for table in self._source.edges if table.type_column is None}
-        reverses = [table.reverse_type for table in tables.values()]
-        types: list[EdgeType] = [
-            edge_type
-            for edge_type in self._snapshot.edge_types
-            if all(name in (None, own) for name, own in zip(wanted, edge_type, strict=True))
-            and (edge_type not in reverses or wanted[1])
-        ]
-        if not types and None not in wanted:
-            types = [wanted]  # type: ignore[list-item]
-        specs = [_spec_of(tables.get(t), EdgeSpec, {"type": t, "split_column": None, **given}) for t in types]
-        if len(specs) > 1:
-            specs = [spec for spec in specs if self._fits(spec, bench)]
-        if len(specs) != 1:
-            choices = ", ".join(map(describe, self._snapshot.edge_types))
-            raise UsageError(
-                f"Choose the edges' type with --edge-type, and if need be --src-type and --dst-type, from: {choices}. "
-                "All three together may name a new type."
-            )
-        spec = structs.replace(specs[0], has_type=specs[0].has_type or "src_type" in options)
-        return structs.replace(spec, features=self._features(spec.type, tables.get(spec.type)) or None)
-
-    def _fits(self, spec: EdgeSpec, bench: Workbench) -> bool:
-        """Whether the files have the columns by which this edge type was read."""
-        try:
-            table = open_edges(spec, Spec(), bench)[0].table
-        except GprepError:
-            return False
-        ends = with_recorded_columns(spec, table, Spec(), self._source, spec.type)
-        columns = [name for name in (ends.src, ends.dst, spec.time, spec.relation) if name is not None]
-        return bool(columns) and all(is_position(name) or table.named(str(name)) for name in columns)
-
-    def _nodes(self, name: str, paths: list[Any], options: dict[str, Any]) -> NodeSpec:
-        old = self._source.node_table(name)
-        attached = [table for table in self._source.attached if table.type == name]
-        given = {"path": paths, "features": self._features(name, old)}
-        # Which of several tables' columns the new one has shows when it is open.
-        given |= {key: None for key in _ATTACHED if any(getattr(table, key) is not None for table in attached)}
-        given |= pick(options, (*OF_ALL_FILES, "label", "features"))
-        if "node_id" in options:
-            given["id"] = options["node_id"]
-        return _spec_of(old, NodeSpec, given)
+def spec_for(snapshot: Snapshot, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
+    """The spec of the new `files`: what the user gave for the old ones, with `options` laid over it."""
+    keys = keys_by_table(options, ["edges", "nodes"] if files.nodes else ["edges"])
+    edges = [_edge_spec(snapshot, options, keys["edges"] | {"path": table.path}, bench) for table in files.edges]
+    types = [*snapshot.node_types, *(name for table in edges for name in table.type[::2])]
+    paths = node_files({name: table.path for name, table in files.nodes.items()}, types)
+    nodes = {name: _node_spec(snapshot, name, keys["nodes"] | {"path": paths[name]}) for name in paths}
+    return Spec(nodes=nodes, edges=edges, **keys["spec"])
 
 
-def _spec_of(table: SourceTable | None, kind: type[T], given: dict[str, Any]) -> T:
-    """What the user said of an old table and is likely to hold for a new one, with `given` laid over it."""
-    keys = {} if table is None else table.keys()
-    for key in (*_OF_ONE_FILE, "type", *(table.inferred if table else ())):
-        keys.pop(key, None)
-    if later := sorted(keys.keys() - set(kind.__struct_fields__)):
+def _edge_spec(snapshot: Snapshot, options: dict[str, Any], given: dict[str, Any], bench: Workbench) -> EdgeSpec:
+    source, specs = snapshot.manifest.source, []
+    for edge_type in _possible_types(snapshot, options):
+        old = source.edge_table(edge_type)
+        keys = _repeated_keys(old, EdgeSpec) if old and old.type_column is None else {}
+        keys |= {"type": edge_type, "split_column": None, "features": _features(snapshot, edge_type, old) or None}
+        if "src_type" in options:
+            keys["has_type"] = True
+        specs.append(EdgeSpec(**keys | given))
+    if len(specs) > 1:
+        specs = [spec for spec in specs if _fits(spec, source, bench)]
+    if len(specs) != 1:
+        choices = ", ".join(map(describe, snapshot.edge_types))
+        raise UsageError(
+            f"Choose the edges' type with --edge-type, and if need be --src-type and --dst-type, from: {choices}. "
+            "All three together may name a new type."
+        )
+    return specs[0]
+
+
+def _possible_types(snapshot: Snapshot, options: dict[str, Any]) -> list[EdgeType]:
+    """The dataset's edge types that agree with the options, or the new one that they name. A reverse must be named."""
+    src, relation, dst = (options.get(name) for name in ("src_type", "edge_type", "dst_type"))
+    reverses = [table.reverse_type for table in snapshot.manifest.source.edges if table.type_column is None]
+    types = [
+        edge_type
+        for edge_type in snapshot.edge_types
+        if all(name in (None, own) for name, own in zip((src, relation, dst), edge_type, strict=True))
+        and (relation or edge_type not in reverses)
+    ]
+    if not types and src is not None and relation is not None and dst is not None:
+        return [(src, relation, dst)]
+    return types
+
+
+def _fits(spec: EdgeSpec, source: Source, bench: Workbench) -> bool:
+    """Whether the files have the columns by which this edge type was read."""
+    try:
+        table = open_edges(spec, Spec(), bench)[0].table
+    except GprepError:
+        return False
+    ends = with_recorded_columns(spec, table, Spec(), source, spec.type)
+    columns = [name for name in (ends.src, ends.dst, spec.time, spec.relation) if name is not None]
+    return bool(columns) and all(is_position(name) or table.named(str(name)) for name in columns)
+
+
+def _node_spec(snapshot: Snapshot, node_type: str, given: dict[str, Any]) -> NodeSpec:
+    source = snapshot.manifest.source
+    old = source.node_table(node_type)
+    keys = _repeated_keys(old, NodeSpec) if old else {}
+    keys["features"] = _features(snapshot, node_type, old)
+    for key in _ATTACHED:
+        if any(table.type == node_type and getattr(table, key) is not None for table in source.attached):
+            keys[key] = None  # Which of those tables' columns the new one has shows once it is open.
+    return NodeSpec(**keys | given)
+
+
+def _repeated_keys(table: SourceTable, kind: type[TableSpec]) -> dict[str, Any]:
+    """What the user said of an old table that holds for a new one.
+
+    The layout of each file is worked out anew: yesterday's may have been text, and today's Parquet.
+    """
+    left_out = {"path", "split", "type", *table.inferred, *(option.key for option in FILE_LAYOUT)}
+    keys = {key: plain(value) for key, value in table.as_spec().items() if key not in left_out}
+    if later := [key for key in keys if key not in kind.__struct_fields__]:
         raise DataError(f"The dataset was read with the option {later[0]!r}, which this gprep lacks. Upgrade gprep.")
-    return kind(**plain(keys) | given)
+    return keys
+
+
+def _features(snapshot: Snapshot, group: Group, table: SourceTable | None) -> list[str | int] | None:
+    """The columns for a group's "feat", which must not depend on what the new rows hold."""
+    if group not in snapshot.columns:
+        return None
+    feat = snapshot.columns[group].get(FEAT)
+    sources = dict.fromkeys(feature.source for feature in feat.encoding.columns) if feat is not None else {}
+    # The columns of an array that others were attached to go by the name "feat" too.
+    return [source for source in sources if source != FEAT or (table and FEAT in (table.features or ()))]
 
 
 def with_recorded_columns(spec: T, table: Table, whole: Spec, source: Source, group: Group) -> T:

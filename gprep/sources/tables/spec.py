@@ -1,76 +1,58 @@
-"""What to import: the tables, and what their columns mean. A TOML file and the flags both come down to a `Spec`."""
+"""What to import: the tables, and what their columns mean. A TOML file and the flags both come down to a `Spec`.
 
-import codecs
+A field with an `Option` and a `Scope` is also a flag, a keyword and a key of a recipe.
+"""
+
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from msgspec import Struct, structs
 
 from gprep.errors import UsageError
-from gprep.format.manifest import MAX_COUNT
 from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
+from gprep.options import ALL_USES, Option, Scope
 from gprep.readers.listing import STDIN
-from gprep.readers.missing import MISSING, NULLS
+from gprep.readers.text.options import Several, TextOptions, check_count, items_of, list_option
 from gprep.settings import checked, read_toml
-from gprep.sources.tables.options import Chosen, Several
 from gprep.storage.urls import named_in
 
 T = TypeVar("T", bound="TableSpec")
 
-_DELIMITERS = {"comma": ",", "semicolon": ";", "space": " ", "tab": "\t", "\\t": "\t"}
+Chosen = str | int | None
+"""A column, by its name or by its position from 0."""
+
+_OF_EDGES = Scope("edges", also=("append",))
 
 
-class TableSpec(Struct, kw_only=True, omit_defaults=True):
+class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     """`path` becomes a list of files, folders, globs and tables in memory; each `Several` becomes a list."""
 
     path: Any = None
+    features: Annotated[
+        Several,
+        list_option("The columns of feat; text is one-hot.", default="a node's numbers"),
+        Scope(
+            "nodes or edges",
+            also=("append", "attach", "smiles"),
+            helps={"attach": "Columns to put in feat, beside those that it has. Any other keeps its name."},
+        ),
+    ] = None
+    split_column: Annotated[
+        Chosen,
+        Option("Column that puts each edge in train, valid or test.", "COLUMN"),
+        Scope("edges", also=("smiles",)),
+    ] = None
+    type_column: Chosen = None
     time: Chosen = None
-    features: Several = None
     categories: Several = None
     drop: Several = None
-    split_column: Chosen = None
-    type_column: Chosen = None
-    delimiter: str | None = None
-    header: bool | None = None
-    quotes: bool | None = None
-    skip_rows: int | None = None
-    comment: str | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    na: Several = None
-    time_format: str | None = None
-    time_unit: TimeUnit | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.path = as_list(self.path)
-        self.features, self.categories, self.drop, self.na = map(
-            items_of, (self.features, self.categories, self.drop, self.na)
-        )
-        if self.delimiter is not None:
-            self.delimiter = _DELIMITERS.get(self.delimiter.lower(), self.delimiter)
-            if len(self.delimiter) != 1 or not self.delimiter.isascii() or self.delimiter in '\0\r\n"':
-                raise UsageError(f"--delimiter is {self.delimiter!r}; give one ASCII character, or 'tab' or 'space'.")
-        if self.comment and not all("!" <= mark <= "~" and not mark.isdigit() for mark in self.comment):
-            raise UsageError(f"--comment is {self.comment!r}; list the ASCII marks that start a comment, as in '#%'.")
-        _check_count("--skip-rows", self.skip_rows)
-        if self.encoding is not None:
-            try:
-                "".encode(self.encoding)  # It refuses codecs that are not for text.
-                self.encoding = codecs.lookup(self.encoding).name
-            except (LookupError, ValueError) as error:
-                raise UsageError(f"--encoding is {self.encoding!r}; name a codec, such as cp1252.") from error
-
-    @property
-    def missing(self) -> tuple[str, ...]:
-        """The words that stand for a missing number or time."""
-        return (*MISSING, *map(str, self.na or ()))
-
-    @property
-    def nulls(self) -> tuple[str, ...]:
-        """The words that stand for a missing id or name."""
-        return NULLS if self.na is None else tuple(map(str, self.na))
+        self.features, self.categories, self.drop = map(items_of, (self.features, self.categories, self.drop))
 
     def chosen_columns(self) -> list[str | int]:
         """Every column that it names."""
@@ -84,8 +66,19 @@ class TableSpec(Struct, kw_only=True, omit_defaults=True):
 class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
     """A table with a row for each node, or for each graph."""
 
-    id: Chosen = None
-    label: Chosen | Several = None
+    id: Annotated[
+        Chosen,
+        Option("The node table's column of ids.", "COLUMN", flag="--node-id"),
+        Scope("nodes", also=("append", "attach")),
+    ] = None
+    label: Annotated[
+        Chosen | Several,
+        list_option("The columns of labels in the table of nodes or graphs."),
+        Scope("graphs or nodes", also=("append", "attach", "smiles")),
+    ] = None
+    type_column: Annotated[
+        Chosen, Option("The node table's column of types.", "COLUMN", flag="--node-type-column"), Scope("nodes")
+    ] = None
 
     def chosen_columns(self) -> list[str | int]:
         labels = items_of(self.label) if isinstance(self.label, str) else self.label
@@ -94,12 +87,23 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
 
 class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
     type: EdgeType = EDGE
-    src: Chosen = None
-    dst: Chosen = None
-    relation: Chosen = None
-    reverse: str | None = None
-    edges: str | None = None
-    edges_in: Literal["rows", "columns"] | None = None
+    src: Annotated[Chosen, Option("Column of sources: its name, or its position from 0.", "COLUMN"), _OF_EDGES] = None
+    dst: Annotated[Chosen, Option("Column of destinations.", "COLUMN"), _OF_EDGES] = None
+    relation: Annotated[Chosen, Option("Column of relations, as in a knowledge graph.", "COLUMN"), _OF_EDGES] = None
+    reverse: Annotated[str | None, Option("Also make the reverse edge type, with this name.", "NAME"), _OF_EDGES] = None
+    type_column: Annotated[
+        Chosen, Option("The edge table's column of types.", "COLUMN", flag="--edge-type-column"), Scope("edges")
+    ] = None
+    edges: Annotated[
+        str | None,
+        Option("The array of an .npz file that holds the edges.", "MEMBER"),
+        Scope("edges", also=("append",), formats=("npz",)),
+    ] = None
+    edges_in: Annotated[
+        Literal["rows", "columns"] | None,
+        Option("Whether an array's rows or columns are edges."),
+        Scope("edges", also=("append",), formats=("npy", "npz")),
+    ] = None
     split: dict[str, Any] = {}
     """A file for each split. Those in `Spec.split` that turn out to be tables join these."""
     has_type: bool = False
@@ -132,23 +136,60 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     nodes: dict[str, NodeSpec] = {}
     edges: list[EdgeSpec] = []
     graphs: NodeSpec | None = None
-    graph_id: Chosen = None
-    missing_nodes: Literal["error", "drop", "add"] | None = None
-    relabel: bool = False
-    string_ids: bool = False
-    num_nodes: int | None = None
-    time: Chosen = None
+    time: Annotated[
+        Chosen,
+        Option("Column of times: integers or dates.", "COLUMN"),
+        Scope("spec", also=("append", "attach", "smiles")),
+    ] = None
     time_unit: TimeUnit | None = None
-    """For the tables that have none of their own."""
-    categories: Several = None
-    drop: Several = None
-    node_attr: dict[str, Any] = {}
-    edge_attr: dict[str, Any] = {}
-    split: dict[str, Any] = {}
+    """For arrays, and for the tables that have none of their own."""
+    categories: Annotated[
+        Several, list_option("Columns to store as codes, with their names."), Scope("spec", also=ALL_USES)
+    ] = None
+    drop: Annotated[Several, list_option("Columns to leave out."), Scope("spec", also=ALL_USES)] = None
+    missing_nodes: Annotated[
+        Literal["error", "drop", "add"] | None,
+        Option("What to do if an edge's node has no row."),
+        Scope(
+            "spec",
+            also=("append", "attach", "toml"),
+            helps={
+                "append": "What to do if an edge's node is new and has no row. By default, add it.",
+                "attach": "What to do with a row whose node the dataset lacks: error or drop.",
+            },
+        ),
+    ] = None
+    graph_id: Annotated[
+        Chosen, Option("Column that says which graph of a collection a row is in.", "COLUMN"), Scope("spec")
+    ] = None
+    relabel: Annotated[
+        bool,
+        Option("Number the nodes from 0 without gaps, and keep their ids as orig_id."),
+        Scope("spec", also=("toml",)),
+    ] = False
+    string_ids: Annotated[
+        bool, Option("Read ids as text, even those that look like numbers."), Scope("spec", also=("toml",))
+    ] = False
+    num_nodes: Annotated[int | None, Option("Number of nodes.", "N", default="largest id + 1"), Scope("spec")] = None
+    node_attr: Annotated[
+        dict[str, Any],
+        Option("Attach a file, or a member of the .npz file, with a row per node.", "NAME=ARRAY", path=True),
+        Scope("spec", also=("attach",), helps={"attach": "An array with a row for each node, in the dataset's order."}),
+    ] = {}
+    edge_attr: Annotated[
+        dict[str, Any],
+        Option("Attach an array with a row per edge.", "NAME=ARRAY", path=True),
+        Scope("spec", also=("attach",), helps={"attach": "An array with a row for each edge, in the dataset's order."}),
+    ] = {}
+    split: Annotated[
+        dict[str, Any],
+        Option("Attach a split: node ids or a mask, or a table of edges.", "NAME=FILE", path=True),
+        Scope("spec", also=("attach",), helps={"attach": "A split: an array of original ids, or a mask."}),
+    ] = {}
 
     def __post_init__(self) -> None:
         self.categories, self.drop = items_of(self.categories), items_of(self.drop)
-        _check_count("--num-nodes", self.num_nodes)
+        check_count("--num-nodes", self.num_nodes)
         if self.num_nodes is not None and (self.relabel or self.string_ids or self.is_typed or self.is_collection):
             raise UsageError("--num-nodes is for integer ids that stay as they are; relabelling counts the nodes.")
         if sum(isinstance(path, str) and path == STDIN for table in self.tables() for path in table.path) > 1:
@@ -156,8 +197,8 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
         if "" in (*self.node_attr, *self.edge_attr, *self.split):
             raise UsageError("An attached array needs a name, as in feat=x.npy.")
         types = [edge_type for edges in self.edges for edge_type in edges.types]
-        for edge_type in (edge_type for edge_type in types if types.count(edge_type) > 1):
-            raise UsageError(f"The edge type {describe(edge_type)} is given twice. List all its files in one path.")
+        if twice := [edge_type for edge_type in types if types.count(edge_type) > 1]:
+            raise UsageError(f"The edge type {describe(twice[0])} is given twice. List all its files in one path.")
         if self.graphs is not None and self.edges and not self.is_collection:
             raise UsageError("A table of graphs is for a collection. Name the edges' column of graphs with --graph-id.")
 
@@ -217,8 +258,8 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         for edges, table in zip(spec.edges, content["edges"], strict=True):
             edges.has_type = "type" in table
         ends = {name for edges in spec.edges for name in edges.type[::2]}
-        for name in (name for name in spec.nodes if name not in ends):
-            raise UsageError(f"no edge type has [nodes.{name}] at an end. They join: {', '.join(sorted(ends))}.")
+        if stray := [name for name in spec.nodes if name not in ends]:
+            raise UsageError(f"no edge type has [nodes.{stray[0]}] at an end. They join: {', '.join(sorted(ends))}.")
         for table in spec.tables():
             table.time_unit = table.time_unit or spec.time_unit
         return spec.map_paths(lambda name: named_in(origin or path, _checked_path(name)))
@@ -236,12 +277,3 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def items_of(value: Several) -> list[str | int] | None:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
-
-
-def _check_count(flag: str, count: int | None) -> None:
-    if count is not None and not 0 <= count <= MAX_COUNT:
-        raise UsageError(f"{flag} is {count}; it must lie between 0 and {MAX_COUNT:,}.")
