@@ -57,7 +57,7 @@ def test_a_function_lists_the_keywords_that_it_takes_and_refuses_the_others(file
 
 
 def test_a_wrong_value_is_named_as_its_caller_spells_it(file):
-    with pytest.raises(UsageError, match="`missing_nodes` is 'skip'. Choose from: 'error', 'drop', 'add'"):
+    with pytest.raises(UsageError, match=r"`missing_nodes` is 'skip'. Choose from: 'error', 'drop', 'add'"):
         gprep.import_(file("0,1\n"), missing_nodes="skip")
     with pytest.raises(UsageError, match=r"in \[source\]: .*`skip_rows` is 'two'. Expected `int"):
         gprep.run(file('[source]\npath = "e.csv"\nskip_rows = "two"\n', "recipe.toml"))
