@@ -80,9 +80,13 @@ def guess_ids(field: str | None, siblings: Collection[Any], node_types: Sequence
     return NO_IDS if field in (*_OGB_ATTRIBUTES, *_FIELD_OF_TYPE.values()) else None
 
 
-def fields_of(split: Split[Column], manifest: Manifest) -> Iterator[SplitField]:
+def fields_of(split: Split[Column], manifest: Manifest) -> list[SplitField]:
     """Its stored arrays. The splits of a graph whose node types have names are mappings by type."""
+    places: dict[str | None, int] = {name: place for place, name in enumerate(split.field_order)}
+    return sorted(_fields(split, manifest), key=lambda field: places.get(field.field, len(places)))
 
+
+def _fields(split: Split[Column], manifest: Manifest) -> Iterator[SplitField]:
     def field(name: str | None, ids: Ids | None, column: Column) -> SplitField:
         return SplitField(scheme=split.scheme, name=split.name, field=name, ids=ids, column=column)
 
@@ -222,7 +226,8 @@ def _split_from(scheme: str, name: str, fields: dict[str | None, SplitField], ma
     src = next((node_types[key] for key in ("edge", "source_node", "head") if key in ids), None)
     dst = next((node_types[key] for key in ("edge", "target_node", "tail") if key in ids), src)
     links = links_from(ids, others, (src, dst), manifest)
-    return structs.replace(split, links=links, extras=others, unknown=unknown | ids)
+    order = tuple(filter(None, fields)) if len(fields) > 1 else ()
+    return structs.replace(split, links=links, extras=others, unknown=unknown | ids, field_order=order)
 
 
 def _take(

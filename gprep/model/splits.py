@@ -137,6 +137,8 @@ class Split(Struct, Generic[A], frozen=True, kw_only=True, omit_defaults=True):
     """Further fields that hold no ids."""
     unknown: dict[str, A] = {}
     """Fields that may hold ids, of nobody knows what, so that nodes cannot be renumbered. "" is a bare array."""
+    field_order: tuple[str, ...] = ()
+    """The order in which its source listed the fields."""
 
     @property
     def label(self) -> str:

@@ -55,7 +55,7 @@ class _Follower:
 
     def split(self, split: Split[Column]) -> Split[Column]:
         manifest = self._snapshot.manifest
-        fields = list(fields_of(split, manifest))
+        fields = fields_of(split, manifest)
         for field in fields:
             if wrong := next(wrong_split_ids(field, fields, manifest, self._snapshot.column, self._engine), None):
                 raise DamagedError(f"The split {field.label} is damaged in row {wrong[0]}: {wrong[2]}")

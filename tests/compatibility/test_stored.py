@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse
 
 import gprep
+from gprep.dataset.dataset import snapshot_of
 from tests.support.graphs import assert_same_graphs
 
 V1, V2 = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
@@ -91,3 +92,22 @@ def test_parts():
     dataset = gprep.open(V2 / "parts")
     assert [shard.node["id"][:].tolist() for shard in dataset.shards] == [[11], [10, 12]]
     assert gprep.FeatureStore.load(dataset, device="cpu", rank=1, world_size=2).row_range("node") == range(1, 3)
+
+
+def test_links_between_two_types_with_their_negatives():
+    dataset, buys = gprep.open(V2 / "links"), ("user", "buys", "item")
+    test = dataset.splits["test"]
+    for field in ("head", "tail", "head_neg", "tail_neg", "amount"):
+        np.testing.assert_array_equal(test[field], np.load(dataset.path / f"splits/random/test.{field}.values.npy"))
+    assert [test[field] for field in ("head_type", "edge_type", "tail_type")] == [[name] * 2 for name in buys]
+    (batch,) = gprep.LinkLoader(gprep.csr(dataset), [1], "test", batch_size=9)
+    assert batch[buys].edge_label.tolist() == [1, 1, 0, 0, 0, 0]
+    assert snapshot_of(dataset).manifest.edge_set(buys).reverse == "bought_by"
+    scaled = gprep.normalize(gprep.reorder(dataset), attribute="buys.amount", method="l1")
+    assert gprep.validate(scaled, fail_on="leaks").splits["test"]["amount"].tolist() == [1, 1]
+
+
+def test_hops_are_computed_again():
+    hop = gprep.subgraph(V2 / "hops", where="w < 5")[0].node["feat_hop1"]
+    raw = np.array([[8], [1], [2], [4]])
+    np.testing.assert_allclose(hop, (raw - raw.mean()) / raw.std(), rtol=1e-6)

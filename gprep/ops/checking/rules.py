@@ -180,7 +180,7 @@ def _shards(snapshot: Snapshot) -> list[Problem]:
 
 
 def _split(snapshot: Snapshot, split: Split[Column], engine: Engine) -> list[Problem]:
-    fields = list(fields_of(split, snapshot.manifest))
+    fields = fields_of(split, snapshot.manifest)
     return [
         Problem("split ids out of range", count, f"{field.label}, row {row}: {why}")
         for field in fields
