@@ -65,10 +65,9 @@ def _plain(column: ColumnReader, values: Values) -> list[Any]:
         codes, places = np.unique(values, return_inverse=True)
         names = np.array([None if code < 0 else categories[code] for code in codes.tolist()], object)
         return names[places.reshape(values.shape)].tolist()
-    if column.encoding.time == "dates":
-        return np.where(lacks_time(values), None, _iso(values)).tolist()
     if column.encoding.time and values.dtype == np.int64:
-        return np.where(lacks_time(values), None, values).tolist()
+        shown = _iso(values) if column.encoding.time == "dates" else values
+        return np.ma.array(shown, mask=lacks_time(values)).tolist()
     return values.tolist()
 
 
