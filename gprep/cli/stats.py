@@ -43,7 +43,13 @@ def stats_tables(stats: dict[str, Any]) -> Iterator[Table]:
     shares = [(h["type"], f"{h['homophily']:.3f}") for h in stats["homophily"] if h["homophily"] is not None]
     yield "", ("Edges", "Homophily"), shares
     ranges = [
-        (r["of"], r["name"], _number(r["min"]), _number(r["max"]), r["nonfinite"], r["constant_columns"])
+        (
+            r["of"],
+            r["name"],
+            *r.get("dates", (_number(r["min"]), _number(r["max"]))),
+            r["nonfinite"],
+            r["constant_columns"],
+        )
         for r in stats["ranges"]
     ]
     yield "", ("Of", "Attribute", "Min", "Max", "NaN or infinite", "Constant columns"), ranges

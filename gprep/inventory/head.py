@@ -10,7 +10,7 @@ from gprep.format.manifest import EdgeSet, NodeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import ORIGINAL_ID, Group, describe, end_type
 from gprep.model.sparse import Sparse
-from gprep.model.times import DATES, lacks_time
+from gprep.model.times import iso_dates, lacks_time
 from gprep.model.values import Values
 
 
@@ -66,14 +66,6 @@ def _plain(column: ColumnReader, values: Values) -> list[Any]:
         names = np.array([None if code < 0 else categories[code] for code in codes.tolist()], object)
         return names[places.reshape(values.shape)].tolist()
     if column.encoding.time and values.dtype == np.int64:
-        shown = _iso(values) if column.encoding.time == "dates" else values
+        shown = iso_dates(values) if column.encoding.time == "dates" else values
         return np.ma.array(shown, mask=lacks_time(values)).tolist()
     return values.tolist()
-
-
-def _iso(dates: np.ndarray) -> np.ndarray:
-    """In UTC, and all to the day, the second or the microsecond: the first of those that loses nothing."""
-    dates = dates.view(DATES)
-    known = dates[~np.isnat(dates)]
-    exact = (unit for unit in ("D", "s", "us") if (known.astype(f"datetime64[{unit}]") == known).all())
-    return dates.astype(f"datetime64[{next(exact)}]").astype(str)

@@ -10,6 +10,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.inventory.classes import class_balance, find_classes, homophily
 from gprep.inventory.describe import degree_histogram, degrees_at
 from gprep.model.names import ORIGINAL_ID, Side, describe
+from gprep.model.times import iso_dates
 from gprep.ops.choosing import holds_numbers
 from gprep.ops.columns import constant_columns, find_ranges
 from gprep.ops.labels import LABEL
@@ -69,7 +70,10 @@ def _components(snapshot: Snapshot, engine: Engine) -> dict[str, Any]:
 
 
 def _ranges(snapshot: Snapshot, engine: Engine) -> Iterator[dict[str, Any]]:
-    """`low` and `high` are those of the first columns. A value that does not exist is None."""
+    """`low` and `high` are those of the first columns. A value that does not exist is None.
+
+    For dates, `dates` has `min` and `max` as text.
+    """
     for group, columns in snapshot.columns.items():
         for name, column in columns.items():
             if name == ORIGINAL_ID or not holds_numbers(column) or (ranges := find_ranges(column, engine)) is None:
@@ -77,7 +81,7 @@ def _ranges(snapshot: Snapshot, engine: Engine) -> Iterator[dict[str, Any]]:
             has_values = ranges.low <= ranges.high
             listed = slice(_MAX_LISTED)
             low, high = (np.ma.array(ends[listed], mask=~has_values[listed]).tolist() for ends in ranges[:2])
-            yield {
+            found: dict[str, Any] = {
                 "of": describe(group),
                 "name": name,
                 "min": ranges.low[has_values].min().item() if has_values.any() else None,
@@ -87,3 +91,6 @@ def _ranges(snapshot: Snapshot, engine: Engine) -> Iterator[dict[str, Any]]:
                 "low": low,
                 "high": high,
             }
+            if column.encoding.time == "dates" and has_values.any():
+                found["dates"] = iso_dates(np.array([found["min"], found["max"]], np.int64)).tolist()
+            yield found

@@ -52,6 +52,14 @@ def in_microseconds(dates: np.ndarray, what: str) -> np.ndarray:
     return converted
 
 
+def iso_dates(microseconds: np.ndarray) -> np.ndarray:
+    """Stored dates as text in UTC, all to the day, the second or the microsecond: the first that loses nothing."""
+    dates = microseconds.view(DATES)
+    known = dates[~np.isnat(dates)]
+    exact = (unit for unit in ("D", "s", "us") if (known.astype(f"datetime64[{unit}]") == known).all())
+    return dates.astype(f"datetime64[{next(exact)}]").astype(str)
+
+
 def _in_utc(moment: Any) -> Any:
     """A date without a zone is taken as UTC, as `import` takes it."""
     if moment != moment:  # NaT

@@ -100,7 +100,8 @@ def nanoseconds(cells: pa.Array) -> np.ndarray:
 def advice(cell: object, pattern: str | None) -> str:
     """Why a cell is no time, and the way out."""
     if pattern is not None:
-        return f"does not fit `--time-format {pattern!r}`."
+        way_out = " If it counts from 1970, pass `--time-unit s`, ms, us or ns." if is_number(str(cell)) else ""
+        return f"does not fit `--time-format {pattern!r}`.{way_out}"
     if match := _YEAR_LAST.match(str(cell)):
         mark, year = match[1], "%Y" if len(match[2]) > len("24") else "%y"
         clock = " " + ":".join(["%H", "%M", "%S"][: str(cell).count(":") + 1]) if ":" in str(cell) else ""

@@ -10,6 +10,7 @@ from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding
+from gprep.model.times import TIME
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
@@ -24,7 +25,7 @@ from gprep.sources.tables.sinks import Sink, scan
 from gprep.sources.tables.spec import EdgeSpec, Spec
 from gprep.sources.tables.workbench import Workbench
 
-TIME, RELATION = "time", "reltype"
+RELATION = "reltype"
 
 
 class EdgeRows(NamedTuple):

@@ -10,9 +10,10 @@ from gprep.format.paths import slug
 from gprep.format.split_fields import EDGE_TYPE, ID_FIELDS, Ids, guess_ids
 from gprep.model.names import EDGE, NODE, SIDES
 from gprep.model.splits import rank
+from gprep.model.times import TIME
 from gprep.readers.inputs import Input
 from gprep.sources.given_splits import SCHEME
-from gprep.sources.tables.edges import RELATION, TIME
+from gprep.sources.tables.edges import RELATION
 
 
 def layout_from_names(path: Path, files: list[str], scratch: Path) -> Layout:

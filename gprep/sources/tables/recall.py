@@ -39,7 +39,7 @@ def _edge_spec(snapshot: Snapshot, options: dict[str, Any], given: dict[str, Any
         keys |= {"type": edge_type, "split_column": None, "features": _features(snapshot, edge_type, old) or None}
         if "src_type" in options:
             keys["has_type"] = True
-        specs.append(EdgeSpec(**keys | given))
+        specs.append(EdgeSpec(**_laid_over(keys, given)))
     if len(specs) > 1:
         specs = [spec for spec in specs if _fits(spec, source, bench)]
     if len(specs) != 1:
@@ -85,7 +85,13 @@ def _node_spec(snapshot: Snapshot, node_type: str, given: dict[str, Any]) -> Nod
     for key in _ATTACHED:
         if any(table.type == node_type and getattr(table, key) is not None for table in source.attached):
             keys[key] = None  # Which of those tables' columns the new one has shows once it is open.
-    return NodeSpec(**keys | given)
+    return NodeSpec(**_laid_over(keys, given))
+
+
+def _laid_over(old: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A time's format and its unit may be two readings of the same digits, so either one replaces both."""
+    of_times = {"time_format": None, "time_unit": None} if given.keys() & {"time_format", "time_unit"} else {}
+    return old | of_times | given
 
 
 def _repeated_keys(table: SourceTable, kind: type[TableSpec]) -> dict[str, Any]:

@@ -186,6 +186,14 @@ def test_appended_times_are_of_the_kind_of_the_old_ones(csv):
     assert dated(recalled[0].edge["time"]) == ("dates", [NOON, NOON])
 
 
+def test_a_unit_replaces_the_format_that_the_old_rows_had(csv):
+    dataset = gprep.import_(csv("src,dst,time / 0,1,2024030412"), time_format="%Y%m%d%H")
+    seconds = csv("src,dst,time / 1,0,1709640000", "new.csv")
+    with pytest.raises(DataError, match="`time_unit"):
+        gprep.append(dataset, seconds)
+    assert times_of(gprep.append(dataset, seconds, time_unit="s")[0].edge) == [NOON - DAY, NOON]
+
+
 def test_attached_times_are_of_the_kind_of_the_old_ones(csv):
     dataset, nodes = gprep.import_(csv("src,dst,time / 0,1,2024-03-05")), csv("id,time / 1,1709640000", "nodes.csv")
     for files in ({"nodes": nodes, "time": "time"}, {"nodes": nodes}, {"node_attr": {"time": np.array([1, 2])}}):
@@ -242,3 +250,4 @@ def test_head_and_info_show_dates(shop):
         "born": (None, "2024-03-05T12:00:00"),
     }
     assert "dates" in next(line for line in invoke("info", shop.path).stdout.splitlines() if "born" in line)
+    assert invoke("info", shop.path, "--stats").stdout.count("2024-03-05T12:00:00") == 2
