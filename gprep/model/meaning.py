@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import numpy as np
 from msgspec import Struct
 
 from gprep.model.names import EdgeType
@@ -13,7 +12,7 @@ Time = Literal["dates", "numbers", "unknown"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 """What a user's numbers count since 1970, if they stand for dates."""
 
-NO_TIME = np.iinfo(np.int64).min
+NO_TIME = -(2**63)
 """In a column of times, a row that has none. It is NumPy's NaT."""
 
 SEPARATORS = "|;,"

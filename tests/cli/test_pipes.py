@@ -108,7 +108,13 @@ def test_quiet_says_nothing_and_odd_paths_survive_a_pipe(tmp_path):
 
 def test_help_and_a_repeated_step_import_nothing_heavy():
     gprep.dedup(gprep.fetch("demo"))
-    for command, more in (("--help", ["numpy"]), ("prepare --help", []), ("dedup demo", []), ("fetch demo", [])):
+    for command, more in (
+        ("--help", ["numpy"]),
+        ("import --help", ["numpy"]),
+        ("prepare --help", []),
+        ("dedup demo", []),
+        ("fetch demo", []),
+    ):
         imported = {
             line.split("|")[-1].strip()
             for line in shell(f"python -X importtime -m gprep {command}").stderr.splitlines()

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from gprep.errors import UsageError
-from gprep.format.manifest import MAX_COUNT
 from gprep.model.meaning import TimeUnit
 from gprep.options import ALL_USES, Option, Scope
 from gprep.readers.missing import MISSING, NULLS
@@ -84,5 +83,7 @@ def items_of(value: Several) -> list[str | int] | None:
 
 
 def check_count(flag: str, count: int | None) -> None:
+    from gprep.format.manifest import MAX_COUNT  # It loads NumPy, which a command's help can do without.
+
     if count is not None and not 0 <= count <= MAX_COUNT:
         raise UsageError(f"{flag} is {count}; it must lie between 0 and {MAX_COUNT:,}.")

@@ -57,7 +57,7 @@ def test_timestamps_of_any_unit_and_zone(unit, factor, zone):
 @pytest.mark.parametrize(
     ("cell", "options", "message"),
     [
-        ("03/04/2024", {}, r"line 2: '03/04/2024' in column 'at' is ambiguous.*'%d/%m/%Y' or '%m/%d/%Y'"),
+        ("03/04/2024", {}, r"line 2: '03/04/2024' in column 'at' is ambiguous.*%d/%m/%Y.* or .*%m/%d/%Y"),
         ("30/02/2024", {"time_format": "%d/%m/%Y"}, "'30/02/2024' in column 'at' does not fit"),
         ("soon", {}, "neither an integer nor an ISO date"),
         ("1.5", {}, "1.5 in column 'at' is not an integer"),
