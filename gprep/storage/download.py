@@ -13,13 +13,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from gprep.engine.engine import Engine
-from gprep.engine.space import free_space
-from gprep.errors import StorageError
 from gprep.model.indexing import ceil_div
 from gprep.progress import log, track
 from gprep.storage import retry
 from gprep.storage.bucket import CONNECTIONS
-from gprep.storage.part import ByteRange, Part, remove_unfinished
+from gprep.storage.part import ByteRange, Part, check_space
 from gprep.storage.retry import Backoff, Changed, NetworkError, Transient, Unreachable
 from gprep.storage.store import Connection, RemoteFile, Reply, Store, Version
 from gprep.units import counted, format_size
@@ -53,7 +51,7 @@ def download_files(store: Store, files: Mapping[Path, RemoteFile], budget: int) 
         return
     if len(parts) < len(files):
         log.info("Resuming with %s of %s", f"{len(files) - len(parts):,}", counted(len(files), "file"))
-    _check_space(store.url, parts[0].path.parent, sum(part.lacking for part in parts))
+    check_space(store.url, parts[0].path.parent, sum(part.lacking for part in parts))
     _download(store, parts, CONNECTIONS, budget, "Downloading", _wait_for_all)
 
 
@@ -105,14 +103,6 @@ def _hash(attempt: "_Attempt") -> str:
                 digest.update(block[:count])
                 attempt.wait(0)
     return digest.hexdigest()
-
-
-def _check_space(what: str, folder: Path, needed: int) -> None:
-    if needed > (free := free_space(folder)):
-        raise StorageError(
-            f"Not enough disk space for {what}: it needs {format_size(needed)}, and {folder} has "
-            f"{format_size(free)} free. Make room (see gprep clean) or use another --root."
-        )
 
 
 @dataclass(order=True)
@@ -344,15 +334,13 @@ class _Attempt:
 def _resume_or_restart(part: Part, reply: Reply, start: int, held: Version | None) -> None:
     """Given the reply to a request from `start` on."""
     if held and reply.ranged and reply.start == start and reply.version.continues(held):
-        _check_space(part.target.name, part.target.parent, part.lacking)
+        check_space(part.target.name, part.target.parent, part.lacking)
         log.info("Resuming %s with %s of %s", part.source, format_size(part.received), format_size(held.size or 0))
         part.missing = part.gaps()
     elif reply.start == 0:
         if held:
             same = reply.version.continues(held)
             log.info("Starting again: %s", "the server cannot resume" if same else "the file changed on the server")
-        remove_unfinished(part.target)
-        _check_space(part.target.name, part.target.parent, reply.version.size or 0)
         part.restart(reply.version)
     else:
         kind = Changed if held else NetworkError

@@ -1,6 +1,7 @@
 """A download in progress: a sparse file, and a note of which bytes it still lacks."""
 
 import os
+import shutil
 import sys
 import threading
 from contextlib import suppress
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from gprep.errors import StorageError
 from gprep.model.indexing import spans
 from gprep.storage.store import RemoteFile, Version
+from gprep.units import format_size
 
 PART = ".gprep-part"
 PROGRESS = ".gprep-progress"
@@ -51,7 +54,7 @@ class Part:
             if note.source == source and note.version.size == (size := self.path.stat().st_size):
                 self.version, self.missing = note.version, note.missing
                 self.received = size - sum(gap.stop - gap.start for gap in note.missing)
-                self.resumable = self.can_mix_replies
+                self.resumable, self._saved = self.can_mix_replies, msgspec.json.encode(note)
 
     @property
     def can_mix_replies(self) -> bool:
@@ -75,6 +78,7 @@ class Part:
     def restart(self, version: Version) -> None:
         # A new file rather than a truncated one, since a connection that Ctrl-C left behind may yet write to the old.
         remove_unfinished(self.target)
+        check_space(self.target.name, self.target.parent, version.size or 0)
         self.version, self.received, self._saved = version, 0, b""
         self.missing = [ByteRange(0, sys.maxsize if version.size is None else version.size)]
         self.resumable = self.can_mix_replies
@@ -112,13 +116,22 @@ class Part:
         with self._lock:
             self._sync()
             self.path.replace(self.target)
-            remove_unfinished(self.target)
+            if self._saved:
+                remove_unfinished(self.target)
             self.finished = True
 
     def _sync(self) -> None:
         if not self.archive:
             with self.path.open("rb", buffering=0) as file:
                 os.fsync(file.fileno())
+
+
+def check_space(what: str, folder: Path, needed: int) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise StorageError(
+            f"Not enough disk space for {what}: it needs {format_size(needed)}, and {folder} has "
+            f"{format_size(free)} free. Make room (see gprep clean) or use another --root."
+        )
 
 
 def beside(target: Path, suffix: str) -> Path:
