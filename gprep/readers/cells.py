@@ -25,11 +25,12 @@ INT64_DIGITS = 19
 BETWEEN_NUMBERS = r"\s*[;|,]\s*|\s+"
 
 _DIGITS = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?"
-_NUMBER = rf"(?i)^({_DIGITS}|[+-]?(inf|infinity|nan))$"
+NUMBER = rf"(?i)^({_DIGITS}|[+-]?(inf|infinity|nan))$"
 _INT64 = range(-(2**63), 2**63)
 
 is_integer = re.compile(r"[+-]?[0-9]+").fullmatch
 _is_decimal = re.compile(_DIGITS).fullmatch
+_are_plain = re.compile(r"(-?[0-9]{1,18}(\.[0-9]+)?\0)+").fullmatch
 _may_group = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}").fullmatch
 _is_grouped = re.compile(r"[+-]?[1-9][0-9]{0,2}([., '\xa0\u202f])[0-9]{3}(\1[0-9]{3})*((?!\1)[.,][0-9]+)?").fullmatch
 
@@ -45,6 +46,11 @@ class NotNumericError(Exception):
 def is_number(cell: str) -> bool:
     """Whether a cell is meant as a number: with either decimal mark, and perhaps with thousands separators."""
     return bool(_is_decimal(cell.replace(",", ".")) or _is_grouped(cell))
+
+
+def are_plain_numbers(cells: Iterable[str]) -> bool:
+    """Whether there are cells, and all are like 7 or -1.5. One match tells, which counts in thousands of columns."""
+    return bool(_are_plain("\0".join(cells) + "\0"))
 
 
 def vector_width(cell: str) -> int:
@@ -73,6 +79,8 @@ def kind_of_cells(cells: Iterable[str], missing: Collection[str] = MISSING) -> K
     present = [cell for cell in cells if cell and cell not in missing]
     if not present:
         return "empty"
+    if are_plain_numbers(present):
+        return "number" if "." in "".join(present) else "integer"
     if (width := vector_width(present[0])) and all(vector_width(cell) == width for cell in present):
         return "vector"
     numeric = [cell for cell in present if is_number(cell)]
@@ -195,7 +203,7 @@ def _parse(cells: pa.Array, decimal: str) -> pa.Array:
         return _as_int64(cells)
     with suppress(pa.ArrowInvalid):
         return cells.cast(pa.bool_())
-    refuse(pc.invert(pc.match_substring_regex(cells, _NUMBER)))
+    refuse(pc.invert(pc.match_substring_regex(cells, NUMBER)))
     refuse(pc.match_substring_regex(cells, r"^[+-]?[0-9]{16,}$"), "would be rounded as a float")
     with suppress(pa.ArrowInvalid):
         return pc.utf8_ltrim(cells, "+").cast(pa.int64())

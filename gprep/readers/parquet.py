@@ -1,6 +1,6 @@
 """Parquet files, and tables that are in memory already."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -8,18 +8,21 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gprep.engine.engine import Engine
+from gprep.engine.engine import Engine, Work
 from gprep.errors import DataError
+from gprep.model.indexing import spans
 from gprep.readers import cells
 from gprep.readers.arrow_columns import ArrowColumn, columns_of
 from gprep.readers.inputs import Input
-from gprep.readers.table import Heading, Reading, RowBlock, Table, TypedTable, Wanted
+from gprep.readers.table import WIDE, Heading, Reading, RowBlock, Table, TypedTable, Wanted
 
 _SAMPLE_ROWS = 64
 # What a task makes of a row is a few times its size.
 _EXPANSION = 4
 # A row group of up to this many blocks is decoded whole by one task, so that all threads decode.
 _BLOCKS_AT_ONCE = 16
+# Each column of a block takes some calls, so a wide file's blocks have this many rows if the budget allows.
+_LEAST_ROWS = 256
 
 
 class ParquetTable(Table):
@@ -33,14 +36,31 @@ class ParquetTable(Table):
             # The columns' metadata would tell more, but Arrow aborts the process if asked for some that is damaged.
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             self._groups = [(group.num_rows, group.total_byte_size) for group in groups]
+            names = self.schema.names
+            # Arrow selects by name, and takes a point for the way into a struct.
+            self._selects_by_name = len(set(names)) == len(names) and not any("." in name for name in names)
             self._columns = columns_of(self.schema, self.count)
             if isinstance(like, ParquetTable) and self._has_columns_of(like):
                 headings, self._row_bytes = like.headings, like.row_bytes
             else:
-                first = next(parquet.iter_batches(_SAMPLE_ROWS, use_threads=False), None) if self._groups else None
-                headings, self._row_bytes = _describe(self._columns, first or self.schema.empty_table())
+                headings, self._row_bytes = _describe(self._columns, self._sample(parquet))
         super().__init__(file.name, "row", headings)
         self.is_empty = not self.count
+
+    def _sample(self, parquet: pq.ParquetFile) -> Any:
+        """The first rows."""
+        if not self.count:
+            return self.schema.empty_table()
+        return _joined(next(parquet.iter_batches(_SAMPLE_ROWS, None, names, False)) for names in self._pieces())
+
+    def _pieces(self, chosen: list[str] | None = None) -> list[list[str] | None]:
+        """The chosen columns, a few at a time if they can be named, since Arrow takes buffers for each."""
+        names = self.schema.names if chosen is None else chosen
+        return (
+            [names[start:stop] for start, stop in spans(len(names), WIDE)]
+            if self._selects_by_name and names
+            else [chosen]
+        )
 
     def _has_columns_of(self, other: "ParquetTable") -> bool:
         same_names = [column.name for column in self._columns] == [heading.name for heading in other.headings]
@@ -51,27 +71,36 @@ class ParquetTable(Table):
         return self._row_bytes
 
     def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
-        names = self.schema.names
-        # Arrow selects by name, and takes a point for the way into a struct.
-        by_name = len(set(names)) == len(names) and not any("." in name for name in names)
         positions = sorted(wanted.columns)
         sources = {self._columns[position].source for position in positions}
-        chosen = [name for source, name in enumerate(names) if source in sources] if by_name else None
+        chosen = (
+            [name for source, name in enumerate(self.schema.names) if source in sources]
+            if self._selects_by_name
+            else None
+        )
         start = 0
         for group, (count, size) in enumerate(self._groups):
             row_bytes = max(self._row_bytes, _EXPANSION * size / max(count, 1))
-            if count <= _BLOCKS_AT_ONCE * engine.block_rows(row_bytes):
-                yield partial(self._read_group, group, chosen, positions, start)
+            step, read_whole = engine.block_rows(row_bytes), partial(self._read_group, group, chosen, positions, start)
+            if count <= _BLOCKS_AT_ONCE * step:
+                yield read_whole
                 start += count
                 continue
+            if len(positions) >= WIDE and count <= _LEAST_ROWS and size <= engine.budget:
+                yield Work(read_whole, min(engine.budget, _EXPANSION * size), "A row group")
+                start += count
+                continue
+            if len(positions) >= WIDE:
+                step = max(step, min(_LEAST_ROWS, int(engine.budget / (2 * engine.threads * row_bytes))))
             with self._open() as parquet:
-                for batch in parquet.iter_batches(engine.block_rows(row_bytes), [group], chosen, use_threads=False):
+                for batch in parquet.iter_batches(step, [group], chosen, use_threads=False):
                     yield partial(self._block, batch, positions, start)
                     start += len(batch)
 
     def _read_group(self, group: int, chosen: list[str] | None, positions: list[int], start: int) -> RowBlock:
         with self._open() as parquet:
-            return self._block(parquet.read_row_group(group, chosen, use_threads=False), positions, start)
+            pieces = (parquet.read_row_group(group, names, use_threads=False) for names in self._pieces(chosen))
+            return self._block(_joined(pieces), positions, start)
 
     def _block(self, rows: Any, positions: list[int], start: int) -> RowBlock:
         columns, places = [None] * len(self.headings), range(start, start + len(rows))
@@ -92,6 +121,15 @@ class ParquetTable(Table):
         with self._file.reading(ValueError), pa.OSFile(bytes(self._file.path)) as stream:
             # Spark's INT96 would otherwise become nanoseconds, which wrap around after the year 2262.
             yield pq.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
+def _joined(pieces: Iterable[Any]) -> Any:
+    """The same rows' columns, side by side."""
+    first, *others = pieces
+    if not others:
+        return first
+    schema = pa.schema([field for piece in (first, *others) for field in piece.schema])
+    return pa.table([column for piece in (first, *others) for column in piece.columns], schema=schema)
 
 
 def table_in_memory(name: str, frame: Any) -> Table:

@@ -50,6 +50,8 @@ class Parts(Table):
 
     def _aligned(self, read: Reading, order: list[int], constants: dict[str, str]) -> RowBlock:
         rows = read()
+        if rows.headings == self.headings and order == list(range(len(order))):
+            return RowBlock(rows.origin, self.headings, rows.columns, rows.places)
         headings = [
             heading._replace(decimal=rows.headings[position].decimal)
             for heading, position in zip(self.headings, order, strict=False)

@@ -1,7 +1,7 @@
 """Rows and columns, whatever format they come in."""
 
 import difflib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
@@ -12,11 +12,14 @@ import pyarrow as pa
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.readers import cells
+from gprep.readers.buffers import from_int64
 from gprep.readers.problems import Problems, quoted
 
 R = TypeVar("R")
 
 MAX_COLUMNS = 100_000
+WIDE = 256
+"""From this many columns on, a block has so few rows that a call for each column costs more than its cells do."""
 _NAMES_SHOWN = 30
 
 
@@ -47,13 +50,31 @@ class Wanted(NamedTuple):
     spelled: Collection[int] = ()
 
 
+class CellGrid(Sequence[pa.Array]):
+    """The columns of a block of text, which is kept as one array of `cells`, row after row."""
+
+    def __init__(self, cells: pa.Array, width: int) -> None:
+        self.cells, self._width = cells, width
+
+    def __len__(self) -> int:
+        return self._width
+
+    def __getitem__(self, position: Any) -> pa.Array:
+        return self.stacked([range(self._width)[position]])
+
+    def stacked(self, positions: Sequence[int]) -> pa.Array:
+        """These columns, one after another."""
+        places = np.add.outer(positions, np.arange(0, len(self.cells), self._width))
+        return self.cells.take(from_int64(places.reshape(-1)))
+
+
 @dataclass
 class RowBlock:
     """Rows of the file `origin`, with the ascending line or row number of each. An unwanted column may be None."""
 
     origin: "Table"
     headings: list[Heading]
-    columns: list[pa.Array]
+    columns: Sequence[pa.Array]
     places: range | np.ndarray
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 
@@ -62,6 +63,16 @@ def test_skewed_inputs_keep_to_the_budget(make, steps, tmp_path):
     path = gprep.write(make(), tmp_path / "data").path
     for step in steps:
         within_budget(step, path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_wide_table_keeps_to_the_budget(suffix, tmp_path):
+    values = np.random.default_rng(0).integers(0, 1000, (20_000, 200)) / 8
+    table = pa.table([np.arange(200), *values], ["id", *(f"g{column}" for column in range(len(values)))])
+    (pq.write_table if suffix == "parquet" else pyarrow.csv.write_csv)(table, tmp_path / f"nodes.{suffix}")
+    (tmp_path / "edges.csv").write_text("0,1\n")
+    path = within_budget(f"import --nodes {tmp_path}/nodes.{suffix}", tmp_path / "edges.csv")
+    np.testing.assert_array_equal(gprep.open(path)[0].node["feat"], values.T)
 
 
 def test_the_names_of_a_large_category_keep_to_the_budget(tmp_path):

@@ -18,10 +18,10 @@ from gprep.readers.blocks import line_blocks
 from gprep.readers.cells import BLANKS, is_integer, is_number
 from gprep.readers.inputs import Input
 from gprep.readers.problems import quoted
-from gprep.readers.table import Reading, RowBlock, Table, Wanted
+from gprep.readers.table import WIDE, CellGrid, Reading, RowBlock, Table, Wanted
 from gprep.readers.text.dialect import Dialect, detect, fitted
 from gprep.readers.text.header import Hints
-from gprep.readers.text.parsers import count_byte, integer_columns, quote_is_open, tidied, typed_columns
+from gprep.readers.text.parsers import cell_grid, count_byte, integer_columns, quote_is_open, tidied, typed_columns
 from gprep.readers.text.records import Cells, Line, decode, is_comment, records
 from gprep.units import counted
 
@@ -97,6 +97,8 @@ class Text(Table):
         return rows
 
     def _parse_whole(self, data: bytes, lines: range | np.ndarray, types: list[pa.DataType]) -> RowBlock | None:
+        if len(types) >= WIDE and (grid := cell_grid(data, len(lines), self._dialect)):
+            return RowBlock(self, self.headings, grid, lines)
         columns = None
         if self._volume >= KERNEL_FROM_BYTES and set(types) == {pa.int64()}:
             columns = integer_columns(data, len(lines), self._dialect)
@@ -142,8 +144,7 @@ class Text(Table):
                 shown = quoted(dialect.separator.join(row))
                 message = f"{shown} has {counted(len(row), 'cell')}; the other rows have {width}."
                 self.problems.add("rows of the wrong length", [number], message)
-        columns = [pa.array(cells[position::width], pa.string()) for position in range(width)]
-        return RowBlock(self, self.headings, columns, np.array(places))
+        return RowBlock(self, self.headings, CellGrid(pa.array(cells, pa.string()), width), np.array(places))
 
     def _check_first_row(self, rows: int) -> None:
         """Some formats begin with the numbers of nodes and edges, which look just like an edge."""

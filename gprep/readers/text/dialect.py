@@ -2,13 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import structs
 
 from gprep.errors import DataError
-from gprep.readers.cells import BLANKS, is_integer, is_number, kind_of_cells, may_group_thousands, vector_width
+from gprep.readers.cells import (
+    BLANKS,
+    are_plain_numbers,
+    is_integer,
+    is_number,
+    kind_of_cells,
+    may_group_thousands,
+    vector_width,
+)
 from gprep.readers.problems import quoted
 from gprep.readers.table import Heading, check_width, is_position
 from gprep.readers.text.header import Head, Hints, find_head
@@ -65,6 +74,7 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
         )
     quotes = not _has_bare_quotes(content, hints.delimiter) if hints.quotes is None else hints.quotes
 
+    @cache
     def split(delimiter: str) -> list[Cells]:
         return list(records(sample, delimiter, marks, quotes=quotes))
 
@@ -189,21 +199,25 @@ def _numeric(rows: list[Cells]) -> bool:
     return all(is_number(cell) for _, cells in rows[len(rows) // 2 :] for cell in cells)
 
 
+def _numbers_among(cells: Sequence[str]) -> Sequence[str]:
+    return cells if are_plain_numbers(cells) else [cell for cell in cells if is_number(cell)]
+
+
 def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: str, hints: Hints) -> list[Heading]:
-    columns = [[cells[position] for _, cells in body] for position in range(width)]
+    columns = list(zip(*(cells[:width] for _, cells in body), strict=True)) or [()] * width
     kinds = [kind_of_cells(cells, hints.missing) for cells in columns]
-    fractions = [
-        [cell for cell in cells if is_number(cell)] if kind == "number" else []
-        for cells, kind in zip(columns, kinds, strict=True)
-    ]
+    fractions = [_numbers_among(cells) if kind == "number" else () for cells, kind in zip(columns, kinds, strict=True)]
+    marks = [set(".,").intersection("".join(cells)) for cells in fractions]
     sure = {
-        mark for cells in fractions for cell in cells for mark in ".," if mark in cell and not may_group_thousands(cell)
+        mark
+        for cells, seen in zip(fractions, marks, strict=True)
+        for mark in seen
+        if any(mark in cell and not may_group_thousands(cell) for cell in cells)
     }
     # A point is in doubt only beside semicolons, which are used where the comma is the decimal mark.
     doubtful = {",", "."} - sure if delimiter == ";" else {","} - sure
     headings = []
-    for position, cells in enumerate(fractions):
-        seen = {mark for cell in cells for mark in ".," if mark in cell}
+    for position, seen in enumerate(marks):
         if hints.decimal is None and len(seen) == 1 and seen <= doubtful:
             (mark,) = seen
             number, cell = next((n, row[position]) for n, row in body if mark in row[position])

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gprep.errors import DataError
-from gprep.readers.cells import is_integer, is_number
+from gprep.readers.cells import are_plain_numbers, is_integer, is_number
 from gprep.readers.problems import quoted
+from gprep.readers.table import MAX_COLUMNS
 from gprep.readers.text.options import TextOptions
 from gprep.readers.text.records import SPACES, Cells
 
 _MAX_TITLES = 20
 
 
+@lru_cache(MAX_COLUMNS)
 def word(name: str | None) -> str:
     """A name without case, punctuation or a suffix such as "_id": FromNodeId is "from"."""
     return re.sub(r"(?<=.)(nodeid|node|id)$", "", re.sub(r"[\W_]", "", (name or "").casefold()))
@@ -165,7 +168,7 @@ class _Top:
 
     def _mostly_numbers(self, column: Iterable[str]) -> bool:
         present = [cell for cell in column if cell not in self._missing]
-        return bool(present) and 2 * sum(map(is_number, present)) >= len(present)
+        return are_plain_numbers(present) or (bool(present) and 2 * sum(map(is_number, present)) >= len(present))
 
     def _fits(self, cells: list[str]) -> bool:
         """Whether a row has the table's width. A spreadsheet pads a title to that width, but with empty cells."""

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.readers.buffers import from_int64
+from gprep.readers.buffers import from_int64, to_int64
 from gprep.readers.cells import BLANKS, ROUNDED_FROM
 from gprep.readers.missing import ERROR_CELLS
+from gprep.readers.table import CellGrid
 from gprep.readers.text.cascade import by_arrow, by_kernel
 from gprep.readers.text.dialect import Dialect
 from gprep.readers.text.records import SPACES
@@ -34,10 +35,7 @@ def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array]
 
 def typed_columns(data: bytes, lines: int, dialect: Dialect, types: list[pa.DataType]) -> list[pa.Array] | None:
     """The columns of a block in which each line is a row: of these types if that is exact, and otherwise as text."""
-    other_blank = b"\t" if dialect.separator == " " else b" "
-    if dialect.delimiter == SPACES and other_blank in data:
-        return None
-    if dialect.quotes and b'"' in data and not _quotes_are_plain(data, dialect.separator):
+    if not _is_parsable(data, dialect):
         return None
     if pa.int64() in types and _has_padded_number(data, dialect.separator):
         types = [pa.string() if kind == pa.int64() else kind for kind in types]
@@ -50,6 +48,39 @@ def typed_columns(data: bytes, lines: int, dialect: Dialect, types: list[pa.Data
             if not any(map(_may_be_rounded, columns)):
                 return columns
     return None
+
+
+def cell_grid(data: bytes, lines: int, dialect: Dialect) -> CellGrid | None:
+    """The same as text, for wide rows. Arrow is given each cell on a line of its own, and so parses one column."""
+    width = len(dialect.headings)
+    if not _is_parsable(data, dialect):
+        return None
+    text = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8).copy()
+    is_end = (text == ord(dialect.separator)) | (text == ord("\n"))
+    if dialect.quotes and b'"' in data:
+        is_end &= ~np.logical_xor.accumulate(text == ord('"'))
+    ends = np.flatnonzero(is_end)
+    if len(ends) != lines * width or (text[ends[width - 1 :: width]] != ord("\n")).any():
+        return None
+    text[ends] = ord("\n")
+    try:
+        (cells,) = by_arrow(text.tobytes(), dialect.separator, [pa.string()], blank_is_row=True, quotes=dialect.quotes)
+    except pa.ArrowInvalid:
+        return None
+    if len(cells) != len(ends):
+        return None
+    grid = CellGrid(pc.utf8_trim(cells, BLANKS), width)
+    empty = to_int64(pc.binary_length(grid.cells).cast(pa.int64())).reshape(lines, width) == 0
+    is_uneven = empty.any() if dialect.delimiter == SPACES else empty.all(axis=1).any()
+    return None if is_uneven or _may_be_comment(grid[0], dialect) else grid
+
+
+def _is_parsable(data: bytes, dialect: Dialect) -> bool:
+    """Whether Arrow finds the cells where they are."""
+    other_blank = b"\t" if dialect.separator == " " else b" "
+    if dialect.delimiter == SPACES and other_blank in data:
+        return False
+    return not (dialect.quotes and b'"' in data) or _quotes_are_plain(data, dialect.separator)
 
 
 def tidied(data: bytes, lines: range, dialect: Dialect, hashtags: bool) -> tuple[bytes, np.ndarray] | None:
@@ -110,7 +141,10 @@ def _has_odd_rows(columns: list[pa.Array], dialect: Dialect) -> bool:
         return True
     if len(texts) == len(columns) and np.all([empty.to_numpy(False) for empty in texts], axis=0).any():
         return True
-    first = columns[0]
+    return _may_be_comment(columns[0], dialect)
+
+
+def _may_be_comment(first: pa.Array, dialect: Dialect) -> bool:
     return first.type == pa.string() and any(pc.starts_with(first, mark).true_count for mark in dialect.marks)
 
 

@@ -15,11 +15,12 @@ from gprep.model.packed import Encoding
 from gprep.readers.buffers import to_arrow
 from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
+from gprep.readers.table import WIDE
 from gprep.sources.tables.almost_numbers import first_odd_cell
 from gprep.sources.tables.categories import CategorySink
 from gprep.sources.tables.dates import TimeSink
 from gprep.sources.tables.name_lists import find_separator, items_of
-from gprep.sources.tables.numeric import FeatureSink, FeatureSource, NumberSink
+from gprep.sources.tables.numeric import FeatureSink, FeatureSource, NumberSink, ProfileSink
 from gprep.sources.tables.roles import Claims, is_feature
 from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.sources.tables.spec import TableSpec
@@ -37,9 +38,11 @@ class OtherColumns:
         self, claims: Claims, spec: TableSpec, bench: Workbench, gather: bool, stored: Mapping[str, Encoding]
     ) -> None:
         self._table, self._spec, self._bench, self._stored = claims.table, spec, bench, stored
-        self._chosen: list[int] | None = None
+        self._chosen: dict[int, int] | None = None
+        """The place among the listed features of each column that is one."""
         if spec.features is not None:
-            self._chosen = [claims.take(p, "--features") for p in self._table.positions(spec.features, "--features")]
+            chosen = self._table.positions(spec.features, "--features")
+            self._chosen = {claims.take(position, "--features"): place for place, position in enumerate(chosen)}
         self._listed = self._table.positions(spec.categories, "--categories")
         self._categories = set(self._listed)
         positions = sorted([*claims.free(), *(self._chosen or ())])
@@ -65,7 +68,7 @@ class OtherColumns:
     def read(self, others: Sequence[Sink]) -> dict[str, Column]:
         """The attributes. `others` are fed in the first pass."""
         sinks = {position: self._first_sink(position) for position in self.names}
-        self.count = scan(self._table, [*others, *sinks.values()], self._bench)
+        self.count = scan(self._table, [*others, *self._grouped(sinks)], self._bench)
         done: dict[int, dict[str, Column]] = {}
         features: list[FeatureSource] = []
         again: dict[int, Sink] = {}
@@ -86,7 +89,7 @@ class OtherColumns:
                 if position in (self._chosen or ()):
                     features.append(self._of_names(sink, done[position][self.names[position]]))
         if self._chosen:
-            features.sort(key=lambda feature: (self._chosen or []).index(feature.position))
+            features.sort(key=lambda feature: (self._chosen or {})[feature.position])
         feat = [FeatureSink(features, self._spec, self._bench)] if features else []
         if again or feat:
             scan(self._table, [*again.values(), *feat], self._bench)
@@ -100,6 +103,18 @@ class OtherColumns:
                 add_attribute(attributes, name, column, self._table.name)
         self._tell_of_feat(features, sinks)
         return attributes
+
+    def _grouped(self, sinks: dict[int, Sink]) -> list[Sink]:
+        """In a wide table, one sink stands for those of the numbers that are meant for "feat"."""
+        numbers = {
+            position: sink
+            for position, sink in sinks.items()
+            if isinstance(sink, NumberSink) and not sink.keep and self._table.headings[position].kind != "vector"
+        }
+        if len(numbers) < WIDE:
+            return list(sinks.values())
+        rest = [sink for position, sink in sinks.items() if position not in numbers]
+        return [*rest, ProfileSink(list(numbers.values()), self._table, self._spec)]
 
     def _is_gathered(self, position: int) -> bool:
         """Whether the column goes into "feat" unasked, if it holds numbers."""

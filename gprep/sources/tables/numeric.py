@@ -1,6 +1,7 @@
 """Columns of numbers: each under its own name, or side by side in "feat"."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +10,17 @@ import pyarrow.compute as pc
 
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
+from gprep.model.indexing import offsets_of, spans
 from gprep.model.meaning import Feature
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.readers import cells
-from gprep.readers.table import RowBlock
-from gprep.readers.vectors import UnfitError, numbers_of
+from gprep.readers.table import WIDE, RowBlock, Table
+from gprep.readers.vectors import FLOAT32_EXACT, UnfitError, numbers_of, plain_numbers
 from gprep.sources.tables.categories import codes_among
 from gprep.sources.tables.name_lists import coded_lists
 from gprep.sources.tables.sinks import Sink
 from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench
-
-FLOAT32_EXACT = 2**24
 
 
 class Profile(NamedTuple):
@@ -89,8 +89,7 @@ class NumberSink(Sink):
 
     def append(self, converted: tuple[np.ndarray, Profile, bool]) -> None:
         values, profile, whole = converted
-        self.profile = profile if self.profile is None else self.profile.join(profile)
-        self._all_whole = self._all_whole and whole
+        self.note(profile, whole)
         if self.keep:
             rows = pack(values)
             self._writer = self._writer or self._bench.writer(rows.encoding)
@@ -98,8 +97,48 @@ class NumberSink(Sink):
                 self._writer.retype(self.profile.dtype)
             self._writer.append(rows)
 
+    def note(self, profile: Profile, whole: bool) -> None:
+        """Take more of its rows into account. `whole` says that they have no fractions."""
+        self.profile = profile if self.profile is None else self.profile.join(profile)
+        self._all_whole = self._all_whole and whole
+
     def close(self) -> Column:
         return self._writer.close() if self._writer else self._bench.put(np.empty(0, np.int64))
+
+
+class ProfileSink(Sink):
+    """Takes the profiles of many columns at once, in place of their `sinks`, which have them after `finish`.
+
+    A sink is given only the blocks in which its column is not plain.
+    """
+
+    def __init__(self, sinks: Sequence[NumberSink], table: Table, spec: TableSpec) -> None:
+        self._sinks, self._missing, self._table = sinks, spec.missing, table
+        self.positions: list[int] = [sink.position for sink in sinks]
+        self._counts = np.zeros((3, len(sinks)), np.int64)
+
+    def convert(self, rows: RowBlock) -> tuple[np.ndarray, dict[int, Any]]:
+        """Each plain column's counts of cells, of gaps and of cells that are not whole, and the others converted."""
+        values, is_plain = plain_numbers(rows, self.positions, self._missing)
+        gaps, not_whole = np.isnan(values).sum(axis=1), (np.floor(values) != values).sum(axis=1)
+        counts = np.stack([np.full(len(values), len(rows)), gaps, not_whole]) * is_plain
+        return counts, {place: self._sinks[place].try_convert(rows) for place in np.flatnonzero(~is_plain).tolist()}
+
+    def append(self, converted: tuple[np.ndarray, dict[int, Any]]) -> None:
+        counts, others = converted
+        self._counts += counts
+        for place, result in others.items():
+            self._sinks[place].try_append(result)
+
+    def finish(self) -> None:
+        for sink, (size, gaps, not_whole) in zip(self._sinks, self._counts.T.tolist(), strict=True):
+            if size and sink.fault is None:
+                is_integer = self._table.headings[sink.position].kind == "integer" and not not_whole
+                dtype = np.dtype(np.int64 if is_integer else np.float64)
+                try:
+                    sink.note(Profile(dtype, (), size, gaps, 0, False, None), not_whole == gaps)
+                except UnfitError as fault:
+                    sink.fault = fault.with_traceback(None)
 
 
 class FeatureSource(NamedTuple):
@@ -123,6 +162,10 @@ class FeatureSource(NamedTuple):
         return [Feature(source=self.name)]
 
     @property
+    def is_number(self) -> bool:
+        return self.categories is None and not self.shape
+
+    @property
     def width(self) -> int:
         return math.prod(self.shape) if self.categories is None else len(self.categories)
 
@@ -131,7 +174,7 @@ class FeatureSink(Sink):
     def __init__(self, features: list[FeatureSource], spec: TableSpec, bench: Workbench) -> None:
         self.positions = [feature.position for feature in features]
         self.spelled = [feature.position for feature in features if feature.categories is not None]
-        self._features, self._missing, self._engine = features, spec.missing, bench.engine
+        self._missing, self._engine = spec.missing, bench.engine
         self._width = sum(feature.width for feature in features)
         columns = tuple(column for feature in features for column in feature.columns())
         self._writer = bench.writer(Encoding("dense", "float32", (self._width,), columns=columns))
@@ -140,9 +183,22 @@ class FeatureSink(Sink):
             for feature in features
             if (lists := feature.lists) and (names := feature.categories)
         }
+        starts = offsets_of([feature.width for feature in features])[:-1].tolist()
+        placed = list(zip(starts, features, strict=True))
+        single = [(start, feature) for start, feature in placed if feature.is_number]
+        # These are converted together, and the rest one by one.
+        self._single = single if len(single) >= WIDE else []
+        self._rest = [(start, feature) for start, feature in placed if not (self._single and feature.is_number)]
+        self._single_starts = np.array([start for start, _ in self._single], np.int64)
 
-    def convert(self, rows: RowBlock) -> list[Any]:
-        return [self._values(rows, feature) for feature in self._features]
+    def convert(self, rows: RowBlock) -> tuple[np.ndarray, list[Any]]:
+        """The single numbers of a wide table, with a row for each row, and the values of each other source."""
+        positions = [feature.position for _, feature in self._single]
+        numbers, is_plain = plain_numbers(rows, positions, self._missing)
+        for place in np.flatnonzero(~is_plain):
+            with np.errstate(over="ignore"):
+                numbers[place] = numbers_of(rows, positions[place], self._missing)
+        return numbers.T, [self._values(rows, feature) for _, feature in self._rest]
 
     def _values(self, rows: RowBlock, feature: FeatureSource) -> Any:
         """Numbers, a code for each row, or a list of codes for each."""
@@ -156,19 +212,21 @@ class FeatureSink(Sink):
             return coded_lists(column, feature.categories)
         return codes_among(column, feature.categories)
 
-    def append(self, converted: list[Any]) -> None:
+    def append(self, converted: tuple[np.ndarray, list[Any]]) -> None:
+        numbers, others = converted
         # In pieces, since one-hot rows may be thousands of times the size of their cells.
         step = self._engine.block_rows(self._width * np.float32().itemsize)
-        for start in range(0, len(converted[0]), step):
-            self._writer.append(self._matrix([values[start : start + step] for values in converted]))
+        for start, stop in spans(len(numbers), step):
+            self._writer.append(self._matrix(numbers[start:stop], [values[start:stop] for values in others]))
 
     def close(self) -> Column:
         return self._writer.close()
 
-    def _matrix(self, columns: list[Any]) -> Packed:
-        matrix, start = np.zeros((len(columns[0]), self._width), np.float32), 0
+    def _matrix(self, numbers: np.ndarray, others: list[Any]) -> Packed:
+        matrix = np.zeros((len(numbers), self._width), np.float32)
+        matrix[:, self._single_starts] = numbers
         with np.errstate(over="ignore"):
-            for feature, values in zip(self._features, columns, strict=True):
+            for (start, feature), values in zip(self._rest, others, strict=True):
                 if feature.categories is None:
                     matrix[:, start : start + feature.width] = values.reshape(len(values), feature.width)
                 elif isinstance(values, pa.Array):
@@ -177,5 +235,4 @@ class FeatureSink(Sink):
                     matrix[rows[codes >= 0], start + codes[codes >= 0]] = 1
                 else:
                     matrix[np.flatnonzero(values >= 0), start + values[values >= 0]] = 1
-                start += feature.width
         return pack(matrix)

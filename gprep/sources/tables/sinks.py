@@ -33,6 +33,26 @@ class Sink:
     def append(self, converted: Any) -> None:
         raise NotImplementedError
 
+    def try_convert(self, rows: RowBlock) -> Any:
+        """What `convert` gives, or the fault that it or an earlier block has met."""
+        try:
+            return self.fault or self.convert(rows)
+        except UnfitError as fault:
+            return fault
+
+    def try_append(self, converted: Any) -> None:
+        """`append` what `try_convert` gave. The first fault is kept."""
+        try:
+            if isinstance(converted, UnfitError):
+                raise converted
+            if self.fault is None:
+                self.append(converted)
+        except UnfitError as fault:
+            self.fault = self.fault or fault.with_traceback(None)
+
+    def finish(self) -> None:
+        """Called once it has been given all rows."""
+
     def close(self) -> Column:
         raise NotImplementedError
 
@@ -45,26 +65,16 @@ def scan(table: Table, sinks: Sequence[Sink], bench: Workbench) -> int:
     """Feed all rows to the sinks, and count them. Raises one error for all bad rows."""
 
     def convert(rows: RowBlock) -> tuple[int, list[Any]]:
-        results = []
-        for sink in sinks:
-            try:
-                results.append(sink.fault or sink.convert(rows))
-            except UnfitError as fault:
-                results.append(fault)
-        return len(rows), results
+        return len(rows), [sink.try_convert(rows) for sink in sinks]
 
     total = 0
     wanted = Wanted({p for sink in sinks for p in sink.positions}, {p for sink in sinks for p in sink.spelled})
     for count, results in table.map(convert, bench.engine, wanted):
         total += count
         for sink, result in zip(sinks, results, strict=True):
-            try:
-                if isinstance(result, UnfitError):
-                    raise result
-                if sink.fault is None:
-                    sink.append(result)
-            except UnfitError as fault:
-                sink.fault = sink.fault or fault.with_traceback(None)
+            sink.try_append(result)
+    for sink in sinks:
+        sink.finish()
     return total
 
 
