@@ -146,7 +146,7 @@ class Attach(Transform, frozen=True, kw_only=True):
             return old | bench.publish(group, new.get(group, {}))
 
         manifest = manifest.map_attributes(extended)
-        check_unit_is_used(spec, new.values())
+        check_unit_is_used(spec.time_unit, new.values())
         check_one_kind_of_time(manifest)
         changed = {name for columns in new.values() for name in columns}
         if any(step.name == "propagate" and step.params.get("attribute", FEAT) in changed for step in manifest.steps):

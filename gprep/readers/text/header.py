@@ -13,6 +13,8 @@ from gprep.readers.text.options import TextOptions
 from gprep.readers.text.records import SPACES, Cells
 
 _MAX_TITLES = 20
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 @lru_cache(MAX_COLUMNS)
@@ -23,7 +25,7 @@ def word(name: str | None) -> str:
 
 def words(name: str | None) -> list[str]:
     """The words and numbers of a name, in lower case: userId2 is "user", "id" and "2"."""
-    return re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name or "").casefold())
+    return _WORD.findall(_HUMP.sub(" ", name or "").casefold())
 
 
 def named(names: Iterable[str | None], words: Collection[str]) -> list[int]:

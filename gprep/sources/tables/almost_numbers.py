@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from gprep.format.manifest import Column
 from gprep.readers import cells
 from gprep.readers.buffers import to_arrow
-from gprep.sources.tables.spec import TableSpec
+from gprep.readers.text.options import TextOptions
 from gprep.sources.tables.workbench import Workbench
 
 # A number, perhaps with thousands separators, a currency sign, a percent sign or an accountant's brackets.
@@ -18,12 +18,12 @@ _FEW_SHARE = 0.05
 _FEW_WORDS = 10
 
 
-def first_odd_cell(text: Column, spec: TableSpec, bench: Workbench) -> int | None:
+def first_odd_cell(text: Column, options: TextOptions, bench: Workbench) -> int | None:
     """If the cells are numbers but for a few, or but for their signs, the first row that has no plain number."""
     amounts = others = start = 0
     first, distinct = None, set[str]()
     for rows in bench.blocks(bench.reader(text)):
-        column = cells.without_missing(to_arrow(rows), spec.missing)
+        column = cells.without_missing(to_arrow(rows), options.missing)
         is_amount = pc.match_substring_regex(column, _AMOUNT)
         words = column.filter(pc.invert(is_amount))
         amounts, others = amounts + is_amount.true_count, others + len(words)

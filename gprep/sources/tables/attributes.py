@@ -4,8 +4,8 @@ One pass reads most. A second makes "feat", and reads again the columns that tur
 """
 
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, NoReturn
 
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
@@ -15,15 +15,15 @@ from gprep.model.packed import Encoding
 from gprep.readers.buffers import to_arrow
 from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
-from gprep.readers.table import WIDE
+from gprep.readers.table import WIDE, Table
+from gprep.readers.text.options import TextOptions
 from gprep.sources.tables.almost_numbers import first_odd_cell
 from gprep.sources.tables.categories import CategorySink
 from gprep.sources.tables.dates import TimeSink
+from gprep.sources.tables.features import FeatureSink, FeatureSource
 from gprep.sources.tables.name_lists import find_separator, items_of
-from gprep.sources.tables.numeric import FeatureSink, FeatureSource, NumberSink, ProfileSink
-from gprep.sources.tables.roles import Claims, is_feature
+from gprep.sources.tables.numeric import NumberSink, ProfileSink
 from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
-from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench
 
 FEAT = "feat"
@@ -31,24 +31,34 @@ MAX_ONE_HOT = 10_000
 _TITLES_SHOWN = 20
 
 
+class Selection(NamedTuple):
+    """The positions of a table's columns, by what is to become of them.
+
+    `features` go into "feat", in this order, and `attributes` are the rest. If no features are listed, those of
+    `gathered` that hold numbers go there. `categories` are names, whatever their cells look like.
+    """
+
+    attributes: Sequence[int]
+    features: Sequence[int] | None = None
+    categories: Collection[int] = ()
+    gathered: Collection[int] = ()
+
+
 class OtherColumns:
-    """`gather` puts numbers in "feat" unless the spec lists the features. `stored` are attributes to agree with."""
+    """`stored` are attributes to agree with."""
 
     def __init__(
-        self, claims: Claims, spec: TableSpec, bench: Workbench, gather: bool, stored: Mapping[str, Encoding]
+        self, table: Table, selection: Selection, options: TextOptions, bench: Workbench, stored: Mapping[str, Encoding]
     ) -> None:
-        self._table, self._spec, self._bench, self._stored = claims.table, spec, bench, stored
+        self._table, self._options, self._bench, self._stored = table, options, bench, stored
         self._chosen: dict[int, int] | None = None
         """The place among the listed features of each column that is one."""
-        if spec.features is not None:
-            chosen = self._table.positions(spec.features, "--features")
-            self._chosen = {claims.take(position, "--features"): place for place, position in enumerate(chosen)}
-        self._listed = self._table.positions(spec.categories, "--categories")
-        self._categories = set(self._listed)
-        positions = sorted([*claims.free(), *(self._chosen or ())])
-        headings = self._table.headings
+        if selection.features is not None:
+            self._chosen = {position: place for place, position in enumerate(selection.features)}
+        self._listed, self._categories = selection.categories, set(selection.categories)
+        positions, headings = sorted([*selection.attributes, *(self._chosen or ())]), table.headings
         has_feat = any(headings[p].name == FEAT and headings[p].kind == "vector" for p in positions)
-        self._gathers = gather and self._chosen is None and not has_feat
+        self._gathered = () if has_feat else selection.gathered
         self.names = {p: headings[p].name or f"column_{p}" for p in positions}
         self.names |= {p: "weight" for p, name in self.names.items() if name.casefold() == "weight"}
         self.count = 0
@@ -90,7 +100,7 @@ class OtherColumns:
                     features.append(self._of_names(sink, done[position][self.names[position]]))
         if self._chosen:
             features.sort(key=lambda feature: (self._chosen or {})[feature.position])
-        feat = [FeatureSink(features, self._spec, self._bench)] if features else []
+        feat = [FeatureSink(features, self._options, self._bench)] if features else []
         if again or feat:
             scan(self._table, [*again.values(), *feat], self._bench)
         done |= {position: self._second_columns(position, sinks[position], sink) for position, sink in again.items()}
@@ -114,18 +124,18 @@ class OtherColumns:
         if len(numbers) < WIDE:
             return list(sinks.values())
         rest = [sink for position, sink in sinks.items() if position not in numbers]
-        return [*rest, ProfileSink(list(numbers.values()), self._table, self._spec)]
+        return [*rest, ProfileSink(list(numbers.values()), self._table, self._options)]
 
     def _is_gathered(self, position: int) -> bool:
-        """Whether the column goes into "feat" unasked, if it holds numbers."""
+        """Whether the column goes into "feat" automatically, if it holds numbers."""
         name = self.names[position]
         heading = self._table.headings[position]
         is_plain = heading.kind != "vector" and not heading.row_key and name != ORIGINAL_ID
-        return self._gathers and is_plain and is_feature(name)
+        return is_plain and position in self._gathered
 
     def _first_sink(self, position: int) -> Sink:
         kind, stored = self._table.headings[position].kind, self._stored.get(self.names[position])
-        chosen, arguments = position in (self._chosen or ()), (self._table, position, self._spec, self._bench)
+        chosen, arguments = position in (self._chosen or ()), (self._table, position, self._options, self._bench)
         if kind == "other":
             self._refuse(position, "gprep cannot store its type.")
         if kind == "words":
@@ -144,7 +154,7 @@ class OtherColumns:
             return TimeSink(*arguments)
         if stored and stored.kind == "sparse" and not self._table.headings[position].decimal:
             return RaggedSink(*arguments)
-        return NumberSink(position, self._spec, self._bench, keep=not (chosen or self._is_gathered(position)))
+        return NumberSink(position, self._options, self._bench, keep=not (chosen or self._is_gathered(position)))
 
     def _has_names(self, position: int) -> bool:
         """Where the first rows are blank, or have only words such as NA, a later row shows it."""
@@ -164,7 +174,7 @@ class OtherColumns:
         if not isinstance(sink, NumberSink):
             self._refuse(position, str(sink.fault))
         ragged = heading.kind == "vector" and not heading.decimal
-        return (RaggedSink if ragged else TextSink)(table, position, self._spec, self._bench)
+        return (RaggedSink if ragged else TextSink)(table, position, self._options, self._bench)
 
     def _goes_into_feat(self, sink: NumberSink) -> bool:
         if sink.keep or self._chosen is not None:
@@ -179,7 +189,7 @@ class OtherColumns:
             return None
         # Leading zeros tell 02134 from 2134, and a column of nothing but NA may mean North America.
         if (profile.padded and name not in self._stored) or (sink.is_empty and position not in (self._chosen or ())):
-            return TextSink(table, position, self._spec, self._bench)
+            return TextSink(table, position, self._options, self._bench)
         if sink.keep:
             return None
         if sink.holds_large_integers and self._chosen is None:
@@ -191,7 +201,7 @@ class OtherColumns:
             self._bench.warn(f"{where} loses whole units as float32 in feat. The attribute {name!r} has it exactly.")
         else:
             return None
-        return NumberSink(position, self._spec, self._bench)
+        return NumberSink(position, self._options, self._bench)
 
     def _second_columns(self, position: int, first: Sink, second: Sink) -> dict[str, Column]:
         table, name = self._table, self.names[position]
@@ -214,12 +224,12 @@ class OtherColumns:
         if not self._table.headings[position].decimal:
             return False
         blocks = map(to_arrow, self._bench.blocks(self._bench.reader(text)))
-        return any(len(without_missing(block, (*self._spec.nulls, "NaN", "nan")).drop_null()) for block in blocks)
+        return any(len(without_missing(block, (*self._options.nulls, "NaN", "nan")).drop_null()) for block in blocks)
 
     def _check_not_numbers(self, position: int, text: Column, numbers: Sink | None = None) -> None:
         """A few odd cells must not take a column of numbers out of "feat". What a file declares text is text."""
         table, title = self._table, self._table.title(position)
-        if not table.headings[position].decimal or (row := first_odd_cell(text, self._spec, self._bench)) is None:
+        if not table.headings[position].decimal or (row := first_odd_cell(text, self._options, self._bench)) is None:
             return
         if numbers is not None:
             fault = str(numbers.fault)

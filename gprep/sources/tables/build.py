@@ -34,7 +34,7 @@ from gprep.units import counted
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     bench = Workbench(draft, engine)
     manifest = bench.reading(lambda: _build(spec, bench, indexed_next))
-    check_unit_is_used(spec, (columns for _, _, columns in manifest.groups()))
+    check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
     return manifest
 

@@ -16,10 +16,10 @@ from gprep.readers import cells
 from gprep.readers.buffers import to_arrow, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
+from gprep.readers.text.options import TextOptions
 from gprep.sources.tables.lookalikes import lookalikes
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.sinks import ColumnSink
-from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import NO_CODE, Workbench, dense
 
 MAX_CATEGORIES = 1_000_000
@@ -80,13 +80,13 @@ class CategorySink(ColumnSink):
     encoding = dense(np.int64)
     noun = "categories"
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
-        super().__init__(table, position, spec, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
+        super().__init__(table, position, options, bench)
         heading = table.headings[position]
         if heading.kind in ("vector", "words", "other") and not heading.is_text and not table.is_empty:
             raise DataError(f"{self.where} should hold names.")
         self._vocabulary = Vocabulary(bench)
-        self._nulls = spec.nulls
+        self._nulls = options.nulls
 
     def convert(self, rows: RowBlock) -> pa.DictionaryArray:
         column = rows.columns[self.position]
@@ -110,9 +110,9 @@ class CategorySink(ColumnSink):
 class SplitSink(CategorySink):
     """No split is named NA or None."""
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
-        super().__init__(table, position, spec, bench)
-        self._nulls = (*spec.nulls, *spec.missing)
+    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
+        super().__init__(table, position, options, bench)
+        self._nulls = (*options.nulls, *options.missing)
 
 
 class ClassSink(CategorySink):
@@ -120,11 +120,13 @@ class ClassSink(CategorySink):
 
     noun = "classes"
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench, known: Sequence[str]) -> None:
-        super().__init__(table, position, spec, bench)
+    def __init__(
+        self, table: Table, position: int, options: TextOptions, bench: Workbench, known: Sequence[str]
+    ) -> None:
+        super().__init__(table, position, options, bench)
         if table.headings[position].kind in ("integer", "number"):
-            self._nulls = (*spec.nulls, *spec.missing)
-        self._doubtful = set() if spec.na is not None else set(spec.missing) - set(known)
+            self._nulls = (*options.nulls, *options.missing)
+        self._doubtful = set() if options.na is not None else set(options.missing) - set(known)
 
     def close(self) -> Column:
         column = super().close()

@@ -19,8 +19,8 @@ from gprep.readers import cells, times
 from gprep.readers.buffers import to_int64
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
+from gprep.readers.text.options import TextOptions
 from gprep.sources.tables.sinks import ColumnSink
-from gprep.sources.tables.spec import Spec, TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench, dense
 
 _NO_DATE = "is not the exact count of a date in the years 1 to 9999, going by `--time-unit {}`."
@@ -40,25 +40,25 @@ class TimeSink(ColumnSink):
         self,
         table: Table,
         position: int,
-        spec: TableSpec,
+        options: TextOptions,
         bench: Workbench,
         required: bool = False,
         guessed: bool = False,
     ) -> None:
-        super().__init__(table, position, spec, bench)
+        super().__init__(table, position, options, bench)
         kind = table.headings[position].kind
         if kind in ("vector", "words", "other") and not table.is_empty:
             raise DataError(f"{self.where} holds neither integers nor dates, so it cannot be the time.")
         # Where the first rows are blank, a later one shows that the column has numbers.
         self._is_blank = kind == "empty" and not bench.was_misread(table, position)
         has_numbers = kind in ("integer", "number", "empty") and not self._is_blank
-        self._unit = spec.time_unit if has_numbers or (kind != "time" and spec.time_format is None) else None
-        if self._unit and _ALL_DIGITS.fullmatch(spec.time_format or ""):
+        self._unit = options.time_unit if has_numbers or (kind != "time" and options.time_format is None) else None
+        if self._unit and _ALL_DIGITS.fullmatch(options.time_format or ""):
             raise UsageError(
-                f"{self.where} could be read by `--time-format {spec.time_format!r}` or by `--time-unit {self._unit}`. "
-                "Give only one; in a spec, each table can have its own."
+                f"{self.where} could be read by `--time-format {options.time_format!r}` or by "
+                f"`--time-unit {self._unit}`. Give only one; in a spec, each table can have its own."
             )
-        self._integers = has_numbers and not self._unit and spec.time_format is None
+        self._integers = has_numbers and not self._unit and options.time_format is None
         self.spelled = () if self._integers or (self._unit and kind == "integer") else self.positions
         self._required, self._guessed, self._gaps = required, guessed, 0
         self._nanoseconds: ColumnWriter | None = None
@@ -66,7 +66,7 @@ class TimeSink(ColumnSink):
     def convert(self, rows: RowBlock) -> tuple[np.ndarray, int, np.ndarray]:
         column = rows.columns[self.position]
         if cells.kind_of_type(column.type) == "text":
-            column = cells.without_missing(column, self.spec.missing)
+            column = cells.without_missing(column, self.options.missing)
         values, bad, nanoseconds = self._parsed(column)
         gaps = np.empty(0, np.int64)
         if column.null_count or len(bad):
@@ -97,7 +97,7 @@ class TimeSink(ColumnSink):
                 nanoseconds = nanoseconds + times.nanoseconds(dates)
         else:
             try:
-                parsed, nanoseconds = times.microseconds(column, self.spec.time_format), times.nanoseconds(column)
+                parsed, nanoseconds = times.microseconds(column, self.options.time_format), times.nanoseconds(column)
             except pa.ArrowInvalid as error:
                 raise DataError(f"{self.where} has a time too far from 1970 to count in microseconds.") from error
         return to_int64(parsed), np.flatnonzero(parsed.is_null()) if parsed.null_count else np.empty(0), nanoseconds
@@ -110,7 +110,7 @@ class TimeSink(ColumnSink):
             )
         if self._unit and cells.is_number(str(cell)):
             return _NO_DATE.format(self._unit)
-        return times.advice(cell, self.spec.time_format)
+        return times.advice(cell, self.options.time_format)
 
     def append(self, converted: Any) -> None:
         values, gaps, nanoseconds = converted
@@ -162,6 +162,6 @@ def times_of_array(column: Column, unit: TimeUnit | None, source: str, bench: Wo
     return bench.map_values(column, converted, encoding)
 
 
-def check_unit_is_used(spec: Spec, groups: Iterable[dict[str, Column]]) -> None:
-    if spec.time_unit and not any(c.time in ("dates", "unknown") for columns in groups for c in columns.values()):
+def check_unit_is_used(unit: TimeUnit | None, groups: Iterable[dict[str, Column]]) -> None:
+    if unit and not any(c.time in ("dates", "unknown") for columns in groups for c in columns.values()):
         raise UsageError("--time-unit is for the column of times, but there is none. Name it with --time.")

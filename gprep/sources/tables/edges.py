@@ -98,7 +98,7 @@ class EdgeSource:
         if self._split is None and graph_id is None:
             spared = features | {p for p, kind in kinds.items() if kind != "text"}
             self._split = claims.guess({"split"}, "--split-column", spared)
-        self._others = OtherColumns(claims, spec, bench, False, stored)
+        self._others = OtherColumns(self.table, claims.others(spec, gather=False), spec, bench, stored)
         self._others.keep_coded()
         filled = [p for p in self._others.names if table.headings[p].kind != "empty"]
         if filled == [2] and not table.headings[2].name and table.headings[2].kind in ("integer", "number"):

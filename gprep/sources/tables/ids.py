@@ -17,9 +17,9 @@ from gprep.readers import cells
 from gprep.readers.buffers import from_int64, from_strings, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import Reading, RowBlock, Table, Wanted
+from gprep.readers.text.options import TextOptions
 from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.sinks import Sink
-from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Misread, Workbench, dense
 
 _NONE = np.empty(0, np.int64)
@@ -59,14 +59,20 @@ class IdSink(Sink):
     """
 
     def __init__(
-        self, table: Table, position: int, spec: TableSpec, space: IdSpace | None, bound: Bound | None, bench: Workbench
+        self,
+        table: Table,
+        position: int,
+        options: TextOptions,
+        space: IdSpace | None,
+        bound: Bound | None,
+        bench: Workbench,
     ) -> None:
         self.position, self.largest = position, -1
         self._table, self._space, self._bound, self._bench = table, space, bound, bench
         self._strings = space is not None and space.encoding == TEXT
         self.positions = (position,)
         self.spelled = self.positions if self._strings else ()
-        self._absent = ("", *spec.nulls)
+        self._absent = ("", *options.nulls)
         self._writer = bench.writer(dense(np.int32))
 
     def convert(self, rows: RowBlock) -> tuple[np.ndarray, int]:
@@ -155,8 +161,8 @@ class IdSink(Sink):
 class ListSink(IdSink):
     """The ids of a table that lists the nodes in their order. Its column holds the ids themselves."""
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, space: IdSpace, bench: Workbench) -> None:
-        super().__init__(table, position, spec, space, None, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, space: IdSpace, bench: Workbench) -> None:
+        super().__init__(table, position, options, space, None, bench)
         self._writer, self._enlist = bench.writer(space.encoding), space.enlist
 
     def convert(self, rows: RowBlock) -> pa.Array:
@@ -172,9 +178,9 @@ class ListSink(IdSink):
 class RowsWithIds(Table):
     """A table without the rows that lack an id in one of the columns `ends`. `dropped` counts those."""
 
-    def __init__(self, table: Table, ends: tuple[int, int], spec: TableSpec) -> None:
+    def __init__(self, table: Table, ends: tuple[int, int], options: TextOptions) -> None:
         super().__init__(table.name, table.unit, table.headings)
-        self._table, self._ends, self._nulls, self.is_empty = table, ends, spec.nulls, table.is_empty
+        self._table, self._ends, self._nulls, self.is_empty = table, ends, options.nulls, table.is_empty
         self._counts: list[int] = []
 
     @property

@@ -66,7 +66,7 @@ class KeyedTable:
                 self._split = claims.take(position, "split_column")
             elif name.endswith("mask") and name.removesuffix("mask") in roles.SPLITS:
                 self._masks[claims.take(position, "A split's mask")] = roles.SPLITS[name.removesuffix("mask")]
-        self._others = OtherColumns(claims, spec, bench, gather, stored)
+        self._others = OtherColumns(table, claims.others(spec, gather), spec, bench, stored)
         self.attributes: dict[str, Column] = {}
         self.masks: dict[str, np.ndarray] = {}
         self.has_split_column = self._split is not None

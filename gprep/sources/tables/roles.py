@@ -7,6 +7,7 @@ from gprep.errors import DataError, UsageError
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import named, word, words
+from gprep.sources.tables.attributes import Selection
 from gprep.sources.tables.spec import TableSpec
 
 SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u", "follower", "sender"}
@@ -64,6 +65,15 @@ class Claims:
         """The columns that have no role, less the row numbers that pandas and R write."""
         names = [heading.name for heading in self.table.headings]
         return [p for p in self.unclaimed() if not (names[p] in _ROW_NUMBERS and (names[p] or p == 0))]
+
+    def others(self, spec: TableSpec, gather: bool) -> Selection:
+        """The columns that have no role. With `gather`, numbers go into "feat" unless the spec lists the features."""
+        table, features = self.table, None
+        if spec.features is not None:
+            features = [self.take(position, "--features") for position in table.positions(spec.features, "--features")]
+        free = self.free()
+        gathered = {p for p in free if is_feature(table.headings[p].name)} if gather and features is None else set()
+        return Selection(free, features, set(table.positions(spec.categories, "--categories")), gathered)
 
 
 def edge_ends(claims: Claims, src: str | int | None, dst: str | int | None) -> tuple[int, int]:

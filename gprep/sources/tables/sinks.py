@@ -15,8 +15,8 @@ from gprep.model.packed import TEXT, Encoding, Packed, pack
 from gprep.readers import cells
 from gprep.readers.buffers import to_packed
 from gprep.readers.table import RowBlock, Table, Wanted
+from gprep.readers.text.options import TextOptions
 from gprep.readers.vectors import UnfitError
-from gprep.sources.tables.spec import TableSpec
 from gprep.sources.tables.workbench import Workbench
 
 
@@ -83,8 +83,8 @@ class ColumnSink(Sink):
 
     encoding = TEXT
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
-        self.table, self.position, self.spec, self.bench = table, position, spec, bench
+    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
+        self.table, self.position, self.options, self.bench = table, position, options, bench
         self.positions = self.spelled = (position,)
         self.where = f"{table.name}: {table.title(position)}"
         self._writer = bench.writer(self.encoding)
@@ -109,8 +109,8 @@ class WordsSink(ColumnSink):
     encoding = Encoding("string_list", "object")
     most_names = 0
 
-    def __init__(self, table: Table, position: int, spec: TableSpec, bench: Workbench) -> None:
-        super().__init__(table, position, spec, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
+        super().__init__(table, position, options, bench)
         self.names: set[str] = set()
 
     def convert(self, rows: RowBlock) -> Packed:
