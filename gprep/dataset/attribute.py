@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from gprep.errors import OutOfRangeError, unknown
+from gprep.format.categories import Categories
 from gprep.format.column import ColumnReader
 from gprep.model.indexing import row_ids
 from gprep.model.meaning import Time
@@ -32,7 +33,8 @@ class Attribute(LazyValues, NDArrayOperatorsMixin):
     @property
     def categories(self) -> list[str] | None:
         """The name of each code, if the attribute is a category. The code -1 is a missing value."""
-        return list(self._column.encoding.categories) or None
+        names = self._column.encoding.categories
+        return list(names.strings if isinstance(names, Categories) else names) or None
 
     @property
     def time(self) -> Time | None:
@@ -118,8 +120,8 @@ class Attribute(LazyValues, NDArrayOperatorsMixin):
 
     def _comparable(self, other: object) -> Any:
         """A category's name stands for its code."""
-        categories = self._column.encoding.categories
-        if not (categories and isinstance(other, str)):
+        categories = self.categories if isinstance(other, str) else None
+        if categories is None:
             return _loaded(other)
         if other not in categories:
             raise unknown("category", other, categories)

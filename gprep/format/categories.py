@@ -62,6 +62,10 @@ class Categories(Sequence[str]):
         raise ValueError(f"There is no category {value!r}.")
 
     @cached_property
+    def strings(self) -> tuple[str, ...]:
+        return tuple(self)
+
+    @cached_property
     def packed(self) -> Packed:
         return self.reader.read(0, len(self))
 

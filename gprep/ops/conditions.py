@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
 from gprep.errors import UsageError, unknown
+from gprep.format.categories import name_blocks
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Span
 from gprep.model.times import lacks_time
@@ -94,10 +95,16 @@ class _Compare:
 
     def __call__(self, span: Span) -> np.ndarray:
         rows = np.asarray(self.column.rows(*span)).reshape(-1)
-        if categories := self.column.encoding.categories:
-            return np.append(self._holds(np.array(categories, object)), False)[rows]
+        if self.column.encoding.categories:
+            return self._by_code[rows]
         present = ~lacks_time(rows) if self.column.encoding.time else rows == rows
         return self._holds(rows.view(np.uint8) if rows.dtype == bool else rows) & present
+
+    @cached_property
+    def _by_code(self) -> np.ndarray:
+        """Whether each of a category's names passes, and last that -1 does not."""
+        blocks = name_blocks(self.column.encoding.categories)
+        return np.concatenate([*(self._holds(np.asarray(names.unpack())) for names in blocks), [False]])
 
     def _holds(self, rows: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):

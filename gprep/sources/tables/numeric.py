@@ -82,18 +82,19 @@ class NumberSink(Sink):
 
     def append(self, converted: tuple[np.ndarray, Profile, bool]) -> None:
         values, profile, whole = converted
-        self.note(profile, whole)
+        dtype = self.note(profile, whole).dtype
         if self.keep:
             rows = pack(values)
             self._writer = self._writer or self._bench.writer(rows.encoding)
-            if self.profile.dtype != self._writer.encoding.dtype:
-                self._writer.retype(self.profile.dtype)
+            if dtype != self._writer.encoding.dtype:
+                self._writer.retype(dtype)
             self._writer.append(rows)
 
-    def note(self, profile: Profile, whole: bool) -> None:
-        """Take more of its rows into account. `whole` says that they have no fractions."""
+    def note(self, profile: Profile, whole: bool) -> Profile:
+        """Take more of its rows into account, and give the profile so far. `whole` says that they have no fractions."""
         self.profile = profile if self.profile is None else self.profile.join(profile)
         self._all_whole = self._all_whole and whole
+        return self.profile
 
     def close(self) -> Column:
         return self._writer.close() if self._writer else self._bench.put(np.empty(0, np.int64))

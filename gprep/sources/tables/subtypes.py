@@ -73,7 +73,7 @@ def split_edges(
 
     by_type = {}
     for part, edges in rows._replace(types=None).split(parts_of, bench).items():
-        head, relation, tail = (choices[i] for choices, i in zip(names, np.unravel_index(part, sizes), strict=True))
+        head, relation, tail = (among[int(i)] for among, i in zip(names, np.unravel_index(part, sizes), strict=True))
         by_type[head, relation, tail] = edges._replace(
             src=_local(edges.src, src, bench), dst=_local(edges.dst, dst, bench)
         )
