@@ -11,9 +11,6 @@ from .export import export as export
 from .features.store import FeatureStore as FeatureStore
 from .inventory.clean import clean as clean
 from .inventory.clean import remove as remove
-from .loaders.link import LinkLoader as LinkLoader
-from .loaders.neighbor import NeighborLoader as NeighborLoader
-from .loaders.sample import sample as sample
 from .model.batch import Batch as Batch
 from .model.batch import collate as collate
 from .model.csr import CSR as CSR
@@ -24,6 +21,9 @@ from .pipeline.pull import pull as pull
 from .pipeline.push import push as push
 from .recipes.prepare import prepare as prepare
 from .recipes.run import run as run
+from .sampling.link import LinkLoader as LinkLoader
+from .sampling.neighbor import NeighborLoader as NeighborLoader
+from .sampling.sample import sample as sample
 from .sources.append import append as append
 from .sources.attach import attach as attach
 from .sources.fetch import fetch as fetch

@@ -22,10 +22,10 @@ from gprep.engine.limits import available_threads
 from gprep.errors import DataError
 from gprep.features.store import FeatureStore
 from gprep.kernels.device import resolve_device, timed
-from gprep.loaders.neighbor import NeighborLoader
-from gprep.loaders.rules import open_graph
-from gprep.loaders.seeds import Seeds
 from gprep.progress import log
+from gprep.sampling.neighbor import NeighborLoader
+from gprep.sampling.rules import open_graph
+from gprep.sampling.seeds import Seeds
 
 CPU = torch.device("cpu")
 _GATHERED = ("feat", "label")

@@ -1,8 +1,8 @@
 import pytest
 
 import gprep
-from gprep.loaders.attributes import AttributeSource
-from gprep.loaders.choice import Choice
+from gprep.sampling.attributes import AttributeSource
+from gprep.sampling.choice import Choice
 from tests.support.cli import invoke, invoke_json
 from tests.support.sampling import plain_graph, prepared, typed_graph
 from tests.support.stores import DEVICES

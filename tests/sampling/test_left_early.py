@@ -57,7 +57,7 @@ def test_threads_have_ended_when_a_pass_returns_or_raises(plain, started):
 
 
 def test_an_error_in_converting_a_batch(plain, started, monkeypatch):
-    monkeypatch.setattr("gprep.loaders.loader.convert", lambda *_: 1 / 0)
+    monkeypatch.setattr("gprep.sampling.loader.convert", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError) as kept:
         list(NeighborLoader(plain, [2], batch_size=4, threads=3))
     assert kept.traceback

@@ -16,17 +16,17 @@ from gprep.engine.limits import available_threads
 from gprep.errors import UsageError, unknown
 from gprep.features.recycling import Recycler
 from gprep.format.snapshot import PathLike
-from gprep.loaders.attributes import AttributeSource
-from gprep.loaders.cpu import NumbaSampling
-from gprep.loaders.padding import FixedShapes
-from gprep.loaders.placement import Placement
-from gprep.loaders.rules import check_rules, open_graph
-from gprep.loaders.sampler import Sampler
 from gprep.model.indexing import whole_number
 from gprep.model.names import Group
 from gprep.model.schedule import Batching
 from gprep.model.subgraph import Subgraph
 from gprep.ops.degrees import degrees
+from gprep.sampling.attributes import AttributeSource
+from gprep.sampling.cpu.backend import NumbaSampling
+from gprep.sampling.padding import FixedShapes
+from gprep.sampling.placement import Placement
+from gprep.sampling.rules import check_rules, open_graph
+from gprep.sampling.sampler import Sampler
 from gprep.spelling import public
 
 if TYPE_CHECKING:

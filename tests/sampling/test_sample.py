@@ -14,7 +14,7 @@ from torch_geometric.utils import k_hop_subgraph
 
 import gprep
 from gprep import DataError, Graph, UsageError
-from gprep.loaders.cpu import NumbaSampling
+from gprep.sampling.cpu.backend import NumbaSampling
 from tests.support.datasets import change_array
 from tests.support.graphs import random_graphs
 from tests.support.sampling import CITES, WRITES, WRITTEN_BY, assert_sample_of, contents, plain_graph, prepared
@@ -194,7 +194,7 @@ def test_a_sample_depends_on_the_seed_and_not_on_shards_or_blocks(plain, tmp_pat
     expected = sampled(plain)
     assert sampled(plain, 4) != expected
     monkeypatch.setattr(NumbaSampling, "block", 7)
-    monkeypatch.setattr("gprep.loaders.cpu._DIRECT_PLACES", 0)
+    monkeypatch.setattr("gprep.sampling.cpu.backend._DIRECT_PLACES", 0)
     for shards in (1, 17):
         assert sampled(prepared(plain_graph(), tmp_path, shards).path) == expected
 

@@ -10,8 +10,8 @@ from gprep.format.reader import ArrayReader, bad_offsets
 from gprep.kernels.cpu import draw, relabel
 from gprep.kernels.cpu.gather import Segments
 from gprep.kernels.cpu.mapped_csr import INTACT, narrow_to_columns, read_bounds, read_columns
-from gprep.loaders.backend import Numbers, SamplingBackend, number_dtype
 from gprep.model.indexing import index_dtype
+from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
 
 # A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
 _DIRECT_PLACES = 16

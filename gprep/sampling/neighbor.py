@@ -6,12 +6,12 @@ import numpy as np
 
 from gprep.dataset.dataset import snapshot_of
 from gprep.format.ranks import follows_parts
-from gprep.loaders.loader import Loader
-from gprep.loaders.padding import FixedShapes
-from gprep.loaders.sampler import Sampler
-from gprep.loaders.seeds import Seeds
 from gprep.model.indexing import ceil_div
 from gprep.model.subgraph import Subgraph
+from gprep.sampling.loader import Loader
+from gprep.sampling.padding import FixedShapes
+from gprep.sampling.sampler import Sampler
+from gprep.sampling.seeds import Seeds
 
 
 class NeighborLoader(Loader):

@@ -6,12 +6,12 @@ import numpy as np
 
 from gprep.dataset.dataset import Dataset
 from gprep.format.snapshot import PathLike
-from gprep.loaders.cpu import NumbaSampling
-from gprep.loaders.rules import check_rules, open_graph
-from gprep.loaders.sampler import Sampler
-from gprep.loaders.seeds import Seeds
 from gprep.model.indexing import whole_number
 from gprep.model.subgraph import Subgraph
+from gprep.sampling.cpu.backend import NumbaSampling
+from gprep.sampling.rules import check_rules, open_graph
+from gprep.sampling.sampler import Sampler
+from gprep.sampling.seeds import Seeds
 from gprep.spelling import public
 
 

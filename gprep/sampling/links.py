@@ -9,13 +9,13 @@ from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError, unknown
 from gprep.format.split_fields import ID_FIELDS, TYPE_FIELDS, links_from, without_derived
-from gprep.loaders.rules import Rules
-from gprep.loaders.seeds import as_times, node_ids
 from gprep.model.edge_index import as_edge_index
 from gprep.model.indexing import expand_ranges, owners
 from gprep.model.names import Attributes, EdgeType
 from gprep.model.splits import PAIRS, RELATION, TRAIN, TYPE_ARRAYS, Links
 from gprep.model.values import as_values
+from gprep.sampling.rules import Rules
+from gprep.sampling.seeds import as_times, node_ids
 
 
 class GivenLinks:

@@ -10,15 +10,15 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.loaders.cpu import MappedIncoming
-from gprep.loaders.links import GivenLinks
-from gprep.loaders.loader import Loader
-from gprep.loaders.padding import FixedShapes
-from gprep.loaders.sampler import Request, Sampler
 from gprep.model.indexing import expand_ranges, whole_number
 from gprep.model.names import EdgeType, describe
 from gprep.model.subgraph import Subgraph
 from gprep.ops.links.reverses import reverses_of
+from gprep.sampling.cpu.backend import MappedIncoming
+from gprep.sampling.links import GivenLinks
+from gprep.sampling.loader import Loader
+from gprep.sampling.padding import FixedShapes
+from gprep.sampling.sampler import Request, Sampler
 
 # Enough to find negatives where nine pairs in ten are edges.
 _REDRAWS = 256

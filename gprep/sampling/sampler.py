@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.backend import Array, SamplingBackend
-from gprep.loaders.choice import Choice, Frontier
-from gprep.loaders.rules import Rules
 from gprep.model.names import Attributes, EdgeType
 from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph
+from gprep.sampling.backend import Array, SamplingBackend
+from gprep.sampling.choice import Choice, Frontier
+from gprep.sampling.rules import Rules
 
 # Keys have this bit set and none above it, so that Triton compiles for one integer type.
 _KEY_BIT = 1 << 62

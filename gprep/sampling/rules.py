@@ -8,12 +8,12 @@ from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.loaders.backend import ALL
 from gprep.model.graph import Graph
 from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
 from gprep.ops.times import GIVE_A_UNIT
 from gprep.pipeline.produce import open_input
+from gprep.sampling.backend import ALL
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from gprep.features.memory import host_memory
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
 from gprep.format.reader import bad_offsets, read_offsets
-from gprep.loaders.backend import Numbers, SamplingBackend, number_dtype
 from gprep.model.indexing import index_dtype, spans
 from gprep.optional import require
+from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
 
 require("triton", "cuda")
 from gprep.kernels.cuda import draw  # noqa: E402

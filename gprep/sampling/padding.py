@@ -7,11 +7,11 @@ import numpy as np
 
 from gprep.errors import UsageError
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.backend import ALL
-from gprep.loaders.rules import Rules
 from gprep.model.names import EdgeType, Group
 from gprep.model.padding import NO_ID, Padding, given_rows
 from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph, fields
+from gprep.sampling.backend import ALL
+from gprep.sampling.rules import Rules
 
 
 class FixedShapes:

@@ -10,8 +10,6 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError
 from gprep.format.ranks import rank_rows
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.rules import Rules
-from gprep.loaders.sampler import Request
 from gprep.model.indexing import row_ids
 from gprep.model.meaning import Time
 from gprep.model.names import NODE
@@ -19,6 +17,8 @@ from gprep.model.times import DATES, as_dates, lacks_time
 from gprep.model.values import as_values
 from gprep.ops.choosing import choose_nodes
 from gprep.ops.times import check_comparable
+from gprep.sampling.rules import Rules
+from gprep.sampling.sampler import Request
 
 
 class Seeds:

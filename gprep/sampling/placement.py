@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import Snapshot
 from gprep.kernels.device import on_stream
-from gprep.loaders.backend import SamplingBackend
-from gprep.loaders.cpu import NumbaSampling
 from gprep.model.indexing import index_dtype
 from gprep.model.subgraph import Subgraph
+from gprep.sampling.backend import SamplingBackend
+from gprep.sampling.cpu.backend import NumbaSampling
 
 if TYPE_CHECKING:
     import torch
@@ -58,7 +58,7 @@ class Placement:
         if self.gpu is None or not self.samples_on_gpu:
             return NumbaSampling()
         from gprep.features.budget import free_gpu_memory
-        from gprep.loaders.cuda import TritonSampling
+        from gprep.sampling.cuda.backend import TritonSampling
 
         self._check_process()
         size = snapshot.num_edges * index_dtype(snapshot.num_nodes).itemsize

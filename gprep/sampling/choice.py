@@ -7,10 +7,10 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.format.snapshot import Snapshot
-from gprep.loaders.backend import ALL, Array, Numbers, SamplingBackend
-from gprep.loaders.rules import Rules
 from gprep.model.meaning import NO_TIME
 from gprep.model.names import EdgeType, describe
+from gprep.sampling.backend import ALL, Array, Numbers, SamplingBackend
+from gprep.sampling.rules import Rules
 
 # A draw without replacement compares each choice with the earlier ones. Past this many, scoring every edge is cheaper.
 _MOST_DRAWN = 64

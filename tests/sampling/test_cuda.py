@@ -9,8 +9,8 @@ import torch
 import gprep
 from gprep import FeatureStore, LinkLoader, NeighborLoader
 from gprep.kernels.cuda import draw
-from gprep.loaders.cuda import TritonSampling
-from gprep.loaders.placement import Placement
+from gprep.sampling.cuda.backend import TritonSampling
+from gprep.sampling.placement import Placement
 from tests.support.sampling import WRITES, contents, plain_graph, prepared
 from tests.support.sm90 import compile_for_sm90
 
@@ -63,8 +63,8 @@ def test_typed_links(typed, assert_same_batches, options):
 
 def test_in_blocks_and_with_a_sort_for_relabelling(plain, assert_same_batches, monkeypatch):
     monkeypatch.setattr(TritonSampling, "block", 200)
-    monkeypatch.setattr("gprep.loaders.cuda._DIRECT_PLACES", 0)
-    monkeypatch.setattr("gprep.loaders.cuda._COPY_ROWS", 400)
+    monkeypatch.setattr("gprep.sampling.cuda.backend._DIRECT_PLACES", 0)
+    monkeypatch.setattr("gprep.sampling.cuda.backend._COPY_ROWS", 400)
     assert_same_batches(NeighborLoader, plain, [3, 2], [0, 1, 2, 0], weight="weight")
 
 
