@@ -17,7 +17,7 @@ import gprep
 from gprep.bench.gather import bench_gather
 from gprep.bench.hardware import summarise_hardware
 from gprep.bench.timing import Timing
-from gprep.kernels.device import resolve_device, timed
+from gprep.engine.device import resolve_device, timed
 
 NODES, WIDTH = 2_449_029, 100
 SMALL_GATHERS = (1_000, 50_000)

@@ -17,7 +17,7 @@ import gprep
 from gprep.bench.hardware import describe_hardware, summarise_hardware
 from gprep.bench.spmm import compare, random_features, torch_threads
 from gprep.bench.spmm_contenders import CONTENDERS, OURS, Case
-from gprep.kernels.device import resolve_device
+from gprep.engine.device import resolve_device
 
 SPARSE_CALLS = ("csr @ x", "sparse.mm(reduce)")
 BAG = "embedding_bag"

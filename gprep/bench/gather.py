@@ -10,6 +10,7 @@ import torch
 from gprep.bench.hardware import describe_hardware, upload_bandwidth
 from gprep.bench.timing import measure
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.device import resolve_device
 from gprep.engine.limits import available_memory
 from gprep.errors import DataError
 from gprep.features.budget import Cache, parse_cache
@@ -17,7 +18,6 @@ from gprep.features.report import check_rows
 from gprep.features.store import FeatureStore
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.device import resolve_device
 from gprep.model.names import Group, describe
 from gprep.ops.choosing import choose_attributes
 from gprep.ops.degrees import degrees

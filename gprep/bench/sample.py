@@ -18,10 +18,10 @@ from gprep.bench.sample_check import check_draws, check_features, hops_of
 from gprep.bench.sample_peers import FEATURES, STRUCTURE, Entrant, Peers
 from gprep.bench.timing import Timing
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.device import resolve_device, timed
 from gprep.engine.limits import available_threads
 from gprep.errors import DataError
 from gprep.features.store import FeatureStore
-from gprep.kernels.device import resolve_device, timed
 from gprep.progress import log
 from gprep.sampling.neighbor import NeighborLoader
 from gprep.sampling.rules import open_graph

@@ -16,9 +16,9 @@ from gprep.bench.spmm_memory import require_free
 from gprep.bench.spmm_reference import TOLERANCE, Reference
 from gprep.bench.timing import Timing, measure
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.device import resolve_device, timed
 from gprep.engine.limits import available_threads
 from gprep.errors import GprepError
-from gprep.kernels.device import resolve_device, timed
 from gprep.model.csr import CSR
 from gprep.progress import log
 

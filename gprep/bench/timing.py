@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from gprep.kernels.device import timed
+from gprep.engine.device import timed
 
 # Shorter work is called several times in a run, so that neither the clock nor the wait for the device shows.
 _MIN_RUN_SECONDS = 0.005

@@ -142,7 +142,7 @@ class _Ends:
                 continue
             ids = array.take_slices(edges)
             if edges.compiled:
-                from gprep.kernels.cpu.collate import shift_ids
+                from gprep.format.collate import shift_ids
 
                 if shift_ids(ids, edges.ptr, nodes.ptr, edge_index[end]):
                     continue  # Otherwise, what follows finds the wrong id.

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 from gprep.engine.ahead import in_order
 from gprep.engine.cluster import Cluster
 from gprep.engine.limits import available_memory, available_threads
+from gprep.engine.threads import lending
 from gprep.errors import UsageError
-from gprep.kernels.cpu.threads import lending
 from gprep.spelling import warn
 from gprep.units import format_size, parse_size
 

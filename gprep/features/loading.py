@@ -7,11 +7,11 @@ from queue import SimpleQueue
 import numpy as np
 import torch
 
+from gprep.engine.device import on_stream
 from gprep.engine.engine import Engine
 from gprep.features.memory import host_memory
 from gprep.features.tiers import Tiers
 from gprep.format.reader import ArrayReader
-from gprep.kernels.device import on_stream
 from gprep.model.indexing import spans
 from gprep.progress import Advance
 

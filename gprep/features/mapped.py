@@ -4,9 +4,9 @@ import numpy as np
 
 from gprep.features import recycling
 from gprep.format.column import ColumnReader
+from gprep.format.gather import Segments
 from gprep.format.manifest import Part
 from gprep.format.reader import ArrayReader
-from gprep.kernels.cpu.gather import Segments
 from gprep.model.indexing import spans
 from gprep.model.packed import Packed
 from gprep.model.values import Values

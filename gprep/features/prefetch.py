@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gprep.kernels.device import on_stream
+from gprep.engine.device import on_stream
 
 
 class Prefetched:

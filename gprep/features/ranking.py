@@ -7,9 +7,9 @@ import numpy as np
 
 from gprep.errors import UsageError
 from gprep.features.index import RowRange
+from gprep.format.gather import count_ids
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.gather import count_ids
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.names import Group, describe, end_type, opposite
 from gprep.model.values import as_values

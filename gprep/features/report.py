@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.engine.device import resolve_device, timed
 from gprep.engine.engine import Engine
 from gprep.errors import GprepError
 from gprep.features.store import FeatureStore
@@ -14,7 +15,6 @@ from gprep.format.integrity import damaged_files
 from gprep.format.manifest import MAX_COUNT, File
 from gprep.format.reader import take_ranges
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.device import resolve_device, timed
 from gprep.model.names import Group, describe
 
 _CHECKED_BYTES = 4 << 20

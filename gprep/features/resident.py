@@ -8,7 +8,7 @@ import torch
 
 from gprep.features import recycling
 from gprep.features.row_format import Parts, RowFormat
-from gprep.kernels.cpu.gather import Segments
+from gprep.format.gather import Segments
 from gprep.optional import require
 
 Kernel = Callable[[torch.Tensor, torch.Tensor | None, int, torch.dtype], tuple[torch.Tensor, int, int]]
@@ -26,7 +26,7 @@ def kernel_for(device: torch.device, form: RowFormat, near: Parts, far: Parts, t
 
 def triton_kernel(form: RowFormat, near: Parts, far: Parts) -> Kernel:
     require("triton", "cuda")
-    from gprep.kernels.cuda.gather import Gather
+    from gprep.features.cuda_gather import Gather
 
     launch = Gather(form.typed(near), form.typed(far))
 

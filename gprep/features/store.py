@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from gprep.dataset.dataset import Dataset
+from gprep.engine.device import resolve_device
 from gprep.errors import UsageError, unknown
 from gprep.features import BaseStore, writing
 from gprep.features.budget import Budget, Cache, parse_cache
@@ -19,7 +20,6 @@ from gprep.features.ragged import Ragged
 from gprep.features.spread import SPREAD_TIERS, Spread, fingerprint
 from gprep.features.tiers import TIERS, Tiers
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.kernels.device import resolve_device
 from gprep.model.names import NODE, Group, describe
 from gprep.ops.choosing import choose_attributes
 from gprep.pipeline.produce import open_input

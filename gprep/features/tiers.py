@@ -13,7 +13,7 @@ from gprep.features.index import RowRange
 from gprep.features.mapped import Mapped
 from gprep.features.memory import CPU, empty, host_memory, upload_buffer
 from gprep.features.row_format import Parts, RowFormat
-from gprep.kernels.cpu.gather import Segments
+from gprep.format.gather import Segments
 
 TIERS = ("device", "host", "mapped")
 _FEW_BYTES = 2 << 20

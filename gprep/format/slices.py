@@ -48,7 +48,7 @@ def join_with_python(parts: dict[int, np.ndarray], places: Places) -> bytearray:
 
 def join_with_kernel(parts: dict[int, np.ndarray], places: Places, out: np.ndarray) -> np.ndarray:
     """The same into `out`, which has as many rows. It is faster once Numba is loaded."""
-    from gprep.kernels.cpu.collate import copy_slices
+    from gprep.format.collate import copy_slices
 
     homes, starts, stops = places
     addresses, row_bytes = np.empty(max(parts) + 1, np.int64), out.nbytes // len(out)

@@ -7,10 +7,10 @@ from gprep.format.draft import Draft
 from gprep.format.edges import EdgeReader
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.vote import WAVES, Voters, propagate_labels
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.names import end_type, opposite
 from gprep.ops.sorted_copy import sorted_copy
+from gprep.ops.vote import WAVES, Voters, propagate_labels
 from gprep.progress import track
 
 ROUNDS = 8

@@ -74,7 +74,7 @@ def _count_ends(edges: EdgeReader, side: Side, counts: np.ndarray, first: int, s
     for span in spans(stop, _BLOCK, start):
         ids = edges.read(*span, [side])[side]
         if edges.count >= _KERNEL_FROM:
-            from gprep.kernels.cpu.gather import count_ids
+            from gprep.format.gather import count_ids
 
             count_ids(ids, first, counts)
         else:

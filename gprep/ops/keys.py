@@ -7,8 +7,8 @@ import numpy as np
 import xxhash
 
 from gprep.engine.engine import Engine
-from gprep.kernels.cpu.hashing import insert_keys, mark_keys, mix_into, pair_keys
 from gprep.model.values import Values
+from gprep.ops.hashing import insert_keys, mark_keys, mix_into, pair_keys
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import numpy as np
 
 from gprep.engine.engine import Engine
 from gprep.format.manifest import Span
-from gprep.kernels.cpu.hashing import count_digits
+from gprep.ops.hashing import count_digits
 
 KeysOf = Callable[[Span], np.ndarray]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from gprep.engine.device import on_stream
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.device import on_stream
 from gprep.model.indexing import index_dtype
 from gprep.model.subgraph import Subgraph
 from gprep.sampling.backend import SamplingBackend

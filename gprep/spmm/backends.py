@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from gprep.errors import UsageError
-from gprep.kernels.spmm_dtypes import accumulator
 from gprep.model.indexing import index_dtype
 from gprep.model.structure import Structure, check_structure
 from gprep.optional import require
+from gprep.spmm.dtypes import accumulator
 
 
 def backend_for(structure: Structure, device: torch.device) -> "Backend":
@@ -55,7 +55,9 @@ class NumbaBackend(Backend):
     """Shares the user's arrays. Its kernels notice an index that has been put out of range since the check."""
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
-        from gprep.kernels.cpu import spmm, spmm_grad, spmm_plan
+        from gprep.spmm.cpu import grad as spmm_grad
+        from gprep.spmm.cpu import multiply as spmm
+        from gprep.spmm.cpu import plan as spmm_plan
 
         super().__init__(structure, device)
         self._forward, self._backward = spmm, spmm_grad
@@ -86,7 +88,7 @@ class NumbaBackend(Backend):
         """The transpose's plan, and the position here of each of its entries."""
         from scipy.sparse import csr_matrix
 
-        from gprep.kernels.cpu.spmm_plan import Plan
+        from gprep.spmm.cpu.plan import Plan
 
         indptr, indices = self._plan.indptr, self._plan.indices
         shape = len(indptr) - 1, self._plan.num_columns
@@ -101,7 +103,8 @@ class TritonBackend(Backend):
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
         require("triton", "cuda")
-        from gprep.kernels.cuda import spmm, spmm_plan
+        from gprep.spmm.cuda import multiply as spmm
+        from gprep.spmm.cuda import plan as spmm_plan
 
         super().__init__(structure, device)
         self._kernels = spmm

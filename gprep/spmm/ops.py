@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from gprep.kernels.spmm_dtypes import accumulator, id_dtype
 from gprep.model.structure import Structure, check_structure
 from gprep.spmm.backends import Backend, backend_for
+from gprep.spmm.dtypes import accumulator, id_dtype
 
 _backends: WeakKeyDictionary[torch.UntypedStorage, dict[tuple[Any, ...], Backend]] = WeakKeyDictionary()
 

@@ -41,7 +41,7 @@ def spmm(adj: Any, x: Any, reduce: str = "sum", *, weight: Any = None, threads: 
 
 
 def _spmm_arrays(adj: Any, x: Any, reduce: str, weight: Any, threads: int) -> np.ndarray:
-    from gprep.kernels.cpu.spmm import multiply
+    from gprep.spmm.cpu.multiply import multiply
 
     (_, indices, edge_ids, shape), plan = remembered(adj, _planned)
     if hasattr(x, "toarray"):
@@ -63,7 +63,7 @@ def _spmm_arrays(adj: Any, x: Any, reduce: str, weight: Any, threads: int) -> np
 
 
 def _planned(adj: Any) -> Any:
-    from gprep.kernels.cpu.spmm_plan import Plan
+    from gprep.spmm.cpu.plan import Plan
 
     structure = structure_of(adj).map(lambda ids: ids.cpu().numpy() if is_tensor(ids) else ids)
     check_structure(structure)

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.overrides import has_torch_function
 
 from gprep.errors import UsageError
-from gprep.kernels.spmm_dtypes import accumulator
 from gprep.model.csr import CSR
 from gprep.model.structure import Structure
 from gprep.spmm import ops
 from gprep.spmm.adjacency import remembered, structure_of, values_of
+from gprep.spmm.dtypes import accumulator
 from gprep.spmm.operands import check_features, check_weight
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.dataset.dataset import Dataset
+from gprep.engine.device import resolve_device
 from gprep.engine.engine import Engine
 from gprep.engine.space import require_space
 from gprep.errors import UsageError
@@ -14,7 +15,6 @@ from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.device import resolve_device
 from gprep.model.meaning import Propagation
 from gprep.model.names import describe
 from gprep.model.narrow import narrow, narrow_encoding

@@ -8,7 +8,7 @@ import torch
 
 import gprep
 from gprep import FeatureStore, LinkLoader, NeighborLoader
-from gprep.kernels.cuda import draw
+from gprep.sampling.cuda import draw
 from gprep.sampling.cuda.backend import TritonSampling
 from gprep.sampling.placement import Placement
 from tests.support.sampling import WRITES, contents, plain_graph, prepared
@@ -84,7 +84,7 @@ def test_relabelling_sorts_where_a_table_would_take_gigabytes(monkeypatch):
 
 
 def test_the_kernels_compile_for_sm90():
-    module = "gprep.kernels.cuda.draw"
+    module = "gprep.sampling.cuda.draw"
     ids = dict.fromkeys(("places", "owners", "starts", "sizes", "ends", "items", "counters"), "*i64")
     common = ids | {"key": "i64", "count": "i32", "num_rows": "i32", "BLOCK": 512}
     for ptx in compile_for_sm90(f"{module}:draw_distinct", *(common | draw.tile(fanout) for fanout in (1, 15))):

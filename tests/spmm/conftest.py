@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from gprep.kernels.cuda import spmm_plan
 from gprep.model.structure import check_structure
 from gprep.spmm import backends, ops, product
+from gprep.spmm.cuda import plan as spmm_plan
 
 
 @pytest.fixture(params=["numba", "triton"])

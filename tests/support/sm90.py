@@ -26,7 +26,7 @@ def _compile(kernel, variant):
     import triton
     from triton.backends.compiler import GPUTarget
 
-    from gprep.kernels.cuda.launch import OPTIONS
+    from gprep.engine.launch import OPTIONS
 
     options = OPTIONS | {"num_warps": variant.pop("num_warps", 4)}
     constants = {p.name: variant[p.name] for p in kernel.params if p.is_constexpr or variant[p.name] is None}

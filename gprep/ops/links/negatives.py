@@ -18,9 +18,9 @@ from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
-from gprep.kernels.cpu.hashing import shuffle_grid
 from gprep.model.indexing import spans
 from gprep.model.names import describe
+from gprep.ops.hashing import shuffle_grid
 from gprep.ops.keys import link_keys, occur_in_turns
 from gprep.ops.links.stored import Keys, first_ids, keys_of_links
 from gprep.ops.links.table import Links

@@ -15,10 +15,10 @@ from gprep.format.column import row_blocks
 from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Span
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.hashing import imbalance, pair_keys
 from gprep.model.times import lacks_time
 from gprep.ops.choosing import other_attributes
 from gprep.ops.filtering import EDGE_BYTES
+from gprep.ops.hashing import imbalance, pair_keys
 from gprep.ops.keys import link_keys, ordered
 from gprep.ops.sorted_copy import EdgeTable, sorted_copy, stored_table
 

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 
 from gprep.engine.engine import Engine
-from gprep.kernels.cpu.hashing import pair_keys
 from gprep.model.indexing import owners
+from gprep.ops.hashing import pair_keys
 from gprep.ops.partitioning.adjacency import Adjacency
 from gprep.optional import require
 

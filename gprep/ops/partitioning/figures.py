@@ -9,8 +9,8 @@ from gprep.engine.engine import Engine
 from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.refine import mark_readers
 from gprep.model.indexing import spans
+from gprep.ops.partitioning.refine import mark_readers
 
 _BLOCK = 1 << 18
 _BITS = 64

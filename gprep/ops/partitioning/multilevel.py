@@ -8,11 +8,11 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.reader import ArrayReader
-from gprep.kernels.cpu.clusters import join_loners, join_neighbours
-from gprep.kernels.cpu.refine import improve, price_moves, shed
 from gprep.model.indexing import index_dtype, owners
 from gprep.ops.partitioning import coarsest
 from gprep.ops.partitioning.adjacency import Adjacency, contracted
+from gprep.ops.partitioning.clusters import join_loners, join_neighbours
+from gprep.ops.partitioning.refine import improve, price_moves, shed
 from gprep.progress import track
 
 BALANCE = 1.05

@@ -18,14 +18,14 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
-from gprep.kernels.cpu.propagation import finish_rows, scale_rows
-from gprep.kernels.cpu.spmm import aligned_empty
 from gprep.model.indexing import owners, spans
 from gprep.model.packed import Packed
 from gprep.ops.choosing import width_of
+from gprep.ops.propagation.kernels import finish_rows, scale_rows
 from gprep.ops.propagation.matrix import FLOAT_BYTES, Factors, Matrix
 from gprep.ops.propagation.products import OnDevice, Product, Resident, Streamed
 from gprep.progress import log, track
+from gprep.spmm.cpu.multiply import aligned_empty
 
 R = TypeVar("R")
 Encode = Callable[[np.ndarray, int], Packed]

@@ -18,8 +18,8 @@ from gprep.format.draft import Draft
 from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader, read_offsets
-from gprep.kernels.cpu.propagation import weigh_rows
 from gprep.model.indexing import spans
+from gprep.ops.propagation.kernels import weigh_rows
 
 FLOAT_BYTES = 4
 # A row's offset, degree and factors, while they are worked out.

@@ -8,11 +8,11 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.errors import GprepError
 from gprep.format.manifest import Span
-from gprep.kernels.cpu.spmm import aligned_empty, multiply
-from gprep.kernels.cpu.spmm_plan import Plan
 from gprep.model.indexing import spans
 from gprep.ops.propagation.matrix import FLOAT_BYTES, Matrix
 from gprep.optional import require
+from gprep.spmm.cpu.multiply import aligned_empty, multiply
+from gprep.spmm.cpu.plan import Plan
 from gprep.units import format_size
 
 # For each node: its offsets in two orders, its label, and the arrays that sort the labels.
@@ -79,8 +79,9 @@ class OnDevice(Product):
         require("triton", "cuda")
         import torch
 
-        from gprep.kernels.cuda import spmm, spmm_plan
-        from gprep.kernels.spmm_dtypes import id_dtype
+        from gprep.spmm.cuda import multiply as spmm
+        from gprep.spmm.cuda import plan as spmm_plan
+        from gprep.spmm.dtypes import id_dtype
 
         count, self._device, self._multiply = matrix.edges.count, device, spmm.multiply
         if (needed := count * matrix.entry_bytes + matrix.num_rows * _PLAN_BYTES) > (free := _free_memory(device)):

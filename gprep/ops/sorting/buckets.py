@@ -13,10 +13,10 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.folder import Folder
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
-from gprep.kernels.cpu.sort import partition, regroup
 from gprep.model.indexing import offsets_of
 from gprep.model.packed import Packed, concat
 from gprep.ops.sorting.job import Block
+from gprep.ops.sorting.kernels import partition, regroup
 
 # Scattering to more places than this at once misses the cache on every write.
 MAX_BUCKET_BITS = 12

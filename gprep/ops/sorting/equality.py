@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gprep.kernels.cpu.hashing import mark_differing_rows, mix_rows_into
 from gprep.model.indexing import offsets_of
 from gprep.model.packed import Packed, pack
+from gprep.ops.hashing import mark_differing_rows, mix_rows_into
 from gprep.ops.sorting.buckets import stable_order
 
 

@@ -12,11 +12,11 @@ from gprep.format.edges import EdgeReader, find_owners
 from gprep.format.manifest import EdgeSet
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
-from gprep.kernels.cpu.sort import combine
 from gprep.model.indexing import spans
 from gprep.model.names import ORIGINAL_ID, Side, opposite
 from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.ops.numbering import DROPPED, Renumbering
+from gprep.ops.sorting.kernels import combine
 
 # The lowest bits of a key say where its edge came from, so that stored edges sort before added ones.
 STORED, REVERSE, LOOP = range(3)

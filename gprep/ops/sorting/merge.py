@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from gprep.kernels.cpu.sort import mark_new, split
 from gprep.model.indexing import index_dtype
 from gprep.model.names import ORIGINAL_ID, opposite
 from gprep.model.packed import Packed, concat
@@ -13,6 +12,7 @@ from gprep.ops.sorting.buckets import Sorted, stable_order
 from gprep.ops.sorting.duplicates import Groups, count_disagreements, reduce
 from gprep.ops.sorting.equality import differing, first_copies
 from gprep.ops.sorting.job import LOOP, PLACE, REVERSE, STORED, Job
+from gprep.ops.sorting.kernels import mark_new, split
 
 # Counting an edge and its reverse together changes what these give, but doubles nothing.
 SYMMETRIC_RULES = ("min", "max", "mean")

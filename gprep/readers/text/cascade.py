@@ -14,7 +14,7 @@ from gprep.units import counted
 
 def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
     """The rows of plain numbers between commas. `text` is read-only, and ends with a line feed and `PADDING`."""
-    from gprep.kernels.cpu.numerals import parse_floats, parse_integers
+    from gprep.readers.text.numerals import parse_floats, parse_integers
 
     values = np.empty(len(text) // 2, dtype)
     count = (parse_integers if values.dtype.kind == "i" else parse_floats)(text, width, values)
@@ -56,7 +56,7 @@ def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.n
 
     If `dtype` is int64 but a cell is no integer, the rows come as float64.
     """
-    from gprep.kernels.cpu.numerals import PADDING
+    from gprep.readers.text.numerals import PADDING
 
     integers = np.dtype(dtype).kind == "i"
     if (rows := by_kernel(np.frombuffer(text, np.uint8), width, dtype)) is not None:

@@ -20,7 +20,7 @@ _ERROR_CELL = re.compile("|".join(map(re.escape, ERROR_CELLS)).encode())
 
 def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array] | None:
     """The columns of a block that has nothing but plain integers."""
-    from gprep.kernels.cpu.numerals import PADDING
+    from gprep.readers.text.numerals import PADDING
 
     text = np.frombuffer(data + PADDING, np.uint8)
     if dialect.separator != ",":
@@ -88,7 +88,7 @@ def tidied(data: bytes, lines: range, dialect: Dialect, hashtags: bool) -> tuple
 
     If `hashtags`, a line stays if a word follows its comment mark at once, as in a hashtag.
     """
-    from gprep.kernels.cpu.lines import tidy_lines
+    from gprep.readers.text.lines import tidy_lines
 
     spaces = dialect.delimiter == SPACES
     if (spaces and b'"' in data) or (b"#" in data and _ERROR_CELL.search(data)):

@@ -6,12 +6,12 @@ from gprep.features import recycling
 from gprep.features.mapped import MappedColumn
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
+from gprep.format.gather import Segments
 from gprep.format.reader import ArrayReader, bad_offsets
-from gprep.kernels.cpu import draw, relabel
-from gprep.kernels.cpu.gather import Segments
-from gprep.kernels.cpu.mapped_csr import INTACT, narrow_to_columns, read_bounds, read_columns
 from gprep.model.indexing import index_dtype
 from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
+from gprep.sampling.cpu import draw, relabel
+from gprep.sampling.cpu.mapped_csr import INTACT, narrow_to_columns, read_bounds, read_columns
 
 # A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
 _DIRECT_PLACES = 16

@@ -16,7 +16,7 @@ from gprep.optional import require
 from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
 
 require("triton", "cuda")
-from gprep.kernels.cuda import draw  # noqa: E402
+from gprep.sampling.cuda import draw  # noqa: E402
 
 _COPY_ROWS = 1 << 22
 # Filling a table with a place for every id beats a sort while it has at most this many places for each id that it gets.

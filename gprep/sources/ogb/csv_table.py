@@ -13,13 +13,13 @@ from isal import igzip, igzip_lib
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
-from gprep.kernels.cpu.numerals import PADDING
 from gprep.model.names import Side
 from gprep.progress import track
 from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
 from gprep.readers.inflate import ParallelGzip, spare_workers
 from gprep.readers.sniff import what_instead
 from gprep.readers.text.cascade import BadLine, parse_block
+from gprep.readers.text.numerals import PADDING
 from gprep.sources.ogb.tables import NotIntegers, whole_numbers
 from gprep.sources.ogb.tree import Tree
 

@@ -1,1 +1,0 @@
-"""Compiled loops. Importing one loads Numba or Triton, so callers import them late."""

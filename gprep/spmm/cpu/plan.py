@@ -1,0 +1,74 @@
+"""A matrix for the CPU, with an order in which rows that read the same features come close together.
+
+When each entry misses the cache, memory is the limit for any kernel. The order of the rows is free, though: it changes
+neither the numbering nor any sum. So a large graph is taken community by community.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.engine.prefetch import CACHE_LINE
+from gprep.errors import DataError
+from gprep.model.indexing import index_dtype, offsets_of
+from gprep.model.structure import Structure, check_structure
+from gprep.ops.vote import SAMPLE, WAVES, Voters, propagate_labels
+from gprep.spmm.cpu.parts import MIN_PART, PARTS_PER_THREAD
+
+# Smaller features are mostly in the cache, whatever the order.
+ORDER_ABOVE = 64 << 20
+# With one cache line to an entry, jumping between rows costs what it saves.
+NARROW_BYTES = CACHE_LINE
+# Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
+ROUNDS = 5
+# A matrix whose usual entry is this close to the diagonal is in a good order as it is.
+NEAR = 1 << 13
+
+
+class RowOrder(NamedTuple):
+    """`rows` is None for the stored order. `offsets` counts the entries before each place."""
+
+    rows: np.ndarray | None
+    offsets: np.ndarray
+
+
+class Plan:
+    """Shares the arrays of a matrix that was valid when it was checked."""
+
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int) -> None:
+        self.indptr, self.indices, self.num_columns = indptr, indices, num_columns
+        self._order: RowOrder | None = None
+
+    def order(self, x: np.ndarray, threads: int) -> RowOrder:
+        """Found once, when features `x` first need it."""
+        stored = RowOrder(None, self.indptr)
+        if x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
+            return stored
+        if self._order is None:
+            self._order = self._by_community(threads) if self._gains_from_order() else stored
+        return self._order
+
+    def _gains_from_order(self) -> bool:
+        indptr, indices, num_rows = self.indptr, self.indices, len(self.indptr) - 1
+        # With short rows, as a sampled batch has, the search would cost many products.
+        if num_rows != self.num_columns or len(indices) < SAMPLE * num_rows:
+            return False
+        entries = np.linspace(0, len(indices) - 1, 1024).astype(indptr.dtype)
+        if np.median(np.abs(np.searchsorted(indptr, entries, side="right") - 1 - indices[entries])) < NEAR:
+            return False
+        try:
+            check_structure(Structure(indptr, indices, None, (num_rows, num_rows)))
+        except DataError:  # The votes would trust the indices that have changed since. The product reports them.
+            return False
+        return True
+
+    def _by_community(self, threads: int) -> RowOrder:
+        labels = np.arange(self.num_columns, dtype=index_dtype(self.num_columns))
+        step = len(self.indices) // (WAVES * threads * PARTS_PER_THREAD) + MIN_PART // SAMPLE
+        voters = Voters(labels, labels, self._offsets, lambda start, stop: self.indices[start:stop])
+        propagate_labels([voters], ROUNDS, step, threads)
+        rows = np.argsort(labels, kind="stable")
+        return RowOrder(rows, offsets_of(np.diff(self.indptr)[rows]))
+
+    def _offsets(self, start: int, stop: int) -> np.ndarray:
+        return self.indptr[start : stop + 1]

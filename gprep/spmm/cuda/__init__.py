@@ -1,0 +1,1 @@
+"""SpMM in Triton."""

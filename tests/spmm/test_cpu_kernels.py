@@ -1,0 +1,167 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import gprep
+from gprep.spmm.cpu import grad as spmm_grad
+from gprep.spmm.cpu import multiply as spmm
+from gprep.spmm.cpu import parts as spmm_parts
+from gprep.spmm.cpu import plan as spmm_plan
+from tests.support.spmm import assert_close, by_loop, matrix, normal, torch_gradients
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """A matrix with a hub, treated as one that is worth many parts and prefetching."""
+    for module in (spmm_parts, spmm_grad):
+        monkeypatch.setattr(module, "MIN_PART", 100)
+    monkeypatch.setattr(spmm, "PREFETCH_ABOVE", 0)
+    return matrix([0, 900, *np.random.default_rng(0).integers(0, 9, 300), 0], 70)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_the_bits_do_not_depend_on_the_threads(large, reduce):
+    x, weight = normal(70, 100).requires_grad_(), normal(len(large.indices)).requires_grad_()
+    grad, results = normal(303, 100, seed=1), []
+    for threads in (1, 2, 5):
+        out = gprep.spmm(large, x, reduce, weight=weight, threads=threads)
+        results.append((out, *torch.autograd.grad(out, (x, weight), grad)))
+    expected = by_loop(large, x, reduce, weight), *torch_gradients(large, x, weight, reduce, grad)
+    for *actual, reference in zip(*results, expected, strict=True):
+        assert all(torch.equal(actual[0], other) for other in actual)
+        assert_close(actual[0], reference)
+
+
+@pytest.fixture
+def clustered(monkeypatch):
+    """Four hidden communities and some empty rows, treated as large enough to be taken in another order."""
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0)
+    monkeypatch.setattr(spmm_plan, "NEAR", 20)
+    rng = np.random.default_rng(0)
+    community = rng.permutation(200) % 4
+    linked = (community[:, None] == community) & (rng.random((200, 200)) < 0.6)
+    linked[::50] = False
+    return gprep.Graph(200, np.stack(linked.nonzero()[::-1])).csr(), community
+
+
+def test_rows_are_taken_by_community_unless_they_are_already(clustered):
+    (adj, community), x = clustered, np.ones((200, 100))
+    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200).order(x, threads=2).rows
+    assert sorted(rows) == list(range(200))
+    assert np.count_nonzero(np.diff(community[rows[rows % 50 > 0]])) == 3
+    banded = np.arange(200).repeat(20)
+    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200).order(x, threads=2).rows is None
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+def test_the_order_of_the_rows_changes_no_bit(large, clustered, monkeypatch, reduce):
+    adj, _ = clustered
+    x, weight = normal(200, 100).requires_grad_(), normal(len(adj.indices)).requires_grad_()
+
+    def run():
+        out = gprep.spmm(adj, x, reduce, weight=weight, threads=3)
+        return out, *torch.autograd.grad(out, (x, weight), normal(200, 100, seed=1))
+
+    ordered = run()
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 1 << 40)
+    assert all(map(torch.equal, ordered, run()))
+
+
+@pytest.mark.parametrize("array", ["indptr", "indices"])
+@pytest.mark.parametrize("ordered_first", [False, True])
+def test_an_index_spoilt_before_or_after_ordering_is_an_error(large, clustered, monkeypatch, array, ordered_first):
+    adj = gprep.CSR(clustered[0].indptr.copy(), clustered[0].indices.copy(), (200, 200))
+    x = normal(200, 100).numpy()
+    monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0 if ordered_first else x.nbytes - 1)
+    gprep.spmm(adj, x[:, :50])
+    getattr(adj, array)[77] = 2**31 - 1
+    with pytest.raises(gprep.DataError, match="changed in place"):
+        gprep.spmm(adj, x)
+
+
+def test_parts_are_even_in_entries_and_not_in_rows():
+    indptr = np.cumsum([0] + [10_000] * 100 + [100] * 10_000)
+    bounds = spmm_parts.row_parts(indptr, indptr[-1], 100, threads=2)
+    entries = np.diff(indptr[bounds])
+    assert (bounds[0], bounds[-1], len(entries)) == (0, 10_100, 2 * spmm_parts.PARTS_PER_THREAD)
+    assert entries.max() < 1.25 * entries.min()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_calls_from_other_threads_and_from_a_forked_child(large):
+    x = normal(70, 100).numpy()
+    expected = gprep.spmm(large, x, threads=3)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(
+            np.array_equal(out, expected) for out in pool.map(lambda _: gprep.spmm(large, x, threads=3), range(8))
+        )
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: np.testing.assert_array_equal(gprep.spmm(large, x, threads=3), expected), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_types_round_as_torch_does(dtype):
+    every = torch.arange(2**16, dtype=torch.int32).to(torch.int16).view(dtype)
+    x = torch.stack([every, every.roll(3), every.roll(1000)])
+    adj = gprep.CSR(np.array([0, 2, 4]), np.array([0, 1, 0, 2]), (2, 3))
+    torch.testing.assert_close(
+        gprep.spmm(adj, x), (x[:1].float() + x[1:].float()).to(dtype), rtol=0, atol=0, equal_nan=True
+    )
+
+
+def test_kernels_are_compiled_once_and_work_on_a_processor_without_extensions(tmp_path):
+    script = """
+import sys, numpy as np, gprep
+adj = gprep.Graph(2, [[0, 1], [1, 1]]).csr()
+for reduce in sys.argv[1:]:
+    print("result", set(gprep.spmm(adj, np.array([[2] * 150, [3] * 150], np.float16), reduce)[1].tolist()))
+"""
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1", "NUMBA_CPU_NAME": "generic"}
+
+    def run(*reductions):
+        return subprocess.check_output(
+            [sys.executable, "-c", script, *reductions], env=os.environ | settings, text=True
+        )
+
+    assert "data saved" in run("sum")
+    assert "data saved" in run("max")
+    both = run("sum", "max")
+    assert "data saved" not in both
+    assert [line for line in both.splitlines() if line.startswith("result")] == ["result {5.0}", "result {3.0}"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("reduce", ["mean", "max"])
+@pytest.mark.parametrize(
+    ("limits", "copied_width"),
+    [
+        ({"PANELS_FROM_READS": 1}, {4: 32, 2: 64}),
+        ({"PANELS_FROM_READS": 1, "_MIN_PANELS": 100}, {4: 272, 2: 288}),
+        ({"HUGE_PAGES_ABOVE": 0}, {4: 270, 2: 270}),
+    ],
+    ids=["panels", "padded", "huge pages"],
+)
+def test_a_copy_of_the_features_changes_no_bit(large, limits, copied_width, reduce, dtype, monkeypatch):
+    x, weight = normal(70, 270).to(dtype).requires_grad_(), normal(len(large.indices))
+
+    def results():
+        out = gprep.spmm(large, x, reduce, weight=weight, threads=3)
+        return out, *torch.autograd.grad(out, x, normal(303, 270, seed=1).to(dtype))
+
+    expected, allocated, allocate = results(), [], spmm.aligned_empty
+    for name, value in limits.items():
+        monkeypatch.setattr(spmm, name, value)
+    monkeypatch.setattr(spmm, "aligned_empty", lambda shape, kind: allocated.append(shape) or allocate(shape, kind))
+    assert all(map(torch.equal, results(), expected))
+    assert (70, copied_width[x.itemsize]) in allocated
