@@ -42,9 +42,9 @@ def validate(
     Example: gprep fetch demo | gprep validate
     """
     from gprep.cli.choose import choose
-    from gprep.ops.checking.findings import chosen_findings, fail_on_findings
     from gprep.pipeline.pull import holds_dataset, local_copy, pulled
     from gprep.recipes.check_file import check_file, is_importable
+    from gprep.steps.validate.findings import chosen_findings, fail_on_findings
 
     gate = chosen_findings(fail_on or ())
     root = output.settings().root
@@ -63,7 +63,7 @@ def validate(
 
 
 def _facts(report: dict[str, Any]) -> dict[str, int]:
-    from gprep.ops.checking.findings import FINDINGS
+    from gprep.steps.validate.findings import FINDINGS
 
     shown = (counted(report[key], noun) for key, noun in FINDINGS.items() if report[key] or key in _ALWAYS_SHOWN)
     output.say("Valid: " + ", ".join(shown))

@@ -93,7 +93,7 @@ def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
 def _parts(snapshot: Snapshot) -> list[dict[str, int]]:
     if not snapshot.manifest.parts:
         return []
-    from gprep.ops.partitioning.figures import part_figures  # It loads Numba.
+    from gprep.steps.partition.figures import part_figures  # It loads Numba.
 
     return part_figures(snapshot)
 

@@ -12,9 +12,9 @@ from gprep.inventory.describe import degree_histogram, degrees_at
 from gprep.model.names import ORIGINAL_ID, Side, describe
 from gprep.model.times import iso_dates
 from gprep.ops.choosing import holds_numbers
-from gprep.ops.columns import constant_columns, find_ranges
 from gprep.ops.labels import LABEL
-from gprep.ops.reach import components
+from gprep.ops.statistics import constant_columns, find_ranges
+from gprep.steps.subgraph.reach import components
 
 # A node's degree and its class. Components are found apart, and take no more.
 _BYTES_PER_NODE = 12

@@ -26,7 +26,7 @@ from gprep.model.packed import Encoding, Packed, pack
 from gprep.model.splits import PARTS, TRAIN, Split
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
-from gprep.ops.columns import Moments, find_moments, numbers_of
+from gprep.ops.statistics import Moments, find_moments, numbers_of
 from gprep.ops.training_rows import training_rows
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of

@@ -20,7 +20,7 @@ from tests.support.graphs import assert_same_attributes, graphs, random_graph, r
 
 def coarsened(entries=1 << 12):
     """Makes a small graph go through the levels that a huge one does."""
-    return mock.patch.multiple("gprep.ops.partitioning.coarsest", MAX_ENTRIES=entries, MAX_NODES=entries // 8)
+    return mock.patch.multiple("gprep.steps.partition.coarsest", MAX_ENTRIES=entries, MAX_NODES=entries // 8)
 
 
 def parts_of(dataset, name="node"):
@@ -83,7 +83,7 @@ def test_the_cut_is_near_that_of_metis(tmp_path, count, shuffle, symmetric):
 def test_a_dense_core_comes_together(tmp_path, nodes):
     chances = np.random.default_rng(0).lognormal(0, 1.5, 4000)
     edge_index = np.random.default_rng(1).choice(4000, (2, 100_000), p=chances / chances.sum())
-    with mock.patch.multiple("gprep.ops.partitioning.coarsest", MAX_ENTRIES=1 << 15, MAX_NODES=nodes):
+    with mock.patch.multiple("gprep.steps.partition.coarsest", MAX_ENTRIES=1 << 15, MAX_NODES=nodes):
         report = gprep.partition(stored(tmp_path, num_nodes=4000, edge_index=edge_index), 8).report
     assert report["cut"] <= 1.15 * metis_cut(edge_index, 4000, 8)
 
@@ -127,7 +127,7 @@ def test_edges_and_training_nodes_are_balanced_on_request(tmp_path):
 
 def test_a_hub_and_nodes_without_edges(tmp_path):
     star = stored(tmp_path, num_nodes=40_000, edge_index=[np.arange(1, 20_000), np.zeros(19_999, int)])
-    with mock.patch.multiple("gprep.ops.partitioning.adjacency", _STEP=1000, _LONGEST=2000):
+    with mock.patch.multiple("gprep.steps.partition.adjacency", _STEP=1000, _LONGEST=2000):
         report = gprep.partition(star, 7).report
         assert report["balance"] <= 1.05
         assert report["cut"] < 0.72  # The hub's part has room for 6,000 nodes.

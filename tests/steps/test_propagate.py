@@ -11,7 +11,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.transforms import SIGN
 
 import gprep
-from gprep.ops.propagation import hops, products
+from gprep.steps.propagate import hops, products
 from tests.support.cli import invoke, invoke_json, shell
 from tests.support.datasets import file_bytes, stored, tiny_blocks, with_categories
 from tests.support.graphs import collections, random_graph

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gprep.engine.jit import jit
-from gprep.ops.partitioning.clusters import fits, move
+from gprep.steps.partition.clusters import fits, move
 
 U = np.uint64
 

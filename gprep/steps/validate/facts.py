@@ -12,11 +12,11 @@ from gprep.format.manifest import EdgeSet
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import ORIGINAL_ID, SIDES, Side, end_type
-from gprep.ops.checking.leaks import find_leaks
 from gprep.ops.choosing import holds_numbers, other_attributes, title, width_of
-from gprep.ops.columns import constant_columns, find_ranges
 from gprep.ops.labels import LABEL
+from gprep.ops.statistics import constant_columns, find_ranges
 from gprep.progress import log
+from gprep.steps.validate.leaks import find_leaks
 from gprep.units import counted
 
 

@@ -9,11 +9,11 @@ from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import index_dtype, owners
-from gprep.ops.partitioning import coarsest
-from gprep.ops.partitioning.adjacency import Adjacency, contracted
-from gprep.ops.partitioning.clusters import join_loners, join_neighbours
-from gprep.ops.partitioning.refine import improve, price_moves, shed
 from gprep.progress import track
+from gprep.steps.partition import coarsest
+from gprep.steps.partition.adjacency import Adjacency, contracted
+from gprep.steps.partition.clusters import join_loners, join_neighbours
+from gprep.steps.partition.refine import improve, price_moves, shed
 
 BALANCE = 1.05
 # With clusters no larger, the parts can still be made even from whole ones.

@@ -9,10 +9,10 @@ from gprep.engine.engine import Engine
 from gprep.errors import GprepError
 from gprep.format.manifest import Span
 from gprep.model.indexing import spans
-from gprep.ops.propagation.matrix import FLOAT_BYTES, Matrix
 from gprep.optional import require
 from gprep.spmm.cpu.multiply import aligned_empty, multiply
 from gprep.spmm.cpu.plan import Plan
+from gprep.steps.propagate.matrix import FLOAT_BYTES, Matrix
 from gprep.units import format_size
 
 # For each node: its offsets in two orders, its label, and the arrays that sort the labels.

@@ -26,7 +26,7 @@ from gprep.options import Option
 from gprep.pipeline.declaration import function_of
 from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import log
-from gprep.steps.hops import with_fresh_hops
+from gprep.steps.propagate.recompute import with_fresh_hops
 from gprep.units import counted
 
 SCAFFOLD = "scaffold"
@@ -178,7 +178,7 @@ class Split(Transform, frozen=True, kw_only=True):
     def _members(
         self, snapshot: Snapshot, group: str | None, schemes: list[str], draft: Draft, engine: Engine
     ) -> list[splits.Split[Column]]:
-        from gprep.ops import dealing
+        from gprep.steps.split import assigning as dealing
 
         columns, noun = snapshot.columns[group], f"{domain(group)}s"
         total = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
@@ -205,7 +205,7 @@ class Split(Transform, frozen=True, kw_only=True):
             roles[:2] = PARTS.index("test"), PARTS.index("valid")
             dealt: Any = (np.roll(roles, fold)[folds] for fold in range(self.folds))
         elif self.by == SCAFFOLD and group is None:
-            from gprep.ops.scaffolds import scaffold_keys
+            from gprep.steps.split.scaffolds import scaffold_keys
 
             needed = total + (dealing.ITEM_BYTES + dealing.GROUPING_BYTES) * total
             engine.require_memory(needed, f"Splitting {total:,} molecules")
@@ -243,8 +243,8 @@ class Split(Transform, frozen=True, kw_only=True):
         return edges, reverses
 
     def _edges(self, snapshot: Snapshot, scheme: str, draft: Draft, engine: Engine) -> Manifest:
-        from gprep.ops.links.holdout import hold_out
-        from gprep.ops.links.table import Rule, find_links
+        from gprep.steps.split.holdout import hold_out
+        from gprep.steps.split.link_table import Rule, find_links
 
         if snapshot.num_graphs != 1:
             raise UsageError(f"{snapshot.name} has {snapshot.num_graphs:,} graphs, and a link split is for one graph.")

@@ -10,7 +10,7 @@ from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
-from gprep.ops.partitioning.refine import mark_readers
+from gprep.steps.partition.refine import mark_readers
 
 _BLOCK = 1 << 18
 _BITS = 64

@@ -11,8 +11,8 @@ import scipy.sparse
 from gprep.engine.engine import Engine
 from gprep.model.indexing import owners
 from gprep.ops.hashing import pair_keys
-from gprep.ops.partitioning.adjacency import Adjacency
 from gprep.optional import require
+from gprep.steps.partition.adjacency import Adjacency
 
 # METIS needs about 100 bytes for each entry. The limit is the same for any budget, so that the result is.
 MAX_ENTRIES = 1 << 19

@@ -10,15 +10,15 @@ from gprep.errors import NEXT_LINE, InvalidError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.ops.checking.facts import find_facts
-from gprep.ops.checking.findings import FINDINGS, chosen_findings, fail_on_findings
-from gprep.ops.checking.rules import find_problems
 from gprep.options import Option
 from gprep.pipeline.produce import engine_for, open_input
 from gprep.pipeline.root import Root
 from gprep.pipeline.stage import Transform
 from gprep.pipeline.workspace import scratch_folder
 from gprep.spelling import public
+from gprep.steps.validate.facts import find_facts
+from gprep.steps.validate.findings import FINDINGS, chosen_findings, fail_on_findings
+from gprep.steps.validate.rules import find_problems
 
 
 @public

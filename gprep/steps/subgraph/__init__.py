@@ -18,15 +18,15 @@ from gprep.model.indexing import row_ids
 from gprep.model.names import Group
 from gprep.model.values import as_values
 from gprep.ops.choosing import choose_nodes, domain, find_attribute
-from gprep.ops.conditions import Test, parse_condition
 from gprep.ops.filtering import filter_edges
-from gprep.ops.node_lists import listed_nodes
 from gprep.ops.numbering import Renumbering
-from gprep.ops.reach import Masks, largest_component, neighbourhood
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
 from gprep.pipeline.stage import Summary, Transform, stamps
-from gprep.steps.hops import with_fresh_hops
+from gprep.steps.propagate.recompute import with_fresh_hops
+from gprep.steps.subgraph.conditions import Test, parse_condition
+from gprep.steps.subgraph.node_lists import listed_nodes
+from gprep.steps.subgraph.reach import Masks, largest_component, neighbourhood
 from gprep.units import counted
 
 # A node's mark, its old id and its new one.

@@ -22,7 +22,7 @@ def components(snapshot: Snapshot, engine: Engine) -> tuple[np.ndarray, np.ndarr
 
     Nodes count through all types. A component goes by its first node, so the other nodes' sizes are 0.
     """
-    from gprep.ops.components import flatten, join
+    from gprep.steps.subgraph.components import flatten, join
 
     count, firsts = snapshot.num_nodes, first_ids(snapshot.manifest)
     engine.require_memory(2 * count * index_dtype(count).itemsize, f"Finding the components of {count:,} nodes")

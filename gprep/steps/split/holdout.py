@@ -21,13 +21,13 @@ from gprep.model.splits import NEGATIVE, PARTS, TRAIN, Ends, Split
 from gprep.ops.budget import map_rows
 from gprep.ops.filtering import EDGE_BYTES, filter_edges
 from gprep.ops.keys import link_keys, occur_in_turns
-from gprep.ops.links.negatives import draw_negatives
 from gprep.ops.links.reverses import with_reverse
-from gprep.ops.links.table import Links
-from gprep.ops.quantiles import find_cuts
 from gprep.ops.rows import COPIES
 from gprep.ops.sorted_copy import EdgeTable, stored_table
 from gprep.progress import track
+from gprep.steps.split.link_table import Links
+from gprep.steps.split.negatives import draw_negatives
+from gprep.steps.split.quantiles import find_cuts
 
 
 def hold_out(

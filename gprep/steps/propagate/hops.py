@@ -21,11 +21,11 @@ from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.indexing import owners, spans
 from gprep.model.packed import Packed
 from gprep.ops.choosing import width_of
-from gprep.ops.propagation.kernels import finish_rows, scale_rows
-from gprep.ops.propagation.matrix import FLOAT_BYTES, Factors, Matrix
-from gprep.ops.propagation.products import OnDevice, Product, Resident, Streamed
 from gprep.progress import log, track
 from gprep.spmm.cpu.multiply import aligned_empty
+from gprep.steps.propagate.kernels import finish_rows, scale_rows
+from gprep.steps.propagate.matrix import FLOAT_BYTES, Factors, Matrix
+from gprep.steps.propagate.products import OnDevice, Product, Resident, Streamed
 
 R = TypeVar("R")
 Encode = Callable[[np.ndarray, int], Packed]

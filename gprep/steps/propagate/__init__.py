@@ -106,9 +106,9 @@ class Propagate(Transform, frozen=True, kw_only=True):
     def _write(
         self, snapshot: Snapshot, edges: EdgeSet, features: ColumnReader, draft: Draft, engine: Engine
     ) -> dict[str, Column]:
-        from gprep.ops.propagation.hops import Hops
-        from gprep.ops.propagation.matrix import Matrix, find_factors
         from gprep.ops.sorted_copy import sorted_copy, stored_table
+        from gprep.steps.propagate.hops import Hops
+        from gprep.steps.propagate.matrix import Matrix, find_factors
 
         table = stored_table(snapshot, edges)
         if edges.order is None or edges.order.rows != "dst":

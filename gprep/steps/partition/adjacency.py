@@ -14,10 +14,10 @@ from gprep.format.reader import ArrayReader, read_offsets
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.ops.hashing import imbalance, pair_keys
-from gprep.ops.partitioning.clusters import crossing_keys
 from gprep.ops.sorting.buckets import BlockBudget, Sorted, sorted_pieces
 from gprep.ops.sorting.job import Block
 from gprep.ops.sorting.kernels import combine, mark_new, split
+from gprep.steps.partition.clusters import crossing_keys
 
 _STEP = 1 << 18
 # A longer row is thinned to this many entries, which choose its part as well as all would.

@@ -19,7 +19,7 @@ from gprep.format.edges import EdgeReader
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader, read_offsets
 from gprep.model.indexing import spans
-from gprep.ops.propagation.kernels import weigh_rows
+from gprep.steps.propagate.kernels import weigh_rows
 
 FLOAT_BYTES = 4
 # A row's offset, degree and factors, while they are worked out.

@@ -10,7 +10,7 @@ from gprep.model.indexing import spans
 from gprep.ops.choosing import holds_numbers, width_of
 from gprep.ops.keys import mix_rows, ordered, random_keys
 from gprep.ops.labels import label_blocks
-from gprep.ops.quantiles import find_cuts, ranks_of
+from gprep.steps.split.quantiles import find_cuts, ranks_of
 
 # An item's id, key and class, its place in their order with the sort's own arrays, and its split.
 ITEM_BYTES = 56

@@ -23,8 +23,8 @@ from gprep.model.names import describe
 from gprep.ops.hashing import shuffle_grid
 from gprep.ops.keys import link_keys, occur_in_turns
 from gprep.ops.links.stored import Keys, first_ids, keys_of_links
-from gprep.ops.links.table import Links
 from gprep.progress import track
+from gprep.steps.split.link_table import Links
 from gprep.units import counted
 
 # Drawing a few more than are expected to be needed saves reading the links again.

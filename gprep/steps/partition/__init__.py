@@ -18,13 +18,13 @@ from gprep.model.names import end_type
 from gprep.model.splits import TRAIN
 from gprep.model.values import as_values
 from gprep.ops.degrees import add_degrees
-from gprep.ops.partitioning.assignment import files_of, given_parts
 from gprep.ops.training_rows import training_rows
 from gprep.optional import require
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
 from gprep.pipeline.sharding import MAX_SHARDS
 from gprep.pipeline.stage import Summary, Transform, stamps
+from gprep.steps.partition.assignment import files_of, given_parts
 from gprep.units import counted
 
 BALANCES = {"edges": "edges", "train": "training nodes"}
@@ -105,8 +105,8 @@ class Partition(Transform, frozen=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         self._check(snapshot, engine)
 
-        from gprep.ops.partitioning.figures import cut_edges
         from gprep.ops.renumbering import renumber_by_part
+        from gprep.steps.partition.figures import cut_edges
 
         if self.assignment is None:
             parts = self._find(snapshot, draft, engine)
@@ -137,8 +137,8 @@ class Partition(Transform, frozen=True):
         engine.require_memory(needed, f"Partitioning {nodes:,} nodes")
 
     def _find(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> np.ndarray:
-        from gprep.ops.partitioning.adjacency import adjacency_of
-        from gprep.ops.partitioning.multilevel import find_parts, loads_of, part_limits
+        from gprep.steps.partition.adjacency import adjacency_of
+        from gprep.steps.partition.multilevel import find_parts, loads_of, part_limits
 
         assert self.parts
         count, weights = self.parts, _weights(snapshot, self._balanced, engine)

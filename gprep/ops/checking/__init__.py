@@ -1,1 +1,0 @@
-"""What `validate` looks for: broken rules, and facts that are worth knowing."""

@@ -1,1 +1,0 @@
-"""Cutting one big graph into even parts, with its edges on disk."""

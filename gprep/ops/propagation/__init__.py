@@ -1,1 +1,0 @@
-"""Multiplying features by a normalised adjacency matrix, hop after hop."""
