@@ -24,12 +24,12 @@ from .recipes.run import run as run
 from .sampling.link import LinkLoader as LinkLoader
 from .sampling.neighbor import NeighborLoader as NeighborLoader
 from .sampling.sample import sample as sample
-from .sources.append import append as append
-from .sources.attach import attach as attach
 from .sources.fetch import fetch as fetch
 from .sources.importing import import_ as import_
 from .sources.write import write as write
 from .spmm.product import spmm as spmm
+from .steps.append import append as append
+from .steps.attach import attach as attach
 from .steps.cast import cast as cast
 from .steps.csr import csr as csr
 from .steps.dedup import dedup as dedup

@@ -17,11 +17,11 @@ from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.listing import STDIN
 from gprep.recipes.start import starting_point
 from gprep.settings import checked, read_toml
-from gprep.sources.append import Append
-from gprep.sources.attach import Attach
 from gprep.sources.tables.options import OPTIONS, checked_options, split_options
 from gprep.spelling import Keywords, public, spelling
 from gprep.steps import load_step, step_names
+from gprep.steps.append import Append
+from gprep.steps.attach import Attach
 from gprep.storage.urls import named_in
 
 

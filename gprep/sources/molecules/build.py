@@ -6,6 +6,9 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
+from gprep.columns.attributes import FEAT, add_attribute
+from gprep.columns.context import Workbench, dense
+from gprep.columns.sinks import TextSink
 from gprep.errors import DataError
 from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, Manifest
@@ -20,11 +23,8 @@ from gprep.readers.smiles import SMILES, SmilesParser, smiles_blocks
 from gprep.readers.table import Table
 from gprep.sources.molecules.features import Molecules, featurise
 from gprep.sources.tables import provenance, splits
-from gprep.sources.tables.attributes import FEAT, add_attribute
 from gprep.sources.tables.keyed import KeyedTable
-from gprep.sources.tables.sinks import TextSink
 from gprep.sources.tables.spec import NodeSpec
-from gprep.sources.tables.workbench import Workbench, dense
 from gprep.units import counted
 
 

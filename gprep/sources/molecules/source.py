@@ -50,9 +50,9 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
         return {"path": table["path"][0], "molecules": table, "skip_invalid": self.skip_invalid}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.columns.context import Workbench
         from gprep.sources.molecules.build import build_molecules
         from gprep.sources.tables.opening import open_molecules
-        from gprep.sources.tables.workbench import Workbench
 
         bench = Workbench(draft, engine)
         manifest = bench.reading(

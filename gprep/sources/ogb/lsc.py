@@ -86,12 +86,12 @@ class LscReader:
         return structs.replace(manifest, splits=reader.checked(placed), task=self._entry.task)
 
     def _pcqm(self) -> Manifest:
+        from gprep.columns.context import Workbench
         from gprep.readers.inputs import Input
         from gprep.readers.text.delimited import Text
         from gprep.readers.text.header import Hints
         from gprep.sources.molecules.build import build_molecules
         from gprep.sources.tables.spec import NodeSpec
-        from gprep.sources.tables.workbench import Workbench
 
         given = self._split_dict()
         self._expect(given, TRAIN, "valid", *_PCQM_TESTS)

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError
 from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, Manifest
@@ -12,7 +13,6 @@ from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import Workbench
 
 
 class Assembly:

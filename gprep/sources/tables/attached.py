@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gprep.columns.context import Workbench
+from gprep.columns.dates import times_of_array
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.model.packed import pack
@@ -19,11 +21,9 @@ from gprep.readers.inputs import Input
 from gprep.readers.listing import is_glob
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import roles
-from gprep.sources.tables.dates import times_of_array
 from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.spec import Spec
-from gprep.sources.tables.workbench import Workbench
 
 _FEAT = dict.fromkeys(("x", "feat", "feats", "features"), "feat")
 _NODE_NAMES = _FEAT | dict.fromkeys(("y", "label", "labels"), "label")

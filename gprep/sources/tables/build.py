@@ -5,6 +5,11 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from gprep.columns.attributes import add_attribute
+from gprep.columns.context import Workbench
+from gprep.columns.dates import check_unit_is_used
+from gprep.columns.ids import RowsWithIds
+from gprep.columns.lookalikes import lookalikes, refuse_placeholders
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
@@ -15,19 +20,14 @@ from gprep.ops.times import check_one_kind_of_time
 from gprep.progress import log
 from gprep.sources.tables import attached, splits
 from gprep.sources.tables.assembly import Assembly
-from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.collection import build_collection
-from gprep.sources.tables.dates import check_unit_is_used
 from gprep.sources.tables.edges import EdgeRows, EdgeSource, End
-from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.kinds import check_one_kind
-from gprep.sources.tables.lookalikes import lookalikes, refuse_placeholders
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.spec import Spec
 from gprep.sources.tables.subtypes import NodeRows, Subtypes, split_edges
 from gprep.sources.tables.unused import check_unused
-from gprep.sources.tables.workbench import Workbench
 from gprep.units import counted
 
 

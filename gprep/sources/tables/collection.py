@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from gprep.columns.attributes import add_attribute
+from gprep.columns.context import Workbench, filler
+from gprep.columns.ids import RowsWithIds
 from gprep.errors import DataError
 from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, Manifest
@@ -15,14 +18,11 @@ from gprep.model.splits import in_order
 from gprep.progress import log
 from gprep.readers.table import Table
 from gprep.sources.tables import attached, splits
-from gprep.sources.tables.attributes import add_attribute
 from gprep.sources.tables.edges import unknown_ids
-from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.keyed import repeats_among
 from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.plan import ImportPlan
-from gprep.sources.tables.workbench import Workbench, filler
 from gprep.units import counted
 
 ROW_BYTES = 96

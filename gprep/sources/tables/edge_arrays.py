@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError, unknown
 from gprep.format.manifest import MAX_COUNT
 from gprep.readers import arrays, sparse
@@ -10,7 +11,6 @@ from gprep.readers.table import Table
 from gprep.readers.text.header import named
 from gprep.sources.tables import roles
 from gprep.sources.tables.spec import EdgeSpec, Spec
-from gprep.sources.tables.workbench import Workbench
 
 _EDGE_ARRAYS = {"edges", "edgeindex", "edgelist"}
 _MAX_ARRAY_COLUMNS = 1024

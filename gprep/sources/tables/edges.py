@@ -6,6 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from gprep.columns.attributes import OtherColumns, add_attribute
+from gprep.columns.categories import CategorySink, SplitSink
+from gprep.columns.context import Workbench
+from gprep.columns.dates import TimeSink
+from gprep.columns.ids import RowsWithIds
+from gprep.columns.numeric import NumberSink
+from gprep.columns.sinks import Sink, scan
 from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.model.indexing import spans
@@ -14,16 +21,9 @@ from gprep.model.times import TIME
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
-from gprep.sources.tables.attributes import OtherColumns, add_attribute
-from gprep.sources.tables.categories import CategorySink, SplitSink
-from gprep.sources.tables.dates import TimeSink
-from gprep.sources.tables.ids import RowsWithIds
 from gprep.sources.tables.keyed import shown_id
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.numeric import NumberSink
-from gprep.sources.tables.sinks import Sink, scan
 from gprep.sources.tables.spec import EdgeSpec, Spec
-from gprep.sources.tables.workbench import Workbench
 
 RELATION = "reltype"
 

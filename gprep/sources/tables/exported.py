@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from gprep.columns.context import Workbench, dense
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.export import receipt
@@ -27,7 +28,6 @@ from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.exported_columns import read_columns
 from gprep.sources.tables.exported_names import layout_from_names
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import Workbench, dense
 
 
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gprep.columns.categories import Vocabulary
+from gprep.columns.context import NO_CODE, Workbench
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
 from gprep.model.meaning import NO_TIME, Time
@@ -18,8 +20,6 @@ from gprep.model.times import TIME
 from gprep.readers.buffers import to_packed
 from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
-from gprep.sources.tables.categories import Vocabulary
-from gprep.sources.tables.workbench import NO_CODE, Workbench
 
 
 def read_columns(folder: Path, name: str, bench: Workbench) -> dict[str, Column]:

@@ -5,6 +5,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gprep.columns.attributes import OtherColumns, add_attribute
+from gprep.columns.categories import CategorySink, ClassSink, SplitSink
+from gprep.columns.context import Workbench
+from gprep.columns.dates import TimeSink
+from gprep.columns.numeric import NumberSink
+from gprep.columns.relabel.space import Repeats
+from gprep.columns.sinks import Sink, scan
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
@@ -15,14 +22,7 @@ from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.readers.text.options import Several, items_of
 from gprep.sources.tables import roles
-from gprep.sources.tables.attributes import OtherColumns, add_attribute
-from gprep.sources.tables.categories import CategorySink, ClassSink, SplitSink
-from gprep.sources.tables.dates import TimeSink
-from gprep.sources.tables.numeric import NumberSink
-from gprep.sources.tables.relabel.space import Repeats
-from gprep.sources.tables.sinks import Sink, scan
 from gprep.sources.tables.spec import Chosen, NodeSpec, as_list
-from gprep.sources.tables.workbench import Workbench
 
 
 class KeyedTable:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
@@ -15,7 +16,6 @@ from gprep.readers.text.header import words
 from gprep.sources.tables import roles
 from gprep.sources.tables.edges import EdgeSource
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.workbench import Workbench
 
 Kinds = Literal["one", "related", "unknown", "two"]
 

@@ -5,6 +5,10 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from gprep.columns.attributes import FEAT
+from gprep.columns.context import Workbench, dense, filler
+from gprep.columns.ids import UNBOUNDED, Bound, IdSink, ListSink
+from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Column
@@ -17,12 +21,8 @@ from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.sources.tables import roles
-from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.ids import UNBOUNDED, Bound, IdSink, ListSink
 from gprep.sources.tables.keyed import KeyedTable, repeats_among
-from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.spec import TableSpec
-from gprep.sources.tables.workbench import Workbench, dense, filler
 
 
 class Census:

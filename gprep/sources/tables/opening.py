@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError, UsageError
 from gprep.readers import arrays
 from gprep.readers.inputs import Input
@@ -20,7 +21,6 @@ from gprep.sources.tables.edge_arrays import EdgeFile, matrix_side, open_npz, ta
 from gprep.sources.tables.options import FILE_LAYOUT
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
 from gprep.sources.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
-from gprep.sources.tables.workbench import Workbench
 
 
 def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:

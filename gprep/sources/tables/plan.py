@@ -6,6 +6,10 @@ from typing import Any
 
 from msgspec import structs
 
+from gprep.columns.attributes import FEAT
+from gprep.columns.context import Workbench
+from gprep.columns.ids import Bound, are_strings
+from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
@@ -14,17 +18,13 @@ from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table, is_position
 from gprep.sources.tables import attached, provenance, roles
-from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.edge_arrays import EdgeFile
 from gprep.sources.tables.edges import EdgeSource
-from gprep.sources.tables.ids import Bound, are_strings
 from gprep.sources.tables.keyed import KeyedTable
 from gprep.sources.tables.nodes import Census
 from gprep.sources.tables.opening import open_edges, open_keyed, share_out
 from gprep.sources.tables.recall import with_recorded_columns
-from gprep.sources.tables.relabel.space import IdSpace
 from gprep.sources.tables.spec import EdgeSpec, Spec
-from gprep.sources.tables.workbench import Workbench
 
 # The rest of the budget is for the blocks in flight, and for a table's old arrays while it grows.
 ID_SHARE = 0.45

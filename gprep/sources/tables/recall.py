@@ -5,17 +5,17 @@ from typing import Any
 
 from msgspec import structs
 
+from gprep.columns.attributes import FEAT
+from gprep.columns.context import Workbench
 from gprep.errors import DataError, GprepError, UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import Source, SourceTable
 from gprep.model.names import EdgeType, Group, describe
 from gprep.readers.table import Table, is_position
-from gprep.sources.tables.attributes import FEAT
 from gprep.sources.tables.flags import keys_by_table, node_files
 from gprep.sources.tables.opening import open_edges
 from gprep.sources.tables.options import FILE_LAYOUT, plain
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec, T, TableSpec, as_list
-from gprep.sources.tables.workbench import Workbench
 
 _ATTACHED = ("label", "time")
 """The roles that a table may have given its columns later, through `attach`."""

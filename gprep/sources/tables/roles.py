@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 
+from gprep.columns.attributes import Selection
 from gprep.errors import DataError, UsageError
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
 from gprep.readers.text.header import named, word, words
-from gprep.sources.tables.attributes import Selection
 from gprep.sources.tables.spec import TableSpec
 
 SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u", "follower", "sender"}

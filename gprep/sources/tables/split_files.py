@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError
 from gprep.model.splits import TRAIN
 from gprep.readers.listing import COMPRESSED, Listed, printable
 from gprep.readers.text.header import words
 from gprep.sources.tables import roles
-from gprep.sources.tables.workbench import Workbench
 
 SPLIT = "split"
 """The column that such files are given."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gprep.columns.context import Workbench
 from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
@@ -17,7 +18,6 @@ from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import attached, roles
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.workbench import Workbench
 
 Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gprep.columns.context import Workbench, dense
 from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.splits import Members
-from gprep.sources.tables.workbench import Workbench, dense
 
 MAX_TYPES = 1000
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gprep.columns.context import Workbench
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
@@ -20,7 +21,6 @@ from gprep.readers.text.header import Hints
 from gprep.readers.vectors import UnfitError, numbers_of
 from gprep.sources.tables.collection import ROW_BYTES, Grouping, write_grouped, write_grouped_ends
 from gprep.sources.tables.folders import tudataset_stems
-from gprep.sources.tables.workbench import Workbench
 from gprep.units import counted
 
 _HINTS = Hints(keyed=True, delimiter=",", header=False, skip_rows=0, decimal=".")

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import spans
 from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.workbench import Workbench
 
 # Up to this many ids, counting those in use costs little whatever their number.
 _ALWAYS_COUNTED = 1 << 24

@@ -7,6 +7,9 @@ from itertools import chain
 import numpy as np
 from msgspec import structs
 
+from gprep.columns.attributes import FEAT
+from gprep.columns.categories import extended
+from gprep.columns.context import NO_CODE, Workbench, dense, filler, with_gaps
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.graph_writer import Declarations, GraphWriter
@@ -24,13 +27,10 @@ from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
 from gprep.sources.tables import splits
 from gprep.sources.tables.assembly import Assembly, write_edges, write_nodes
-from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.categories import extended
 from gprep.sources.tables.edges import EdgeRows
 from gprep.sources.tables.kinds import check_one_kind
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.subtypes import NodeRows
-from gprep.sources.tables.workbench import NO_CODE, Workbench, dense, filler, with_gaps
 from gprep.units import counted
 
 _FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"

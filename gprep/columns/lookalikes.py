@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.columns.context import Workbench
+from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.readers.buffers import from_strings, to_arrow, to_packed
 from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
-from gprep.sources.tables.relabel.space import IdSpace
-from gprep.sources.tables.workbench import Workbench
 
 
 def refuse_placeholders(names: Column, first: int, file: str, bench: Workbench) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
+from gprep.columns.context import Misread, Workbench, dense
+from gprep.columns.sinks import ColumnSink
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
@@ -20,8 +22,6 @@ from gprep.readers.buffers import to_int64
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.options import TextOptions
-from gprep.sources.tables.sinks import ColumnSink
-from gprep.sources.tables.workbench import Misread, Workbench, dense
 
 _NO_DATE = "is not the exact count of a date in the years 1 to 9999, going by `--time-unit {}`."
 _ALL_DIGITS = re.compile(r"(%[YymdjHMSf]\.?)+")

@@ -8,6 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.columns.context import NO_CODE, Workbench, dense
+from gprep.columns.lookalikes import lookalikes
+from gprep.columns.relabel.space import IdSpace
+from gprep.columns.sinks import ColumnSink
 from gprep.errors import DataError
 from gprep.format.categories import name_blocks
 from gprep.format.manifest import Column
@@ -17,10 +21,6 @@ from gprep.readers.buffers import to_arrow, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.options import TextOptions
-from gprep.sources.tables.lookalikes import lookalikes
-from gprep.sources.tables.relabel.space import IdSpace
-from gprep.sources.tables.sinks import ColumnSink
-from gprep.sources.tables.workbench import NO_CODE, Workbench, dense
 
 MAX_CATEGORIES = 1_000_000
 # The share of the budget that one category's names may take. The rest of them go to disk.

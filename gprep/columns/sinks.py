@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
+from gprep.columns.context import Workbench
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import expand_ranges, offsets_of
@@ -17,7 +18,6 @@ from gprep.readers.buffers import to_packed
 from gprep.readers.table import RowBlock, Table, Wanted
 from gprep.readers.text.options import TextOptions
 from gprep.readers.vectors import UnfitError
-from gprep.sources.tables.workbench import Workbench
 
 
 class Sink:

@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow.compute as pc
 
+from gprep.columns.context import Workbench
 from gprep.format.manifest import Column
 from gprep.readers import cells
 from gprep.readers.buffers import to_arrow
 from gprep.readers.text.options import TextOptions
-from gprep.sources.tables.workbench import Workbench
 
 # A number, perhaps with thousands separators, a currency sign, a percent sign or an accountant's brackets.
 _GROUPED = r"\d{1,3}((,\d{3})+(\.\d+)?|(\.\d{3})+(,\d+)?|([ '\x{a0}\x{202f}]\d{3})+([.,]\d+)?)"

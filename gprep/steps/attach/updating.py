@@ -5,6 +5,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from gprep.columns.attributes import FEAT
+from gprep.columns.context import Workbench
 from gprep.errors import DataError, UsageError
 from gprep.format.column import row_blocks
 from gprep.format.manifest import Column
@@ -16,9 +18,7 @@ from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.model.splits import TRAIN, Split, in_order
 from gprep.sources.given_splits import SCHEME
 from gprep.sources.tables import splits
-from gprep.sources.tables.attributes import FEAT
-from gprep.sources.tables.merging import Common
-from gprep.sources.tables.workbench import Workbench
+from gprep.steps.append.merging import Common
 
 
 class Updater:

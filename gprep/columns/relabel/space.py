@@ -16,13 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.columns.context import Workbench, dense
+from gprep.columns.relabel.keys import FewKeys, ManyKeys
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.packed import TEXT, pack
 from gprep.readers.buffers import from_int64, to_arrow, to_int64, to_packed
-from gprep.sources.tables.relabel.keys import FewKeys, ManyKeys
-from gprep.sources.tables.workbench import Workbench, dense
 
 FEW = 1 << 16
 """Up to this many ids, Arrow is done before Numba has loaded."""

@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.columns.context import Misread, Workbench, dense
+from gprep.columns.relabel.space import IdSpace
+from gprep.columns.sinks import Sink
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.manifest import MAX_COUNT, Column
@@ -18,9 +21,6 @@ from gprep.readers.buffers import from_int64, from_strings, to_packed
 from gprep.readers.problems import quoted
 from gprep.readers.table import Reading, RowBlock, Table, Wanted
 from gprep.readers.text.options import TextOptions
-from gprep.sources.tables.relabel.space import IdSpace
-from gprep.sources.tables.sinks import Sink
-from gprep.sources.tables.workbench import Misread, Workbench, dense
 
 _NONE = np.empty(0, np.int64)
 

@@ -7,6 +7,14 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
+from gprep.columns.almost_numbers import first_odd_cell
+from gprep.columns.categories import CategorySink
+from gprep.columns.context import Misread, Workbench
+from gprep.columns.dates import TimeSink
+from gprep.columns.features import FeatureSink, FeatureSource
+from gprep.columns.name_lists import find_separator, items_of
+from gprep.columns.numeric import NumberSink, ProfileSink
+from gprep.columns.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.model.meaning import BRACKETS
@@ -17,14 +25,6 @@ from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
 from gprep.readers.table import WIDE, Table
 from gprep.readers.text.options import TextOptions
-from gprep.sources.tables.almost_numbers import first_odd_cell
-from gprep.sources.tables.categories import CategorySink
-from gprep.sources.tables.dates import TimeSink
-from gprep.sources.tables.features import FeatureSink, FeatureSource
-from gprep.sources.tables.name_lists import find_separator, items_of
-from gprep.sources.tables.numeric import NumberSink, ProfileSink
-from gprep.sources.tables.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
-from gprep.sources.tables.workbench import Misread, Workbench
 
 FEAT = "feat"
 MAX_ONE_HOT = 10_000

@@ -7,6 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.columns.categories import codes_among
+from gprep.columns.context import Workbench
+from gprep.columns.name_lists import coded_lists
+from gprep.columns.sinks import Sink
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of, spans
 from gprep.model.meaning import Feature
@@ -15,10 +19,6 @@ from gprep.readers import cells
 from gprep.readers.table import WIDE, RowBlock
 from gprep.readers.text.options import TextOptions
 from gprep.readers.vectors import numbers_of, plain_numbers
-from gprep.sources.tables.categories import codes_among
-from gprep.sources.tables.name_lists import coded_lists
-from gprep.sources.tables.sinks import Sink
-from gprep.sources.tables.workbench import Workbench
 
 
 class FeatureSource(NamedTuple):

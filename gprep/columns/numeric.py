@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gprep.columns.context import Workbench
+from gprep.columns.sinks import Sink
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
 from gprep.model.packed import pack
@@ -12,8 +14,6 @@ from gprep.readers import cells
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.options import TextOptions
 from gprep.readers.vectors import FLOAT32_EXACT, UnfitError, numbers_of, plain_numbers
-from gprep.sources.tables.sinks import Sink
-from gprep.sources.tables.workbench import Workbench
 
 
 class Profile(NamedTuple):

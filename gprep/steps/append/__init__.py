@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 from msgspec import structs
 
+from gprep.columns.context import Workbench
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError
@@ -21,12 +22,11 @@ from gprep.sources.tables import provenance
 from gprep.sources.tables.assembly import Assembly
 from gprep.sources.tables.build import assemble
 from gprep.sources.tables.flags import node_files
-from gprep.sources.tables.merging import merged
 from gprep.sources.tables.options import checked_options, options_for, split_options
 from gprep.sources.tables.plan import ImportPlan
 from gprep.sources.tables.recall import spec_for
 from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
-from gprep.sources.tables.workbench import Workbench
+from gprep.steps.append.merging import merged
 
 _DERIVING = ("normalize", "propagate")
 

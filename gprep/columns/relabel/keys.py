@@ -59,7 +59,7 @@ class ManyKeys:
     """The hash table of `kernels.cpu.intern`, whose functions do not hold the interpreter's lock."""
 
     def __init__(self, few: FewKeys) -> None:
-        from gprep.sources.tables.relabel import intern
+        from gprep.columns.relabel import intern
 
         self._kernels, self._integers = intern, few.ids.type == pa.int64()
         self._state = _State(np.zeros(1, np.uint64), np.zeros(intern.FIRST_RECORD, np.uint64), intern.FIRST_RECORD, 0)

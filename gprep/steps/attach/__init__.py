@@ -6,6 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from msgspec import structs
 
+from gprep.columns.attributes import FEAT, add_attribute
+from gprep.columns.context import Workbench, with_gaps
+from gprep.columns.dates import check_unit_is_used
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
@@ -21,8 +24,6 @@ from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from gprep.progress import log
 from gprep.sources.tables import attached, provenance, splits
-from gprep.sources.tables.attributes import FEAT, add_attribute
-from gprep.sources.tables.dates import check_unit_is_used
 from gprep.sources.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
 from gprep.sources.tables.keyed import KeyedTable, shown_id
 from gprep.sources.tables.nodes import Census
@@ -30,8 +31,7 @@ from gprep.sources.tables.opening import open_keyed
 from gprep.sources.tables.options import checked_options, options_for, split_options
 from gprep.sources.tables.plan import ID_SHARE, inheriting
 from gprep.sources.tables.spec import NodeSpec, Spec
-from gprep.sources.tables.updating import Updater
-from gprep.sources.tables.workbench import Workbench, with_gaps
+from gprep.steps.attach.updating import Updater
 from gprep.units import counted
 
 

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import gprep
 from gprep import DataError, GprepWarning
+from gprep.columns.context import Workbench
+from gprep.columns.relabel import space as space_module
+from gprep.columns.relabel.space import IdSpace
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.sources.tables.relabel import space as space_module
-from gprep.sources.tables.relabel.space import IdSpace
-from gprep.sources.tables.workbench import Workbench
 from tests.support.datasets import file_bytes
 from tests.support.files import lists, named_pairs, table
 
