@@ -58,8 +58,8 @@ def polars_and_scipy(archive: Path, work: Path) -> None:
 def floor(archive: Path) -> None:
     """Inflate and parse the edges and the features with gprep's reader, and keep nothing."""
     from gprep.engine.engine import Engine
-    from gprep.sources.ogb.csv_table import CsvTable
-    from gprep.sources.ogb.tree import open_tree
+    from gprep.ingest.ogb.csv_table import CsvTable
+    from gprep.ingest.ogb.tree import open_tree
 
     with Engine() as engine:
         edges, feat = (CsvTable(open_tree(archive), f"raw/{name}.csv.gz", engine) for name in ("edge", "node-feat"))

@@ -9,6 +9,9 @@ from .errors import InvalidError as InvalidError
 from .errors import UsageError as UsageError
 from .export import export as export
 from .features.store import FeatureStore as FeatureStore
+from .ingest.fetch import fetch as fetch
+from .ingest.importing import import_ as import_
+from .ingest.write import write as write
 from .inventory.clean import clean as clean
 from .inventory.clean import remove as remove
 from .model.batch import Batch as Batch
@@ -24,9 +27,6 @@ from .recipes.run import run as run
 from .sampling.link import LinkLoader as LinkLoader
 from .sampling.neighbor import NeighborLoader as NeighborLoader
 from .sampling.sample import sample as sample
-from .sources.fetch import fetch as fetch
-from .sources.importing import import_ as import_
-from .sources.write import write as write
 from .spmm.product import spmm as spmm
 from .steps.append import append as append
 from .steps.attach import attach as attach

@@ -6,8 +6,8 @@ import pickle
 import pytest
 
 import gprep
+from gprep.ingest.importing import ImportOptions
 from gprep.options import keys_of
-from gprep.sources.importing import ImportOptions
 from gprep.spelling import Keywords, as_flags
 from gprep.steps.dedup import Dedup
 from tests.support.cli import invoke

@@ -40,7 +40,7 @@ def fetch(name: str, dry_run: bool, run: dict[str, Any], **download: Any) -> Non
         dataset = gprep.fetch(name, **download, **run)
         output.show(dataset, sha256=dataset.report.get("sha256"))
         return
-    from gprep.sources.fetch import describe_fetch, fetch_source
+    from gprep.ingest.fetch import describe_fetch, fetch_source
 
     facts = describe_fetch(fetch_source(name, run, **download), output.settings().root)  # type: ignore[arg-type]
     if output.settings().json:

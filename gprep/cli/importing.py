@@ -18,7 +18,7 @@ def file_options(use: Use = "import") -> Decorator:
     """Add the options for reading users' files. The function receives those that were given as `files`."""
 
     def parameters() -> list[Parameter]:
-        from gprep.sources.tables.options import options_for
+        from gprep.ingest.tables.options import options_for
 
         return list(options_for(use).values())
 

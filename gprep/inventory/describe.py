@@ -14,10 +14,10 @@ from gprep.format.integrity import check_sizes
 from gprep.format.manifest import Column, Manifest, Record
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import fields_of
+from gprep.ingest.catalogue import DEMO, catalogue
 from gprep.model.names import Side, describe
 from gprep.ops.degrees import add_degrees
 from gprep.pipeline.root import Root
-from gprep.sources.catalogue import DEMO, catalogue
 
 
 def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from gprep.dataset.dataset import snapshot_of
 from gprep.engine.engine import Resources
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
+from gprep.ingest.importing import source_for
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import scratch_folder
 from gprep.readers.listing import is_glob
-from gprep.sources.importing import source_for
 from gprep.steps.validate import Validate
 
 

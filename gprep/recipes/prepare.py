@@ -5,13 +5,13 @@ from typing import Any
 from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.format.snapshot import PathLike
+from gprep.ingest.fetch import CONNECTIONS
+from gprep.ingest.importing import Tables
+from gprep.ingest.tables.options import OPTIONS, split_options
 from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from gprep.recipes.start import starting_point
-from gprep.sources.fetch import CONNECTIONS
-from gprep.sources.importing import Tables
-from gprep.sources.tables.options import OPTIONS, split_options
 from gprep.steps.csr import Csr
 from gprep.steps.dedup import Dedup
 from gprep.steps.reorder import Reorder

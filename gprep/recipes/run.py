@@ -11,13 +11,13 @@ from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.errors import UsageError, unknown
 from gprep.format.snapshot import PathLike
+from gprep.ingest.tables.options import OPTIONS, checked_options, split_options
 from gprep.options import Parameter, keys_of
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.listing import STDIN
 from gprep.recipes.start import starting_point
 from gprep.settings import checked, read_toml
-from gprep.sources.tables.options import OPTIONS, checked_options, split_options
 from gprep.spelling import Keywords, public, spelling
 from gprep.steps import load_step, step_names
 from gprep.steps.append import Append

@@ -11,15 +11,15 @@ from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Manifest
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ingest import catalogue
+from gprep.ingest.fetch import CONNECTIONS, fetch_source
+from gprep.ingest.importing import Tables, source_for
+from gprep.ingest.tables.options import OPTIONS
+from gprep.ingest.tables.stages import IMPORT, ImportTables
 from gprep.pipeline.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source
 from gprep.readers.listing import STDIN, is_glob
-from gprep.sources import catalogue
-from gprep.sources.fetch import CONNECTIONS, fetch_source
-from gprep.sources.importing import Tables, source_for
-from gprep.sources.tables.options import OPTIONS
-from gprep.sources.tables.stages import IMPORT, ImportTables
 from gprep.storage.urls import is_url, redact
 
 

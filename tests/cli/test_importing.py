@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 
 import gprep
-from gprep.sources.tables.options import OPTIONS
+from gprep.ingest.tables.options import OPTIONS
 from tests.support.cli import invoke, invoke_json, shell
 from tests.support.files import lists, named_pairs, pairs
 

@@ -36,7 +36,7 @@ def spilling(monkeypatch):
     def turn_on():
         monkeypatch.setattr(space_module, "FEW", 50)
         monkeypatch.setattr(space_module, "_ADDED_AT_ONCE", 64)
-        monkeypatch.setattr("gprep.sources.tables.plan.ID_SHARE", 3e-4)
+        monkeypatch.setattr("gprep.ingest.tables.plan.ID_SHARE", 3e-4)
 
     return turn_on
 

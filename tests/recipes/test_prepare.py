@@ -40,7 +40,7 @@ def test_an_interrupted_run_continues_from_its_last_finished_stage(monkeypatch, 
         patch.setattr("gprep.pipeline.sharding.Shard.apply", interrupt)
         gprep.prepare("demo", count=3)
     with monkeypatch.context() as patch, caplog.at_level(logging.INFO, "gprep"):
-        patch.setattr("gprep.sources.demo.Demo.create", interrupt)
+        patch.setattr("gprep.ingest.demo.Demo.create", interrupt)
         patch.setattr("gprep.steps.dedup.Dedup.apply", interrupt)
         resumed = gprep.prepare("demo", count=3)
     assert "Continuing after csr" in caplog.text

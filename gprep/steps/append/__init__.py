@@ -12,20 +12,20 @@ from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ingest.importing import Tables, checked_paths
+from gprep.ingest.tables import provenance
+from gprep.ingest.tables.assembly import Assembly
+from gprep.ingest.tables.build import assemble
+from gprep.ingest.tables.flags import node_files
+from gprep.ingest.tables.options import checked_options, options_for, split_options
+from gprep.ingest.tables.plan import ImportPlan
+from gprep.ingest.tables.recall import spec_for
+from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.ops.times import check_one_kind_of_time
 from gprep.options import Parameter
 from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
-from gprep.sources.importing import Tables, checked_paths
-from gprep.sources.tables import provenance
-from gprep.sources.tables.assembly import Assembly
-from gprep.sources.tables.build import assemble
-from gprep.sources.tables.flags import node_files
-from gprep.sources.tables.options import checked_options, options_for, split_options
-from gprep.sources.tables.plan import ImportPlan
-from gprep.sources.tables.recall import spec_for
-from gprep.sources.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.steps.append.merging import merged
 
 _DERIVING = ("normalize", "propagate")

@@ -15,6 +15,12 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
+from gprep.ingest.tables import splits
+from gprep.ingest.tables.assembly import Assembly, write_edges, write_nodes
+from gprep.ingest.tables.edges import EdgeRows
+from gprep.ingest.tables.kinds import check_one_kind
+from gprep.ingest.tables.plan import ImportPlan
+from gprep.ingest.tables.subtypes import NodeRows
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, EdgeType, Group, describe, end_type
@@ -25,12 +31,6 @@ from gprep.ops.rows import repeat_row
 from gprep.ops.times import GIVE_A_UNIT
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
-from gprep.sources.tables import splits
-from gprep.sources.tables.assembly import Assembly, write_edges, write_nodes
-from gprep.sources.tables.edges import EdgeRows
-from gprep.sources.tables.kinds import check_one_kind
-from gprep.sources.tables.plan import ImportPlan
-from gprep.sources.tables.subtypes import NodeRows
 from gprep.units import counted
 
 _FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"

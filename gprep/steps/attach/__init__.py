@@ -15,6 +15,14 @@ from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ingest.tables import attached, provenance, splits
+from gprep.ingest.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
+from gprep.ingest.tables.keyed import KeyedTable, shown_id
+from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.opening import open_keyed
+from gprep.ingest.tables.options import checked_options, options_for, split_options
+from gprep.ingest.tables.plan import ID_SHARE, inheriting
+from gprep.ingest.tables.spec import NodeSpec, Spec
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
 from gprep.ops.choosing import choose_edges, choose_nodes
 from gprep.ops.times import check_one_kind_of_time
@@ -23,14 +31,6 @@ from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from gprep.progress import log
-from gprep.sources.tables import attached, provenance, splits
-from gprep.sources.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
-from gprep.sources.tables.keyed import KeyedTable, shown_id
-from gprep.sources.tables.nodes import Census
-from gprep.sources.tables.opening import open_keyed
-from gprep.sources.tables.options import checked_options, options_for, split_options
-from gprep.sources.tables.plan import ID_SHARE, inheriting
-from gprep.sources.tables.spec import NodeSpec, Spec
 from gprep.steps.attach.updating import Updater
 from gprep.units import counted
 

@@ -11,13 +11,13 @@ from gprep.errors import DataError, UsageError
 from gprep.format.column import row_blocks
 from gprep.format.manifest import Column
 from gprep.format.snapshot import Snapshot
+from gprep.ingest.given_splits import SCHEME
+from gprep.ingest.tables import splits
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
 from gprep.model.names import describe
 from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.model.splits import TRAIN, Split, in_order
-from gprep.sources.given_splits import SCHEME
-from gprep.sources.tables import splits
 from gprep.steps.append.merging import Common
 
 

@@ -14,10 +14,10 @@ from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.manifest import Span
 from gprep.format.snapshot import Snapshot
+from gprep.ingest.molecules.smiles import SMILES, SmilesParser, smiles_blocks
 from gprep.model.packed import Encoding, pack
 from gprep.optional import require
 from gprep.progress import track
-from gprep.readers.smiles import SMILES, SmilesParser, smiles_blocks
 from gprep.units import counted
 
 _OGB_SMILES = "mapping/mol.csv.gz"

@@ -1,0 +1,122 @@
+"""Convert files that are on this machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gprep.dataset.dataset import Dataset
+from gprep.errors import DataError, UsageError
+from gprep.format.manifest_io import MANIFEST
+from gprep.format.snapshot import PathLike
+from gprep.ingest import catalogue
+from gprep.ingest.molecules.source import ImportMolecules
+from gprep.ingest.ogb.source import OgbFiles
+from gprep.ingest.ogb.tree import dataset_folder, large_scale_name, open_tree
+from gprep.ingest.tables.flags import spec_of_flags, with_flags
+from gprep.ingest.tables.folders import is_export, tudataset_stems
+from gprep.ingest.tables.options import OPTIONS, checked_options, plain, split_options
+from gprep.ingest.tables.spec import as_list, read_spec
+from gprep.ingest.tables.stages import ImportFolder, ImportTables
+from gprep.pipeline.declaration import with_keywords
+from gprep.pipeline.produce import produce
+from gprep.pipeline.pull import local_copy
+from gprep.pipeline.stage import Source
+from gprep.progress import log
+from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
+from gprep.storage.urls import is_url
+
+Tables = PathLike | Sequence[PathLike] | Any
+"""A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""
+_OGB = "an OGB dataset"
+
+
+@with_keywords([*OPTIONS.values()])
+def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset:
+    """Convert the user's tables or arrays, a TOML spec of them, SMILES, a TUDataset, or an OGB folder or archive.
+
+    `path` is a file ("-" is stdin), a folder or a glob, a list of those, or a pandas, Polars or Arrow table.
+    `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
+    keys. docs/tables.md lists the options for other files, and docs/molecules.md those for SMILES.
+    """
+    file_options, rest = split_options(options)
+    return produce(source_for(path, name, file_options, rest.get("root")), [], rest)
+
+
+def source_for(path: Tables, name: str | None, file_options: dict[str, Any], root: PathLike | None = None) -> Source:
+    given, options = checked_paths(path), checked_options(file_options)
+    paths = [local_copy(each, root) for each in given]
+    dataset = printable(name or _name_of(paths))
+    if not options.get("skip_invalid", True):
+        del options["skip_invalid"]
+    if "src" not in options and all(isinstance(each, str) and ".smi" in Path(each).suffixes for each in paths):
+        options.setdefault("smiles", 0)
+    if "smiles" in options or "skip_invalid" in options:
+        return ImportMolecules.of(paths, options, dataset)
+    if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
+        return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
+    place = Path(paths[0])
+    if (place / MANIFEST).exists():
+        raise UsageError(f"{place} is a gprep dataset already. Pass it to a step as it is.")
+    if place.suffix.lower() == ".toml" and not place.is_dir():
+        return ImportTables(spec=with_flags(read_spec(place, given[0]), options, paths[0]), dataset=dataset)
+    layout = _layout(place)
+    if layout is None:
+        return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
+    if options:
+        flag = OPTIONS[next(iter(options))].flag
+        raise UsageError(f"{flag} is for a user's own files, but {place} is read as {layout}.")
+    if layout == _OGB:
+        return OgbFiles(path=place, dataset=_ogb_name(place.resolve(), name))
+    return ImportFolder(path=place, dataset=dataset)
+
+
+def checked_paths(given: Tables) -> list[Any]:
+    """Paths as strings, and tables in memory as they are."""
+    paths = as_list(plain(given))
+    if not paths:
+        raise UsageError("There is nothing to read. Give a file, a folder, a glob or a table.")
+    for path in paths:
+        if not isinstance(path, str) and not hasattr(path, "columns"):
+            raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
+        if isinstance(path, str) and not (is_url(path) or Path(path).exists() or path == STDIN or is_glob(path)):
+            raise DataError(f"{path} does not exist.")
+    return paths
+
+
+def _layout(place: Path) -> str | None:
+    """What a folder or zip is, unless it is the parts of a table."""
+    is_zip = place.suffix.lower() == ".zip"
+    if not (place.is_dir() or is_zip):
+        return None
+    if is_export(place):
+        return "an export"
+    if tudataset_stems(place):
+        return "a TUDataset"
+    return _OGB if not place.is_dir() or dataset_folder(place) or (place / "processed").is_dir() else None
+
+
+def _name_of(paths: list[Any]) -> str:
+    first = paths[0]
+    if not isinstance(first, str):
+        return "table"
+    if first == STDIN:
+        return "stdin"
+    if is_glob(first) or len(paths) > 1:
+        return top_folder(first).resolve().name or "graph"
+    if Path(first).is_dir():
+        return Path(first).resolve().name or "graph"
+    file = Path(first)
+    return (Path(file.stem) if file.suffix in COMPRESSED else file).stem or "graph"
+
+
+def _ogb_name(place: Path, given: str | None) -> str:
+    name = given or large_scale_name(open_tree(place)) or (place.name if place.is_dir() else place.stem)
+    if given and given.lower().startswith(("ogbn", "ogbl", "ogbg")):
+        return catalogue.lookup(given).name
+    if entry := catalogue.find(name):
+        log.info("Reading %s as %s", place, entry.name)
+        return entry.name
+    if not given:
+        likely = next((entry.name for entry in catalogue.catalogue().values() if entry.download_name == name), "NAME")
+        log.info("Reading the edges as they are. If this is from the OGB catalogue, pass `--name %s`", likely)
+    return printable(name)

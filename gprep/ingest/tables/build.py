@@ -1,0 +1,163 @@
+"""One graph from its tables: read them all, settle the nodes' numbers, and put each row where it belongs."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from gprep.columns.attributes import add_attribute
+from gprep.columns.context import Workbench
+from gprep.columns.dates import check_unit_is_used
+from gprep.columns.ids import RowsWithIds
+from gprep.columns.lookalikes import lookalikes, refuse_placeholders
+from gprep.engine.engine import Engine
+from gprep.errors import DataError
+from gprep.format.draft import Draft
+from gprep.format.graph_writer import Declarations
+from gprep.format.manifest import Manifest, Span
+from gprep.ingest.tables import attached, splits
+from gprep.ingest.tables.assembly import Assembly
+from gprep.ingest.tables.collection import build_collection
+from gprep.ingest.tables.edges import EdgeRows, EdgeSource, End
+from gprep.ingest.tables.kinds import check_one_kind
+from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.plan import ImportPlan
+from gprep.ingest.tables.spec import Spec
+from gprep.ingest.tables.subtypes import NodeRows, Subtypes, split_edges
+from gprep.ingest.tables.unused import check_unused
+from gprep.model.names import NODE, ORIGINAL_ID, describe
+from gprep.ops.times import check_one_kind_of_time
+from gprep.progress import log
+from gprep.units import counted
+
+
+def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
+    bench = Workbench(draft, engine)
+    manifest = bench.reading(lambda: _build(spec, bench, indexed_next))
+    check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
+    check_one_kind_of_time(manifest)
+    return manifest
+
+
+def _build(spec: Spec, bench: Workbench, indexed_next: bool) -> Manifest:
+    plan = ImportPlan(spec, bench)
+    try:
+        if plan.graphs is not None:
+            manifest = build_collection(plan, plan.graphs, bench)
+        else:
+            manifest = assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+        return structs.replace(manifest, source=plan.source())
+    finally:
+        bench.draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
+
+
+def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
+    for nodes in plan.nodes.values():
+        nodes.read_table()
+    read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
+    for name, array in plan.arrays.edge.items():
+        column = attached.stored(array, name, read[0].length, "edges", plan.spec, bench)
+        add_attribute(read[0].attributes, name, column, f"{plan.edges[0].table.name}, with {array.name},")
+    listed = {name for name, nodes in plan.nodes.items() if nodes.table or nodes.inherited}
+    for name, nodes in plan.nodes.items():
+        nodes.settle(add=missing_nodes == "add" or name not in listed)
+    if not any(rows.length for rows in read) and not any(n.count or n.bound for n in plan.nodes.values()):
+        raise DataError(f"{plan.tables[0].name} has no edges.")
+
+    checked = set() if missing_nodes == "add" else listed
+    numbered = [
+        _numbered(edges, rows, plan, checked, missing_nodes, bench)
+        for edges, rows in zip(plan.edges, read, strict=True)
+    ]
+    for edges, edge_rows in zip(plan.edges, numbered, strict=True):
+        if not (edges.spec.has_type or plan.spec.is_typed or plan.nodes[NODE].inherited):
+            check_one_kind(edges, edge_rows.src, edge_rows.dst, plan.nodes[NODE], False, bench)
+    assembly, subtypes = Assembly(bench), {}
+    for name, nodes in plan.nodes.items():
+        if nodes.space is None and nodes.bound is None and nodes.added:
+            ends = [end for rows in numbered for end in (rows.src, rows.dst)]
+            check_unused(ends, nodes, plan.tables[0].name, indexed_next, bench)
+        rows = _node_rows(nodes, plan, bench)
+        if nodes.table and nodes.table.types:
+            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, bench)
+        for node_type, of_type in (subtypes[name].split(rows) if name in subtypes else {name: rows}).items():
+            assembly.add_nodes(node_type, of_type)
+    for edges, edge_rows in zip(plan.edges, numbered, strict=True):
+        for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
+            assembly.add_edges(edge_type, typed, Declarations(keys=tuple(edges.keys)))
+            if edges.spec.reverse:
+                assembly.add_reverse(edge_type, edges.spec.reverse)
+    _report(plan, bench.draft.report)
+    return assembly
+
+
+def _numbered(
+    edges: EdgeSource, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
+) -> EdgeRows:
+    """The edges between numbered nodes. Those of a type in `checked` must be known."""
+    types = edges.spec.type[::2]
+    rows = rows._replace(src=plan.nodes[types[0]].numbered(rows.src), dst=plan.nodes[types[1]].numbered(rows.dst))
+    ends = [
+        End(end, position, plan.nodes[name])
+        for end, position, name in zip((rows.src, rows.dst), edges.ends, types, strict=True)
+        if name in checked
+    ]
+    if missing_nodes != "drop":
+        edges.refuse_unknown(ends, rows.length)
+        return rows
+
+    def has_known_ends(span: Span) -> np.ndarray:
+        return ~np.any([nodes.unknown(bench.values(end, *span)) for end, _, nodes in ends], axis=0)
+
+    kept = rows.filter(has_known_ends, bench) if ends else rows
+    report, dropped = bench.draft.report, rows.length - kept.length
+    dropped += edges.table.dropped if isinstance(edges.table, RowsWithIds) else 0
+    report["dropped_edges"] = report.get("dropped_edges", 0) + dropped
+    log.info("%s: dropped %s whose node is missing or has no row", edges.table.name, counted(dropped, "edge"))
+    return kept
+
+
+def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
+    table, source = nodes.table, (nodes.table.table if nodes.table else plan.tables[0]).name
+    if table:
+        count, what = table.count, f"rows in {source}"
+    else:
+        count, what = nodes.bound or (nodes.count, source)
+        what = f"nodes, going by {what}"
+    attributes = dict(table.attributes) if table else {}
+    for name, array in plan.arrays.node.items():
+        add_attribute(
+            attributes,
+            name,
+            attached.stored(array, name, count, what, plan.spec, bench),
+            f"{source}, with {array.name},",
+        )
+    members = splits.members_of(nodes, plan.arrays.splits, count)
+    attributes = nodes.arranged(attributes)
+    if table and nodes.space is None and not nodes.inherited and nodes.count > count:
+        first = count if nodes.rows is None else np.append(nodes.rows, -1).argmin()
+        bench.warn(
+            f"{source} has no row for {nodes.count - count:,} of the ids 0 to {nodes.count - 1}, first for {first}. "
+            "Such nodes get zeros, no label and no split; --relabel leaves out those without an edge."
+        )
+    if nodes.ids is not None:
+        if nodes.strings:
+            bench.draft.warnings += lookalikes(nodes.ids, source, "nodes", bench)
+        if nodes.strings and nodes.added and plan.edges and plan.edges[0].spec.na is None:
+            refuse_placeholders(nodes.ids, nodes.count - nodes.added, plan.tables[0].name, bench)
+        # Ids that an earlier import or reorder kept are the more original ones.
+        attributes.setdefault(ORIGINAL_ID, nodes.ids)
+    return NodeRows(nodes.count, attributes, members)
+
+
+def _report(plan: ImportPlan, report: dict[str, Any]) -> None:
+    """With several node types, what is said of their tables is by type."""
+    tables = {name: nodes.table for name, nodes in plan.nodes.items() if nodes.table}
+    for name, table in tables.items():
+        for key, value in table.report.items():
+            report[key] = report.get(key, {}) | {name: value} if len(plan.nodes) > 1 else value
+    if titles := {describe(edges.spec.type): edges.feat_titles for edges in plan.edges if edges.feat_titles}:
+        report["edge_feat_columns"] = titles
+    if plan.spec.missing_nodes == "add" and tables:
+        report["added_nodes"] = sum(plan.nodes[name].count - table.count for name, table in tables.items())
+        log.info("Added %s without a row", counted(report["added_nodes"], "node"))

@@ -1,0 +1,180 @@
+"""The tables of a spec, each opened by what its files are."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import structs
+
+from gprep.columns.context import Workbench
+from gprep.errors import DataError, UsageError
+from gprep.ingest.tables import roles
+from gprep.ingest.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
+from gprep.ingest.tables.options import FILE_LAYOUT
+from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
+from gprep.ingest.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
+from gprep.readers import arrays
+from gprep.readers.inputs import Input
+from gprep.readers.listing import Listed, files_of, is_delta, printable
+from gprep.readers.market import Market
+from gprep.readers.parts import Parts
+from gprep.readers.table import Heading, Table, TypedTable, is_position, unknown_column
+from gprep.readers.text.delimited import Text
+from gprep.readers.text.header import Hints
+from gprep.readers.text.options import TextOptions, items_of
+
+
+def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:
+    """The table, and its spec with the column of splits named if there is a file for each."""
+    hints = _hints(spec, columns=(spec.src, spec.dst), usual=(roles.SRC, roles.DST))
+    listed, by_split = _by_split(spec, whole, hints, bench)
+    files = _inputs(listed, spec, bench)
+    if len(whole.edges) > 1 and all(isinstance(file, Input) and file.is_blank for file in files):
+        return EdgeFile(_without_rows(files[0].name, spec)), spec
+    for file in files:
+        if isinstance(file, Input):
+            _check_options_apply(spec, whole, file)
+    if len(files) == 1 and isinstance(file := files[0], Input) and file.format in ("mtx", "npz"):
+        if file.format == "npz":
+            return open_npz(file, spec, whole, bench), spec
+        if whole.string_ids:
+            raise UsageError(f"--string-ids does not apply to {file.name}, whose format is mtx.")
+        market = Market(file, hints)
+        return EdgeFile(market, num_nodes=matrix_side(file, market.shape, whole)), spec
+    table = _joined(listed, files, spec, hints)
+    return EdgeFile(table), structs.replace(spec, split_column=SPLIT) if by_split else spec
+
+
+def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
+    """Ignoring an option that does not apply would let the user believe that it had been followed."""
+    for option in FILE_LAYOUT:
+        may_be_for_nodes = option.scope.to == "every" and whole.nodes
+        if getattr(spec, option.key) is not None and file.format not in option.scope.formats and not may_be_for_nodes:
+            raise UsageError(f"{option.flag} does not apply to {file.name}, whose format is {file.format}.")
+
+
+def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
+    labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
+    columns = (spec.id, *(labels or ()), *(spec.features or ()))
+    hints = _hints(spec, columns=columns, usual=(roles.NODE_ID | roles.LABEL,), keyed=True)
+    refusal = "--nodes takes a table, as text or Parquet. Attach {} with `--node-attr NAME=FILE`."
+    return _open_rows(spec, hints, refusal, bench)
+
+
+def open_molecules(spec: NodeSpec, bench: Workbench) -> Table:
+    hints = _hints(spec, columns=(spec.id,), keyed=True, molecules=True)
+    return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", bench)
+
+
+def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, bench: Workbench) -> Table:
+    listed = rows_by_split(_list(spec.path))
+    files = _inputs(listed, spec, bench)
+    if others := [file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")]:
+        raise UsageError(refusal.format(others[0].name))
+    return _joined(listed, files, spec, hints)
+
+
+def share_out(whole: Spec, tables: list[tuple[Table, Any]]) -> list[Any]:
+    """The tables' specs, each with those of the columns that the whole spec names which its table has.
+
+    A position is one in the first table, for the time, or else in the last.
+    """
+    specs = [structs.replace(spec) for _, spec in tables]
+    wanted = [("categories", name) for name in whole.categories or ()] + [("drop", name) for name in whole.drop or ()]
+    if whole.time is not None:
+        wanted.append(("time", whole.time))
+    for key, column in wanted:
+        if is_position(column):
+            having = [specs[0 if key == "time" else -1]]
+        else:
+            having = [spec for spec, (table, _) in zip(specs, tables, strict=True) if table.has(str(column))]
+        if not having:
+            raise unknown_column(str(column), [table for table, _ in tables])
+        for spec in having:
+            setattr(spec, key, column if key == "time" else [*(getattr(spec, key) or ()), column])
+    return specs
+
+
+def _list(paths: list[Any]) -> list[Listed]:
+    return [file for path in paths for file in (files_of(path) if isinstance(path, str) else [Listed(path, {})])]
+
+
+def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, bench: Workbench) -> tuple[list[Listed], bool]:
+    """If there is a file for each split, given or named so, the files with their split as a further column."""
+    listed = _list(spec.path)
+    if spec.split:
+        given = [with_split(name, file) for name, path in spec.split.items() for file in _list([path])]
+        return [with_split("train", file) for file in listed] + given, True
+    if SPLIT in (*(spec.drop or ()), *(whole.drop or ())):
+        return [with_split("", file) for file in listed] if len(listed) > 1 else listed, False
+
+    def same_columns(*pair: Listed) -> bool:
+        try:
+            tables = [_open_part(file, spec, hints, None, 0) for file in _inputs(list(pair), spec, bench)]
+        except DataError:
+            return False
+        first, second = (Counter(heading.name or heading.is_text for heading in table.headings) for table in tables)
+        return first == second
+
+    found = links_by_split(listed, same_columns, bench)
+    return found or listed, found is not None
+
+
+def _inputs(listed: list[Listed], spec: TableSpec, bench: Workbench) -> list[Any]:
+    """An `Input` for each file. A table in memory stays as it is."""
+
+    def opened(path: str) -> Input:
+        key, scratch = (path, spec.encoding), bench.draft.scratch
+        if key not in bench.inputs and is_delta(path):
+            from gprep.readers.delta import current_rows
+
+            bench.inputs[key] = current_rows(path, scratch)
+        elif key not in bench.inputs:
+            bench.inputs[key] = Input(path, scratch, spec.encoding)
+        return bench.inputs[key]
+
+    return [opened(path) if isinstance(path, str) else path for path, _ in listed]
+
+
+def _hints(spec: TableSpec, **known: Any) -> Hints:
+    return Hints(**{name: getattr(spec, name) for name in TextOptions.__struct_fields__}, **known)
+
+
+def _without_rows(name: str, spec: EdgeSpec) -> Table:
+    """What a file of no bytes stands for among other edge tables: the columns that its spec names."""
+    ends = ("src", "dst") if spec.src is None else ()
+    columns = list(dict.fromkeys([*ends, *spec.chosen_columns()]))
+    unnamed = [None] * max((int(column) + 1 for column in columns if is_position(column)), default=0)
+    names = [*unnamed, *(str(column) for column in columns if not is_position(column))]
+    table = TypedTable(name, [Heading(name, "empty") for name in names], lambda count: iter(()))
+    table.is_empty = True
+    return table
+
+
+def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hints) -> Table:
+    """The files as one table. Empty ones, such as Spark leaves, are skipped."""
+    filled = [i for i, file in enumerate(files) if not (isinstance(file, Input) and file.is_blank)] or [0]
+    volume = sum(file.path.stat().st_size for file in files if isinstance(file, Input))
+    parts: list[Table] = []
+    for index in filled:
+        parts.append(_open_part(files[index], spec, hints, parts[0] if parts else None, volume))
+        if len(parts) == 1 and isinstance(parts[0], Text):  # A short part may not show by itself if it has a header.
+            names = tuple(heading.name for heading in parts[0].headings)
+            hints = structs.replace(hints, header=False) if None in names else structs.replace(hints, columns=names)
+    kept = [index for index, part in enumerate(parts) if not part.is_empty] or [0]
+    parts, constants = [parts[index] for index in kept], [listed[filled[index]].constants for index in kept]
+    if len(parts) == 1 and not constants[0]:
+        return parts[0]
+    several = len(spec.path) != 1 or not isinstance(spec.path[0], str)
+    return Parts(f"{parts[0].name} and the rest" if several else printable(spec.path[0]), parts, constants)
+
+
+def _open_part(file: Any, spec: TableSpec, hints: Hints, first: Table | None, volume: int) -> Table:
+    if isinstance(file, Input) and file.format == "text":
+        return Text(file, hints, volume)
+    if isinstance(file, Input) and file.format == "npy" and isinstance(spec, EdgeSpec):
+        return table_of_pairs(arrays.ArrayFile(file), spec)
+    if isinstance(file, Input) and file.format != "parquet":
+        raise DataError(f"{file.name} holds a whole graph, so it cannot be a part of a table. Import it by itself.")
+    from gprep.readers.parquet import ParquetTable, table_in_memory
+
+    return ParquetTable(file, first) if isinstance(file, Input) else table_in_memory(f"the {type(file).__name__}", file)

@@ -1,0 +1,122 @@
+"""The options for reading users' files, as keywords, flags and keys of a recipe. docs/tables.md says what they mean.
+
+An option is a field of a spec with an `Option` and a `Scope` in its type. That is the only place where it is declared.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, get_args
+
+import msgspec
+
+from gprep.errors import UsageError, unknown
+from gprep.ingest.tables.spec import Chosen, EdgeSpec, NodeSpec, Spec, TableSpec
+from gprep.options import Option, Parameter, Scope, Use
+from gprep.readers.text.options import TextOptions
+
+
+class _Layout(msgspec.Struct):
+    """The options that say which tables there are, as a spec does by its headings and its paths."""
+
+    src_type: Annotated[
+        str | None, Option("Node type of the sources. Each type has its own ids.", "NAME"), Scope(also=("append",))
+    ] = None
+    dst_type: Annotated[str | None, Option("Node type of the destinations.", "NAME"), Scope(also=("append",))] = None
+    edge_type: Annotated[
+        str | None,
+        Option("Name of the edge type.", "NAME", default="to"),
+        Scope(also=("append",), helps={"append": "The edge type to add to; by default, the one that PATH fits."}),
+    ] = None
+    nodes: Annotated[
+        Any,
+        Option("Table of features, labels and splits, or a part of it.", "[TYPE=]FILE", repeat=True, path=True),
+        Scope(
+            also=("append", "attach"),
+            helps={
+                "append": "Table of new nodes, or a part of it.",
+                "attach": "Table with a row for each node, joined on the original id, or a part of it.",
+            },
+        ),
+    ] = None
+    graphs: Annotated[
+        Any,
+        Option("Table with a row for each graph of a collection, or a part of it.", "FILE", repeat=True, path=True),
+        Scope(also=("attach",)),
+    ] = None
+    smiles: Annotated[
+        Chosen,
+        Option("Column of SMILES. Each row becomes a molecule, with OGB's features.", "COLUMN"),
+        Scope(also=("smiles",)),
+    ] = None
+    skip_invalid: Annotated[
+        bool, Option("Leave out rows with no valid SMILES, and keep row numbers as orig_id."), Scope(also=("smiles",))
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOption(Parameter):
+    """`key` is its name in a spec, where a heading says what a keyword such as `node_id` has to."""
+
+    key: str
+    scope: Scope
+
+
+def _declared() -> Iterator[FileOption]:
+    for kind in (EdgeSpec, _Layout, NodeSpec, TableSpec, Spec, TextOptions):
+        for field in msgspec.structs.fields(kind):
+            scope = next((extra for extra in get_args(field.type) if isinstance(extra, Scope)), None)
+            if scope is not None and field.name in kind.__annotations__:
+                own = Parameter.of(field.name, field.type, False if field.default is False else None)
+                keyword = own.flag.removeprefix("--").replace("-", "_")
+                yield FileOption(keyword, own.type, own.option, own.default, key=field.name, scope=scope)
+
+
+OPTIONS = {option.name: option for option in _declared()}
+FILE_LAYOUT = [option for option in OPTIONS.values() if option.scope.formats]
+
+
+@cache
+def options_for(use: Use) -> dict[str, FileOption]:
+    """By keyword, and with the help that suits that use."""
+    found = {}
+    for name, each in OPTIONS.items():
+        if use in each.scope.helps:
+            found[name] = replace(each, option=replace(each.option, help=each.scope.helps[use], default=""))
+        elif use in ("import", *each.scope.also):
+            found[name] = each
+    return found
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """The options that say how to read files, and the others."""
+    reading = {name: value for name, value in options.items() if name in OPTIONS}
+    return reading, {name: value for name, value in options.items() if name not in OPTIONS}
+
+
+def checked_options(options: Mapping[str, Any], use: Use = "import") -> dict[str, Any]:
+    """The options that are set, in plain types."""
+    known = options_for(use)
+    if stray := [name for name in options if name not in known]:
+        raise unknown("option", stray[0], known)
+    return {name: _checked(known[name], plain(value)) for name, value in options.items() if value is not None}
+
+
+def _checked(option: FileOption, value: Any) -> Any:
+    try:
+        return msgspec.convert(value, option.type)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        rule = f"Choose from: {', '.join(map(repr, option.choices))}" if option.choices else error
+        raise UsageError(f"An import option is wrong: {option.flag} is {value!r}. {rule}.") from error
+
+
+def plain(value: Any) -> Any:
+    """Paths as strings and NumPy's integers as Python's, as callers of the library may pass either."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if getattr(value, "shape", None) == () else value

@@ -1,0 +1,200 @@
+"""A spec with all its files opened and all its columns found, so that a wrong name shows before a long read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from gprep.columns.attributes import FEAT
+from gprep.columns.context import Workbench
+from gprep.columns.ids import Bound, are_strings
+from gprep.columns.relabel.space import IdSpace
+from gprep.errors import DataError, UsageError, unknown
+from gprep.format.column import ColumnReader
+from gprep.format.snapshot import Snapshot
+from gprep.format.source import Source
+from gprep.ingest.tables import attached, provenance, roles
+from gprep.ingest.tables.edge_arrays import EdgeFile
+from gprep.ingest.tables.edges import EdgeSource
+from gprep.ingest.tables.keyed import KeyedTable
+from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.opening import open_edges, open_keyed, share_out
+from gprep.ingest.tables.recall import with_recorded_columns
+from gprep.ingest.tables.spec import EdgeSpec, Spec
+from gprep.model.names import NODE, ORIGINAL_ID, Group
+from gprep.model.packed import Encoding
+from gprep.readers.table import Table, is_position
+
+# The rest of the budget is for the blocks in flight, and for a table's old arrays while it grows.
+ID_SHARE = 0.45
+
+
+class ImportPlan:
+    """`base` is a dataset whose nodes keep their numbers, and whose attributes the new ones are to agree with."""
+
+    def __init__(self, spec: Spec, bench: Workbench, base: Snapshot | None = None) -> None:
+        spec = _with_link_files(spec, bench)
+        self._bench, self._base = bench, base
+        opened = [open_edges(edges, spec, bench) for edges in spec.edges]
+        if base is None:
+            spec, opened = _with_declared_types(spec, opened)
+        self.spec = spec
+        tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
+        tables += [(open_keyed(keyed, bench), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
+        if base is not None:
+            groups: list[Group] = [*(edges.type for edges in spec.edges), *spec.nodes]
+            tables = [
+                (table, with_recorded_columns(own, table, spec, base.manifest.source, group))
+                for (table, own), group in zip(tables, groups, strict=True)
+            ]
+        self.tables = [table for table, _ in tables]
+        shared = zip(self.tables, share_out(spec, tables), strict=True)
+        self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec) for edges in spec.edges]
+        node_tables = {name: KeyedTable(*next(shared), bench, self._stored(name), spec.graph_id) for name in spec.nodes}
+        self._file = opened[0][0] if len(opened) == 1 else None
+        self.arrays = attached.find_attached(spec, self._file, bench)
+        self._check_arrays()
+        self._limit = bench.engine.budget * ID_SHARE / (len(spec.node_types) + spec.is_collection)
+        self.nodes = {name: self._census(name, node_tables.get(name)) for name in spec.node_types}
+        self.graphs: Census | None = None
+        if spec.graph_id is not None:
+            self.graphs = self._graphs(next(shared, None), node_tables)
+        self._check_not_tudataset()
+
+    def source(self) -> Source:
+        """The record of how the tables were read. Some columns have their roles only once they have been."""
+        keys = provenance.params_of(self.spec)
+        # A position is in one table's keys by now.
+        time = None if self.spec.time is None or is_position(self.spec.time) else self.spec.time
+        keys["time"] = time
+        for key in keys.keys() & {"categories", "drop"}:
+            keys[key] = [column for column in keys[key] if not is_position(column)]
+        keys["edges"] = [provenance.resolved_keys(edges, time) for edges in self.edges]
+
+        def of_keyed(table: KeyedTable) -> dict[str, Any]:
+            return provenance.resolved_keys(table, time, table.attributes.get(FEAT))
+
+        keys["nodes"] = {name: of_keyed(nodes.table) for name, nodes in self.nodes.items() if nodes.table}
+        if self.graphs and self.graphs.table:
+            keys["graphs"] = of_keyed(self.graphs.table)
+        return Source.of_spec(keys)
+
+    def _stored(self, group: Group) -> Mapping[str, Encoding]:
+        columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}
+        return {name: column.encoding for name, column in columns.items()}
+
+    def _census(self, name: str, table: KeyedTable | None) -> Census:
+        spec, source = self.spec, self.tables[0].name
+        columns = [(table.table, table.id)] if table else []
+        for edges in self.edges:
+            columns += [
+                (edges.table, p) for p, end in zip(edges.ends, edges.spec.type[::2], strict=True) if end == name
+            ]
+        strings = _has_strings(columns, self._bench) or spec.string_ids
+        if self._base and name in self._base.manifest.nodes:
+            return inheriting(self._base, name, table, self._limit, self._bench)
+        if strings and spec.num_nodes is not None:
+            raise UsageError(f"--num-nodes is for integer ids, but {source} has strings. Use --nodes to list them.")
+        if strings and not table and self.arrays.node:
+            raise UsageError("With string ids, an array's rows belong to no node. List the ids in order with --nodes.")
+        relabel = strings or spec.relabel or spec.is_typed or spec.is_collection
+        nodes = Census(self._bench, IdSpace(strings, self._limit, self._bench) if relabel else None, table)
+        if not strings and not (relabel and table):
+            nodes.bound = self._bound(table is not None)
+        return nodes
+
+    def _bound(self, has_table: bool) -> Bound | None:
+        """The bound on integer ids. Beside a node table, arrays follow its rows and bound nothing."""
+        counts = [(self.spec.num_nodes, "--num-nodes")]
+        if self._file:
+            counts.append((self._file.num_nodes, self._file.table.name))
+        if not has_table:
+            counts += [(array.shape[0], array.name) for array in self.arrays.node.values()]
+            counts += [(attached.mask_rows(array), array.name) for array in self.arrays.splits.values()]
+        return next((Bound(count, origin) for count, origin in counts if count is not None), None)
+
+    def _graphs(self, opened: tuple[Table, Any] | None, node_tables: dict[str, KeyedTable]) -> Census:
+        (edges, *others), graph_id = self.edges, self.spec.graph_id
+        has_types = others or edges.spec.reverse or any(table.type_column is not None for table in self.spec.tables())
+        if self.spec.is_typed or has_types or edges.spec.split_column is not None:
+            raise UsageError("With --graph-id, import makes graphs of one type, and takes their splits from --graphs.")
+        if self.arrays.splits or (self.arrays.node and not node_tables):
+            raise UsageError("With --graph-id, a node array needs --nodes to give its order, and splits need --graphs.")
+        readers: list[EdgeSource | KeyedTable] = [edges, *node_tables.values()]
+        columns = [(reader.table, reader.graph) for reader in readers if reader.graph is not None]
+        table = None
+        if opened:
+            file, spec = opened
+            if spec.id is None and isinstance(graph_id, str) and file.named(graph_id):
+                spec = structs.replace(spec, id=graph_id)
+            table = KeyedTable(file, spec, self._bench, {})
+            columns.append((file, table.id))
+        strings = _has_strings(columns, self._bench) or self.spec.string_ids
+        return Census(self._bench, IdSpace(strings, self._limit, self._bench), table, "graph")
+
+    def _check_arrays(self) -> None:
+        if (self.arrays.node or self.arrays.splits) and len(self.spec.node_types) > 1:
+            raise UsageError("An array does not say which node type it is for. Import first, then use `gprep attach`.")
+        if self.arrays.edge and len(self.edges) > 1:
+            raise UsageError("An array does not say which edge type it is for. Import first, then use `gprep attach`.")
+
+    def _check_not_tudataset(self) -> None:
+        for edges in self.edges:
+            name = edges.table.name
+            has_graphs = name.endswith("_A.txt") and Path(name.removesuffix("A.txt") + "graph_indicator.txt").exists()
+            if has_graphs and edges.spec.src is None:
+                raise DataError(
+                    f"{name} has the edges of all the graphs of a TUDataset. To get the graphs, import its folder. "
+                    "To read it as one graph, pass `--src 0 --dst 1`."
+                )
+
+
+def inheriting(base: Snapshot, group: str | None, table: KeyedTable | None, limit: float, bench: Workbench) -> Census:
+    """The nodes of a type, or the graphs, that a dataset has. They go by their original ids, if they have any."""
+    ids: ColumnReader | None = base.columns[group].get(ORIGINAL_ID)
+    space = None
+    if ids is not None:
+        strings = ids.encoding.kind == "string"
+        if not strings and (ids.dtype.kind not in "iu" or ids.encoding.shape or ids.encoding.categories):
+            raise DataError(f"The dataset's {ORIGINAL_ID} is {ids.encoding}; ids are integers or strings.")
+        space = IdSpace(strings, limit, bench)
+    elif table is not None and table.table.headings[table.id].is_text and not table.table.is_empty:
+        raise DataError(f"{table.table.name} has string ids, but the dataset has no {ORIGINAL_ID} to find them in.")
+    nodes = Census(bench, space, table, "graph" if group is None else "node")
+    nodes.inherit(base.num_graphs if group is None else base.manifest.nodes[group].count, ids)
+    return nodes
+
+
+def _has_strings(columns: list[tuple[Table, int]], bench: Workbench) -> bool:
+    """It looks at all, since a column that can hold no ids is an error."""
+    return True in [are_strings(table, position, bench) for table, position in columns]
+
+
+def _with_declared_types(
+    spec: Spec, opened: list[tuple[EdgeFile, EdgeSpec]]
+) -> tuple[Spec, list[tuple[EdgeFile, EdgeSpec]]]:
+    """With the types that the header of a lone edge table declares, unless the user has said otherwise."""
+    file, edges = opened[0]
+    is_open = not edges.has_type and not spec.is_collection and len(opened) == 1
+    if is_open and edges.src is None and (types := roles.declared_types(file.table)):
+        edges = structs.replace(edges, type=(types[0], edges.type[1], types[1]), has_type=True)
+        if NODE in spec.nodes and NODE not in types and types[0] != types[1]:
+            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in `--nodes {types[0]}=FILE`.")
+        nodes = {types[0] if name == NODE else name: table for name, table in spec.nodes.items()}
+        spec, opened = structs.replace(spec, edges=[edges], nodes=nodes), [(file, edges)]
+    ends = list(dict.fromkeys(name for edges in spec.edges for name in edges.type[::2]))
+    if strays := [name for name in spec.nodes if name not in ends]:
+        raise unknown("node type", strays[0], ends)
+    return spec, opened
+
+
+def _with_link_files(spec: Spec, bench: Workbench) -> Spec:
+    """The splits that are tables of edges, moved to the edges."""
+    links = {name: where for name, where in spec.split.items() if attached.is_table(where, bench)}
+    if not links or len(spec.edges) != 1:
+        return spec
+    arrays = {name: where for name, where in spec.split.items() if name not in links}
+    return structs.replace(
+        spec, split=arrays, edges=[structs.replace(spec.edges[0], split=spec.edges[0].split | links)]
+    )

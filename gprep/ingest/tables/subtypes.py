@@ -1,0 +1,94 @@
+"""Splitting the rows of one table into several types, by a column that names each row's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gprep.columns.context import Workbench, dense
+from gprep.errors import DataError
+from gprep.format.manifest import Column, Span
+from gprep.ingest.tables.edges import EdgeRows
+from gprep.ingest.tables.splits import Members
+from gprep.model.indexing import index_dtype
+from gprep.model.names import EdgeType
+
+MAX_TYPES = 1000
+
+
+class NodeRows(NamedTuple):
+    length: int
+    attributes: dict[str, Column]
+    members: Members
+
+
+class Subtypes:
+    """Nodes that share one set of ids, but are of several types. They keep their order within each."""
+
+    def __init__(self, types: Column, source: str, bench: Workbench) -> None:
+        self.names, self.codes, self._bench = types.categories, bench.values(types), bench
+        _check(types, int(np.count_nonzero(self.codes < 0)), f"{source} gives", "node")
+        self.counts = np.bincount(self.codes, minlength=len(self.names))
+        self.numbers = np.empty(len(self.codes), index_dtype(len(self.codes)))
+        firsts = np.repeat(np.cumsum(self.counts) - self.counts, self.counts)
+        self.numbers[np.argsort(self.codes, kind="stable")] = np.arange(len(self.codes)) - firsts
+
+    def split(self, nodes: NodeRows) -> dict[str, NodeRows]:
+        parts = self._bench.split_rows(list(nodes.attributes.values()), lambda span: self.codes[slice(*span)])
+        by_type = {}
+        for code, columns in parts.items():
+            members = {key: self.numbers[ids[self.codes[ids] == code]] for key, ids in nodes.members.items()}
+            members = {key: ids.astype(np.int64) for key, ids in members.items() if len(ids)}
+            attributes = dict(zip(nodes.attributes, columns, strict=True))
+            by_type[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members)
+        return by_type
+
+
+def split_edges(
+    rows: EdgeRows, edge_type: EdgeType, subtypes: dict[str, Subtypes], source: str, bench: Workbench
+) -> dict[EdgeType, EdgeRows]:
+    """The edges of each type that occurs: by the types of their ends, and by their own column of types."""
+    src, dst, types = subtypes.get(edge_type[0]), subtypes.get(edge_type[2]), rows.types
+    if not (src or dst or types):
+        return {edge_type: rows}
+    names = (
+        src.names if src else edge_type[:1],
+        types.categories if types else edge_type[1:2],
+        dst.names if dst else edge_type[2:],
+    )
+    if types:
+        _check(
+            types,
+            sum(int((b.arrays["values"] < 0).sum()) for b in bench.blocks(bench.reader(types))),
+            f"{source} gives",
+            "edge",
+        )
+    sizes = tuple(max(1, len(choices)) for choices in names)
+
+    def parts_of(span: Span) -> np.ndarray:
+        start, stop = span
+        same = np.zeros(stop - start, np.int64)
+        head = src.codes[bench.values(rows.src, start, stop)] if src else same
+        tail = dst.codes[bench.values(rows.dst, start, stop)] if dst else same
+        return np.ravel_multi_index((head, bench.values(types, start, stop) if types else same, tail), sizes)
+
+    by_type = {}
+    for part, edges in rows._replace(types=None).split(parts_of, bench).items():
+        head, relation, tail = (among[int(i)] for among, i in zip(names, np.unravel_index(part, sizes), strict=True))
+        by_type[head, relation, tail] = edges._replace(
+            src=_local(edges.src, src, bench), dst=_local(edges.dst, dst, bench)
+        )
+    return by_type
+
+
+def _local(ends: Column, subtypes: Subtypes | None, bench: Workbench) -> Column:
+    return bench.map_values(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
+
+
+def _check(types: Column, lacking: int, subject: str, noun: str) -> None:
+    if lacking:
+        raise DataError(f"{subject} no type for {lacking:,} of the {noun}s. Every {noun} needs one.")
+    if len(types.categories) > MAX_TYPES:
+        way_out = "--relation" if noun == "edge" else "--categories"
+        raise DataError(
+            f"{subject} {len(types.categories):,} {noun} types, and the limit is {MAX_TYPES:,}. Use {way_out} instead."
+        )
