@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.format.manifest import Column
 from gprep.readers import cells
 from gprep.readers.buffers import to_arrow
@@ -18,11 +18,11 @@ _FEW_SHARE = 0.05
 _FEW_WORDS = 10
 
 
-def first_odd_cell(text: Column, options: TextOptions, bench: Workbench) -> int | None:
+def first_odd_cell(text: Column, options: TextOptions, context: Context) -> int | None:
     """If the cells are numbers but for a few, or but for their signs, the first row that has no plain number."""
     amounts = others = start = 0
     first, distinct = None, set[str]()
-    for rows in bench.blocks(bench.reader(text)):
+    for rows in context.blocks(context.reader(text)):
         column = cells.without_missing(to_arrow(rows), options.missing)
         is_amount = pc.match_substring_regex(column, _AMOUNT)
         words = column.filter(pc.invert(is_amount))

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from gprep.columns.almost_numbers import first_odd_cell
 from gprep.columns.categories import CategorySink
-from gprep.columns.context import Misread, Workbench
+from gprep.columns.context import Context, Misread
 from gprep.columns.dates import TimeSink
 from gprep.columns.features import FeatureSink, FeatureSource
 from gprep.columns.name_lists import find_separator, items_of
@@ -48,9 +48,9 @@ class OtherColumns:
     """`stored` are attributes to agree with."""
 
     def __init__(
-        self, table: Table, selection: Selection, options: TextOptions, bench: Workbench, stored: Mapping[str, Encoding]
+        self, table: Table, selection: Selection, options: TextOptions, context: Context, stored: Mapping[str, Encoding]
     ) -> None:
-        self._table, self._options, self._bench, self._stored = table, options, bench, stored
+        self._table, self._options, self._context, self._stored = table, options, context, stored
         self._chosen: dict[int, int] | None = None
         """The place among the listed features of each column that is one."""
         if selection.features is not None:
@@ -78,7 +78,7 @@ class OtherColumns:
     def read(self, others: Sequence[Sink]) -> dict[str, Column]:
         """The attributes. `others` are fed in the first pass."""
         sinks = {position: self._first_sink(position) for position in self.names}
-        self.count = scan(self._table, [*others, *self._grouped(sinks)], self._bench)
+        self.count = scan(self._table, [*others, *self._grouped(sinks)], self._context)
         done: dict[int, dict[str, Column]] = {}
         features: list[FeatureSource] = []
         again: dict[int, Sink] = {}
@@ -100,9 +100,9 @@ class OtherColumns:
                     features.append(self._of_names(sink, done[position][self.names[position]]))
         if self._chosen:
             features.sort(key=lambda feature: (self._chosen or {})[feature.position])
-        feat = [FeatureSink(features, self._options, self._bench)] if features else []
+        feat = [FeatureSink(features, self._options, self._context)] if features else []
         if again or feat:
-            scan(self._table, [*again.values(), *feat], self._bench)
+            scan(self._table, [*again.values(), *feat], self._context)
         done |= {position: self._second_columns(position, sinks[position], sink) for position, sink in again.items()}
 
         attributes = {FEAT: feat[0].close()} if feat else {}
@@ -135,7 +135,7 @@ class OtherColumns:
 
     def _first_sink(self, position: int) -> Sink:
         kind, stored = self._table.headings[position].kind, self._stored.get(self.names[position])
-        chosen, arguments = position in (self._chosen or ()), (self._table, position, self._options, self._bench)
+        chosen, arguments = position in (self._chosen or ()), (self._table, position, self._options, self._context)
         if kind == "other":
             self._refuse(position, "gprep cannot store its type.")
         if kind == "words":
@@ -154,12 +154,12 @@ class OtherColumns:
             return TimeSink(*arguments)
         if stored and stored.kind == "sparse" and not self._table.headings[position].decimal:
             return RaggedSink(*arguments)
-        return NumberSink(position, self._options, self._bench, keep=not (chosen or self._is_gathered(position)))
+        return NumberSink(position, self._options, self._context, keep=not (chosen or self._is_gathered(position)))
 
     def _has_names(self, position: int) -> bool:
         """Where the first rows are blank, or have only words such as NA, a later row shows it."""
         kind = self._table.headings[position].kind
-        return kind == "text" or (kind == "empty" and self._bench.was_misread(self._table, position))
+        return kind == "text" or (kind == "empty" and self._context.was_misread(self._table, position))
 
     def _fallback(self, position: int, sink: Sink) -> Sink:
         """Another way to keep a column that could not be read as it seemed."""
@@ -174,7 +174,7 @@ class OtherColumns:
         if not isinstance(sink, NumberSink):
             self._refuse(position, str(sink.fault))
         ragged = heading.kind == "vector" and not heading.decimal
-        return (RaggedSink if ragged else TextSink)(table, position, self._options, self._bench)
+        return (RaggedSink if ragged else TextSink)(table, position, self._options, self._context)
 
     def _goes_into_feat(self, sink: NumberSink) -> bool:
         if sink.keep or self._chosen is not None:
@@ -189,19 +189,19 @@ class OtherColumns:
             return None
         # Leading zeros tell 02134 from 2134, and a column of nothing but NA may mean North America.
         if (profile.padded and name not in self._stored) or (sink.is_empty and position not in (self._chosen or ())):
-            return TextSink(table, position, self._options, self._bench)
+            return TextSink(table, position, self._options, self._context)
         if sink.keep:
             return None
         if sink.holds_large_integers and self._chosen is None:
-            self._bench.warn(
+            self._context.warn(
                 f"{where} has integers too large for float32, so it is the attribute {name!r} and not in feat. "
                 "To have it there too, list it with --features."
             )
         elif profile.coarse:
-            self._bench.warn(f"{where} loses whole units as float32 in feat. The attribute {name!r} has it exactly.")
+            self._context.warn(f"{where} loses whole units as float32 in feat. The attribute {name!r} has it exactly.")
         else:
             return None
-        return NumberSink(position, self._options, self._bench)
+        return NumberSink(position, self._options, self._context)
 
     def _second_columns(self, position: int, first: Sink, second: Sink) -> dict[str, Column]:
         table, name = self._table, self.names[position]
@@ -212,10 +212,10 @@ class OtherColumns:
             if self._is_gathered(position):
                 self._check_not_numbers(position, column, first)
             form = "sparse rows" if isinstance(second, RaggedSink) else "text"
-            self._bench.warn(f"{table.name}: kept {table.title(position)} as {form}: {first.fault}")
+            self._context.warn(f"{table.name}: kept {table.title(position)} as {form}: {first.fault}")
         elif isinstance(first, NumberSink) and first.is_empty and not self._has_words(position, column):
             if table.headings[position].name:
-                self._bench.warn(f"{table.name}: left out {table.title(position)}: it is empty.")
+                self._context.warn(f"{table.name}: left out {table.title(position)}: it is empty.")
             return {}
         return {name: column}
 
@@ -223,18 +223,18 @@ class OtherColumns:
         """Whether a column without a number has anything else than blanks and what marks a missing number."""
         if not self._table.headings[position].decimal:
             return False
-        blocks = map(to_arrow, self._bench.blocks(self._bench.reader(text)))
+        blocks = map(to_arrow, self._context.blocks(self._context.reader(text)))
         return any(len(without_missing(block, (*self._options.nulls, "NaN", "nan")).drop_null()) for block in blocks)
 
     def _check_not_numbers(self, position: int, text: Column, numbers: Sink | None = None) -> None:
         """A few odd cells must not take a column of numbers out of "feat". What a file declares text is text."""
         table, title = self._table, self._table.title(position)
-        if not table.headings[position].decimal or (row := first_odd_cell(text, self._options, self._bench)) is None:
+        if not table.headings[position].decimal or (row := first_odd_cell(text, self._options, self._context)) is None:
             return
         if numbers is not None:
             fault = str(numbers.fault)
         else:
-            file, place, cell = table.look_up(row, position, self._bench.engine)
+            file, place, cell = table.look_up(row, position, self._context.engine)
             fault = f"{quoted(cell)} in {file.unit} {place} is not a plain number."
         name = shlex.quote(str(table.headings[position].name or position))
         raise DataError(
@@ -283,12 +283,12 @@ class OtherColumns:
         if features and self._chosen is None:
             more = f" and {len(features) - _TITLES_SHOWN:,} more" if len(features) > _TITLES_SHOWN else ""
             shown = ", ".join(map(quoted, self.feat_titles[:_TITLES_SHOWN]))
-            self._bench.say(f"{table.name}: feat has the columns {shown}{more}. Choose with --features or --drop")
+            self._context.say(f"{table.name}: feat has the columns {shown}{more}. Choose with --features or --drop")
         if gaps := {
             f.position: profile.gaps for f in features if (profile := numbers.get(f.position)) and profile.gaps
         }:
             total, first = sum(gaps.values()), table.title(min(gaps))
-            self._bench.warn(f"{table.name}: empty cells are NaN in feat ({total:,} in all), first in {first}.")
+            self._context.warn(f"{table.name}: empty cells are NaN in feat ({total:,} in all), first in {first}.")
 
     def _refuse(self, position: int, reason: str) -> NoReturn:
         name = shlex.quote(str(self._table.headings[position].name or position))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.columns.context import NO_CODE, Workbench, dense
+from gprep.columns.context import NO_CODE, Context, dense
 from gprep.columns.lookalikes import lookalikes
 from gprep.columns.relabel.space import IdSpace
 from gprep.columns.sinks import ColumnSink
@@ -33,9 +33,9 @@ class Vocabulary:
     `add` gives provisional codes. After `finish`, `codes` turns those into final ones.
     """
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench, self._space = bench, IdSpace(True, bench.engine.budget * _NAME_SHARE, bench)
-        self._writer = bench.writer(TEXT)
+    def __init__(self, context: Context) -> None:
+        self._context, self._space = context, IdSpace(True, context.engine.budget * _NAME_SHARE, context)
+        self._writer = context.writer(TEXT)
 
     @property
     def enlisted(self) -> int:
@@ -65,12 +65,12 @@ class Vocabulary:
         return codes
 
 
-def extended(old: Sequence[str], new: Sequence[str], bench: Workbench) -> tuple[Sequence[str], np.ndarray]:
+def extended(old: Sequence[str], new: Sequence[str], context: Context) -> tuple[Sequence[str], np.ndarray]:
     """The `old` names and then the other `new` ones, and the code among those for each new one, and last for -1."""
-    vocabulary = Vocabulary(bench)
+    vocabulary = Vocabulary(context)
     vocabulary.enlist(map(to_arrow, name_blocks(old)))
     provisional = [vocabulary.add(to_arrow(names)) for names in name_blocks(new)]
-    names = bench.categories(vocabulary.finish())
+    names = context.categories(vocabulary.finish())
     return names, np.concatenate([*map(vocabulary.codes, provisional), [NO_CODE]])
 
 
@@ -80,12 +80,12 @@ class CategorySink(ColumnSink):
     encoding = dense(np.int64)
     noun = "categories"
 
-    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
-        super().__init__(table, position, options, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, context: Context) -> None:
+        super().__init__(table, position, options, context)
         heading = table.headings[position]
         if heading.kind in ("vector", "words", "other") and not heading.is_text and not table.is_empty:
             raise DataError(f"{self.where} should hold names.")
-        self._vocabulary = Vocabulary(bench)
+        self._vocabulary = Vocabulary(context)
         self._nulls = options.nulls
 
     def convert(self, rows: RowBlock) -> pa.DictionaryArray:
@@ -102,16 +102,16 @@ class CategorySink(ColumnSink):
         names = self._vocabulary.finish()
         if names.shape[0] > MAX_CATEGORIES:
             raise DataError(f"{self.where} has over {MAX_CATEGORIES:,} distinct values, the limit for a category.")
-        self.bench.draft.warnings += lookalikes(names, self.table.name, self.noun, self.bench)
-        encoding = self.encoding._replace(categories=self.bench.categories(names))
-        return self.bench.map_values(super().close(), self._vocabulary.codes, encoding)
+        self.context.draft.warnings += lookalikes(names, self.table.name, self.noun, self.context)
+        encoding = self.encoding._replace(categories=self.context.categories(names))
+        return self.context.map_values(super().close(), self._vocabulary.codes, encoding)
 
 
 class SplitSink(CategorySink):
     """No split is named NA or None."""
 
-    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
-        super().__init__(table, position, options, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, context: Context) -> None:
+        super().__init__(table, position, options, context)
         self._nulls = (*options.nulls, *options.missing)
 
 
@@ -121,9 +121,9 @@ class ClassSink(CategorySink):
     noun = "classes"
 
     def __init__(
-        self, table: Table, position: int, options: TextOptions, bench: Workbench, known: Sequence[str]
+        self, table: Table, position: int, options: TextOptions, context: Context, known: Sequence[str]
     ) -> None:
-        super().__init__(table, position, options, bench)
+        super().__init__(table, position, options, context)
         if table.headings[position].kind in ("integer", "number"):
             self._nulls = (*options.nulls, *options.missing)
         self._doubtful = set() if options.na is not None else set(options.missing) - set(known)

@@ -40,7 +40,7 @@ class Misread(Exception):
         super().__init__(table.name, table.title(position))
 
 
-class Workbench:
+class Context:
     """`inputs` keeps the files that have been opened, since a pipe can be read only once."""
 
     def __init__(self, draft: Draft, engine: Engine) -> None:
@@ -162,7 +162,7 @@ class Workbench:
         return self.draft.move_column(column, self.temporary, split_path(scheme, name, field))
 
 
-def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
+def with_gaps(name: str, column: ColumnReader, context: Context) -> Encoding:
     """What holds these rows beside missing ones. Since 0 would pass for a value, integers become floats if they fit."""
     encoding = column.encoding
     if is_time(name, encoding):
@@ -170,7 +170,7 @@ def with_gaps(name: str, column: ColumnReader, bench: Workbench) -> Encoding:
     coded = encoding.categories or name in ("label", "feat", ORIGINAL_ID)
     if encoding.kind != "dense" or np.dtype(encoding.dtype).kind == "f" or coded:
         return encoding
-    fits = not any((np.abs(rows.arrays["values"]) > FLOAT64_EXACT).any() for rows in bench.blocks(column))
+    fits = not any((np.abs(rows.arrays["values"]) > FLOAT64_EXACT).any() for rows in context.blocks(column))
     return encoding._replace(dtype="float64") if fits else encoding
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from gprep.columns.context import Misread, Workbench, dense
+from gprep.columns.context import Context, Misread, dense
 from gprep.columns.sinks import ColumnSink
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
@@ -41,16 +41,16 @@ class TimeSink(ColumnSink):
         table: Table,
         position: int,
         options: TextOptions,
-        bench: Workbench,
+        context: Context,
         required: bool = False,
         guessed: bool = False,
     ) -> None:
-        super().__init__(table, position, options, bench)
+        super().__init__(table, position, options, context)
         kind = table.headings[position].kind
         if kind in ("vector", "words", "other") and not table.is_empty:
             raise DataError(f"{self.where} holds neither integers nor dates, so it cannot be the time.")
         # Where the first rows are blank, a later one shows that the column has numbers.
-        self._is_blank = kind == "empty" and not bench.was_misread(table, position)
+        self._is_blank = kind == "empty" and not context.was_misread(table, position)
         has_numbers = kind in ("integer", "number", "empty") and not self._is_blank
         self._unit = options.time_unit if has_numbers or (kind != "time" and options.time_format is None) else None
         if self._unit and _ALL_DIGITS.fullmatch(options.time_format or ""):
@@ -115,8 +115,8 @@ class TimeSink(ColumnSink):
     def append(self, converted: Any) -> None:
         values, gaps, nanoseconds = converted
         if self._nanoseconds is None and nanoseconds.any():
-            self._nanoseconds = self.bench.writer(dense(nanoseconds.dtype))
-            for zeros in repeat_row(blank(self._nanoseconds.encoding, 1), self._writer.rows, self.bench.engine):
+            self._nanoseconds = self.context.writer(dense(nanoseconds.dtype))
+            for zeros in repeat_row(blank(self._nanoseconds.encoding, 1), self._writer.rows, self.context.engine):
                 self._nanoseconds.append(zeros)
         if self._nanoseconds is not None:
             self._nanoseconds.append(pack(nanoseconds))
@@ -132,12 +132,14 @@ class TimeSink(ColumnSink):
     def columns(self, name: str) -> dict[str, Column]:
         """The times and, if some have a fraction of a microsecond, that fraction, so that no two become one."""
         if self._gaps:
-            self.bench.warn(f"{self.where} lacks {self._gaps:,} of its times, which are the lowest int64, NumPy's NaT.")
+            self.context.warn(
+                f"{self.where} lacks {self._gaps:,} of its times, which are the lowest int64, NumPy's NaT."
+            )
         finer = {} if self._nanoseconds is None else {f"{name}_nanoseconds": self._nanoseconds.close()}
         return {name: self.close()} | finer
 
 
-def times_of_array(column: Column, unit: TimeUnit | None, source: str, bench: Workbench) -> Column:
+def times_of_array(column: Column, unit: TimeUnit | None, source: str, context: Context) -> Column:
     """An array that was attached as the time: its integers as bare numbers, or with a `unit` any numbers as dates."""
     kind = np.dtype(column.dtype).kind
     if column.time or column.kind != "dense" or kind not in ("iuf" if unit else "i"):
@@ -159,7 +161,7 @@ def times_of_array(column: Column, unit: TimeUnit | None, source: str, bench: Wo
         return parsed.fill_null(NO_TIME).to_numpy().reshape(values.shape)
 
     encoding = column.encoding._replace(dtype="int64", time="dates" if unit else "numbers")
-    return bench.map_values(column, converted, encoding)
+    return context.map_values(column, converted, encoding)
 
 
 def check_unit_is_used(unit: TimeUnit | None, groups: Iterable[dict[str, Column]]) -> None:

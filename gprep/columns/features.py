@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.columns.categories import codes_among
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.name_lists import coded_lists
 from gprep.columns.sinks import Sink
 from gprep.format.manifest import Column
@@ -51,13 +51,13 @@ class FeatureSource(NamedTuple):
 
 
 class FeatureSink(Sink):
-    def __init__(self, features: list[FeatureSource], options: TextOptions, bench: Workbench) -> None:
+    def __init__(self, features: list[FeatureSource], options: TextOptions, context: Context) -> None:
         self.positions = [feature.position for feature in features]
         self.spelled = [feature.position for feature in features if feature.categories is not None]
-        self._missing, self._engine = options.missing, bench.engine
+        self._missing, self._engine = options.missing, context.engine
         self._width = sum(feature.width for feature in features)
         columns = tuple(column for feature in features for column in feature.columns())
-        self._writer = bench.writer(Encoding("dense", "float32", (self._width,), columns=columns))
+        self._writer = context.writer(Encoding("dense", "float32", (self._width,), columns=columns))
         self._coded = {
             feature.position: (pa.array(list(lists), pa.string()), coded_lists(pa.array(lists.values()), names))
             for feature in features

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.columns.context import Misread, Workbench, dense
+from gprep.columns.context import Context, Misread, dense
 from gprep.columns.relabel.space import IdSpace
 from gprep.columns.sinks import Sink
 from gprep.engine.engine import Engine
@@ -42,10 +42,10 @@ class Bound(NamedTuple):
 UNBOUNDED = Bound(MAX_COUNT, "")
 
 
-def are_strings(table: Table, position: int, bench: Workbench) -> bool:
+def are_strings(table: Table, position: int, context: Context) -> bool:
     if table.is_empty:
         return False
-    if table.headings[position].is_text or bench.was_misread(table, position):
+    if table.headings[position].is_text or context.was_misread(table, position):
         return True
     if table.headings[position].kind not in ("integer", "number", "empty"):
         raise DataError(f"{table.name}: {table.title(position)} holds neither integers nor strings, so it has no ids.")
@@ -65,15 +65,15 @@ class IdSink(Sink):
         options: TextOptions,
         space: IdSpace | None,
         bound: Bound | None,
-        bench: Workbench,
+        context: Context,
     ) -> None:
         self.position, self.largest = position, -1
-        self._table, self._space, self._bound, self._bench = table, space, bound, bench
+        self._table, self._space, self._bound, self._context = table, space, bound, context
         self._strings = space is not None and space.encoding == TEXT
         self.positions = (position,)
         self.spelled = self.positions if self._strings else ()
         self._absent = ("", *options.nulls)
-        self._writer = bench.writer(dense(np.int32))
+        self._writer = context.writer(dense(np.int32))
 
     def convert(self, rows: RowBlock) -> tuple[np.ndarray, int]:
         if self._space is None:
@@ -108,7 +108,7 @@ class IdSink(Sink):
         padded = cells.first_padded(rows.columns[self.position])
         if padded is None or (self._bound and self._bound.origin):
             return
-        if not self._bench.was_misread(self._table, self.position):
+        if not self._context.was_misread(self._table, self.position):
             raise Misread(self._table, self.position)
         raise DataError(
             f"{rows.origin.name}: the id {padded!r} has a leading zero, which makes it a string, but the dataset's ids "
@@ -161,9 +161,9 @@ class IdSink(Sink):
 class ListSink(IdSink):
     """The ids of a table that lists the nodes in their order. Its column holds the ids themselves."""
 
-    def __init__(self, table: Table, position: int, options: TextOptions, space: IdSpace, bench: Workbench) -> None:
-        super().__init__(table, position, options, space, None, bench)
-        self._writer, self._enlist = bench.writer(space.encoding), space.enlist
+    def __init__(self, table: Table, position: int, options: TextOptions, space: IdSpace, context: Context) -> None:
+        super().__init__(table, position, options, space, None, context)
+        self._writer, self._enlist = context.writer(space.encoding), space.enlist
 
     def convert(self, rows: RowBlock) -> pa.Array:
         ids = self._cells(rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError
 from gprep.format.manifest import Column
@@ -16,20 +16,20 @@ from gprep.readers.missing import MISSING
 from gprep.readers.problems import quoted
 
 
-def refuse_placeholders(names: Column, first: int, file: str, bench: Workbench) -> None:
+def refuse_placeholders(names: Column, first: int, file: str, context: Context) -> None:
     """Refuse a name, from row `first` on, that programs write for a missing value: it might become a false hub.
 
     Among codes of countries or airports, NA and NAN are codes too.
     """
     words: list[str] = []
     longest, start = max(map(len, MISSING)), 0
-    for rows in bench.blocks(bench.reader(names)):
+    for rows in context.blocks(context.reader(names)):
         short = np.flatnonzero(np.diff(np.asarray(rows.offsets)) <= longest)
         if (short := short[short + start >= first]).size:
             block = to_arrow(rows.take(short))
             words += block.filter(pc.is_in(block, from_strings(MISSING))).to_pylist()
         start += len(rows)
-    words = sorted(word for word in words if not (word in ("NA", "NAN") and _are_codes(names, len(word), bench)))
+    words = sorted(word for word in words if not (word in ("NA", "NAN") and _are_codes(names, len(word), context)))
     if words:
         raise DataError(
             f"{file}: {' and '.join(map(quoted, words))} may be a node's id, or mark a missing one. To keep it, pass "
@@ -37,19 +37,19 @@ def refuse_placeholders(names: Column, first: int, file: str, bench: Workbench) 
         )
 
 
-def _are_codes(names: Column, length: int, bench: Workbench) -> bool:
-    blocks = map(to_arrow, bench.blocks(bench.reader(names)))
+def _are_codes(names: Column, length: int, context: Context) -> bool:
+    blocks = map(to_arrow, context.blocks(context.reader(names)))
     codes = sum(pc.match_substring_regex(block, f"^[A-Z]{{{length}}}$").true_count for block in blocks)
     return 2 * codes > names.shape[0]
 
 
-def lookalikes(names: Column, file: str, what: str, bench: Workbench) -> list[str]:
+def lookalikes(names: Column, file: str, what: str, context: Context) -> list[str]:
     """A warning, if some of these distinct names differ only in case, spacing, a final point or Unicode form."""
-    reader = bench.reader(names)
-    if _cannot_be_alike(names, bench):
+    reader = context.reader(names)
+    if _cannot_be_alike(names, context):
         return []
-    space = IdSpace(True, bench.engine.budget / 3, bench)
-    for block in bench.engine.map(_plain_block, map(to_arrow, bench.blocks(reader)), local=True):
+    space = IdSpace(True, context.engine.budget / 3, context)
+    for block in context.engine.map(_plain_block, map(to_arrow, context.blocks(reader)), local=True):
         space.enlist(block)
     if not (repeats := space.all_repeats()).count:
         return []
@@ -60,10 +60,10 @@ def lookalikes(names: Column, file: str, what: str, bench: Workbench) -> list[st
     return [f"{file}: {shown} look alike{total}, but are kept as two {what}. If they are one, spell them the same."]
 
 
-def _cannot_be_alike(names: Column, bench: Workbench) -> bool:
+def _cannot_be_alike(names: Column, context: Context) -> bool:
     """Whether the bytes alone show it, as they do for most ids that a program made."""
     lower = upper = False
-    for rows in bench.blocks(bench.reader(names)):
+    for rows in context.blocks(context.reader(names)):
         text, ends = rows.arrays["bytes"], np.asarray(rows.offsets)[1:]
         if len(text) and (_is_odd(text).any() or (text[ends - 1] == ord(".")).any()):
             return False

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.sinks import Sink
 from gprep.format.manifest import Column
 from gprep.format.writer import ColumnWriter
@@ -44,10 +44,10 @@ class Profile(NamedTuple):
 class NumberSink(Sink):
     """Its dtype widens as its blocks require. Unless it is to `keep` the numbers, it only takes their profile."""
 
-    def __init__(self, position: int, options: TextOptions, bench: Workbench, keep: bool = True) -> None:
+    def __init__(self, position: int, options: TextOptions, context: Context, keep: bool = True) -> None:
         self.position, self.positions, self.keep = position, (position,), keep
         self.profile: Profile | None = None
-        self._missing, self._bench = options.missing, bench
+        self._missing, self._context = options.missing, context
         self._writer: ColumnWriter | None = None
         self._all_whole = True
 
@@ -85,7 +85,7 @@ class NumberSink(Sink):
         dtype = self.note(profile, whole).dtype
         if self.keep:
             rows = pack(values)
-            self._writer = self._writer or self._bench.writer(rows.encoding)
+            self._writer = self._writer or self._context.writer(rows.encoding)
             if dtype != self._writer.encoding.dtype:
                 self._writer.retype(dtype)
             self._writer.append(rows)
@@ -97,7 +97,7 @@ class NumberSink(Sink):
         return self.profile
 
     def close(self) -> Column:
-        return self._writer.close() if self._writer else self._bench.put(np.empty(0, np.int64))
+        return self._writer.close() if self._writer else self._context.put(np.empty(0, np.int64))
 
 
 class ProfileSink(Sink):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import structs
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.model.indexing import expand_ranges, offsets_of
@@ -61,7 +61,7 @@ class Sink:
         return {name: self.close()}
 
 
-def scan(table: Table, sinks: Sequence[Sink], bench: Workbench) -> int:
+def scan(table: Table, sinks: Sequence[Sink], context: Context) -> int:
     """Feed all rows to the sinks, and count them. Raises one error for all bad rows."""
 
     def convert(rows: RowBlock) -> tuple[int, list[Any]]:
@@ -69,7 +69,7 @@ def scan(table: Table, sinks: Sequence[Sink], bench: Workbench) -> int:
 
     total = 0
     wanted = Wanted({p for sink in sinks for p in sink.positions}, {p for sink in sinks for p in sink.spelled})
-    for count, results in table.map(convert, bench.engine, wanted):
+    for count, results in table.map(convert, context.engine, wanted):
         total += count
         for sink, result in zip(sinks, results, strict=True):
             sink.try_append(result)
@@ -83,11 +83,11 @@ class ColumnSink(Sink):
 
     encoding = TEXT
 
-    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
-        self.table, self.position, self.options, self.bench = table, position, options, bench
+    def __init__(self, table: Table, position: int, options: TextOptions, context: Context) -> None:
+        self.table, self.position, self.options, self.context = table, position, options, context
         self.positions = self.spelled = (position,)
         self.where = f"{table.name}: {table.title(position)}"
-        self._writer = bench.writer(self.encoding)
+        self._writer = context.writer(self.encoding)
 
     def append(self, converted: Packed) -> None:
         self._writer.append(converted)
@@ -109,8 +109,8 @@ class WordsSink(ColumnSink):
     encoding = Encoding("string_list", "object")
     most_names = 0
 
-    def __init__(self, table: Table, position: int, options: TextOptions, bench: Workbench) -> None:
-        super().__init__(table, position, options, bench)
+    def __init__(self, table: Table, position: int, options: TextOptions, context: Context) -> None:
+        super().__init__(table, position, options, context)
         self.names: set[str] = set()
 
     def convert(self, rows: RowBlock) -> Packed:

@@ -66,7 +66,7 @@ class Column(Record, frozen=True, kw_only=True):
 
     @property
     def encoding(self) -> Encoding:
-        fields = {name: getattr(self, name) for name in Encoding._fields}
+        fields: dict[str, Any] = {name: getattr(self, name) for name in Encoding._fields}
         return Encoding(**fields | {"shape": self.shape[1:]})
 
     @property

@@ -47,7 +47,7 @@ class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Scaling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What one `normalize` did to the first `width` values of each row. Later columns were attached since."""
 
-    method: str
+    method: Literal["standard", "l1", "l2"]
     width: int
     fill: float | str | None = None
     mean: tuple[float, ...] = ()
@@ -60,6 +60,6 @@ class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source: str
     edge_type: EdgeType
     hop: int
-    norm: str
+    norm: Literal["sym", "row"]
     self_loops: bool
     weight: str | None = None

@@ -50,7 +50,7 @@ class _Recipe(msgspec.Struct):
 
 
 def recipe_steps() -> dict[str, type[Transform]]:
-    steps: list[type[Transform]] = [Attach, Append, *map(load_step, step_names())]
+    steps: list[type[Transform]] = [load_step(name) for name in step_names()]
     return {step.name: step for step in steps}
 
 

@@ -55,14 +55,13 @@ class NumbaBackend(Backend):
     """Shares the user's arrays. Its kernels notice an index that has been put out of range since the check."""
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
-        from gprep.spmm.cpu import grad as spmm_grad
-        from gprep.spmm.cpu import multiply as spmm
-        from gprep.spmm.cpu import plan as spmm_plan
+        from gprep.spmm.cpu import grad, multiply
+        from gprep.spmm.cpu.plan import Plan
 
         super().__init__(structure, device)
-        self._forward, self._backward = spmm, spmm_grad
+        self._forward, self._backward = multiply, grad
         self.indptr = structure.indptr.cpu()
-        self._plan = spmm_plan.Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1])
+        self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1])
 
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
@@ -103,13 +102,13 @@ class TritonBackend(Backend):
 
     def __init__(self, structure: Structure, device: torch.device) -> None:
         require("triton", "cuda")
-        from gprep.spmm.cuda import multiply as spmm
-        from gprep.spmm.cuda import plan as spmm_plan
+        from gprep.spmm.cuda import multiply
+        from gprep.spmm.cuda.plan import DevicePlan
 
         super().__init__(structure, device)
-        self._kernels = spmm
+        self._kernels = multiply
         indptr, indices = (ids.to(device, copy=True) for ids in (structure.indptr, structure.indices))
-        self._plan = spmm_plan.DevicePlan(indptr, indices, structure.shape[1])
+        self._plan = DevicePlan(indptr, indices, structure.shape[1])
         self.indptr = self._plan.indptr
 
     def multiply(

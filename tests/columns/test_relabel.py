@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import gprep
 from gprep import DataError, GprepWarning
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.relabel import space as space_module
 from gprep.columns.relabel.space import IdSpace
 from gprep.engine.engine import Engine
@@ -46,7 +46,7 @@ def spilling(monkeypatch):
 def test_listed_ids_come_first_and_the_rest_are_sorted(tmp_path_factory, limit, ids, data):
     listed, blocks = data.draw(st.lists(ids, unique=True)), data.draw(st.lists(st.lists(ids, min_size=1, max_size=60)))
     folder, kind = tmp_path_factory.mktemp("ids"), pa.large_string() if ids is STRINGS else pa.int64()
-    space = IdSpace(ids is STRINGS, limit, Workbench(Draft(folder, folder), Engine()))
+    space = IdSpace(ids is STRINGS, limit, Context(Draft(folder, folder), Engine()))
     space.enlist(pa.array(listed, kind))
     codes = []
     for block in (pa.array(block, kind) for block in blocks):

@@ -62,5 +62,6 @@ def test_a_gpu_that_the_assembler_refuses_is_named(monkeypatch):
 
 
 def test_no_kernel_is_launched_another_way():
-    folder = Path(gprep.__file__).parent / "kernels" / "cuda"
-    assert [path.name for path in folder.glob("*.py") if re.search(r"\w\[.*\]\(", path.read_text())] == ["launch.py"]
+    sources = {path: path.read_text() for path in Path(gprep.__file__).parent.rglob("*.py")}
+    with_triton = {path: text for path, text in sources.items() if re.search(r"import triton|import launch", text)}
+    assert [path.name for path, text in with_triton.items() if re.search(r"\w\[.*\]\(", text)] == ["launch.py"]

@@ -56,7 +56,7 @@ class _State(NamedTuple):
 
 
 class ManyKeys:
-    """The hash table of `kernels.cpu.intern`, whose functions do not hold the interpreter's lock."""
+    """The hash table of intern.py, whose functions do not hold the interpreter's lock."""
 
     def __init__(self, few: FewKeys) -> None:
         from gprep.columns.relabel import intern

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.columns.context import Workbench, dense
+from gprep.columns.context import Context, dense
 from gprep.columns.relabel.keys import FewKeys, ManyKeys
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column
@@ -56,12 +56,12 @@ class _SortedRun(NamedTuple):
 class IdSpace:
     """`limit` is the memory that it may take. `count` is known after `finish`."""
 
-    def __init__(self, strings: bool, limit: float, bench: Workbench) -> None:
+    def __init__(self, strings: bool, limit: float, context: Context) -> None:
         self.encoding = TEXT if strings else dense(np.int64)
         self.listed = self.count = 0
         self.repeats = Repeats()
         self._type = pa.large_string() if strings else pa.int64()
-        self._limit, self._bench, self._lock = limit, bench, threading.Lock()
+        self._limit, self._context, self._lock = limit, context, threading.Lock()
         self._current: tuple[int, FewKeys | ManyKeys] = 0, FewKeys(self._type)
         self._runs: list[_SortedRun] = []
         self._numbers: np.ndarray | Column = np.empty(0, np.int64)
@@ -99,7 +99,7 @@ class IdSpace:
             return
         keys = self._current[1]
         self._numbers = np.arange(len(keys), dtype=index_dtype(len(keys)))
-        for ids, codes in keys.drain(self.listed, self._bench.engine.block_bytes):
+        for ids, codes in keys.drain(self.listed, self._context.engine.block_bytes):
             self._numbers[codes] = np.arange(self.count, self.count + len(ids))
             self.count += len(ids)
             yield ids
@@ -113,7 +113,7 @@ class IdSpace:
         return self.repeats
 
     def renewed(self) -> "IdSpace":
-        return IdSpace(self.encoding == TEXT, self._limit, self._bench)
+        return IdSpace(self.encoding == TEXT, self._limit, self._context)
 
     def numbers(self, codes: np.ndarray) -> np.ndarray:
         """The numbers for codes that were given at about the same time, as those of a block were."""
@@ -124,7 +124,7 @@ class IdSpace:
         for run in np.flatnonzero(np.bincount(runs)):
             chosen = codes[within := runs == run]
             low = int(chosen.min())
-            numbers[within] = self._bench.values(self._numbers, low, int(chosen.max()) + 1)[chosen - low]
+            numbers[within] = self._context.values(self._numbers, low, int(chosen.max()) + 1)[chosen - low]
         return numbers
 
     @property
@@ -142,21 +142,21 @@ class IdSpace:
         first, keys = self._current
         empty = FewKeys(self._type)
         self._current = first + len(keys), ManyKeys(empty) if isinstance(keys, ManyKeys) else empty
-        ids, codes = self._bench.writer(self.encoding), self._bench.writer(dense(np.int64))
-        for block, numbers in keys.drain(0, self._bench.engine.block_bytes):
+        ids, codes = self._context.writer(self.encoding), self._context.writer(dense(np.int64))
+        for block, numbers in keys.drain(0, self._context.engine.block_bytes):
             ids.append(to_packed(block))
             codes.append(pack(numbers))
-        self._runs.append(_SortedRun(self._bench.reader(ids.close()), codes.close(), first))
+        self._runs.append(_SortedRun(self._context.reader(ids.close()), codes.close(), first))
 
     def _merge(self) -> Iterator[pa.Array]:
-        bench, done = self._bench, [0] * len(self._runs)
-        writers = [bench.writer(dense(np.int64)) for _ in self._runs]
+        context, done = self._context, [0] * len(self._runs)
+        writers = [context.writer(dense(np.int64)) for _ in self._runs]
         while heads := {i: self._head(run, done[i]) for i, run in enumerate(self._runs) if done[i] < len(run.ids)}:
             # Every id up to the least of the last ones is among these, in all the runs that have it.
             bound = min((head[-1] for head in heads.values()), key=lambda last: last.as_py())
             heads = {i: head[: pc.less_equal(head, bound).true_count] for i, head in heads.items()}
             codes = [
-                bench.values(self._runs[i].codes, done[i], done[i] + len(head)) + self._runs[i].first_code
+                context.values(self._runs[i].codes, done[i], done[i] + len(head)) + self._runs[i].first_code
                 for i, head in heads.items()
             ]
             numbers, unlisted = self._number(pa.concat_arrays(heads.values()), np.concatenate(codes))
@@ -164,10 +164,10 @@ class IdSpace:
                 writers[i].append(pack(numbers[: len(head)]))
                 numbers, done[i] = numbers[len(head) :], done[i] + len(head)
             yield unlisted
-        by_code = bench.writer(dense(index_dtype(self.count)))
+        by_code = context.writer(dense(index_dtype(self.count)))
         for run, writer in zip(self._runs, writers, strict=True):
             numbers = np.empty(len(run.ids), by_code.encoding.dtype)
-            numbers[bench.values(run.codes)] = bench.values(writer.close())
+            numbers[context.values(run.codes)] = context.values(writer.close())
             by_code.append(pack(numbers))
         self._numbers = by_code.close()
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT, add_attribute
-from gprep.columns.context import Workbench, dense
+from gprep.columns.context import Context, dense
 from gprep.columns.sinks import TextSink
 from gprep.errors import DataError
 from gprep.format.graph_writer import Declarations, GraphWriter
@@ -29,37 +29,37 @@ from gprep.units import counted
 
 
 def build_molecules(
-    table: Table, spec: NodeSpec, bench: Workbench, skip_invalid: bool = False, any_valence: bool = False
+    table: Table, spec: NodeSpec, context: Context, skip_invalid: bool = False, any_valence: bool = False
 ) -> Manifest:
     """`spec.id` is the column of SMILES. `any_valence` keeps molecules whose only fault is an atom's valence."""
-    report = bench.draft.report
+    report = context.draft.report
     report["rdkit"] = require("rdkit", "rdkit").__version__
-    rows = KeyedTable(table, spec, bench, {}, gather=False, id_flag="--smiles")
+    rows = KeyedTable(table, spec, context, {}, gather=False, id_flag="--smiles")
     if not table.headings[rows.id].is_text and table.headings[rows.id].kind != "empty":
         raise DataError(f"{table.name}: {table.title(rows.id)} holds no text. Choose the SMILES with --smiles.")
-    rows.read([text := TextSink(table, rows.id, spec, bench)])
-    bench.draft.warnings[:0] = table.warnings
+    rows.read([text := TextSink(table, rows.id, spec, context)])
+    context.draft.warnings[:0] = table.warnings
     report.update(rows.report)
     attributes = dict(rows.attributes)
     add_attribute(attributes, SMILES, text.close(), table.name)
 
-    writer = GraphWriter(bench.draft)
-    graphs = _Graphs(rows, writer, bench)
+    writer = GraphWriter(context.draft)
+    graphs = _Graphs(rows, writer, context)
     valid = graphs.write(attributes[SMILES], skip_invalid, any_valence)
     masks = rows.masks
     if skip_invalid:
         report["skipped"] = graphs.invalid.count
         if graphs.invalid.count:
-            kept = bench.filter_rows(list(attributes.values()), lambda span: bench.values(valid, *span))
+            kept = context.filter_rows(list(attributes.values()), lambda span: context.values(valid, *span))
             attributes = dict(zip(attributes, kept, strict=True))
-            masks = {name: mask[bench.values(valid)] for name, mask in masks.items()}
+            masks = {name: mask[context.values(valid)] for name, mask in masks.items()}
         add_attribute(attributes, ORIGINAL_ID, graphs.row_numbers.close(), f"{table.name}, with --skip-invalid,")
     members = {(splits.SCHEME, name): np.flatnonzero(mask) for name, mask in masks.items()}
-    writer.add_attributes(None, bench.publish(None, attributes))
+    writer.add_attributes(None, context.publish(None, attributes))
     molecules = NodeTable.of(provenance.resolved_keys(rows))
     return structs.replace(
         writer.close(),
-        splits=in_order(splits.with_members([], members, None, bench.draft)),
+        splits=in_order(splits.with_members([], members, None, context.draft)),
         source=Source(molecules=molecules, options={"skip_invalid": True} if skip_invalid else {}),
     )
 
@@ -78,15 +78,15 @@ class _Tally:
 class _Graphs:
     """The atoms and bonds of a table's molecules. Each bond is followed by its reverse."""
 
-    def __init__(self, rows: KeyedTable, writer: GraphWriter, bench: Workbench) -> None:
-        self._rows, self._writer, self._bench = rows, writer, bench
+    def __init__(self, rows: KeyedTable, writer: GraphWriter, context: Context) -> None:
+        self._rows, self._writer, self._context = rows, writer, context
         writer.declare(EDGE, Declarations(undirected=True))
-        self.row_numbers = bench.writer(dense(np.int64))
+        self.row_numbers = context.writer(dense(np.int64))
         self.invalid, self._bad_valence, self._named = _Tally(), _Tally(), _Tally()
 
     def write(self, smiles: Column, skip_invalid: bool, any_valence: bool) -> Column:
         """Returns whether each row is valid."""
-        engine, column, valid = self._bench.engine, self._bench.reader(smiles), self._bench.writer(dense(bool))
+        engine, column, valid = self._context.engine, self._context.reader(smiles), self._context.writer(dense(bool))
         task, blocks = partial(featurise, column, any_valence), smiles_blocks(column, engine.block_bytes)
         with track("Featurising", len(column), " molecules") as advance, engine.in_processes(task, blocks) as results:
             for block in results:
@@ -117,16 +117,16 @@ class _Graphs:
 
     def _warn(self) -> None:
         if count := self.invalid.count:
-            self._bench.warn(f"Left out {counted(count, 'row')} with no valid SMILES. First: {self._fault()}")
+            self._context.warn(f"Left out {counted(count, 'row')} with no valid SMILES. First: {self._fault()}")
         if count := self._bad_valence.count:
             place, text = self._find(self._bad_valence.first)
-            self._bench.warn(
+            self._context.warn(
                 f"Kept {counted(count, 'molecule')} with a valence that this release of RDKit does not allow. "
                 f"First: {place}: {quoted(text)}."
             )
         if count := self._named.count:
             place, text = self._find(self._named.first)
-            self._bench.warn(
+            self._context.warn(
                 f"A SMILES ends at a space, so what follows one was taken for a name in {counted(count, 'row')}. "
                 f"First: {place}: {quoted(text)}."
             )
@@ -136,5 +136,5 @@ class _Graphs:
         return f"{place}: {quoted(text)} is not a molecule: {SmilesParser().fault(text)}."
 
     def _find(self, row: int) -> tuple[str, str]:
-        file, place, cell = self._rows.table.look_up(row, self._rows.id, self._bench.engine)
+        file, place, cell = self._rows.table.look_up(row, self._rows.id, self._context.engine)
         return f"{file.name}, {file.unit} {place}", str(cell or "")

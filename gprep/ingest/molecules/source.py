@@ -50,13 +50,13 @@ class ImportMolecules(Source, frozen=True, kw_only=True):
         return {"path": table["path"][0], "molecules": table, "skip_invalid": self.skip_invalid}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
-        from gprep.columns.context import Workbench
+        from gprep.columns.context import Context
         from gprep.ingest.molecules.build import build_molecules
         from gprep.ingest.tables.opening import open_molecules
 
-        bench = Workbench(draft, engine)
-        manifest = bench.reading(
-            lambda: build_molecules(open_molecules(self.table, bench), self.table, bench, self.skip_invalid)
+        context = Context(draft, engine)
+        manifest = context.reading(
+            lambda: build_molecules(open_molecules(self.table, context), self.table, context, self.skip_invalid)
         )
         provenance.hide_folders(draft, self.table.path)
         return manifest

@@ -86,7 +86,7 @@ class LscReader:
         return structs.replace(manifest, splits=reader.checked(placed), task=self._entry.task)
 
     def _pcqm(self) -> Manifest:
-        from gprep.columns.context import Workbench
+        from gprep.columns.context import Context
         from gprep.ingest.molecules.build import build_molecules
         from gprep.ingest.tables.spec import NodeSpec
         from gprep.readers.inputs import Input
@@ -102,7 +102,7 @@ class LscReader:
             raise DataError(f"{MOLECULES} has no column {name!r}, which OGB's layout requires.")
         spec = NodeSpec(id="smiles", label=_GAP, drop=list(table.named("idx")))
         # The splits count rows, so none can be left out, and the archive has a few that RDKit allowed at the time.
-        manifest = build_molecules(table, spec, Workbench(self._draft, self._engine), any_valence=True)
+        manifest = build_molecules(table, spec, Context(self._draft, self._engine), any_valence=True)
         self._engine.side_by_side(self._alongside)
         reader = self._split_reader(manifest)
         placed = [split for item in given.items() for split in reader.from_pickle(self._scheme, *item, SPLIT_DICT)]

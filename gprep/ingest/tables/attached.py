@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.dates import times_of_array
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.ingest.given_splits import SCHEME
 from gprep.ingest.tables import roles
 from gprep.ingest.tables.edge_arrays import EdgeFile
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.spec import Spec
 from gprep.model.packed import pack
 from gprep.model.sparse import Sparse
@@ -54,7 +54,7 @@ class Attached:
     splits: dict[str, AnyArray] = field(default_factory=dict)
 
 
-def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> Attached:
+def find_attached(options: Spec, edges: EdgeFile | None, context: Context) -> Attached:
     """The arrays that the options name, and the members whose names say what they are. Lengths are never a guide."""
     for name, given in (*options.node_attr.items(), *options.edge_attr.items()):
         index = getattr(given, "index", None)
@@ -65,7 +65,7 @@ def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> At
             )
     attached = Attached(
         *(
-            {name: _open(name, where, edges, bench) for name, where in arrays.items()}
+            {name: _open(name, where, edges, context) for name, where in arrays.items()}
             for arrays in (options.node_attr, options.edge_attr, options.split)
         )
     )
@@ -84,35 +84,35 @@ def find_attached(options: Spec, edges: EdgeFile | None, bench: Workbench) -> At
             else:
                 left_out.append(member)
         except DataError as error:
-            bench.warn(f"Left out an array: {error}")
+            context.warn(f"Left out an array: {error}")
     if left_out:
-        bench.warn(
+        context.warn(
             f"{edges.archive.name}: left out {', '.join(left_out)}. "
             f"Attach an array with --node-attr, --edge-attr or --split, as in `--node-attr NAME={left_out[0]}`."
         )
     return attached
 
 
-def stored(array: AnyArray, name: str, count: int, what: str, spec: Spec, bench: Workbench) -> Column:
+def stored(array: AnyArray, name: str, count: int, what: str, spec: Spec, context: Context) -> Column:
     """The array as the attribute `name`, once it is known to have `count` rows, which `what` describes."""
     if array.shape[0] != count:
         raise DataError(f"{array.name} has {array.shape[0]:,} rows, but there are {count:,} {what}.")
     if isinstance(array, MemoryArray):
         rows = pack(array.load())
-        column = bench.store([rows], rows.encoding)
+        column = context.store([rows], rows.encoding)
     else:
         encoding = pack(np.empty((0, *array.shape[1:]), array.dtype)).encoding
-        column = bench.store(map(pack, array.blocks(bench.engine.block_bytes)), encoding)
-    return times_of_array(column, spec.time_unit, array.name, bench) if name == TIME else column
+        column = context.store(map(pack, array.blocks(context.engine.block_bytes)), encoding)
+    return times_of_array(column, spec.time_unit, array.name, context) if name == TIME else column
 
 
-def is_table(where: Any, bench: Workbench) -> bool:
+def is_table(where: Any, context: Context) -> bool:
     """Whether a split is a table of edges rather than an array."""
     if not isinstance(where, str):
         return hasattr(where, "columns") and not isinstance(where, LazyValues)
     path = Path(where)
     if path.is_file():
-        return Input(where, bench.draft.scratch).format in ("text", "parquet")
+        return Input(where, context.draft.scratch).format in ("text", "parquet")
     return path.is_dir() or is_glob(where)
 
 
@@ -121,7 +121,7 @@ def mask_rows(array: AnyArray) -> int | None:
     return array.shape[0] if array.dtype == bool and len(array.shape) == 1 else None
 
 
-def read_split(array: AnyArray, nodes: Census, rows: int) -> dict[str, np.ndarray]:
+def read_split(array: AnyArray, nodes: NodeIndex, rows: int) -> dict[str, np.ndarray]:
     """A split's nodes by scheme. Several masks in one array, each with `rows` entries, are the schemes "0", "1", ..."""
     values = array.load()
     if values.dtype == object and values.ndim == 1:
@@ -143,7 +143,7 @@ def read_split(array: AnyArray, nodes: Census, rows: int) -> dict[str, np.ndarra
     return {SCHEME: nodes.look_up(values.astype(np.int64), array.name)}
 
 
-def _open(name: str, where: Any, edges: EdgeFile | None, bench: Workbench) -> AnyArray:
+def _open(name: str, where: Any, edges: EdgeFile | None, context: Context) -> AnyArray:
     array: AnyArray
     if not isinstance(where, str):
         array = MemoryArray(f"The array {name!r}", where)
@@ -153,14 +153,14 @@ def _open(name: str, where: Any, edges: EdgeFile | None, bench: Workbench) -> An
         raise UsageError(
             f"{where!r} is neither a file nor among the arrays of {edges.archive.name}: {', '.join(edges.members)}."
         )
-    elif (file := Input(where, bench.draft.scratch)).format == "npy":
+    elif (file := Input(where, context.draft.scratch)).format == "npy":
         array = ArrayFile(file)
     elif file.format != "npz":
         raise DataError(
             f"{file.name} is not an .npy or .npz file. Save it with numpy.save, or give a table to --nodes."
         )
     elif sparse.is_sparse(members := members_of(file)):
-        array = MemoryArray(file.name, sparse.load_sparse(file, bench.engine).tocsr())
+        array = MemoryArray(file.name, sparse.load_sparse(file, context.engine).tocsr())
     elif len(members) == 1:
         array = ArrayFile(file, members[0])
     else:

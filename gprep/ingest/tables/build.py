@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import add_attribute
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.dates import check_unit_is_used
 from gprep.columns.ids import RowsWithIds
 from gprep.columns.lookalikes import lookalikes, refuse_placeholders
@@ -20,7 +20,7 @@ from gprep.ingest.tables.assembly import Assembly
 from gprep.ingest.tables.collection import build_collection
 from gprep.ingest.tables.edges import EdgeRows, EdgeSource, End
 from gprep.ingest.tables.kinds import check_one_kind
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.plan import ImportPlan
 from gprep.ingest.tables.spec import Spec
 from gprep.ingest.tables.subtypes import NodeRows, Subtypes, split_edges
@@ -32,31 +32,31 @@ from gprep.units import counted
 
 
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
-    bench = Workbench(draft, engine)
-    manifest = bench.reading(lambda: _build(spec, bench, indexed_next))
+    context = Context(draft, engine)
+    manifest = context.reading(lambda: _build(spec, context, indexed_next))
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
     return manifest
 
 
-def _build(spec: Spec, bench: Workbench, indexed_next: bool) -> Manifest:
-    plan = ImportPlan(spec, bench)
+def _build(spec: Spec, context: Context, indexed_next: bool) -> Manifest:
+    plan = ImportPlan(spec, context)
     try:
         if plan.graphs is not None:
-            manifest = build_collection(plan, plan.graphs, bench)
+            manifest = build_collection(plan, plan.graphs, context)
         else:
-            manifest = assemble(plan, spec.missing_nodes or "error", bench, indexed_next).publish()
+            manifest = assemble(plan, spec.missing_nodes or "error", context, indexed_next).publish()
         return structs.replace(manifest, source=plan.source())
     finally:
-        bench.draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
+        context.draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
 
 
-def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_next: bool = False) -> Assembly:
+def assemble(plan: ImportPlan, missing_nodes: str, context: Context, indexed_next: bool = False) -> Assembly:
     for nodes in plan.nodes.values():
         nodes.read_table()
     read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
     for name, array in plan.arrays.edge.items():
-        column = attached.stored(array, name, read[0].length, "edges", plan.spec, bench)
+        column = attached.stored(array, name, read[0].length, "edges", plan.spec, context)
         add_attribute(read[0].attributes, name, column, f"{plan.edges[0].table.name}, with {array.name},")
     listed = {name for name, nodes in plan.nodes.items() if nodes.table or nodes.inherited}
     for name, nodes in plan.nodes.items():
@@ -66,33 +66,33 @@ def assemble(plan: ImportPlan, missing_nodes: str, bench: Workbench, indexed_nex
 
     checked = set() if missing_nodes == "add" else listed
     numbered = [
-        _numbered(edges, rows, plan, checked, missing_nodes, bench)
+        _numbered(edges, rows, plan, checked, missing_nodes, context)
         for edges, rows in zip(plan.edges, read, strict=True)
     ]
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
         if not (edges.spec.has_type or plan.spec.is_typed or plan.nodes[NODE].inherited):
-            check_one_kind(edges, edge_rows.src, edge_rows.dst, plan.nodes[NODE], False, bench)
-    assembly, subtypes = Assembly(bench), {}
+            check_one_kind(edges, edge_rows.src, edge_rows.dst, plan.nodes[NODE], False, context)
+    assembly, subtypes = Assembly(context), {}
     for name, nodes in plan.nodes.items():
         if nodes.space is None and nodes.bound is None and nodes.added:
             ends = [end for rows in numbered for end in (rows.src, rows.dst)]
-            check_unused(ends, nodes, plan.tables[0].name, indexed_next, bench)
-        rows = _node_rows(nodes, plan, bench)
+            check_unused(ends, nodes, plan.tables[0].name, indexed_next, context)
+        rows = _node_rows(nodes, plan, context)
         if nodes.table and nodes.table.types:
-            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, bench)
+            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, context)
         for node_type, of_type in (subtypes[name].split(rows) if name in subtypes else {name: rows}).items():
             assembly.add_nodes(node_type, of_type)
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
-        for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, bench).items():
+        for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, context).items():
             assembly.add_edges(edge_type, typed, Declarations(keys=tuple(edges.keys)))
             if edges.spec.reverse:
                 assembly.add_reverse(edge_type, edges.spec.reverse)
-    _report(plan, bench.draft.report)
+    _report(plan, context.draft.report)
     return assembly
 
 
 def _numbered(
-    edges: EdgeSource, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, bench: Workbench
+    edges: EdgeSource, rows: EdgeRows, plan: ImportPlan, checked: set[str], missing_nodes: str, context: Context
 ) -> EdgeRows:
     """The edges between numbered nodes. Those of a type in `checked` must be known."""
     types = edges.spec.type[::2]
@@ -107,17 +107,17 @@ def _numbered(
         return rows
 
     def has_known_ends(span: Span) -> np.ndarray:
-        return ~np.any([nodes.unknown(bench.values(end, *span)) for end, _, nodes in ends], axis=0)
+        return ~np.any([nodes.unknown(context.values(end, *span)) for end, _, nodes in ends], axis=0)
 
-    kept = rows.filter(has_known_ends, bench) if ends else rows
-    report, dropped = bench.draft.report, rows.length - kept.length
+    kept = rows.filter(has_known_ends, context) if ends else rows
+    report, dropped = context.draft.report, rows.length - kept.length
     dropped += edges.table.dropped if isinstance(edges.table, RowsWithIds) else 0
     report["dropped_edges"] = report.get("dropped_edges", 0) + dropped
     log.info("%s: dropped %s whose node is missing or has no row", edges.table.name, counted(dropped, "edge"))
     return kept
 
 
-def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
+def _node_rows(nodes: NodeIndex, plan: ImportPlan, context: Context) -> NodeRows:
     table, source = nodes.table, (nodes.table.table if nodes.table else plan.tables[0]).name
     if table:
         count, what = table.count, f"rows in {source}"
@@ -129,22 +129,22 @@ def _node_rows(nodes: Census, plan: ImportPlan, bench: Workbench) -> NodeRows:
         add_attribute(
             attributes,
             name,
-            attached.stored(array, name, count, what, plan.spec, bench),
+            attached.stored(array, name, count, what, plan.spec, context),
             f"{source}, with {array.name},",
         )
     members = splits.members_of(nodes, plan.arrays.splits, count)
     attributes = nodes.arranged(attributes)
     if table and nodes.space is None and not nodes.inherited and nodes.count > count:
         first = count if nodes.rows is None else np.append(nodes.rows, -1).argmin()
-        bench.warn(
+        context.warn(
             f"{source} has no row for {nodes.count - count:,} of the ids 0 to {nodes.count - 1}, first for {first}. "
             "Such nodes get zeros, no label and no split; --relabel leaves out those without an edge."
         )
     if nodes.ids is not None:
         if nodes.strings:
-            bench.draft.warnings += lookalikes(nodes.ids, source, "nodes", bench)
+            context.draft.warnings += lookalikes(nodes.ids, source, "nodes", context)
         if nodes.strings and nodes.added and plan.edges and plan.edges[0].spec.na is None:
-            refuse_placeholders(nodes.ids, nodes.count - nodes.added, plan.tables[0].name, bench)
+            refuse_placeholders(nodes.ids, nodes.count - nodes.added, plan.tables[0].name, context)
         # Ids that an earlier import or reorder kept are the more original ones.
         attributes.setdefault(ORIGINAL_ID, nodes.ids)
     return NodeRows(nodes.count, attributes, members)

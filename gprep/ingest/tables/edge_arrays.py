@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError, unknown
 from gprep.format.manifest import MAX_COUNT
 from gprep.ingest.tables import roles
@@ -46,10 +46,10 @@ def table_of_pairs(array: arrays.ArrayFile, spec: EdgeSpec) -> Table:
     return arrays.table_of_array(array, transpose)
 
 
-def open_npz(file: Input, spec: EdgeSpec, whole: Spec, bench: Workbench) -> EdgeFile:
+def open_npz(file: Input, spec: EdgeSpec, whole: Spec, context: Context) -> EdgeFile:
     members = arrays.members_of(file)
     if sparse.is_sparse(members) and spec.edges is None:
-        matrix = sparse.load_sparse(file, bench.engine)
+        matrix = sparse.load_sparse(file, context.engine)
         others = [member for member in members if member not in sparse.SPARSE_MEMBERS]
         return EdgeFile(sparse.table_of_matrix(file.name, matrix), file, others, matrix_side(file, matrix.shape, whole))
     chosen = _edge_members(file, members, spec.edges)

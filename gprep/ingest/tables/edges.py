@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from gprep.columns.attributes import OtherColumns, add_attribute
 from gprep.columns.categories import CategorySink, SplitSink
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.dates import TimeSink
 from gprep.columns.ids import RowsWithIds
 from gprep.columns.numeric import NumberSink
@@ -17,7 +17,7 @@ from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.ingest.tables import roles
 from gprep.ingest.tables.keyed import shown_id
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.spec import EdgeSpec, Spec
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding
@@ -46,11 +46,11 @@ class EdgeRows(NamedTuple):
         types, splits = (None if column is None else change(column) for column in (self.types, self.splits))
         return EdgeRows(change(self.src), change(self.dst), attributes, types, splits)
 
-    def filter(self, keep: Callable[[Span], np.ndarray], bench: Workbench) -> "EdgeRows":
-        return self._with_columns(bench.filter_rows(self._columns(), keep))
+    def filter(self, keep: Callable[[Span], np.ndarray], context: Context) -> "EdgeRows":
+        return self._with_columns(context.filter_rows(self._columns(), keep))
 
-    def split(self, parts_of: Callable[[Span], np.ndarray], bench: Workbench) -> dict[int, "EdgeRows"]:
-        parts = bench.split_rows(self._columns(), parts_of)
+    def split(self, parts_of: Callable[[Span], np.ndarray], context: Context) -> dict[int, "EdgeRows"]:
+        parts = context.split_rows(self._columns(), parts_of)
         return {part: self._with_columns(columns) for part, columns in parts.items()}
 
     def _columns(self) -> list[Column]:
@@ -66,16 +66,16 @@ class End(NamedTuple):
 
     numbers: Column
     position: int
-    nodes: Census
+    nodes: NodeIndex
 
 
 class EdgeSource:
     """`keys` are the attributes that tell its parallel edges apart. `stored` are attributes to agree with."""
 
     def __init__(
-        self, table: Table, spec: EdgeSpec, bench: Workbench, stored: Mapping[str, Encoding], whole: Spec
+        self, table: Table, spec: EdgeSpec, context: Context, stored: Mapping[str, Encoding], whole: Spec
     ) -> None:
-        self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        self.table, self.spec, self._context, self._stored = table, spec, context, stored
         graph_id = whole.graph_id
         claims = roles.Claims(table, spec)
         self.graph = claims.choose(graph_id, "--graph-id")
@@ -98,7 +98,7 @@ class EdgeSource:
         if self._split is None and graph_id is None:
             spared = features | {p for p, kind in kinds.items() if kind != "text"}
             self._split = claims.guess({"split"}, "--split-column", spared)
-        self._others = OtherColumns(self.table, claims.others(spec, gather=False), spec, bench, stored)
+        self._others = OtherColumns(self.table, claims.others(spec, gather=False), spec, context, stored)
         self._others.keep_coded()
         filled = [p for p in self._others.names if table.headings[p].kind != "empty"]
         if filled == [2] and not table.headings[2].name and table.headings[2].kind in ("integer", "number"):
@@ -111,8 +111,8 @@ class EdgeSource:
         found = [p for name in (TIME, "timestamp") for p in table.named(name) if p in claims.unclaimed()]
         if not found or found[0] in spared:
             return None
-        if self._bench.was_misread(table, found[0]):
-            self._bench.say(
+        if self._context.was_misread(table, found[0]):
+            self._context.say(
                 f"{table.name}: {table.title(found[0])} is an attribute and not the time, since not every cell is an "
                 "integer or an ISO date. For other dates, pass --time-format or --time-unit"
             )
@@ -134,9 +134,9 @@ class EdgeSource:
     def feat_titles(self) -> list[str | int]:
         return self._others.feat_titles
 
-    def read(self, src: Census, dst: Census, more: Sequence[Sink] = ()) -> EdgeRows:
+    def read(self, src: NodeIndex, dst: NodeIndex, more: Sequence[Sink] = ()) -> EdgeRows:
         """The edges, with their ends as codes."""
-        table, arguments = self.table, (self.spec, self._bench)
+        table, arguments = self.table, (self.spec, self._context)
         ends = [nodes.sink(table, position, self.spec) for nodes, position in zip((src, dst), self.ends, strict=True)]
         guessed = self.spec.time is None and self.spec.time_unit is None and not self._stored
         time = None if self._time is None else TimeSink(table, self._time, *arguments, True, guessed)
@@ -155,7 +155,7 @@ class EdgeSource:
             self.keys.append(RELATION)
         splits = split.close() if split else None
         if split and splits and self.spec.split_column is None and not _are_splits(splits.categories):
-            scan(table, [names := CategorySink(table, split.position, *arguments)], self._bench)
+            scan(table, [names := CategorySink(table, split.position, *arguments)], self._context)
             add_attribute(attributes, table.headings[split.position].name or "", names.close(), table.name)
             splits = self._split = None
         return EdgeRows(ends[0].close(), ends[1].close(), attributes, types.close() if types else None, splits)
@@ -163,28 +163,28 @@ class EdgeSource:
     def refuse_unknown(self, ends: list[End], length: int) -> None:
         """Raise an error if some of these ends are nodes that are not known."""
         found, total = [], 0
-        for start, stop in spans(length, self._bench.engine.block_rows(np.int64().itemsize)):
+        for start, stop in spans(length, self._context.engine.block_rows(np.int64().itemsize)):
             for numbers, position, nodes in ends:
-                if (unknown := np.flatnonzero(nodes.unknown(self._bench.values(numbers, start, stop)))).size:
+                if (unknown := np.flatnonzero(nodes.unknown(self._context.values(numbers, start, stop)))).size:
                     found.append((start + int(unknown[0]), position, nodes))
                     total += unknown.size
         if found:
             row, position, nodes = min(found, key=lambda first: first[0])
             listing = nodes.table.table.name if nodes.table else "the dataset"
-            raise unknown_ids(self.table, row, position, total, nodes.noun, listing, self._bench)
+            raise unknown_ids(self.table, row, position, total, nodes.noun, listing, self._context)
 
     def _relation_sink(self, position: int) -> CategorySink | NumberSink:
         stored = self._stored.get(RELATION)
         if self.table.headings[position].kind == "text" or (stored and stored.categories):
-            return CategorySink(self.table, position, self.spec, self._bench)
-        return NumberSink(position, self.spec, self._bench)
+            return CategorySink(self.table, position, self.spec, self._context)
+        return NumberSink(position, self.spec, self._context)
 
     def _add_relation(self, attributes: dict[str, Column], sink: CategorySink | NumberSink) -> None:
         """Integers stay as they are, and anything else is a category."""
         column, name = sink.close(), self.table.headings[sink.position].name or ""
         if isinstance(sink, NumberSink):
             if name != RELATION and name in self._stored and not sink.fault:  # Format 2 stored it under both names.
-                add_attribute(attributes, name, self._bench.copy(column), self.table.name)
+                add_attribute(attributes, name, self._context.copy(column), self.table.name)
             if (
                 sink.fault
                 or (sink.profile and sink.profile.padded)
@@ -192,7 +192,9 @@ class EdgeSource:
                 or len(column.shape) > 1
             ):
                 scan(
-                    self.table, [names := CategorySink(self.table, sink.position, self.spec, self._bench)], self._bench
+                    self.table,
+                    [names := CategorySink(self.table, sink.position, self.spec, self._context)],
+                    self._context,
                 )
                 column = names.close()
         add_attribute(attributes, RELATION, column, self.table.name)
@@ -207,10 +209,10 @@ class EdgeSource:
         }
         uses |= {p: name for p, name in self._others.names.items() if name == "weight" and not table.headings[p].name}
         how = "".join(f", {table.title(p)} as {use}" for p, use in uses.items() if p is not None)
-        self._bench.say(f"{table.name}: edges from {src} to {dst}, with {ids} ids{how}")
+        self._context.say(f"{table.name}: edges from {src} to {dst}, with {ids} ids{how}")
         unnamed_integers = [(h.name, h.kind) for h in table.headings] == [(None, "integer")] * 3
         if unnamed_integers and self.spec.src is None and self.spec.time is self.spec.relation is None:
-            self._bench.say("If the rows are triples of head, relation and tail, pass `--src 0 --relation 1 --dst 2`")
+            self._context.say("If the rows are triples of head, relation and tail, pass `--src 0 --relation 1 --dst 2`")
 
 
 class _RepeatedHeader(Sink):
@@ -230,9 +232,9 @@ class _RepeatedHeader(Sink):
 
 
 def unknown_ids(
-    table: Table, row: int, position: int, total: int, noun: str, listing: str, bench: Workbench
+    table: Table, row: int, position: int, total: int, noun: str, listing: str, context: Context
 ) -> DataError:
-    file, place, cell = table.look_up(row, position, bench.engine)
+    file, place, cell = table.look_up(row, position, context.engine)
     count = f" ({total:,} such ids in all.)" if total > 1 else ""
     way_out = " Pass `--missing-nodes drop` or add." if noun == "node" else ""
     shown = shown_id(cell, table, position)

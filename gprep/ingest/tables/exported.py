@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from gprep.columns.context import Workbench, dense
+from gprep.columns.context import Context, dense
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.export import receipt
@@ -33,28 +33,28 @@ from gprep.readers.buffers import to_arrow, to_int64
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
     if (found := receipt.read(path)) is None or found.format != "parquet":
         raise UsageError(f"{path} is an export, but not as Parquet. Import its files one by one, or export it again.")
-    bench, layout = Workbench(draft, engine), found.layout
+    context, layout = Context(draft, engine), found.layout
     if layout is None:
         layout = layout_from_names(path, list(found.files), draft.scratch)
         if len({table.scheme for table in layout.splits}) > 1:
-            bench.warn(f"{path} does not say which split scheme is the default. Took {layout.splits[0].scheme!r}.")
-    return _Export(path, layout, bench).read()
+            context.warn(f"{path} does not say which split scheme is the default. Took {layout.splits[0].scheme!r}.")
+    return _Export(path, layout, context).read()
 
 
 class _Export:
-    def __init__(self, path: Path, layout: Layout, bench: Workbench) -> None:
-        self._path, self._layout, self._bench = path, layout, bench
+    def __init__(self, path: Path, layout: Layout, context: Context) -> None:
+        self._path, self._layout, self._context = path, layout, context
         self._originals: dict[str, ColumnReader] = {}
         self._counts: dict[str, int] = {}
 
     def read(self) -> Manifest:
-        bench, tables = self._bench, {table.type: table for table in self._layout.groups}
+        context, tables = self._context, {table.type: table for table in self._layout.groups}
         graphs, count = {}, 1
         if None in tables:
             graphs = self._columns(tables[None].file)
             count = graphs.pop("id").shape[0]
             graphs = _attributes(graphs, tables[None])
-        assembly, in_graphs = Assembly(bench), dict[Any, np.ndarray]()
+        assembly, in_graphs = Assembly(context), dict[Any, np.ndarray]()
         for name in (name for name in tables if isinstance(name, str)):
             columns = self._columns(tables[name].file)
             ids = columns.pop("id")
@@ -62,13 +62,13 @@ class _Export:
             if (
                 "id" in tables[name].renamed
                 or ids.kind != "dense"
-                or (bench.values(ids) != np.arange(ids.shape[0])).any()
+                or (context.values(ids) != np.arange(ids.shape[0])).any()
             ):
                 if count > 1:
                     raise UsageError(f"{self._path} is a collection with original ids. Export it without them.")
-                columns[ORIGINAL_ID], self._originals[name] = ids, bench.reader(ids)
+                columns[ORIGINAL_ID], self._originals[name] = ids, context.reader(ids)
             if count > 1:
-                in_graphs[name] = bench.values(columns.pop("graph"))
+                in_graphs[name] = context.values(columns.pop("graph"))
             assembly.add_nodes(name, NodeRows(ids.shape[0], _attributes(columns, tables[name]), {}))
         for edge_type in (name for name in tables if isinstance(name, tuple)):
             table = tables[edge_type]
@@ -77,25 +77,25 @@ class _Export:
                 self._numbers(columns.pop(side), t, table.file) for side, t in zip(SIDES, edge_type[::2], strict=True)
             )
             if count > 1:
-                in_graphs[edge_type] = bench.values(columns.pop("graph"))
+                in_graphs[edge_type] = context.values(columns.pop("graph"))
             assembly.add_edges(edge_type, EdgeRows(src, dst, _attributes(columns, table)), Declarations.of(table))
         fields = list(self._split_fields())  # Before the original ids move into the dataset.
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
-        return structs.replace(manifest, graph=bench.publish(None, graphs), splits=splits_from(fields, manifest))
+        return structs.replace(manifest, graph=context.publish(None, graphs), splits=splits_from(fields, manifest))
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
-        bench, writer = self._bench, GraphWriter(self._bench.draft)
-        bench.engine.require_memory(
+        context, writer = self._context, GraphWriter(self._context.draft)
+        context.engine.require_memory(
             collection.ROW_BYTES * sum(map(len, in_graphs.values())),
             "Holding the ids of a collection's edges and nodes",
         )
         groupings = {group: collection.Grouping.of(graphs, count) for group, graphs in in_graphs.items()}
         writer.append_sizes(None, np.ones(count, np.int64))
         for name, rows in assembly.nodes.items():
-            collection.write_grouped(writer, name, groupings[name], rows.attributes, bench)
+            collection.write_grouped(writer, name, groupings[name], rows.attributes, context)
         for edge_type, (src, dst, attributes, *_) in assembly.edges.items():
-            ends = [groupings[t].local[bench.values(end)] for t, end in zip(edge_type[::2], (src, dst), strict=True)]
-            collection.write_grouped(writer, edge_type, groupings[edge_type], attributes, bench)
+            ends = [groupings[t].local[context.values(end)] for t, end in zip(edge_type[::2], (src, dst), strict=True)]
+            collection.write_grouped(writer, edge_type, groupings[edge_type], attributes, context)
             collection.write_grouped_ends(writer, edge_type, groupings[edge_type], ends)
             writer.declare(edge_type, assembly.declarations[edge_type])
         return writer.close()
@@ -113,13 +113,13 @@ class _Export:
             else:
                 columns.append(fields[table.field][0])
         for table, column in zip(self._layout.splits, columns, strict=True):
-            column = self._bench.publish_split(table.scheme, table.name, table.field, column)
+            column = self._context.publish_split(table.scheme, table.name, table.field, column)
             yield SplitField(scheme=table.scheme, name=table.name, field=table.field, ids=table.ids, column=column)
 
     def _split_numbers(self, field: str | None, ids: Ids, fields: dict[str | None, list[Column]], where: str) -> Column:
         """A split's original ids as numbers. Text ids come in a column for each node of a row."""
         pieces = fields[field]
-        reader, count = self._bench.reader, pieces[0].shape[0]
+        reader, count = self._context.reader, pieces[0].shape[0]
         values = np.stack([np.asarray(reader(piece).rows(0, count)) for piece in pieces], axis=1)
         one_negative_each = pieces[0].kind == "string" and str(field).endswith("_neg")
         if len(pieces) == 1 and not one_negative_each:
@@ -133,20 +133,20 @@ class _Export:
         for name in set(types):
             chosen = values[types == name]
             numbers[types == name] = self._find(pa.array(chosen.reshape(-1)), name, where).reshape(chosen.shape)
-        return self._bench.put(numbers)
+        return self._context.put(numbers)
 
     def _numbers(self, ends: Column, node_type: str, file: str) -> Column:
-        bench, where = self._bench, str(self._path / file)
+        context, where = self._context, str(self._path / file)
         # Each look-up reads all the nodes' ids, so it is worth a large block.
-        reader = bench.reader(ends)
-        blocks = row_blocks([reader], len(reader), bench.engine.budget / 4, ID_BYTES)
+        reader = context.reader(ends)
+        blocks = row_blocks([reader], len(reader), context.engine.budget / 4, ID_BYTES)
         numbers = (pack(self._find(to_arrow(reader.read(*span)), node_type, where)) for span in blocks)
-        return bench.store(numbers, dense(np.int64))
+        return context.store(numbers, dense(np.int64))
 
     def _find(self, ids: pa.Array, node_type: str, where: str) -> np.ndarray:
         if node_type in self._originals:
             try:
-                numbers = find_rows(ids, self._originals[node_type], self._bench.engine.block_bytes)
+                numbers = find_rows(ids, self._originals[node_type], self._context.engine.block_bytes)
             except UsageError as error:
                 raise DataError(f"{where}: {error} Export the dataset without original ids.") from error
         else:
@@ -156,7 +156,7 @@ class _Export:
         return numbers
 
     def _columns(self, name: str) -> dict[str, Column]:
-        return read_columns(self._path, name, self._bench)
+        return read_columns(self._path, name, self._context)
 
 
 def _attributes(columns: dict[str, Column], table: GroupTable) -> dict[str, Column]:

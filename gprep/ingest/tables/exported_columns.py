@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gprep.columns.categories import Vocabulary
-from gprep.columns.context import NO_CODE, Workbench
+from gprep.columns.context import NO_CODE, Context
 from gprep.format.manifest import Column
 from gprep.model.indexing import offsets_of
 from gprep.model.meaning import NO_TIME, Time
@@ -22,11 +22,11 @@ from gprep.readers.cells import kind_of_type
 from gprep.readers.inputs import Input
 
 
-def read_columns(folder: Path, name: str, bench: Workbench) -> dict[str, Column]:
+def read_columns(folder: Path, name: str, context: Context) -> dict[str, Column]:
     """The columns of the file `name` of the export in `folder`."""
-    file = Input(str(folder / name), bench.draft.scratch)
+    file = Input(str(folder / name), context.draft.scratch)
     with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
-        readers = [_FieldReader(field, folder, bench) for field in parquet.schema_arrow]
+        readers = [_FieldReader(field, folder, context) for field in parquet.schema_arrow]
         for group in range(parquet.num_row_groups):  # The export wrote them a block at a time.
             table = parquet.read_row_group(group, use_threads=False)
             for reader, column in zip(readers, table.columns, strict=True):
@@ -36,21 +36,21 @@ def read_columns(folder: Path, name: str, bench: Workbench) -> dict[str, Column]
 
 
 class _FieldReader:
-    def __init__(self, field: pa.Field, folder: Path, bench: Workbench) -> None:
-        self.field, self._bench, self._vocabulary = field, bench, Vocabulary(bench)
+    def __init__(self, field: pa.Field, folder: Path, context: Context) -> None:
+        self.field, self._context, self._vocabulary = field, context, Vocabulary(context)
         if name := (field.metadata or {}).get(b"names"):
-            self._vocabulary.enlist(_names_in(folder / Path(name.decode()).name, bench))
+            self._vocabulary.enlist(_names_in(folder / Path(name.decode()).name, context))
         encoding = _packed(pa.array([], field.type), field, self._vocabulary).encoding
-        self._writer = bench.writer(encoding._replace(**_origin_of(field)))
+        self._writer = context.writer(encoding._replace(**_origin_of(field)))
 
     def append(self, cells: pa.Array) -> None:
         self._writer.append(_packed(cells, self.field, self._vocabulary))
 
     def close(self) -> Column:
-        column, categories = self._writer.close(), self._bench.categories(self._vocabulary.finish())
+        column, categories = self._writer.close(), self._context.categories(self._vocabulary.finish())
         if not categories:
             return column
-        return self._bench.map_values(column, self._vocabulary.codes, column.encoding._replace(categories=categories))
+        return self._context.map_values(column, self._vocabulary.codes, column.encoding._replace(categories=categories))
 
 
 def _origin_of(field: pa.Field) -> dict[str, Any]:
@@ -59,8 +59,8 @@ def _origin_of(field: pa.Field) -> dict[str, Any]:
     return {name: msgspec.json.decode(text, type=types[name]) for name, text in found.items()}
 
 
-def _names_in(path: Path, bench: Workbench) -> Iterator[pa.Array]:
-    file = Input(str(path), bench.draft.scratch)
+def _names_in(path: Path, context: Context) -> Iterator[pa.Array]:
+    file = Input(str(path), context.draft.scratch)
     with file.reading(ValueError, NotImplementedError), pq.ParquetFile(file.path) as parquet:
         for group in range(parquet.num_row_groups):
             yield from parquet.read_row_group(group, use_threads=False).column(0).chunks

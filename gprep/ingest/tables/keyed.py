@@ -7,7 +7,7 @@ import numpy as np
 
 from gprep.columns.attributes import OtherColumns, add_attribute
 from gprep.columns.categories import CategorySink, ClassSink, SplitSink
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.dates import TimeSink
 from gprep.columns.numeric import NumberSink
 from gprep.columns.relabel.space import Repeats
@@ -35,7 +35,7 @@ class KeyedTable:
         self,
         table: Table,
         spec: NodeSpec,
-        bench: Workbench,
+        context: Context,
         stored: Mapping[str, Encoding],
         graph_id: str | int | None = None,
         gather: bool = True,
@@ -44,7 +44,7 @@ class KeyedTable:
     ) -> None:
         if not table.headings:
             raise DataError(f"{table.name} has no columns.")
-        self.table, self.spec, self._bench, self._stored = table, spec, bench, stored
+        self.table, self.spec, self._context, self._stored = table, spec, context, stored
         claims = roles.Claims(table, spec)
         self.graph = claims.choose(graph_id, "--graph-id")
         self._time = claims.choose(spec.time, "--time")
@@ -66,13 +66,13 @@ class KeyedTable:
                 self._split = claims.take(position, "split_column")
             elif name.endswith("mask") and name.removesuffix("mask") in roles.SPLITS:
                 self._masks[claims.take(position, "A split's mask")] = roles.SPLITS[name.removesuffix("mask")]
-        self._others = OtherColumns(table, claims.others(spec, gather), spec, bench, stored)
+        self._others = OtherColumns(table, claims.others(spec, gather), spec, context, stored)
         self.attributes: dict[str, Column] = {}
         self.masks: dict[str, np.ndarray] = {}
         self.has_split_column = self._split is not None
         self.types: Column | None = None
         self.report: dict[str, Any] = {}
-        bench.say(f"{table.name}: rows by {table.title(self.id)}")
+        context.say(f"{table.name}: rows by {table.title(self.id)}")
 
     @property
     def positions(self) -> dict[str, int | list[int] | None]:
@@ -88,7 +88,7 @@ class KeyedTable:
         return self._others.feat_sources
 
     def read(self, id_sinks: Sequence[Sink]) -> None:
-        table, arguments = self.table, (self.spec, self._bench)
+        table, arguments = self.table, (self.spec, self._context)
         time = None if self._time is None else TimeSink(table, self._time, *arguments)
         types = None if self._type is None else CategorySink(table, self._type, *arguments)
         split = None if self._split is None else SplitSink(table, self._split, *arguments)
@@ -107,14 +107,14 @@ class KeyedTable:
             self.masks[name] = self._mask(sink)
         if split:
             column = split.close()
-            codes = self._bench.values(column)
+            codes = self._context.values(column)
             for code, spelling in enumerate(column.categories):
                 name = roles.SPLITS.get(word(spelling), spelling)
                 self.masks[name] = (codes == code) | self.masks.get(name, False)
 
     def refuse_repeats(self, repeats: Repeats, noun: str = "node") -> NoReturn:
-        file, place, cell = self.table.look_up(repeats.row, self.id, self._bench.engine)
-        earlier_file, earlier, _ = self.table.look_up(repeats.earlier, self.id, self._bench.engine)
+        file, place, cell = self.table.look_up(repeats.row, self.id, self._context.engine)
+        earlier_file, earlier, _ = self.table.look_up(repeats.earlier, self.id, self._context.engine)
         where = f"{earlier_file.unit} {earlier}" + ("" if earlier_file is file else f" of {earlier_file.name}")
         total = f" ({repeats.count:,} repeated {noun}s in all.)" if repeats.count > 1 else ""
         raise DataError(
@@ -136,18 +136,18 @@ class KeyedTable:
 
     def _label_sink(self, position: int) -> CategorySink | NumberSink:
         if len(self._label_columns) > 1:
-            return NumberSink(position, self.spec, self._bench)
+            return NumberSink(position, self.spec, self._context)
         listed = self.table.positions(self.spec.categories, "--categories")
         stored = self._stored.get("label")
         if self.table.headings[position].is_text or position in listed or (stored and stored.categories):
-            return ClassSink(self.table, position, self.spec, self._bench, stored.categories if stored else ())
-        return NumberSink(position, self.spec, self._bench)
+            return ClassSink(self.table, position, self.spec, self._context, stored.categories if stored else ())
+        return NumberSink(position, self.spec, self._context)
 
     def _labels(self, sink: CategorySink | NumberSink) -> Column:
         """Numbers, with NaN where one is missing, or else the codes of the classes."""
         if sink.fault and self.table.headings[sink.position].kind == "empty" and len(self._label_columns) == 1:
-            sink = ClassSink(self.table, sink.position, self.spec, self._bench, ())  # The first rows had no label.
-            scan(self.table, [sink], self._bench)
+            sink = ClassSink(self.table, sink.position, self.spec, self._context, ())  # The first rows had no label.
+            scan(self.table, [sink], self._context)
         if sink.fault:
             raise DataError(
                 f"{self.table.name}: the labels in {self.table.title(sink.position)} cannot be read: {sink.fault} "
@@ -161,18 +161,18 @@ class KeyedTable:
 
     def _side_by_side(self, sinks: Sequence[CategorySink | NumberSink]) -> Column:
         """The labels of several tasks, in a dtype that holds them all."""
-        columns, bench = list(map(self._labels, sinks)), self._bench
+        columns, context = list(map(self._labels, sinks)), self._context
         for sink in (sink for sink, column in zip(sinks, columns, strict=True) if len(column.shape) > 1):
             title = self.table.title(sink.position)
             raise DataError(f"{self.table.name}: {title} holds lists, so it can only be the label by itself.")
         self.report["label_columns"] = [self.table.headings[sink.position].name or sink.position for sink in sinks]
         dtype = np.result_type(*(column.dtype for column in columns))
-        blocks = spans(self.count, bench.engine.block_rows(dtype.itemsize * len(columns)))
-        rows = (pack(np.stack([bench.values(column, *span) for column in columns], axis=1)) for span in blocks)
-        return bench.store(rows, Encoding("dense", dtype.name, (len(columns),)))
+        blocks = spans(self.count, context.engine.block_rows(dtype.itemsize * len(columns)))
+        rows = (pack(np.stack([context.values(column, *span) for column in columns], axis=1)) for span in blocks)
+        return context.store(rows, Encoding("dense", dtype.name, (len(columns),)))
 
     def _mask(self, sink: NumberSink) -> np.ndarray:
-        flags = self._bench.values(sink.close())
+        flags = self._context.values(sink.close())
         if sink.fault or flags.ndim > 1 or not (np.isin(flags, (0, 1)) | np.isnan(flags)).all():
             title = self.table.title(sink.position)
             raise DataError(f"{self.table.name}: {title} should hold 0 and 1, or true and false.")

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError
 from gprep.format.manifest import Column
 from gprep.ingest.tables import roles
 from gprep.ingest.tables.edges import EdgeSource
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.model.indexing import spans
 from gprep.model.names import NODE
 from gprep.readers.problems import quoted
@@ -32,7 +32,7 @@ _BYTES_PER_ID = 32
 
 
 def check_one_kind(
-    edges: EdgeSource, src: Column, dst: Column, nodes: Census, collection: bool, bench: Workbench
+    edges: EdgeSource, src: Column, dst: Column, nodes: NodeIndex, collection: bool, context: Context
 ) -> None:
     """Refuse ends that have an id in common, if their names say two kinds of thing.
 
@@ -40,12 +40,12 @@ def check_one_kind(
     """
     names = [edges.table.headings[position].name or "" for position in edges.ends]
     kinds = _kinds_named(*names)
-    if kinds == "one" or (kinds != "two" and (nodes.strings or not _look_numbered_apart(src, dst, kinds, bench))):
+    if kinds == "one" or (kinds != "two" and (nodes.strings or not _look_numbered_apart(src, dst, kinds, context))):
         return
-    if (node := _common_value(src, dst, bench)) is None:
+    if (node := _common_value(src, dst, context)) is None:
         return
     if nodes.ids is not None and node < nodes.ids.shape[0]:
-        node = np.asarray(bench.reader(nodes.ids).rows(node, node + 1)).tolist()[0]
+        node = np.asarray(context.reader(nodes.ids).rows(node, node + 1)).tolist()[0]
     types = [shlex.quote("_".join(_stem(name))) for name in names]
     two = "give them distinct ids" if collection else f"pass `--src-type {types[0]} --dst-type {types[1]}`"
     raise DataError(
@@ -83,14 +83,14 @@ def _kinds_named(src: str, dst: str) -> Kinds:
     return "two" if are_keys else "unknown"
 
 
-def _look_numbered_apart(src: Column, dst: Column, kinds: Kinds, bench: Workbench) -> bool:
+def _look_numbered_apart(src: Column, dst: Column, kinds: Kinds, context: Context) -> bool:
     """The signs are an edge with one id at both ends and, in a long table, one end's ids reaching much higher.
 
     Names that are related need both signs.
     """
     highest, has_loop = np.zeros(2, np.int64), False
-    for span in spans(src.shape[0], bench.engine.block_rows(2 * np.int64().itemsize)):
-        ends = bench.values(src, *span), bench.values(dst, *span)
+    for span in spans(src.shape[0], context.engine.block_rows(2 * np.int64().itemsize)):
+        ends = context.values(src, *span), context.values(dst, *span)
         has_loop = has_loop or bool((ends[0] == ends[1]).any())
         highest = np.maximum(highest, [end.max() for end in ends])
     if src.shape[0] < _MANY_EDGES:
@@ -98,13 +98,13 @@ def _look_numbered_apart(src: Column, dst: Column, kinds: Kinds, bench: Workbenc
     return highest.max() > _MAX_RATIO * highest.min() and (has_loop or kinds == "unknown")
 
 
-def _common_value(src: Column, dst: Column, bench: Workbench) -> int | None:
+def _common_value(src: Column, dst: Column, context: Context) -> int | None:
     """A value that both have. Each pass holds the sources that leave one remainder, so that they fit the budget."""
-    blocks = spans(src.shape[0], bench.engine.block_rows(np.int64().itemsize))
-    passes = (_BYTES_PER_ID * src.shape[0] // bench.engine.budget) | 1
+    blocks = spans(src.shape[0], context.engine.block_rows(np.int64().itemsize))
+    passes = (_BYTES_PER_ID * src.shape[0] // context.engine.budget) | 1
 
     def share(column: Column, span: tuple[int, int], remainder: int) -> np.ndarray:
-        values = bench.values(column, *span)
+        values = context.values(column, *span)
         return np.unique(values[values % passes == remainder])
 
     for remainder in range(passes if blocks else 0):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.context import Workbench, dense, filler
+from gprep.columns.context import Context, dense, filler
 from gprep.columns.ids import UNBOUNDED, Bound, IdSink, ListSink
 from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError
@@ -25,20 +25,20 @@ from gprep.readers.table import Table
 from gprep.readers.text.header import word
 
 
-class Census:
+class NodeIndex:
     """Use it in this order: `inherit`, `read_table`, `sink` for each column that names these nodes, and `settle`.
 
     Without a `space`, integer ids are the numbers. Node `i` has the row `rows[i]` of the table and of attached
     arrays, or none if that is -1 or `rows` is too short; without `rows`, it has row `i`. `ids` are the original ids.
     """
 
-    def __init__(self, bench: Workbench, space: IdSpace | None, table: KeyedTable | None, noun: str = "node") -> None:
+    def __init__(self, context: Context, space: IdSpace | None, table: KeyedTable | None, noun: str = "node") -> None:
         self.space, self.table, self.noun = space, table, noun
         self.bound: Bound | None = None
         self.rows: np.ndarray | None = None
         self.ids: Column | None = None
         self.count = self.inherited = self.added = 0
-        self._bench, self._listed = bench, 0
+        self._context, self._listed = context, 0
         self._sinks: list[IdSink] = []
 
     @property
@@ -67,9 +67,9 @@ class Census:
             self.place(numbers)
             if self.space is not None and self.ids is not None:
                 self.space = self.space.renewed()
-                self._enlist(self._bench.reader(self.ids))
+                self._enlist(self._context.reader(self.ids))
         else:
-            table.read([sink := ListSink(table.table, table.id, table.spec, self.space, self._bench)])
+            table.read([sink := ListSink(table.table, table.id, table.spec, self.space, self._context)])
             self.ids, self.count = sink.close(), table.count
             self._check_distinct()
             self._check_last_row(self.ids)
@@ -80,7 +80,7 @@ class Census:
         assert self.table is not None
         self.table.read([sink := self.sink(self.table.table, self.table.id, self.table.spec)])
         self._finish(keep_new=True)
-        numbers = self._bench.values(self.numbered(sink.close()))
+        numbers = self._context.values(self.numbered(sink.close()))
         if (repeats := repeats_among(numbers)).count:
             self.table.refuse_repeats(repeats, self.noun)
         return numbers
@@ -94,7 +94,7 @@ class Census:
 
     def sink(self, table: Table, position: int, spec: TableSpec) -> IdSink:
         bound = self.bound or (UNBOUNDED if self.space is None else None)
-        self._sinks.append(IdSink(table, position, spec, self.space, bound, self._bench))
+        self._sinks.append(IdSink(table, position, spec, self.space, bound, self._context))
         return self._sinks[-1]
 
     def settle(self, add: bool) -> None:
@@ -108,13 +108,13 @@ class Census:
             self.count = max([self.count, *(sink.largest + 1 for sink in self._sinks)])
         self.added = self.count - self._listed
         if self.space is not None and self.bound and self.ids is not None:
-            self.rows = self._bench.values(self.ids)  # Arrays have a row for each id, used or not.
+            self.rows = self._context.values(self.ids)  # Arrays have a row for each id, used or not.
 
     def numbered(self, codes: Column) -> Column:
         """A column of codes as one of numbers, which are `count` or more for some unknown nodes."""
         if self.space is None:
             return codes
-        return self._bench.map_values(codes, self.space.numbers, dense(index_dtype(self.space.count)))
+        return self._context.map_values(codes, self.space.numbers, dense(index_dtype(self.space.count)))
 
     def unknown(self, numbers: np.ndarray) -> np.ndarray:
         """Which of these nodes are neither inherited nor in the table."""
@@ -126,7 +126,7 @@ class Census:
     def arranged(self, columns: dict[str, Column], number: float = 0) -> dict[str, Column]:
         """Columns in the order of the table, put in that of the nodes. `number` is the float for one without a row."""
         return {
-            name: self._bench.take_rows(column, self.rows, self.count, filler(name, column.encoding, number))
+            name: self._context.take_rows(column, self.rows, self.count, filler(name, column.encoding, number))
             for name, column in columns.items()
         }
 
@@ -143,7 +143,7 @@ class Census:
             if self.table is not None and self.rows is not None and not self.inherited and not self.added:
                 numbers[self.unknown(numbers)] = -1
         else:
-            numbers = find_rows(pa.array(ids), self._bench.reader(self.ids), self._bench.engine.block_bytes)
+            numbers = find_rows(pa.array(ids), self._context.reader(self.ids), self._context.engine.block_bytes)
             numbers[numbers >= self.count] = NOT_FOUND
         if (numbers < 0).any():
             node = ids[numbers < 0].tolist()[0]
@@ -156,8 +156,8 @@ class Census:
 
     def _enlist(self, ids: ColumnReader) -> None:
         assert self.space is not None
-        writer = self._bench.writer(self.space.encoding)
-        for rows in self._bench.blocks(ids):
+        writer = self._context.writer(self.space.encoding)
+        for rows in self._context.blocks(ids):
             self.space.enlist(to_arrow(rows))
             writer.append(rows)
         self.ids = writer.close()
@@ -167,8 +167,8 @@ class Census:
             return
         new = map(to_packed, self.space.finish())
         if keep_new:
-            listed = () if self.ids is None else self._bench.blocks(self._bench.reader(self.ids))
-            self.ids = self._bench.store(chain(listed, new), self.space.encoding)
+            listed = () if self.ids is None else self._context.blocks(self._context.reader(self.ids))
+            self.ids = self._context.store(chain(listed, new), self.space.encoding)
         for _ in new:
             pass
         self._check_distinct()
@@ -182,14 +182,14 @@ class Census:
 
     def _check_last_row(self, ids: Column) -> None:
         if self.table is not None and self.strings and self.count:
-            last = np.asarray(self._bench.reader(ids).rows(self.count - 1, self.count))[0]
+            last = np.asarray(self._context.reader(ids).rows(self.count - 1, self.count))[0]
             if word(last) in roles.TOTALS and self._last_row_has_sums(self.table):
                 raise DataError(f"{self.table.table.name}: the last row, {quoted(last)}, has sums. Remove it.")
 
     def _last_row_has_sums(self, table: KeyedTable) -> bool:
-        feat, bench = table.attributes.get(FEAT), self._bench
+        feat, context = table.attributes.get(FEAT), self._context
         if feat is None or feat.kind != "dense" or self.count < 3:
             return False
-        sums = sum(np.nansum(rows.arrays["values"], 0, np.float64) for rows in bench.blocks(bench.reader(feat)))
-        last = bench.values(feat, self.count - 1)[0]
+        sums = sum(np.nansum(rows.arrays["values"], 0, np.float64) for rows in context.blocks(context.reader(feat)))
+        last = context.values(feat, self.count - 1)[0]
         return bool((np.isclose(sums, 2 * last, rtol=1e-4) & (last != 0)).any())

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError, UsageError
 from gprep.ingest.tables import roles
 from gprep.ingest.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
@@ -23,11 +23,11 @@ from gprep.readers.text.header import Hints
 from gprep.readers.text.options import TextOptions, items_of
 
 
-def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile, EdgeSpec]:
+def open_edges(spec: EdgeSpec, whole: Spec, context: Context) -> tuple[EdgeFile, EdgeSpec]:
     """The table, and its spec with the column of splits named if there is a file for each."""
     hints = _hints(spec, columns=(spec.src, spec.dst), usual=(roles.SRC, roles.DST))
-    listed, by_split = _by_split(spec, whole, hints, bench)
-    files = _inputs(listed, spec, bench)
+    listed, by_split = _by_split(spec, whole, hints, context)
+    files = _inputs(listed, spec, context)
     if len(whole.edges) > 1 and all(isinstance(file, Input) and file.is_blank for file in files):
         return EdgeFile(_without_rows(files[0].name, spec)), spec
     for file in files:
@@ -35,7 +35,7 @@ def open_edges(spec: EdgeSpec, whole: Spec, bench: Workbench) -> tuple[EdgeFile,
             _check_options_apply(spec, whole, file)
     if len(files) == 1 and isinstance(file := files[0], Input) and file.format in ("mtx", "npz"):
         if file.format == "npz":
-            return open_npz(file, spec, whole, bench), spec
+            return open_npz(file, spec, whole, context), spec
         if whole.string_ids:
             raise UsageError(f"--string-ids does not apply to {file.name}, whose format is mtx.")
         market = Market(file, hints)
@@ -52,22 +52,22 @@ def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
             raise UsageError(f"{option.flag} does not apply to {file.name}, whose format is {file.format}.")
 
 
-def open_keyed(spec: NodeSpec, bench: Workbench) -> Table:
+def open_keyed(spec: NodeSpec, context: Context) -> Table:
     labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
     columns = (spec.id, *(labels or ()), *(spec.features or ()))
     hints = _hints(spec, columns=columns, usual=(roles.NODE_ID | roles.LABEL,), keyed=True)
     refusal = "--nodes takes a table, as text or Parquet. Attach {} with `--node-attr NAME=FILE`."
-    return _open_rows(spec, hints, refusal, bench)
+    return _open_rows(spec, hints, refusal, context)
 
 
-def open_molecules(spec: NodeSpec, bench: Workbench) -> Table:
+def open_molecules(spec: NodeSpec, context: Context) -> Table:
     hints = _hints(spec, columns=(spec.id,), keyed=True, molecules=True)
-    return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", bench)
+    return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", context)
 
 
-def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, bench: Workbench) -> Table:
+def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, context: Context) -> Table:
     listed = rows_by_split(_list(spec.path))
-    files = _inputs(listed, spec, bench)
+    files = _inputs(listed, spec, context)
     if others := [file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")]:
         raise UsageError(refusal.format(others[0].name))
     return _joined(listed, files, spec, hints)
@@ -98,7 +98,7 @@ def _list(paths: list[Any]) -> list[Listed]:
     return [file for path in paths for file in (files_of(path) if isinstance(path, str) else [Listed(path, {})])]
 
 
-def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, bench: Workbench) -> tuple[list[Listed], bool]:
+def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, context: Context) -> tuple[list[Listed], bool]:
     """If there is a file for each split, given or named so, the files with their split as a further column."""
     listed = _list(spec.path)
     if spec.split:
@@ -109,28 +109,28 @@ def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, bench: Workbench) -> tu
 
     def same_columns(*pair: Listed) -> bool:
         try:
-            tables = [_open_part(file, spec, hints, None, 0) for file in _inputs(list(pair), spec, bench)]
+            tables = [_open_part(file, spec, hints, None, 0) for file in _inputs(list(pair), spec, context)]
         except DataError:
             return False
         first, second = (Counter(heading.name or heading.is_text for heading in table.headings) for table in tables)
         return first == second
 
-    found = links_by_split(listed, same_columns, bench)
+    found = links_by_split(listed, same_columns, context)
     return found or listed, found is not None
 
 
-def _inputs(listed: list[Listed], spec: TableSpec, bench: Workbench) -> list[Any]:
+def _inputs(listed: list[Listed], spec: TableSpec, context: Context) -> list[Any]:
     """An `Input` for each file. A table in memory stays as it is."""
 
     def opened(path: str) -> Input:
-        key, scratch = (path, spec.encoding), bench.draft.scratch
-        if key not in bench.inputs and is_delta(path):
+        key, scratch = (path, spec.encoding), context.draft.scratch
+        if key not in context.inputs and is_delta(path):
             from gprep.readers.delta import current_rows
 
-            bench.inputs[key] = current_rows(path, scratch)
-        elif key not in bench.inputs:
-            bench.inputs[key] = Input(path, scratch, spec.encoding)
-        return bench.inputs[key]
+            context.inputs[key] = current_rows(path, scratch)
+        elif key not in context.inputs:
+            context.inputs[key] = Input(path, scratch, spec.encoding)
+        return context.inputs[key]
 
     return [opened(path) if isinstance(path, str) else path for path, _ in listed]
 

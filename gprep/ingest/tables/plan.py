@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.columns.ids import Bound, are_strings
 from gprep.columns.relabel.space import IdSpace
 from gprep.errors import DataError, UsageError, unknown
@@ -18,7 +18,7 @@ from gprep.ingest.tables import attached, provenance, roles
 from gprep.ingest.tables.edge_arrays import EdgeFile
 from gprep.ingest.tables.edges import EdgeSource
 from gprep.ingest.tables.keyed import KeyedTable
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_edges, open_keyed, share_out
 from gprep.ingest.tables.recall import with_recorded_columns
 from gprep.ingest.tables.spec import EdgeSpec, Spec
@@ -33,15 +33,15 @@ ID_SHARE = 0.45
 class ImportPlan:
     """`base` is a dataset whose nodes keep their numbers, and whose attributes the new ones are to agree with."""
 
-    def __init__(self, spec: Spec, bench: Workbench, base: Snapshot | None = None) -> None:
-        spec = _with_link_files(spec, bench)
-        self._bench, self._base = bench, base
-        opened = [open_edges(edges, spec, bench) for edges in spec.edges]
+    def __init__(self, spec: Spec, context: Context, base: Snapshot | None = None) -> None:
+        spec = _with_link_files(spec, context)
+        self._context, self._base = context, base
+        opened = [open_edges(edges, spec, context) for edges in spec.edges]
         if base is None:
             spec, opened = _with_declared_types(spec, opened)
         self.spec = spec
         tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
-        tables += [(open_keyed(keyed, bench), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
+        tables += [(open_keyed(keyed, context), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
         if base is not None:
             groups: list[Group] = [*(edges.type for edges in spec.edges), *spec.nodes]
             tables = [
@@ -50,14 +50,16 @@ class ImportPlan:
             ]
         self.tables = [table for table, _ in tables]
         shared = zip(self.tables, share_out(spec, tables), strict=True)
-        self.edges = [EdgeSource(*next(shared), bench, self._stored(edges.type), spec) for edges in spec.edges]
-        node_tables = {name: KeyedTable(*next(shared), bench, self._stored(name), spec.graph_id) for name in spec.nodes}
+        self.edges = [EdgeSource(*next(shared), context, self._stored(edges.type), spec) for edges in spec.edges]
+        node_tables = {
+            name: KeyedTable(*next(shared), context, self._stored(name), spec.graph_id) for name in spec.nodes
+        }
         self._file = opened[0][0] if len(opened) == 1 else None
-        self.arrays = attached.find_attached(spec, self._file, bench)
+        self.arrays = attached.find_attached(spec, self._file, context)
         self._check_arrays()
-        self._limit = bench.engine.budget * ID_SHARE / (len(spec.node_types) + spec.is_collection)
-        self.nodes = {name: self._census(name, node_tables.get(name)) for name in spec.node_types}
-        self.graphs: Census | None = None
+        self._limit = context.engine.budget * ID_SHARE / (len(spec.node_types) + spec.is_collection)
+        self.nodes = {name: self._node_index(name, node_tables.get(name)) for name in spec.node_types}
+        self.graphs: NodeIndex | None = None
         if spec.graph_id is not None:
             self.graphs = self._graphs(next(shared, None), node_tables)
         self._check_not_tudataset()
@@ -84,22 +86,22 @@ class ImportPlan:
         columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}
         return {name: column.encoding for name, column in columns.items()}
 
-    def _census(self, name: str, table: KeyedTable | None) -> Census:
+    def _node_index(self, name: str, table: KeyedTable | None) -> NodeIndex:
         spec, source = self.spec, self.tables[0].name
         columns = [(table.table, table.id)] if table else []
         for edges in self.edges:
             columns += [
                 (edges.table, p) for p, end in zip(edges.ends, edges.spec.type[::2], strict=True) if end == name
             ]
-        strings = _has_strings(columns, self._bench) or spec.string_ids
+        strings = _has_strings(columns, self._context) or spec.string_ids
         if self._base and name in self._base.manifest.nodes:
-            return inheriting(self._base, name, table, self._limit, self._bench)
+            return inheriting(self._base, name, table, self._limit, self._context)
         if strings and spec.num_nodes is not None:
             raise UsageError(f"--num-nodes is for integer ids, but {source} has strings. Use --nodes to list them.")
         if strings and not table and self.arrays.node:
             raise UsageError("With string ids, an array's rows belong to no node. List the ids in order with --nodes.")
         relabel = strings or spec.relabel or spec.is_typed or spec.is_collection
-        nodes = Census(self._bench, IdSpace(strings, self._limit, self._bench) if relabel else None, table)
+        nodes = NodeIndex(self._context, IdSpace(strings, self._limit, self._context) if relabel else None, table)
         if not strings and not (relabel and table):
             nodes.bound = self._bound(table is not None)
         return nodes
@@ -114,7 +116,7 @@ class ImportPlan:
             counts += [(attached.mask_rows(array), array.name) for array in self.arrays.splits.values()]
         return next((Bound(count, origin) for count, origin in counts if count is not None), None)
 
-    def _graphs(self, opened: tuple[Table, Any] | None, node_tables: dict[str, KeyedTable]) -> Census:
+    def _graphs(self, opened: tuple[Table, Any] | None, node_tables: dict[str, KeyedTable]) -> NodeIndex:
         (edges, *others), graph_id = self.edges, self.spec.graph_id
         has_types = others or edges.spec.reverse or any(table.type_column is not None for table in self.spec.tables())
         if self.spec.is_typed or has_types or edges.spec.split_column is not None:
@@ -128,10 +130,10 @@ class ImportPlan:
             file, spec = opened
             if spec.id is None and isinstance(graph_id, str) and file.named(graph_id):
                 spec = structs.replace(spec, id=graph_id)
-            table = KeyedTable(file, spec, self._bench, {})
+            table = KeyedTable(file, spec, self._context, {})
             columns.append((file, table.id))
-        strings = _has_strings(columns, self._bench) or self.spec.string_ids
-        return Census(self._bench, IdSpace(strings, self._limit, self._bench), table, "graph")
+        strings = _has_strings(columns, self._context) or self.spec.string_ids
+        return NodeIndex(self._context, IdSpace(strings, self._limit, self._context), table, "graph")
 
     def _check_arrays(self) -> None:
         if (self.arrays.node or self.arrays.splits) and len(self.spec.node_types) > 1:
@@ -150,7 +152,9 @@ class ImportPlan:
                 )
 
 
-def inheriting(base: Snapshot, group: str | None, table: KeyedTable | None, limit: float, bench: Workbench) -> Census:
+def inheriting(
+    base: Snapshot, group: str | None, table: KeyedTable | None, limit: float, context: Context
+) -> NodeIndex:
     """The nodes of a type, or the graphs, that a dataset has. They go by their original ids, if they have any."""
     ids: ColumnReader | None = base.columns[group].get(ORIGINAL_ID)
     space = None
@@ -158,17 +162,17 @@ def inheriting(base: Snapshot, group: str | None, table: KeyedTable | None, limi
         strings = ids.encoding.kind == "string"
         if not strings and (ids.dtype.kind not in "iu" or ids.encoding.shape or ids.encoding.categories):
             raise DataError(f"The dataset's {ORIGINAL_ID} is {ids.encoding}; ids are integers or strings.")
-        space = IdSpace(strings, limit, bench)
+        space = IdSpace(strings, limit, context)
     elif table is not None and table.table.headings[table.id].is_text and not table.table.is_empty:
         raise DataError(f"{table.table.name} has string ids, but the dataset has no {ORIGINAL_ID} to find them in.")
-    nodes = Census(bench, space, table, "graph" if group is None else "node")
+    nodes = NodeIndex(context, space, table, "graph" if group is None else "node")
     nodes.inherit(base.num_graphs if group is None else base.manifest.nodes[group].count, ids)
     return nodes
 
 
-def _has_strings(columns: list[tuple[Table, int]], bench: Workbench) -> bool:
+def _has_strings(columns: list[tuple[Table, int]], context: Context) -> bool:
     """It looks at all, since a column that can hold no ids is an error."""
-    return True in [are_strings(table, position, bench) for table, position in columns]
+    return True in [are_strings(table, position, context) for table, position in columns]
 
 
 def _with_declared_types(
@@ -189,9 +193,9 @@ def _with_declared_types(
     return spec, opened
 
 
-def _with_link_files(spec: Spec, bench: Workbench) -> Spec:
+def _with_link_files(spec: Spec, context: Context) -> Spec:
     """The splits that are tables of edges, moved to the edges."""
-    links = {name: where for name, where in spec.split.items() if attached.is_table(where, bench)}
+    links = {name: where for name, where in spec.split.items() if attached.is_table(where, context)}
     if not links or len(spec.edges) != 1:
         return spec
     arrays = {name: where for name, where in spec.split.items() if name not in links}

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError, GprepError, UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import Source, SourceTable
@@ -21,17 +21,17 @@ _ATTACHED = ("label", "time")
 """The roles that a table may have given its columns later, through `attach`."""
 
 
-def spec_for(snapshot: Snapshot, files: Spec, options: dict[str, Any], bench: Workbench) -> Spec:
+def spec_for(snapshot: Snapshot, files: Spec, options: dict[str, Any], context: Context) -> Spec:
     """The spec of the new `files`: what the user gave for the old ones, with `options` laid over it."""
     keys = keys_by_table(options, ["edges", "nodes"] if files.nodes else ["edges"])
-    edges = [_edge_spec(snapshot, options, keys["edges"] | {"path": table.path}, bench) for table in files.edges]
+    edges = [_edge_spec(snapshot, options, keys["edges"] | {"path": table.path}, context) for table in files.edges]
     types = [*snapshot.node_types, *(name for table in edges for name in table.type[::2])]
     paths = node_files({name: table.path for name, table in files.nodes.items()}, types)
     nodes = {name: _node_spec(snapshot, name, keys["nodes"] | {"path": paths[name]}) for name in paths}
     return Spec(nodes=nodes, edges=edges, **keys["spec"])
 
 
-def _edge_spec(snapshot: Snapshot, options: dict[str, Any], given: dict[str, Any], bench: Workbench) -> EdgeSpec:
+def _edge_spec(snapshot: Snapshot, options: dict[str, Any], given: dict[str, Any], context: Context) -> EdgeSpec:
     source, specs = snapshot.manifest.source, []
     for edge_type in _possible_types(snapshot, options):
         old = source.edge_table(edge_type)
@@ -41,7 +41,7 @@ def _edge_spec(snapshot: Snapshot, options: dict[str, Any], given: dict[str, Any
             keys["has_type"] = True
         specs.append(EdgeSpec(**_laid_over(keys, given)))
     if len(specs) > 1:
-        specs = [spec for spec in specs if _fits(spec, source, bench)]
+        specs = [spec for spec in specs if _fits(spec, source, context)]
     if len(specs) != 1:
         choices = ", ".join(map(describe, snapshot.edge_types))
         raise UsageError(
@@ -66,10 +66,10 @@ def _possible_types(snapshot: Snapshot, options: dict[str, Any]) -> list[EdgeTyp
     return types
 
 
-def _fits(spec: EdgeSpec, source: Source, bench: Workbench) -> bool:
+def _fits(spec: EdgeSpec, source: Source, context: Context) -> bool:
     """Whether the files have the columns by which this edge type was read."""
     try:
-        table = open_edges(spec, Spec(), bench)[0].table
+        table = open_edges(spec, Spec(), context)[0].table
     except GprepError:
         return False
     ends = with_recorded_columns(spec, table, Spec(), source, spec.type)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError
 from gprep.ingest.tables import roles
 from gprep.model.splits import TRAIN
@@ -41,7 +41,7 @@ def rows_by_split(listed: list[Listed]) -> list[Listed]:
 
 
 def links_by_split(
-    listed: list[Listed], same_columns: Callable[[Listed, Listed], bool], bench: Workbench
+    listed: list[Listed], same_columns: Callable[[Listed, Listed], bool], context: Context
 ) -> list[Listed] | None:
     """The files of edges, each with its split, or None if no file is named after a held-out one.
 
@@ -70,7 +70,7 @@ def links_by_split(
             f"as in `--split test=FILE`. If all the files are one graph, pass `--drop {SPLIT}`."
         )
     if others:
-        bench.warn(f"Read a file for each split, and left out {', '.join(printable(file.path) for file in others)}.")
+        context.warn(f"Read a file for each split, and left out {', '.join(printable(file.path) for file in others)}.")
     return [with_split(str(name.split), file) for name, file in chosen]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
@@ -13,7 +13,7 @@ from gprep.format.split_writer import LinkWriter
 from gprep.ingest.given_splits import SCHEME
 from gprep.ingest.tables import attached, roles
 from gprep.ingest.tables.edges import EdgeRows
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.model.indexing import spans
 from gprep.model.names import EdgeType
 from gprep.model.splits import TRAIN, Split, rank
@@ -23,7 +23,7 @@ Members = dict[tuple[str, str], np.ndarray]
 """The nodes or graphs of each split, by its scheme and name."""
 
 
-def members_of(nodes: Census, arrays: dict[str, attached.AnyArray], rows: int) -> Members:
+def members_of(nodes: NodeIndex, arrays: dict[str, attached.AnyArray], rows: int) -> Members:
     """The splits that the table and attached arrays give. A mask has `rows` entries."""
     masks = nodes.table.masks if nodes.table else {}
     schemes = {SCHEME: {name: nodes.where(mask) for name, mask in masks.items()}}
@@ -49,7 +49,7 @@ def with_members(
     return list(found.values())
 
 
-def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, EdgeRows], int]:
+def separate_links(rows: EdgeRows, context: Context) -> tuple[EdgeRows, dict[str, EdgeRows], int]:
     """The edges that the graph keeps, those of each split, and how many are in no split, which it keeps too."""
     assert rows.splits is not None
     codes, spellings = rows.splits, [roles.LINK_SPLITS.get(word(name), name) for name in rows.splits.categories]
@@ -58,21 +58,21 @@ def deal_links(rows: EdgeRows, bench: Workbench) -> tuple[EdgeRows, dict[str, Ed
     # The code -1 takes the last entry.
     in_graph = np.array([name == TRAIN for name in spellings] + [True])
     piles = np.array([*map(names.index, spellings), -1])
-    graph = rows.map(bench.copy).filter(lambda span: in_graph[bench.values(codes, *span)], bench)
-    dealt = rows.split(lambda span: piles[bench.values(codes, *span)], bench)
-    links = {names[pile]: edges for pile, edges in dealt.items()}
+    graph = rows.map(context.copy).filter(lambda span: in_graph[context.values(codes, *span)], context)
+    assigned = rows.split(lambda span: piles[context.values(codes, *span)], context)
+    links = {names[pile]: edges for pile, edges in assigned.items()}
     return graph, links, rows.length - sum(edges.length for edges in links.values())
 
 
 def put_links(
-    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, manifest: Manifest, bench: Workbench
+    scheme: str, name: str, rows: EdgeRows, edge_type: EdgeType, manifest: Manifest, context: Context
 ) -> Split[Column]:
     encodings = {key: column.encoding for key, column in rows.attributes.items()}
     directed = is_directed(edge_type, encodings, manifest)
-    writer = LinkWriter.of_type(bench.draft, scheme, name, edge_type, encodings, directed)
-    for span in spans(rows.length, bench.engine.block_rows(2 * np.int64().itemsize)):
-        writer.append_ends({"src": bench.values(rows.src, *span), "dst": bench.values(rows.dst, *span)})
+    writer = LinkWriter.of_type(context.draft, scheme, name, edge_type, encodings, directed)
+    for span in spans(rows.length, context.engine.block_rows(2 * np.int64().itemsize)):
+        writer.append_ends({"src": context.values(rows.src, *span), "dst": context.values(rows.dst, *span)})
     for key, column in rows.attributes.items():
-        for block in bench.blocks(bench.reader(column)):
+        for block in context.blocks(context.reader(column)):
             writer.append_attributes({key: block})
     return Split(scheme=scheme, name=name, links=writer.close())

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gprep.columns.context import Workbench, dense
+from gprep.columns.context import Context, dense
 from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.ingest.tables.edges import EdgeRows
@@ -24,8 +24,8 @@ class NodeRows(NamedTuple):
 class Subtypes:
     """Nodes that share one set of ids, but are of several types. They keep their order within each."""
 
-    def __init__(self, types: Column, source: str, bench: Workbench) -> None:
-        self.names, self.codes, self._bench = types.categories, bench.values(types), bench
+    def __init__(self, types: Column, source: str, context: Context) -> None:
+        self.names, self.codes, self._context = types.categories, context.values(types), context
         _check(types, int(np.count_nonzero(self.codes < 0)), f"{source} gives", "node")
         self.counts = np.bincount(self.codes, minlength=len(self.names))
         self.numbers = np.empty(len(self.codes), index_dtype(len(self.codes)))
@@ -33,7 +33,7 @@ class Subtypes:
         self.numbers[np.argsort(self.codes, kind="stable")] = np.arange(len(self.codes)) - firsts
 
     def split(self, nodes: NodeRows) -> dict[str, NodeRows]:
-        parts = self._bench.split_rows(list(nodes.attributes.values()), lambda span: self.codes[slice(*span)])
+        parts = self._context.split_rows(list(nodes.attributes.values()), lambda span: self.codes[slice(*span)])
         by_type = {}
         for code, columns in parts.items():
             members = {key: self.numbers[ids[self.codes[ids] == code]] for key, ids in nodes.members.items()}
@@ -44,7 +44,7 @@ class Subtypes:
 
 
 def split_edges(
-    rows: EdgeRows, edge_type: EdgeType, subtypes: dict[str, Subtypes], source: str, bench: Workbench
+    rows: EdgeRows, edge_type: EdgeType, subtypes: dict[str, Subtypes], source: str, context: Context
 ) -> dict[EdgeType, EdgeRows]:
     """The edges of each type that occurs: by the types of their ends, and by their own column of types."""
     src, dst, types = subtypes.get(edge_type[0]), subtypes.get(edge_type[2]), rows.types
@@ -58,7 +58,7 @@ def split_edges(
     if types:
         _check(
             types,
-            sum(int((b.arrays["values"] < 0).sum()) for b in bench.blocks(bench.reader(types))),
+            sum(int((b.arrays["values"] < 0).sum()) for b in context.blocks(context.reader(types))),
             f"{source} gives",
             "edge",
         )
@@ -67,21 +67,21 @@ def split_edges(
     def parts_of(span: Span) -> np.ndarray:
         start, stop = span
         same = np.zeros(stop - start, np.int64)
-        head = src.codes[bench.values(rows.src, start, stop)] if src else same
-        tail = dst.codes[bench.values(rows.dst, start, stop)] if dst else same
-        return np.ravel_multi_index((head, bench.values(types, start, stop) if types else same, tail), sizes)
+        head = src.codes[context.values(rows.src, start, stop)] if src else same
+        tail = dst.codes[context.values(rows.dst, start, stop)] if dst else same
+        return np.ravel_multi_index((head, context.values(types, start, stop) if types else same, tail), sizes)
 
     by_type = {}
-    for part, edges in rows._replace(types=None).split(parts_of, bench).items():
+    for part, edges in rows._replace(types=None).split(parts_of, context).items():
         head, relation, tail = (among[int(i)] for among, i in zip(names, np.unravel_index(part, sizes), strict=True))
         by_type[head, relation, tail] = edges._replace(
-            src=_local(edges.src, src, bench), dst=_local(edges.dst, dst, bench)
+            src=_local(edges.src, src, context), dst=_local(edges.dst, dst, context)
         )
     return by_type
 
 
-def _local(ends: Column, subtypes: Subtypes | None, bench: Workbench) -> Column:
-    return bench.map_values(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
+def _local(ends: Column, subtypes: Subtypes | None, context: Context) -> Column:
+    return context.map_values(ends, subtypes.numbers.take, dense(subtypes.numbers.dtype)) if subtypes else ends
 
 
 def _check(types: Column, lacking: int, subject: str, noun: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.draft import Draft
@@ -27,8 +27,8 @@ _HINTS = Hints(keyed=True, delimiter=",", header=False, skip_rows=0, decimal="."
 
 
 def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
-    bench = Workbench(draft, engine)
-    files = _Files(path, bench)
+    context = Context(draft, engine)
+    files = _Files(path, context)
     indicator, pairs = files.integers("graph_indicator", 1), files.integers("A", 2)
     graphs, ends = indicator[:, 0] - 1, list(pairs.T - 1)
     files.check("graph_indicator", (graphs < 0) | (graphs >= len(graphs)), "graphs count from 1, and each has a node")
@@ -40,28 +40,28 @@ def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
         files.attributes(level, rows) for level, rows in (("node", len(graphs)), ("edge", len(pairs)), ("graph", count))
     )
     if "label" in of_graphs and len(of_graphs["label"].shape) == 1:
-        of_graphs["label"] = _classes(of_graphs["label"], bench)
+        of_graphs["label"] = _classes(of_graphs["label"], context)
     if "feat" in of_graphs:  # They are the targets of a regression.
         of_graphs["target" if "label" in of_graphs else "label"] = of_graphs.pop("feat")
     writer = GraphWriter(draft)
-    write_grouped(writer, NODE, nodes, of_nodes, bench)
-    write_grouped(writer, EDGE, edges, of_edges, bench)
+    write_grouped(writer, NODE, nodes, of_nodes, context)
+    write_grouped(writer, EDGE, edges, of_edges, context)
     write_grouped_ends(writer, EDGE, edges, [nodes.local[end] for end in ends])
-    writer.add_attributes(None, bench.publish(None, of_graphs))
+    writer.add_attributes(None, context.publish(None, of_graphs))
     return writer.close()
 
 
-def _classes(labels: Column, bench: Workbench) -> Column:
+def _classes(labels: Column, context: Context) -> Column:
     """Codes from 0, since -1 is a common class here, but elsewhere means that there is no label."""
     if np.dtype(labels.dtype).kind != "i":
         return labels
-    values, codes = np.unique(bench.values(labels), return_inverse=True)
-    return bench.store([pack(codes)], Encoding("dense", "int64", categories=tuple(map(str, values))))
+    values, codes = np.unique(context.values(labels), return_inverse=True)
+    return context.store([pack(codes)], Encoding("dense", "int64", categories=tuple(map(str, values))))
 
 
 class _Files:
-    def __init__(self, path: Path, bench: Workbench) -> None:
-        self._path, self._bench = path, bench
+    def __init__(self, path: Path, context: Context) -> None:
+        self._path, self._context = path, context
         self._stem, *others = tudataset_stems(path)
         if others:
             raise DataError(f"{path} holds {len(others) + 1} TUDatasets. Import one at a time.")
@@ -71,16 +71,16 @@ class _Files:
         column = self._column(part, None)
         if column is None:
             raise DataError(f"{self._path} lacks {self._stem}_{part}.txt.")
-        self._bench.engine.require_memory(
+        self._context.engine.require_memory(
             ROW_BYTES * column.shape[0], "Holding the ids of a collection's edges and nodes"
         )
         if column.dtype != "int64" or column.shape[1:] != ((width,) if width > 1 else ()):
             raise DataError(f"{self._tables[part].name} should have {counted(width, 'integer')} on each line.")
-        return self._bench.values(column).reshape(-1, width)
+        return self._context.values(column).reshape(-1, width)
 
     def check(self, part: str, wrong: np.ndarray, rule: str) -> None:
         if wrong.any():
-            file, line, _ = self._tables[part].look_up(int(wrong.argmax()), 0, self._bench.engine)
+            file, line, _ = self._tables[part].look_up(int(wrong.argmax()), 0, self._context.engine)
             raise DataError(f"{file.name}, line {line}: this breaks the rule that {rule}.")
 
     def attributes(self, level: str, count: int) -> dict[str, Column]:
@@ -107,15 +107,15 @@ class _Files:
             except UnfitError as error:
                 raise DataError(f"{table.name}: {error}") from error
 
-        writer = self._bench.writer(Encoding("dense", dtype or "int64", shape))
-        for values in table.map(convert, self._bench.engine, Wanted(range(width))):
+        writer = self._context.writer(Encoding("dense", dtype or "int64", shape))
+        for values in table.map(convert, self._context.engine, Wanted(range(width))):
             if values.dtype.kind == "f" and writer.encoding.dtype == "int64":
                 writer.retype(np.float64)
             writer.append(pack(values))
         return writer.close()
 
     def _input(self, name: str) -> Input | None:
-        scratch = self._bench.draft.scratch
+        scratch = self._context.draft.scratch
         if self._path.is_dir():
             return Input(str(self._path / name), scratch) if (self._path / name).exists() else None
         copy = scratch / f"member-{len(self._tables)}"

@@ -3,8 +3,6 @@
 The ends of the cells are found first, 64 bytes at a time, so that no cell has to wait for the one before it. A text
 must end with a line feed and then `PADDING`. A kernel fills `out` and returns the number of values, or returns -1 on
 meeting anything that it cannot convert exactly; so it never gives another value than a general parser does.
-
-The kernels and their intrinsics share this file because Numba's disk cache notices changes to one file only.
 """
 
 from typing import Any

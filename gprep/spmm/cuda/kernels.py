@@ -1,4 +1,4 @@
-"""Triton kernels for SpMM and its gradients. spmm_plan.py says what segments are.
+"""Triton kernels for SpMM and its gradients. plan.py says what segments are.
 
 A program takes SEGMENTS segments and steps through all of them together, one entry of each at a time. Lanes span the
 features, so that a row of x is one coalesced read, and each sum is made by one thread in one order. WIDTH is a constant

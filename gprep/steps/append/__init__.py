@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from msgspec import structs
 
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import UsageError
@@ -75,17 +75,17 @@ class Append(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         if snapshot.num_graphs != 1:
             raise UsageError("append extends one graph, but this is a collection. Import all its files together.")
-        bench = Workbench(draft, engine)
+        context = Context(draft, engine)
 
         def read() -> tuple[ImportPlan, Assembly]:
-            plan = ImportPlan(spec_for(snapshot, self.files, self.options, bench), bench, snapshot)
-            return plan, assemble(plan, self.options.get("missing_nodes", "add"), bench)
+            plan = ImportPlan(spec_for(snapshot, self.files, self.options, context), context, snapshot)
+            return plan, assemble(plan, self.options.get("missing_nodes", "add"), context)
 
-        plan, additions = bench.reading(read)
-        manifest = merged(snapshot, additions, plan, bench)
+        plan, additions = context.reading(read)
+        manifest = merged(snapshot, additions, plan, context)
         check_one_kind_of_time(manifest)
         for step in (step.name for step in snapshot.manifest.steps if step.name in _DERIVING):
-            bench.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")
+            context.warn(f"What `{step}` computed does not take the new rows into account. Append before that step.")
         draft.warnings[:0] = [warning for table in plan.tables for warning in table.warnings]
         provenance.hide_folders(draft, provenance.paths_of(self.files))
         return structs.replace(manifest, source=provenance.with_appended(snapshot.manifest, plan.source()))

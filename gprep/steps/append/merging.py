@@ -9,7 +9,7 @@ from msgspec import structs
 
 from gprep.columns.attributes import FEAT
 from gprep.columns.categories import extended
-from gprep.columns.context import NO_CODE, Workbench, dense, filler, with_gaps
+from gprep.columns.context import NO_CODE, Context, dense, filler, with_gaps
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.graph_writer import Declarations, GraphWriter
@@ -36,30 +36,30 @@ from gprep.units import counted
 _FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"
 
 
-def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench) -> Manifest:
+def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, context: Context) -> Manifest:
     """`new` has a row for every node, old ones included, and the new edges alone."""
     if new.links:
         raise UsageError("append does not extend link splits. Leave the column of splits out with --drop.")
-    old, merger = snapshot.manifest, _Merger(snapshot, bench)
-    writer, old_edges = GraphWriter(bench.draft, base=old), {edges.type: edges for edges in old.edges}
+    old, merger = snapshot.manifest, _Merger(snapshot, context)
+    writer, old_edges = GraphWriter(context.draft, base=old), {edges.type: edges for edges in old.edges}
     found = list(old.splits)
     for name, rows in new.nodes.items():
         before, table = old.nodes[name].count if name in old.nodes else 0, plan.nodes[name].table
         if table and (known := int((plan.nodes[name].where(np.ones(table.count, bool)) < before).sum())):
-            bench.warn(
+            context.warn(
                 f"{table.table.name}: passed over {counted(known, 'row')} for nodes that the dataset has. "
                 "To change their attributes, use `gprep attach`."
             )
         if rows.length > before or name not in old.nodes:
             attributes = merger.attributes(name, before, rows.attributes, before, rows.length - before)
-            write_nodes(writer, name, NodeRows(rows.length, attributes, {}), bench)
+            write_nodes(writer, name, NodeRows(rows.length, attributes, {}), context)
             found = merger.with_members(found, name, rows, before)
     for edge_type, added in new.edges.items():
         if edge_type in old_edges:
             added = merger.edges(old_edges[edge_type], added)
             if not (plan.edges[0].spec.has_type or plan.spec.is_typed):
-                check_one_kind(plan.edges[0], added.src, added.dst, plan.nodes[NODE], False, bench)
-        write_edges(writer, edge_type, added, _declarations(edge_type, old_edges, new, bench), bench)
+                check_one_kind(plan.edges[0], added.src, added.dst, plan.nodes[NODE], False, context)
+        write_edges(writer, edge_type, added, _declarations(edge_type, old_edges, new, context), context)
     manifest = writer.close()
     counts = {name: nodes.count for name, nodes in manifest.nodes.items()}
     edges = {edges.type: edges for edges in manifest.edges}
@@ -71,16 +71,16 @@ def merged(snapshot: Snapshot, new: Assembly, plan: ImportPlan, bench: Workbench
         sum(e.count for e in edges.values()) - snapshot.num_edges,
     )
     for key in ("feat_columns", "edge_feat_columns", "classes"):  # They describe the new rows alone.
-        bench.draft.report.pop(key, None)
-    bench.draft.report.update(added_nodes=added_nodes, added_edges=added_edges)
+        context.draft.report.pop(key, None)
+    context.draft.report.update(added_nodes=added_nodes, added_edges=added_edges)
     log.info("Appended %s and %s", counted(added_nodes, "node"), counted(added_edges, "edge"))
     parts = {} if added_nodes else old.parts
     if old.parts and added_nodes:
-        bench.warn("The new nodes are in no part, so the partition is gone. Run `gprep partition` again.")
+        context.warn("The new nodes are in no part, so the partition is gone. Run `gprep partition` again.")
     return structs.replace(manifest, edges=tuple(edges.values()), splits=tuple(found), shards=(), parts=parts)
 
 
-def _declarations(edge_type: EdgeType, old: dict[EdgeType, EdgeSet], new: Assembly, bench: Workbench) -> Declarations:
+def _declarations(edge_type: EdgeType, old: dict[EdgeType, EdgeSet], new: Assembly, context: Context) -> Declarations:
     """An old type keeps its own. A new one is the reverse of no old one, whose earlier edges it lacks."""
     added = new.declarations[edge_type]
     if edge_type not in old:
@@ -88,7 +88,7 @@ def _declarations(edge_type: EdgeType, old: dict[EdgeType, EdgeSet], new: Assemb
         return structs.replace(added, reverse=None) if has_old_reverse else added
     edges = old[edge_type]
     if edges.reverse_type is not None and edges.reverse_type not in new.edges:
-        bench.warn(
+        context.warn(
             f"{describe(edges.reverse_type)} is the reverse of {describe(edge_type)}, but got none of the new edges. "
             f"To add them to both, pass --reverse {edges.reverse}."
         )
@@ -96,20 +96,21 @@ def _declarations(edge_type: EdgeType, old: dict[EdgeType, EdgeSet], new: Assemb
 
 
 class _Merger:
-    def __init__(self, snapshot: Snapshot, bench: Workbench) -> None:
-        self._snapshot, self._bench = snapshot, bench
+    def __init__(self, snapshot: Snapshot, context: Context) -> None:
+        self._snapshot, self._context = snapshot, context
 
     def edges(self, old: EdgeSet, new: EdgeRows) -> EdgeRows:
-        bench, reader = self._bench, self._snapshot.edges(old)
+        context, reader = self._context, self._snapshot.edges(old)
         for key in (key for key in self._snapshot.manifest.dedup_keys(old) if key not in new.attributes):
             raise DataError(f"The new edges lack {key!r}, which tells the dataset's apart. See --time and --relation.")
         ends = []
         for side, added in zip(SIDES, (new.src, new.dst), strict=True):
-            blocks = spans(old.count, bench.engine.block_rows(np.int64().itemsize))
+            blocks = spans(old.count, context.engine.block_rows(np.int64().itemsize))
             before = (pack(reader.read(*span, [side])[side]) for span in blocks)
             ends.append(
-                bench.store(
-                    chain(before, bench.blocks(bench.reader(added))), dense(np.result_type(reader.dtype, added.dtype))
+                context.store(
+                    chain(before, context.blocks(context.reader(added))),
+                    dense(np.result_type(reader.dtype, added.dtype)),
                 )
             )
         return EdgeRows(ends[0], ends[1], self.attributes(old.type, old.count, new.attributes, 0, new.length))
@@ -117,8 +118,8 @@ class _Merger:
     def with_more_rows(self, edges: EdgeSet, count: int) -> EdgeSet:
         """Sorted edges, with empty rows for the new nodes."""
         indptr = self._snapshot.reader(edges.arrays["indptr"])
-        writer = self._bench.draft.array(edges.type, "indptr", edges.arrays["indptr"].dtype)
-        step = self._bench.engine.block_rows(np.int64().itemsize)
+        writer = self._context.draft.array(edges.type, "indptr", edges.arrays["indptr"].dtype)
+        step = self._context.engine.block_rows(np.int64().itemsize)
         for span in spans(len(indptr), step):
             writer.append(indptr.read(*span))
         for start, stop in spans(count + 1, step, len(indptr)):
@@ -133,45 +134,46 @@ class _Merger:
         for split in found:
             if (key := (split.scheme, split.name)) in members and node_type in split.nodes:
                 members[key] = np.concatenate([self._snapshot.column(split.nodes[node_type])[:], members[key]])
-        return splits.with_members(found, members, node_type, self._bench.draft)
+        return splits.with_members(found, members, node_type, self._context.draft)
 
     def attributes(
         self, group: Group, before: int, new: dict[str, Column], start: int, count: int
     ) -> dict[str, Column]:
         """The `before` old rows of each attribute, and then `count` rows of `new` from `start` on."""
-        bench = self._bench
+        context = self._context
         old: dict[str, ColumnReader] = self._snapshot.columns.get(group, {})
         result, what = {}, "edge" if isinstance(group, tuple) else "node"
         for name in dict.fromkeys([*old, *new]):
             where = f"the {describe(group)} attribute {name!r}"
-            added = bench.reader(new[name]) if name in new else None
+            added = context.reader(new[name]) if name in new else None
             has_old = name in old and (before > 0 or added is None)  # No rows decide no type.
             encoding = old[name].encoding if has_old else new[name].encoding
             if (count and added is None) or (before and not has_old):
-                encoding = with_gaps(name, old[name] if has_old else bench.reader(new[name]), bench)
+                encoding = with_gaps(name, old[name] if has_old else context.reader(new[name]), context)
             gap = filler(name, encoding, 0 if name == FEAT else np.nan)
-            head = bench.blocks(old[name]) if has_old else repeat_row(gap, before, bench.engine)
+            head = context.blocks(old[name]) if has_old else repeat_row(gap, before, context.engine)
             tail: Iterator[Packed]
             if added is None:
                 # -1 is what dedup gives the edges that it adds.
                 row = pack(np.array([NO_CODE])) if name == ORIGINAL_ID and not encoding.ragged else gap
-                tail = repeat_row(row, count, bench.engine)
+                tail = repeat_row(row, count, context.engine)
             else:
                 tail = (
-                    added.read(*span) for span in row_blocks([added], start + count, bench.engine.block_bytes, 0, start)
+                    added.read(*span)
+                    for span in row_blocks([added], start + count, context.engine.block_bytes, 0, start)
                 )
                 own = added.encoding
                 if has_old and encoding.columns and own.columns and encoding.columns != own.columns:
                     tail = self._in_old_columns(tail, encoding.columns, own.columns, where)
                     own = own._replace(shape=encoding.shape)
                 if has_old:
-                    common = Common(encoding, own, where, bench)
+                    common = Common(encoding, own, where, context)
                     encoding, head, tail = common.encoding, map(common.of_old, head), map(common.of_new, tail)
-            result[name] = bench.store(chain(head, tail), encoding)
+            result[name] = context.store(chain(head, tail), encoding)
         if count and (lacking := [name for name in old if name not in new and name != ORIGINAL_ID]):
-            bench.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")
+            context.warn(f"The new {what}s have no {', '.join(lacking)}, and get {_FILLERS}.")
         if before and (extra := [name for name in new if name not in old]):
-            bench.warn(f"The old {what}s have no {', '.join(extra)}, and get {_FILLERS}.")
+            context.warn(f"The old {what}s have no {', '.join(extra)}, and get {_FILLERS}.")
         return result
 
     def _in_old_columns(
@@ -187,9 +189,9 @@ class _Merger:
             )
         known, places = {feature.key for feature in old}, {feature.key: place for place, feature in enumerate(new)}
         if unseen := [str(feature.name) for feature in new if feature.key not in known]:
-            self._bench.warn(f"There is no column for {', '.join(sorted(unseen))} in {where}, which keeps its width.")
+            self._context.warn(f"There is no column for {', '.join(sorted(unseen))} in {where}, which keeps its width.")
         if lacking := [str(source) for source in were if source not in are and were[source] == "numbers"]:
-            self._bench.warn(f"The new rows have no {', '.join(lacking)}, and get zeros for that in {where}.")
+            self._context.warn(f"The new rows have no {', '.join(lacking)}, and get zeros for that in {where}.")
         chosen = [places.get(feature.key, len(new)) for feature in old]
         return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
 
@@ -197,7 +199,7 @@ class _Merger:
 class Common:
     """The `encoding` that holds both old and new rows of an attribute. New names of a category come after the old."""
 
-    def __init__(self, old: Encoding, new: Encoding, where: str, bench: Workbench) -> None:
+    def __init__(self, old: Encoding, new: Encoding, where: str, context: Context) -> None:
         if old.kind in ("bfloat16", "int8") or old.rounded:
             raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
         if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
@@ -212,7 +214,7 @@ class Common:
         self._where = where
         self._codes: np.ndarray | None = None
         if old.categories:
-            names, self._codes = extended(old.categories, new.categories, bench)
+            names, self._codes = extended(old.categories, new.categories, context)
             self.encoding = old._replace(categories=names)
         else:
             self.encoding = old._replace(dtype=np.result_type(old.dtype, new.dtype).name, time=old.time or new.time)

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT, add_attribute
-from gprep.columns.context import Workbench, with_gaps
+from gprep.columns.context import Context, with_gaps
 from gprep.columns.dates import check_unit_is_used
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
@@ -18,7 +18,7 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ingest.tables import attached, provenance, splits
 from gprep.ingest.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
 from gprep.ingest.tables.keyed import KeyedTable, shown_id
-from gprep.ingest.tables.nodes import Census
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_keyed
 from gprep.ingest.tables.options import checked_options, options_for, split_options
 from gprep.ingest.tables.plan import ID_SHARE, inheriting
@@ -96,11 +96,11 @@ class Attach(Transform, frozen=True, kw_only=True):
         return provenance.stamps_of(self.spec)
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        bench, spec, manifest = Workbench(draft, engine), self.spec, snapshot.manifest
+        context, spec, manifest = Context(draft, engine), self.spec, snapshot.manifest
         has_nodes = spec.nodes or spec.node_attr or (spec.split and snapshot.num_graphs == 1)
         if self.type is not None and not (has_nodes or spec.edge_attr):
             raise UsageError("Graphs have no type. Leave out --type.")
-        arrays = attached.find_attached(spec, None, bench)
+        arrays = attached.find_attached(spec, None, context)
         new: dict[Group, dict[str, Column]] = {}
         updated: set[tuple[Group, str]] = set()
         all_splits, split_names, source = manifest.splits, [], manifest.source
@@ -110,12 +110,12 @@ class Attach(Transform, frozen=True, kw_only=True):
             group = None if of_graphs else choose_nodes(manifest, self.type)
             if group is not None and snapshot.num_graphs > 1:
                 raise UsageError("In a collection, an id does not name one node. Use --node-attr, or --graphs.")
-            rows, listed = self._joined(snapshot, group, table_spec, bench)
-            updater, table, draft.report["group"] = Updater(snapshot, group, listed, bench), rows.table, group
+            rows, listed = self._joined(snapshot, group, table_spec, context)
+            updater, table, draft.report["group"] = Updater(snapshot, group, listed, context), rows.table, group
             members = splits.members_of(rows, {}, 0)
             stated = {name: listed for _, name in members}
             if table is not None:
-                new[group], names = self._attributes(snapshot, group, rows, table, listed, updater, bench)
+                new[group], names = self._attributes(snapshot, group, rows, table, listed, updater, context)
                 source = provenance.with_attached(source, table, group)
                 updated = {(group, name) for name in names}
                 stated |= {"": listed} if table.has_split_column else {}
@@ -127,14 +127,14 @@ class Attach(Transform, frozen=True, kw_only=True):
                 split_names = [f"the split {name}" for name in stated if name]
         for name, array in arrays.node.items():
             draft.report["group"] = group = choose_nodes(manifest, self.type)
-            column = attached.stored(array, name, manifest.nodes[group].count, "nodes", spec, bench)
+            column = attached.stored(array, name, manifest.nodes[group].count, "nodes", spec, context)
             add_attribute(new.setdefault(group, {}), name, column, f"The table, with {array.name},")
         for name, array in arrays.edge.items():
             edges = choose_edges(manifest, None if has_nodes and self.type in manifest.nodes else self.type)
             if edges.order and name in edges.order.keys:
                 raise UsageError(f"The edges are sorted by {name!r}, so it cannot be replaced. Choose another name.")
             draft.report.setdefault("group", edges.type)
-            new.setdefault(edges.type, {})[name] = attached.stored(array, name, edges.count, "edges", spec, bench)
+            new.setdefault(edges.type, {})[name] = attached.stored(array, name, edges.count, "edges", spec, context)
 
         def extended(group: Group, old: dict[str, Column]) -> dict[str, Column]:
             for name in new.get(group, {}):
@@ -142,15 +142,15 @@ class Attach(Transform, frozen=True, kw_only=True):
                     raise UsageError(f"{ORIGINAL_ID} cannot be replaced. Join on it with --node-id, or use --drop.")
                 if name in old and (group, name) not in updated:
                     draft.report.setdefault("replaced", []).append(name)
-                    bench.warn(f"Replaced the {describe(group)} attribute {name!r}.")
-            return old | bench.publish(group, new.get(group, {}))
+                    context.warn(f"Replaced the {describe(group)} attribute {name!r}.")
+            return old | context.publish(group, new.get(group, {}))
 
         manifest = manifest.map_attributes(extended)
         check_unit_is_used(spec.time_unit, new.values())
         check_one_kind_of_time(manifest)
         changed = {name for columns in new.values() for name in columns}
         if any(step.name == "propagate" and step.params.get("attribute", FEAT) in changed for step in manifest.steps):
-            bench.warn("What `propagate` computed does not take the new values into account. Run it again.")
+            context.warn("What `propagate` computed does not take the new values into account. Run it again.")
         draft.report["attached"] = [name for columns in new.values() for name in columns]
         log.info("Attached %s", ", ".join([*draft.report["attached"], *split_names]))
         provenance.hide_folders(draft, provenance.paths_of(spec))
@@ -160,85 +160,85 @@ class Attach(Transform, frozen=True, kw_only=True):
         self,
         snapshot: Snapshot,
         group: str | None,
-        rows: Census,
+        rows: NodeIndex,
         table: KeyedTable,
         listed: np.ndarray,
         updater: Updater,
-        bench: Workbench,
+        context: Context,
     ) -> tuple[dict[str, Column], list[str]]:
         """The table's attributes with a row for every node, and the names of those that keep some old values."""
         old, lacking = {} if self.replace else snapshot.columns[group], rows.count - int(listed.sum())
         columns = dict(table.attributes)
         fresh = [name for name in columns if name not in old]
         if lacking and fresh:
-            bench.warn(
+            context.warn(
                 f"{table.table.name} has no row for {lacking:,} of the {rows.count:,} {rows.noun}s. In "
                 f"{', '.join(fresh)}, they get NaN for a number, -1 for a label or category, no time, and empty text."
             )
             for name in fresh:
-                own, wider = columns[name].encoding, with_gaps(name, bench.reader(columns[name]), bench)
+                own, wider = columns[name].encoding, with_gaps(name, context.reader(columns[name]), context)
                 if wider != own:
-                    columns[name] = bench.store(bench.blocks(bench.reader(columns[name])), wider)
+                    columns[name] = context.store(context.blocks(context.reader(columns[name])), wider)
         columns = rows.arranged(columns, np.nan)
         updated = [name for name in columns if name in old and (lacking or columns[name].columns)]
         for name in updated:
             if columns[name].columns:
                 columns[name] = updater.feat(columns[name], table.feat_sources)
-                bench.draft.report["feat_columns"] = [feature.name for feature in columns[name].columns]
+                context.draft.report["feat_columns"] = [feature.name for feature in columns[name].columns]
             else:
                 columns[name] = updater.attribute(name, columns[name])
         if "label" in updated and columns["label"].categories:
-            bench.draft.report["classes"] = list(columns["label"].categories)
+            context.draft.report["classes"] = list(columns["label"].categories)
         return columns, updated
 
     def _joined(
-        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, bench: Workbench
-    ) -> tuple[Census, np.ndarray]:
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, context: Context
+    ) -> tuple[NodeIndex, np.ndarray]:
         """The dataset's nodes or graphs, each with its row in the table if there is one, and which have a row."""
         stored = {} if self.replace else {name: column.encoding for name, column in snapshot.columns[group].items()}
         feat = {name: encoding for name, encoding in stored.items() if name == FEAT and encoding.columns}
-        rows = bench.reading(lambda: self._join(snapshot, group, spec, feat, bench))
+        rows = context.reading(lambda: self._join(snapshot, group, spec, feat, context))
         if rows.table is None:
             return rows, np.zeros(rows.count, bool)
         listed = np.ones(rows.count, bool) if rows.rows is None else rows.rows >= 0
         if not listed.all() and stored.keys() & rows.table.attributes.keys():
             # Beside old values, a column is what the dataset has: a category, say, and not text.
-            bench.draft.warnings.clear()
-            rows = bench.reading(lambda: self._join(snapshot, group, spec, stored, bench))
+            context.draft.warnings.clear()
+            rows = context.reading(lambda: self._join(snapshot, group, spec, stored, context))
         return rows, listed
 
     def _join(
-        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, stored: dict[str, Any], bench: Workbench
-    ) -> Census:
-        table = None if spec is None else self._open(snapshot, group, spec, stored, bench)
-        rows = inheriting(snapshot, group, table, bench.engine.budget * ID_SHARE, bench)
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec | None, stored: dict[str, Any], context: Context
+    ) -> NodeIndex:
+        table = None if spec is None else self._open(snapshot, group, spec, stored, context)
+        rows = inheriting(snapshot, group, table, context.engine.budget * ID_SHARE, context)
         if table is None:
             return rows
         numbers, source = rows.join(), table.table
         rows.place(numbers)
         unknown = np.flatnonzero(numbers >= rows.count)
         if unknown.size and self.spec.missing_nodes != "drop":
-            file, place, cell = source.look_up(int(unknown[0]), table.id, bench.engine)
+            file, place, cell = source.look_up(int(unknown[0]), table.id, context.engine)
             raise DataError(
                 f"{file.name}, {file.unit} {place}: {rows.noun} {shown_id(cell, source, table.id)} is not in the "
                 f"dataset ({counted(len(unknown), 'such row')} in all). Pass `--missing-nodes drop` to leave those out."
             )
         if unknown.size:
-            bench.draft.report["dropped_rows"] = len(unknown)
-            bench.say(f"{source.name}: dropped {counted(len(unknown), 'row')} whose {rows.noun} the dataset lacks")
-        bench.draft.warnings += source.warnings
-        bench.draft.report.update(table.report)
+            context.draft.report["dropped_rows"] = len(unknown)
+            context.say(f"{source.name}: dropped {counted(len(unknown), 'row')} whose {rows.noun} the dataset lacks")
+        context.draft.warnings += source.warnings
+        context.draft.report.update(table.report)
         return rows
 
     def _open(
-        self, snapshot: Snapshot, group: str | None, spec: NodeSpec, stored: dict[str, Any], bench: Workbench
+        self, snapshot: Snapshot, group: str | None, spec: NodeSpec, stored: dict[str, Any], context: Context
     ) -> KeyedTable:
         """The table, with its columns spelled as the dataset's are."""
-        source, old = open_keyed(spec, bench), snapshot.columns[group]
+        source, old = open_keyed(spec, context), snapshot.columns[group]
         if not self.replace:
             names = [*old, *(str(feature.source) for column in old.values() for feature in column.encoding.columns)]
             found = {name: source.named(name) for name in names}
             for name, positions in found.items():
                 if len(positions) == 1 and source.headings[positions[0]].name not in found:
                     source.rename(positions[0], name)
-        return KeyedTable(source, spec, bench, stored, gather=False, has_label="label" in old)
+        return KeyedTable(source, spec, context, stored, gather=False, has_label="label" in old)

@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.context import Workbench
+from gprep.columns.context import Context
 from gprep.errors import DataError, UsageError
 from gprep.format.column import row_blocks
 from gprep.format.manifest import Column
@@ -24,22 +24,22 @@ from gprep.steps.append.merging import Common
 class Updater:
     """`listed` says which nodes of the type `group`, or which graphs if that is None, have a row in the table."""
 
-    def __init__(self, snapshot: Snapshot, group: str | None, listed: np.ndarray, bench: Workbench) -> None:
-        self._snapshot, self._group, self._listed, self._bench = snapshot, group, listed, bench
+    def __init__(self, snapshot: Snapshot, group: str | None, listed: np.ndarray, context: Context) -> None:
+        self._snapshot, self._group, self._listed, self._context = snapshot, group, listed, context
 
     def attribute(self, name: str, new: Column) -> Column:
         """`new` has a row for every node. Those that are not listed keep their old ones, and categories their codes."""
-        old, added, where = self._snapshot.columns[self._group][name], self._bench.reader(new), self._where(name)
+        old, added, where = self._snapshot.columns[self._group][name], self._context.reader(new), self._where(name)
         if old.encoding.scalings:
             self._refuse_raw_values(name)
-        common = Common(old.encoding, new.encoding, where, self._bench)
+        common = Common(old.encoding, new.encoding, where, self._context)
 
         def blocks() -> Iterator[Packed]:
-            for start, stop in row_blocks([old, added], len(old), self._bench.engine.block_bytes / 4):
+            for start, stop in row_blocks([old, added], len(old), self._context.engine.block_bytes / 4):
                 both = [common.of_old(old.read(start, stop)), common.of_new(added.read(start, stop))]
                 yield concat(both).take(np.arange(stop - start) + self._listed[start:stop] * (stop - start))
 
-        return self._bench.store(blocks(), common.encoding._replace(propagation=None))
+        return self._context.store(blocks(), common.encoding._replace(propagation=None))
 
     def feat(self, new: Column, sources: Collection[str | int]) -> Column:
         """The old columns, updated where `new` has them too, and then its others.
@@ -67,17 +67,17 @@ class Updater:
         dtype = np.float64 if old.dtype == np.float64 else np.float32
 
         def blocks() -> Iterator[Packed]:
-            for start, stop in spans(len(old), self._bench.engine.block_rows(16 * len(merged))):
+            for start, stop in spans(len(old), self._context.engine.block_rows(16 * len(merged))):
                 rows = np.empty((stop - start, len(merged)), dtype)
                 rows[:] = np.where(one_hot, 0, np.nan)
                 rows[:, : len(known)] = old.read(start, stop).arrays["values"]
                 listed = np.flatnonzero(self._listed[start:stop])
                 rows[np.ix_(listed, one_hot)] = 0
-                rows[np.ix_(listed, places)] = self._bench.values(new, start, stop)[listed]
+                rows[np.ix_(listed, places)] = self._context.values(new, start, stop)[listed]
                 yield pack(rows)
 
         encoding = Encoding("dense", np.dtype(dtype).name, (len(merged),), columns=merged, scalings=scalings)
-        return self._bench.store(blocks(), encoding)
+        return self._context.store(blocks(), encoding)
 
     def all_splits(
         self, given: splits.Members, stated: dict[str, np.ndarray], replace: bool
@@ -109,7 +109,7 @@ class Updater:
                     members[key] = np.union1d(staying, given[key])
             elif len(staying) < len(ids):
                 members[key] = staying
-        found = splits.with_members(old, members, self._group, self._bench.draft)
+        found = splits.with_members(old, members, self._group, self._context.draft)
         written = {scheme for scheme, _ in members}
         return in_order(sorted(found, key=lambda split: split.scheme not in written))
 

@@ -79,11 +79,11 @@ class OnDevice(Product):
         require("triton", "cuda")
         import torch
 
-        from gprep.spmm.cuda import multiply as spmm
-        from gprep.spmm.cuda import plan as spmm_plan
+        from gprep.spmm.cuda.multiply import multiply
+        from gprep.spmm.cuda.plan import DevicePlan
         from gprep.spmm.dtypes import id_dtype
 
-        count, self._device, self._multiply = matrix.edges.count, device, spmm.multiply
+        count, self._device, self._multiply = matrix.edges.count, device, multiply
         if (needed := count * matrix.entry_bytes + matrix.num_rows * _PLAN_BYTES) > (free := _free_memory(device)):
             raise GprepError(f"The edges need {format_size(needed)} on {device}, which has {format_size(free)} free.")
         indices = torch.empty(count, dtype=id_dtype(matrix.num_rows), device=device)
@@ -94,7 +94,7 @@ class OnDevice(Product):
             if self._weights is not None:
                 self._weights[slice(*span)] = torch.from_numpy(weights)
         indptr = torch.from_numpy(matrix.offsets(0, matrix.num_rows)).to(device)
-        self._plan = spmm_plan.DevicePlan(indptr, indices, matrix.num_rows)
+        self._plan = DevicePlan(indptr, indices, matrix.num_rows)
         self.most_columns = max(1, _free_memory(device) // (_GPU_COPIES * FLOAT_BYTES * max(matrix.num_rows, 1)))
 
     def start(self, x: np.ndarray) -> None:

@@ -178,7 +178,7 @@ class Split(Transform, frozen=True, kw_only=True):
     def _members(
         self, snapshot: Snapshot, group: str | None, schemes: list[str], draft: Draft, engine: Engine
     ) -> list[splits.Split[Column]]:
-        from gprep.steps.split import assigning as dealing
+        from gprep.steps.split import assigning
 
         columns, noun = snapshot.columns[group], f"{domain(group)}s"
         total = snapshot.num_graphs if group is None else snapshot.manifest.nodes[group].count
@@ -187,7 +187,7 @@ class Split(Transform, frozen=True, kw_only=True):
         engine.require_memory(total, f"Splitting {total:,} {noun}")
         known = np.ones(total, bool) if labels is None else labelled(labels, engine)
         size = int(np.count_nonzero(known))
-        engine.require_memory(total + dealing.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
+        engine.require_memory(total + assigning.ITEM_BYTES * size, f"Splitting {size:,} {noun}")
         if total and not size:
             raise DataError(f"None of the {total:,} {noun} has a label, so there is nothing to split.")
         draft.report["split"]["unlabelled"] = total - size
@@ -199,24 +199,24 @@ class Split(Transform, frozen=True, kw_only=True):
             draft.report["split"]["untimed"] = size - int(np.count_nonzero(known))
         ids = np.flatnonzero(known)
         if self.folds is not None:
-            folds = dealing.in_folds(ids, classes, self.folds, self.seed, engine)
+            folds = assigning.in_folds(ids, classes, self.folds, self.seed, engine)
             # Fold n is scheme n's test split, and the fold after it is its valid split.
             roles = np.full(self.folds, PARTS.index("train"), np.int8)
             roles[:2] = PARTS.index("test"), PARTS.index("valid")
-            dealt: Any = (np.roll(roles, fold)[folds] for fold in range(self.folds))
+            assigned: Any = (np.roll(roles, fold)[folds] for fold in range(self.folds))
         elif self.by == SCAFFOLD and group is None:
             from gprep.steps.split.scaffolds import scaffold_keys
 
-            needed = total + (dealing.ITEM_BYTES + dealing.GROUPING_BYTES) * total
+            needed = total + (assigning.ITEM_BYTES + assigning.GROUPING_BYTES) * total
             engine.require_memory(needed, f"Splitting {total:,} molecules")
-            dealt = [dealing.by_group(scaffold_keys(snapshot, draft, engine)[ids], self._ratios)]
+            assigned = [assigning.by_group(scaffold_keys(snapshot, draft, engine)[ids], self._ratios)]
         elif self.by is not None:
-            dealt = [dealing.by_time(columns[self.by], ids, self._ratios, engine)]
+            assigned = [assigning.by_time(columns[self.by], ids, self._ratios, engine)]
         else:
-            dealt = [dealing.at_random(ids, classes, self._ratios, self.seed, engine)]
+            assigned = [assigning.at_random(ids, classes, self._ratios, self.seed, engine)]
         return [
             put_members(draft, scheme, name, group, ids[parts == number])
-            for scheme, parts in zip(schemes, dealt, strict=True)
+            for scheme, parts in zip(schemes, assigned, strict=True)
             for number, name in enumerate(PARTS)
         ]
 
