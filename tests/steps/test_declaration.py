@@ -4,6 +4,7 @@ import inspect
 import json
 import pickle
 import pkgutil
+import re
 import sys
 
 import numpy as np
@@ -13,59 +14,10 @@ import torch
 import gprep
 from gprep import steps
 from tests.support.cli import shell
+from tests.support.commands_page import REPOSITORY
 from tests.support.datasets import stored
 
-TOY = '''"""Leave attributes out."""
-
-from collections.abc import Sequence
-from typing import Annotated, ClassVar
-
-from msgspec import structs
-
-from gprep.dataset.dataset import Dataset
-from gprep.engine.engine import Engine
-from gprep.errors import UsageError
-from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
-from gprep.format.snapshot import Snapshot
-from gprep.ops.choosing import find_attribute
-from gprep.options import Option
-from gprep.pipeline.declaration import function_of
-from gprep.pipeline.stage import Summary, Transform
-from gprep.units import counted
-
-
-class LeaveOut(Transform, frozen=True, kw_only=True):
-    """Leave attributes out of a dataset.
-
-    Example: gprep fetch demo | gprep leave-out --attribute node.label
-    """
-
-    name: ClassVar[str] = "leave_out"
-
-    attributes: Annotated[
-        str | Sequence[str], Option("Attribute to leave out.", "NAME", flag="--attribute", repeat=True)
-    ] = ()
-
-    def __post_init__(self) -> None:
-        if not self.attributes:
-            raise UsageError("Name an attribute, as in `--attribute label`.")
-
-    def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        gone = {key for name in self.attributes for key in find_attribute(snapshot.manifest, name).items()}
-        draft.report["left_out"] = len(gone)
-        manifest = snapshot.manifest.map_attributes(
-            lambda group, columns: {name: column for name, column in columns.items() if (group, name) not in gone}
-        )
-        return structs.replace(manifest, shards=())
-
-    def summary(self, result: Dataset) -> Summary:
-        count = result.report["left_out"]
-        return Summary([f"Left out {counted(count, 'attribute')}"], {"left_out": count})
-
-
-leave_out = function_of(LeaveOut)
-'''
+(TOY,) = re.findall(r"^```python step\n(.*?)^```", (REPOSITORY / "docs/architecture.md").read_text(), re.M | re.S)
 
 
 @pytest.fixture
