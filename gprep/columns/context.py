@@ -12,7 +12,7 @@ from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.folder import Folder
 from gprep.format.manifest import Column, Span
-from gprep.format.paths import group_path, split_path
+from gprep.format.paths import split_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
 from gprep.model.meaning import NO_TIME
@@ -154,7 +154,7 @@ class Context:
     def publish(self, group: Group, columns: dict[str, Column]) -> dict[str, Column]:
         """Move attributes into the dataset."""
         return {
-            name: self.draft.move_column(column, self.temporary, group_path(group, name))
+            name: self.draft.move_column(column, self.temporary, self.draft.path_of(group, name))
             for name, column in columns.items()
         }
 

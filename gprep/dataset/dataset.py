@@ -153,6 +153,14 @@ class Dataset:
         return shards
 
     @property
+    def history(self) -> Graph | None:
+        """After a split of edges by time: the same nodes with the later edges, of each type that was cut.
+
+        In a sample, its edge `e` has the `e_id` that is `e` plus the number of edges of that type in `ds[0]`.
+        """
+        return window(Shard, self._snapshot.history)._members()[0] if self._snapshot.manifest.history else None
+
+    @property
     def splits(self) -> Splits:
         """The default scheme's splits by name: int64 ids, or a mapping by node type or by field, as OGB gives.
 

@@ -42,28 +42,37 @@ class Draft:
     stored with the step, so a reused result repeats them.
     """
 
-    def __init__(self, folder: Path, scratch: Path, forecast: Forecast | None = None) -> None:
-        self.folder, self.scratch = folder, scratch
+    def __init__(self, folder: Path, scratch: Path, forecast: Forecast | None = None, prefix: str = "") -> None:
+        self.folder, self.scratch, self._prefix = folder, scratch, prefix
         self.forecast = forecast or Forecast(lambda nbytes: 1)
         self.report: dict[str, Any] = {}
         self.warnings: list[str] = []
 
+    @property
+    def history(self) -> "Draft":
+        """Writes the history's edges beside the graph's. Its report and warnings are not kept."""
+        return Draft(self.folder, self.scratch, prefix="history/")
+
+    def path_of(self, group: Group, name: str) -> str:
+        """Where an array or attribute goes, less its suffix."""
+        return self._prefix + group_path(group, name)
+
     def temporary(self, name: str) -> "Draft":
         """A draft for arrays that are needed only on the way."""
-        return Draft(self.scratch / name, self.scratch)
+        return Draft(self.scratch / self._prefix / name, self.scratch)
 
     def array(self, group: Group, name: str, dtype: Any) -> ArrayWriter:
         """A writer for one of a type's own arrays: ptr, src, dst, indptr or indices."""
-        return ArrayWriter(self.folder, f"{group_path(group, name)}.npy", dtype)
+        return ArrayWriter(self.folder, f"{self.path_of(group, name)}.npy", dtype)
 
     def sharded_array(self, group: Group, name: str, dtype: Any, cuts: list[int] | None) -> ArrayWriter | ShardWriter:
         """The same, in shards if there are `cuts`."""
         if cuts is None:
             return self.array(group, name, dtype)
-        return ShardWriter(self.folder, f"{group_path(group, name)}.npy", dtype, (), cuts)
+        return ShardWriter(self.folder, f"{self.path_of(group, name)}.npy", dtype, (), cuts)
 
     def column(self, group: Group, name: str, encoding: Encoding, cuts: list[int] | None = None) -> ColumnWriter:
-        return ColumnWriter(self.folder, group_path(group, name), encoding, cuts)
+        return ColumnWriter(self.folder, self.path_of(group, name), encoding, cuts)
 
     def split_column(self, scheme: str, name: str, field: str | None, encoding: Encoding) -> ColumnWriter:
         return ColumnWriter(self.folder, split_path(scheme, name, field), encoding)

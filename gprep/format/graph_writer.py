@@ -8,7 +8,6 @@ from msgspec import Struct, structs
 
 from gprep.format.draft import Draft
 from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
-from gprep.format.paths import group_path
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.indexing import index_dtype, spans
@@ -83,7 +82,7 @@ class GraphWriter:
         """One end of all the edges, from a column in `source`, which is then gone."""
         array = ids.arrays["values"]
         if array.dtype == self.id_dtype(end_type(edge_type, side)):
-            path = f"{group_path(edge_type, side)}.npy"
+            path = f"{self._draft.path_of(edge_type, side)}.npy"
             self._moved_ends[edge_type, side] = self._draft.move_array(array, source, path)
             return
         reader = source.reader(array)

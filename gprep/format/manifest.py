@@ -1,6 +1,6 @@
 """The records in `manifest.json`. docs/format.md says what each field means."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
@@ -111,6 +111,18 @@ class EdgeSet(Record, frozen=True, kw_only=True):
         return None if self.reverse is None else (self.type[2], self.reverse, self.type[0])
 
 
+class History(Record, frozen=True, kw_only=True):
+    """The edges that a split by time took out of the graph: those whose attribute `time` is `since` or later.
+
+    There is an edge set for each type that was cut, with the same attributes as the graph's. Steps change both alike,
+    through `Snapshot.history` and `Draft.history`, and never let these edges decide anything about the graph's.
+    """
+
+    time: str
+    since: int | float
+    edges: tuple[EdgeSet, ...]
+
+
 class Task(Record, frozen=True, kw_only=True):
     """What the OGB catalogue says about the dataset."""
 
@@ -148,6 +160,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     num_graphs: Count
     nodes: dict[str, NodeSet]
     edges: tuple[EdgeSet, ...]
+    history: History | None = None
     graph: dict[str, Column] = {}
     splits: tuple[Split[Column], ...] = ()
     """The first one's scheme is the default."""
@@ -187,6 +200,14 @@ class Manifest(Record, frozen=True, kw_only=True):
     def edge_set(self, edge_type: EdgeType) -> EdgeSet:
         return next(edges for edges in self.edges if edges.type == edge_type)
 
+    @property
+    def history_edges(self) -> tuple[EdgeSet, ...]:
+        return self.history.edges if self.history else ()
+
+    def with_history(self, edges: Iterable[EdgeSet]) -> "Manifest":
+        """With these edges in place of the history's, if it has one."""
+        return structs.replace(self, history=self.history and structs.replace(self.history, edges=tuple(edges)))
+
     def groups(self) -> Iterator[tuple[Group, int, dict[str, Column]]]:
         """Each node type, each edge type and the graphs, with its number of rows and its attributes."""
         for name, nodes in self.nodes.items():
@@ -199,6 +220,8 @@ class Manifest(Record, frozen=True, kw_only=True):
         """Every attribute, and every array of a split."""
         for _, _, attributes in self.groups():
             yield from attributes.values()
+        for edges in self.history_edges:
+            yield from edges.attributes.values()
         for split in self.splits:
             yield from split.all_arrays()
         yield from self.obsolete
@@ -223,7 +246,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     def arrays(self) -> Iterator[Array]:
         for nodes in self.nodes.values():
             yield nodes.ptr
-        for edges in self.edges:
+        for edges in (*self.edges, *self.history_edges):
             yield edges.ptr
             yield from edges.arrays.values()
         for column in self.columns():
@@ -241,7 +264,7 @@ def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each record of this kind within it."""
     if isinstance(value, kind):
         return change(value)
-    if isinstance(value, Manifest | NodeSet | EdgeSet | Split | Links | Column):
+    if isinstance(value, Manifest | NodeSet | EdgeSet | History | Split | Links | Column):
         return structs.replace(value, **_map_records(structs.asdict(value), kind, change))
     if isinstance(value, dict):
         return {name: _map_records(item, kind, change) for name, item in value.items()}
@@ -253,5 +276,6 @@ FEATURES: dict[str, tuple[Need, Callable[[Manifest], bool]]] = {
     "keys": ("optional", lambda manifest: any(edges.keys for edges in manifest.edges)),
     "rounded": ("optional", lambda manifest: any(column.rounded for column in manifest.columns())),
     "parts": ("optional", lambda manifest: bool(manifest.parts)),
+    "history": ("optional", lambda manifest: manifest.history is not None),
 }
 """Each feature that this gprep knows: whether a reader needs to know it, and whether a manifest uses it."""

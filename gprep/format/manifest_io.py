@@ -101,6 +101,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     for group, count, attributes in manifest.groups():
         for name, column in attributes.items():
             yield from _column_problems(f"the {describe(group)} attribute {name!r}", column, count)
+    for edges in manifest.history_edges:
+        yield from _history_problems(edges, manifest)
     for column in manifest.obsolete:
         yield from _column_problems("a split", column, None)
     for split in manifest.splits:
@@ -149,6 +151,19 @@ def _edge_problems(edges: EdgeSet, manifest: Manifest) -> Iterator[str]:
     yield from _index_problems(f"ptr of {what}", edges.ptr, manifest.num_graphs + 1)
     for name, length in lengths.items():
         yield from _index_problems(f"{name} of {what}", edges.arrays[name], length)
+
+
+def _history_problems(edges: EdgeSet, manifest: Manifest) -> Iterator[str]:
+    what = f"the history of {describe(edges.type)}"
+    own = [other for other in manifest.edges if other.type == edges.type]
+    if manifest.num_graphs != 1 or not own or sum(other.type == edges.type for other in manifest.history_edges) > 1:
+        yield f"{what} does not belong to one edge type of a single graph"
+    yield from (f"in its history, {problem}" for problem in _edge_problems(edges, manifest))
+    for name, column in edges.attributes.items():
+        yield from _column_problems(f"the attribute {name!r} of {what}", column, edges.count)
+    ours, theirs = ({n: (c.kind, c.dtype, c.shape[1:]) for n, c in e.attributes.items()} for e in (edges, own[0]))
+    if ours != theirs:
+        yield f"{what} has other attributes than its edges"
 
 
 def _column_problems(what: str, column: Column, count: int | None) -> Iterator[str]:

@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from gprep.engine.release import close_on_failure
 from gprep.format.categories import with_categories
 from gprep.format.column import ColumnReader
@@ -59,6 +61,11 @@ class Snapshot:
             for group, _, columns in self.manifest.groups()
         }
 
+    @cached_property
+    def history(self) -> "Snapshot":
+        """The same nodes with the history's edges, and no splits. Without a history, it has no edge types."""
+        return _History(self)
+
     def reader(self, array: Array) -> ArrayReader:
         return ArrayReader(self.folder, array)
 
@@ -67,3 +74,25 @@ class Snapshot:
 
     def edges(self, edges: EdgeSet) -> EdgeReader:
         return EdgeReader(self.folder, self.manifest, edges)
+
+
+class _History(Snapshot):
+    """It keeps no reference to its dataset, whose lock would then wait for the garbage collector."""
+
+    def __init__(self, dataset: Snapshot) -> None:
+        own = dataset.manifest.edge_set
+        edges = tuple(
+            structs.replace(each, keys=own(each.type).keys, undirected=own(each.type).undirected, reverse=None)
+            for each in dataset.manifest.history_edges
+        )
+        self.path, self.folder, self.name = dataset.path, dataset.folder, dataset.name
+        self.manifest = structs.replace(dataset.manifest, edges=edges, history=None, splits=(), shards=())
+        self.num_graphs, self.num_nodes = dataset.num_graphs, dataset.num_nodes
+        self.num_edges = sum(each.count for each in edges)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _history_at, (self.path,)
+
+
+def _history_at(path: Path) -> Snapshot:
+    return Snapshot(path).history

@@ -26,12 +26,16 @@ def stored_table(snapshot: Snapshot, edges: EdgeSet) -> EdgeTable:
     return EdgeTable(snapshot.edges(edges), snapshot.columns[edges.type])
 
 
+def written_table(snapshot: Snapshot, edges: EdgeSet, draft: Draft) -> EdgeTable:
+    """Edges between the snapshot's nodes that have been written in `draft`."""
+    reader = EdgeReader(Folder(draft.folder), snapshot.manifest, edges)
+    reader.node_ptr = snapshot.edges(edges).node_ptr
+    return EdgeTable(reader, {name: draft.attribute(column) for name, column in edges.attributes.items()})
+
+
 def sorted_copy(snapshot: Snapshot, edges: EdgeSet, draft: Draft, engine: Engine, **fields: Any) -> EdgeTable:
     """The edges by destination, in the draft's scratch folder. `fields` are a `Job`'s."""
     temporary, job = draft.temporary("copy"), Job.of(snapshot, edges, "dst", **fields)
     outcome = write_sorted(job, temporary, engine)
-    copy = outcome.edges
-    reader = EdgeReader(Folder(temporary.folder), snapshot.manifest, copy)
-    reader.node_ptr = job.edges.node_ptr
-    attributes = {name: temporary.attribute(column) for name, column in copy.attributes.items()}
-    return EdgeTable(reader, attributes, edges.count + outcome.tally.added - copy.count)
+    merged = edges.count + outcome.tally.added - outcome.edges.count
+    return written_table(snapshot, outcome.edges, temporary)._replace(merged=merged)
