@@ -234,6 +234,8 @@ def _after_propagate(manifest: Manifest, step: Step) -> Manifest:
         return manifest
     # It ran only if one type would do. Any others were appended since, and so come later.
     edge_type, how = fitting[0], {key: params[key] for key in ("norm", "self_loops", "weight")}
+    if source := manifest.nodes[edge_type[0]].attributes.get(params["attribute"]):
+        how["source_scalings"] = len(source.scalings)
     for hop, name in enumerate(names, 1):
         propagation = Propagation(source=params["attribute"], edge_type=edge_type, hop=hop, **how)
         column = structs.replace(manifest.nodes[edge_type[0]].attributes[name], propagation=propagation, scalings=())

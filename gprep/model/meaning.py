@@ -12,6 +12,12 @@ Time = Literal["dates", "numbers", "unknown"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 """What a user's numbers count since 1970, if they stand for dates."""
 
+Narrow = Literal["float16", "bfloat16", "int8"]
+"""What floats can be cast to."""
+
+MEAN = "mean"
+"""As the `fill` of a scaling, each column's own."""
+
 NO_TIME = -(2**63)
 """In a column of times, a row that has none. It is NumPy's NaT."""
 
@@ -45,17 +51,24 @@ class Feature(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Scaling(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What one `normalize` did to the first `width` values of each row. Later columns were attached since."""
+    """What one `normalize` did to the first `width` values of each row. Later columns were attached since.
+
+    `cast` is what the values had been cast to before.
+    """
 
     method: Literal["standard", "l1", "l2"]
     width: int
     fill: float | str | None = None
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    cast: Narrow | None = None
 
 
 class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The node attribute `source`, multiplied `hop` times by the normalised adjacency of `edge_type`."""
+    """The node attribute `source`, multiplied `hop` times by the normalised adjacency of `edge_type`.
+
+    By then the source had had its first `source_scalings` scalings, and was cast to `source_cast`.
+    """
 
     source: str
     edge_type: EdgeType
@@ -63,3 +76,5 @@ class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     norm: Literal["sym", "row"]
     self_loops: bool
     weight: str | None = None
+    source_scalings: int = 0
+    source_cast: Narrow | None = None

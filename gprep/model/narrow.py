@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
 from gprep.errors import DataError
+from gprep.model.meaning import Narrow
 from gprep.model.packed import Encoding, Packed
 
-Narrow = Literal["float16", "bfloat16", "int8"]
 NARROW: tuple[Narrow, ...] = get_args(Narrow)
 
 _INT8_LIMIT = 127

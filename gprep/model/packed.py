@@ -10,7 +10,7 @@ import numpy as np
 
 from gprep.errors import DataError
 from gprep.model.indexing import offsets_of, owners, take_runs
-from gprep.model.meaning import Feature, Propagation, Scaling, Time
+from gprep.model.meaning import Feature, Narrow, Propagation, Scaling, Time
 from gprep.model.sparse import Sparse, SparseLayout
 from gprep.model.values import Values
 
@@ -40,6 +40,13 @@ class Encoding(NamedTuple):
     def with_origin_of(self, other: "Encoding") -> "Encoding":
         """For the same quantities in another form, as when they are rounded or scaled."""
         return self._replace(**{name: getattr(other, name) for name in ORIGIN})
+
+    @property
+    def cast(self) -> Narrow | None:
+        """What the values were cast to, if they were."""
+        if self.kind == "bfloat16" or self.kind == "int8":
+            return self.kind
+        return "float16" if self.rounded else None
 
     @property
     def ragged(self) -> bool:

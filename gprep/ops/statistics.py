@@ -10,8 +10,7 @@ from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Span
 from gprep.model.indexing import spans
-from gprep.model.packed import Packed
-from gprep.model.times import lacks_time
+from gprep.model.scaling import numbers_of
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import width_of
 
@@ -89,14 +88,6 @@ def find_moments(column: ColumnReader, chosen: Callable[[Span], np.ndarray] | No
         map_rows(engine, task, [column], blocks, _MOMENT_COPIES, local=True),
         _moments(np.zeros((0, width))),
     )
-
-
-def numbers_of(rows: Packed) -> np.ndarray:
-    """The rows as an array. If some lack their time, it is of floats, with NaN for those."""
-    values = np.asarray(rows.unpack())
-    if rows.encoding.time and (missing := lacks_time(values)).any():
-        return np.where(missing, np.nan, values)
-    return values
 
 
 def _block_ranges(column: ColumnReader, span: Span) -> Ranges | None:

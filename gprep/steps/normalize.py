@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal
@@ -19,14 +18,14 @@ from gprep.format.manifest import Column, Manifest, Span
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_writer import attribute_writer
 from gprep.format.writer import ColumnWriter
-from gprep.model.indexing import owners
-from gprep.model.meaning import Scaling
+from gprep.model.meaning import MEAN, Scaling
 from gprep.model.names import Group
-from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.packed import Encoding, Packed
+from gprep.model.scaling import Scaler, scaled_encoding
 from gprep.model.splits import PARTS, TRAIN, Split
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
-from gprep.ops.statistics import Moments, find_moments, numbers_of
+from gprep.ops.statistics import Moments, find_moments
 from gprep.ops.training_rows import training_rows
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
@@ -34,7 +33,6 @@ from gprep.pipeline.stage import Summary, Transform
 from gprep.progress import track
 from gprep.units import counted
 
-MEAN = "mean"
 MAX_COLUMNS = 1_000_000
 # The rows, and a few arrays like them in float64.
 _COPIES = 8
@@ -145,7 +143,7 @@ class Normalize(Transform, frozen=True, kw_only=True):
     ) -> Manifest:
         """`manifest` with the attribute scaled, and its copies in link splits scaled alike."""
         column, what = snapshot.columns[group][name], title(group, name)
-        record = Scaling(method=self.method, width=width_of(column), fill=self.fill)
+        record = Scaling(method=self.method, width=width_of(column), fill=self.fill, cast=column.encoding.cast)
         entry: dict[str, Any] = {"group": group, "name": name, "method": self.method, "fill": self.fill}
         if self._learns:
             moments = self._learn(snapshot, group, name, engine)
@@ -211,9 +209,8 @@ def _write(
     column: ColumnReader, record: Scaling, open_writer: Callable[[Encoding], ColumnWriter], name: str, engine: Engine
 ) -> tuple[Column, int]:
     """The scaled attribute, and how many of its values were NaN or infinite."""
-    mean, std = np.array(record.mean), np.array(record.std)
-    scaler = _Scaler(column, record.method, mean if record.fill == MEAN else record.fill, mean, std)
-    encoding = scaler.encoding.with_origin_of(column.encoding)
+    scaler = partial(_scale, column, Scaler(record))
+    encoding = scaled_encoding(column.encoding).with_origin_of(column.encoding)
     writer, missing = open_writer(encoding._replace(scalings=(*encoding.scalings, record))), 0
     # The work is in float64, so that sets the size of a block.
     overhead = 0 if column.encoding.ragged else 8 * width_of(column)
@@ -226,47 +223,5 @@ def _write(
     return writer.close(), missing
 
 
-@dataclass(frozen=True)
-class _Scaler:
-    """Gives a range of rows, normalized, and how many of their values were NaN or infinite."""
-
-    column: ColumnReader
-    method: str
-    fill: Any
-    mean: np.ndarray
-    std: np.ndarray
-
-    @property
-    def encoding(self) -> Encoding:
-        old = self.column.encoding
-        dtype = "float64" if old.dtype == "float64" else "float32"
-        return Encoding("sparse" if old.kind == "sparse" else "dense", dtype, old.shape, old.layout)
-
-    def __call__(self, span: Span) -> tuple[Packed, int]:
-        packed, encoding = self.column.read(*span), self.encoding
-        if packed.offsets is None:
-            values = np.array(numbers_of(packed), np.float64).reshape(len(packed), width_of(self.column))
-        else:
-            values = packed.arrays["values"].astype(np.float64)
-        finite = np.isfinite(values)
-        if missing := values.size - int(np.count_nonzero(finite)):
-            values = np.where(finite, values, np.nan if self.fill is None else self.fill)
-        if self.method == "standard":
-            values -= self.mean
-            values *= np.divide(1, self.std, out=np.zeros_like(self.std), where=self.std > 0)
-        else:
-            values /= self._norms(np.nan_to_num(values) if missing else values, packed.offsets)
-        values = values.astype(encoding.dtype, copy=False)
-        if packed.offsets is None:
-            return pack(values.reshape(len(packed), *encoding.shape)), missing
-        return Packed(encoding, packed.arrays | {"values": values}, packed.offsets), missing
-
-    def _norms(self, values: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
-        """The norm of each value's row, or 1 in a row of zeros."""
-        sizes = np.abs(values) if self.method == "l1" else np.square(values)
-        if offsets is None:
-            totals = sizes.sum(axis=1, keepdims=True)
-        else:
-            rows = owners(offsets)
-            totals = np.bincount(rows, sizes)[rows]
-        return np.where(totals > 0, totals if self.method == "l1" else np.sqrt(totals), 1)
+def _scale(column: ColumnReader, scaler: Scaler, span: Span) -> tuple[Packed, int]:
+    return scaler(column.read(*span))

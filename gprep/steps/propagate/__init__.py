@@ -129,6 +129,8 @@ class Propagate(Transform, frozen=True, kw_only=True):
                 norm=self.norm,
                 self_loops=self._adds_loops,
                 weight=self.weight,
+                source_scalings=len(features.encoding.scalings),
+                source_cast=features.encoding.cast,
             )
             writer = draft.column(edges.type[0], name, encoding._replace(propagation=how))
             hops.write_next(writer, partial(self._encode, name), is_last=hop == self.hops)
