@@ -13,6 +13,8 @@ Side = Literal["src", "dst"]
 SIDES: tuple[Side, Side] = ("src", "dst")
 NODE = "node"
 EDGE: EdgeType = (NODE, "to", NODE)
+IS_REVERSE = "is_reverse"
+"""Where timed edges were made undirected, the attribute that marks the direction in which an event did not happen."""
 ORIGINAL_ID = "orig_id"
 """The attribute in which a step that renumbers nodes or edges keeps their old ids."""
 

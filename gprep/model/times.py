@@ -1,5 +1,6 @@
 """Times in memory: users' dates as the microseconds that are stored, and the rows that have no time."""
 
+import math
 from datetime import UTC, date
 from typing import Any
 
@@ -17,6 +18,13 @@ DATES = np.dtype("datetime64[us]")
 def lacks_time(times: np.ndarray) -> np.ndarray:
     """Which of these times are missing: NaN among floats, and `NO_TIME` among integers."""
     return np.isnan(times) if times.dtype.kind == "f" else times == NO_TIME
+
+
+def is_late(times: np.ndarray, since: float) -> np.ndarray:
+    """Which times are `since` or later, exactly, whatever their dtype. A missing one is not."""
+    if times.dtype.kind == "f":
+        return times >= np.float64(since)
+    return (times >= math.ceil(since)) & ~lacks_time(times)
 
 
 def as_dates(value: Any) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import numpy as np
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import EdgeSet, Manifest
-from gprep.model.names import ORIGINAL_ID, Group, describe, is_edge_type_named
+from gprep.model.names import IS_REVERSE, ORIGINAL_ID, Group, describe, is_edge_type_named
 
 TypeName = str | Sequence[str]
 """A node type. Or an edge type: its three names, in a tuple or with commas or slashes, or its relation alone."""
@@ -69,8 +69,14 @@ def find_attribute(manifest: Manifest, name: str) -> dict[Group, str]:
 
 
 def other_attributes(edges: EdgeSet, named: Collection[str]) -> tuple[str, ...]:
-    """What duplicates must agree in by default, besides the `named` attributes. An original id tells nothing apart."""
-    return tuple(name for name in edges.attributes if name not in (*named, ORIGINAL_ID))
+    """What duplicates must agree in by default, besides the `named` attributes. gprep's marks tell nothing apart."""
+    marks = (ORIGINAL_ID, IS_REVERSE) if has_reverse_marks(edges) else (ORIGINAL_ID,)
+    return tuple(name for name in edges.attributes if name not in (*named, *marks))
+
+
+def has_reverse_marks(edges: EdgeSet) -> bool:
+    marks = edges.attributes.get(IS_REVERSE)
+    return marks is not None and (marks.kind, marks.dtype, marks.shape[1:]) == ("dense", "bool", ())
 
 
 def domain(group: Group) -> str:

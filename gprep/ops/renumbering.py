@@ -8,7 +8,7 @@ from msgspec import structs
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import GraphWriter
-from gprep.format.manifest import File, Manifest
+from gprep.format.manifest import EdgeSet, File, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
@@ -60,13 +60,21 @@ def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engin
     for name in manifest.nodes:
         _write_nodes(writer, snapshot, name, renumberings[name], draft, engine)
     nodes = writer.close().nodes
-    edges = []
-    for old in manifest.edges:
-        ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
-        edges.append(sort_edges(snapshot, old, draft, engine, renumberings=ends, **job))
+    edges = _sorted_edges(snapshot, renumberings, draft, engine, **job)
+    manifest = manifest.with_history(_sorted_edges(snapshot.history, renumberings, draft.history, engine, **job))
     splits = renumber_splits(snapshot, renumberings, draft, engine)
     files = _files(snapshot, draft)
-    return structs.replace(manifest, nodes=nodes, edges=tuple(edges), splits=splits, files=files, shards=())
+    return structs.replace(manifest, nodes=nodes, edges=edges, splits=splits, files=files, shards=())
+
+
+def _sorted_edges(
+    snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any
+) -> tuple[EdgeSet, ...]:
+    edges = []
+    for old in snapshot.manifest.edges:
+        ends = {side: renumberings[end_type(old.type, side)] for side in SIDES}
+        edges.append(sort_edges(snapshot, old, draft, engine, renumberings=ends, **job))
+    return tuple(edges)
 
 
 def _files(snapshot: Snapshot, draft: Draft) -> dict[str, File]:

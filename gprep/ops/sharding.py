@@ -39,7 +39,9 @@ class Cutter:
             from gprep.ops.sorting.sort import sort_edges
 
             edges = tuple(e if e.order else sort_edges(snapshot, e, draft, engine) for e in manifest.edges)
-            manifest = structs.replace(manifest, edges=edges)
+            manifest = structs.replace(manifest, edges=edges).with_history(
+                e if e.order else sort_edges(snapshot.history, e, draft.history, engine) for e in manifest.history_edges
+            )
         self._manifest = manifest
         self._readers = {
             array: draft.reader(array) if (draft.folder / array.parts[0].path).exists() else snapshot.reader(array)

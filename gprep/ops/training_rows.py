@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gprep.engine.engine import Engine
+from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader, find_owners
 from gprep.format.manifest import Span
 from gprep.format.reader import ArrayReader
@@ -13,12 +14,14 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import SIDES, Group, Side, end_type
 from gprep.model.splits import PARTS, TRAIN
+from gprep.model.times import is_late
 
 
 def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
     """What gives a mask for any range of the group's rows. None if the split holds none of them out.
 
     A node or edge of a training graph is a training row, and so is an edge with no end outside the training nodes.
+    After a split of edges by time, a node from the first cut on is none.
     """
     manifest = snapshot.manifest
     if (graphs := _mask(snapshot, None, engine)) is not None:
@@ -31,7 +34,10 @@ def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[
         edges = snapshot.edges(manifest.edge_set(group))
         return partial(_between, masks, edges) if masks else None
     nodes = _mask(snapshot, group, engine)
-    return None if nodes is None else partial(_slice, nodes)
+    in_split = None if nodes is None else partial(_slice, nodes)
+    if manifest.history and group is not None and manifest.history.time in snapshot.columns[group]:
+        return partial(_early, snapshot.columns[group][manifest.history.time], manifest.history.since, in_split)
+    return in_split
 
 
 def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray | None:
@@ -52,6 +58,11 @@ def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray |
 
 def _slice(mask: np.ndarray, span: Span) -> np.ndarray:
     return mask[slice(*span)]
+
+
+def _early(times: ColumnReader, since: float, in_split: Callable[[Span], np.ndarray] | None, span: Span) -> np.ndarray:
+    early = ~is_late(np.asarray(times.rows(*span)).reshape(-1), since)
+    return early if in_split is None else early & in_split(span)
 
 
 def _in_graphs(graphs: np.ndarray, ptr: ArrayReader, count: int, span: Span) -> np.ndarray:

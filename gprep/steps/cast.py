@@ -13,7 +13,7 @@ from gprep.engine.engine import Engine
 from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, Manifest
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.names import Group, describe
@@ -90,7 +90,19 @@ class Cast(Transform, frozen=True):
                 for name, column in columns.items()
             }
 
-        return structs.replace(manifest.map_attributes(change), shards=())
+        def follow(edges: EdgeSet) -> EdgeSet:
+            later = draft.history
+            later.report["cast"] = []
+            cast = {
+                name: self._write(snapshot, edges.type, name, column, later, engine)
+                for name, column in edges.attributes.items()
+                if (edges.type, name) in chosen
+            }
+            return structs.replace(edges, attributes=edges.attributes | cast)
+
+        return structs.replace(manifest.map_attributes(change), shards=()).with_history(
+            map(follow, manifest.history_edges)
+        )
 
     def _choose(self, manifest: Manifest) -> set[tuple[Group, str]]:
         columns = {(group, name): column for group, _, named in manifest.groups() for name, column in named.items()}

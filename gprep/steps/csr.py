@@ -7,7 +7,7 @@ from msgspec import structs
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
+from gprep.format.manifest import EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
@@ -32,13 +32,18 @@ class Csr(Transform, frozen=True, kw_only=True):
         return Summary([f"Stored as CSR, with a row for each {self.rows} node"], {"rows": self.rows})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
-        rows, edges = self.rows, list(snapshot.manifest.edges)
+        history = self._sorted(snapshot.history, draft.history, engine)
+        manifest = structs.replace(snapshot.manifest, edges=self._sorted(snapshot, draft, engine), shards=())
+        return manifest.with_history(history)
+
+    def _sorted(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> tuple[EdgeSet, ...]:
+        edges = list(snapshot.manifest.edges)
         for at, old in enumerate(edges):
-            if old.order is None or old.order.rows != rows:
+            if old.order is None or old.order.rows != self.rows:
                 from gprep.ops.sorting.sort import sort_edges
 
-                edges[at] = sort_edges(snapshot, old, draft, engine, rows)
-        return structs.replace(snapshot.manifest, edges=tuple(edges), shards=())
+                edges[at] = sort_edges(snapshot, old, draft, engine, self.rows)
+        return tuple(edges)
 
 
 csr = function_of(Csr)

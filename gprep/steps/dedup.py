@@ -16,10 +16,10 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.meaning import NO_TIME
-from gprep.model.names import ORIGINAL_ID, describe
+from gprep.model.names import IS_REVERSE, ORIGINAL_ID, describe
 from gprep.model.packed import Packed, blank, pack
-from gprep.model.times import DATES, as_dates
-from gprep.ops.choosing import other_attributes
+from gprep.model.times import DATES, TIME, as_dates
+from gprep.ops.choosing import has_reverse_marks, other_attributes
 from gprep.ops.times import check_comparable, parse_date
 from gprep.options import Option, assignments
 from gprep.pipeline.declaration import function_of
@@ -63,7 +63,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
     """
 
     name: ClassVar[str] = "dedup"
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
     keeps_nodes: ClassVar[bool] = True
 
     keys: Annotated[
@@ -120,8 +120,17 @@ class Dedup(Transform, frozen=True, kw_only=True):
         return Summary([line], {"removed": removed, "added": added, "parallel": parallel})
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
+        self._check(snapshot.manifest)
+        manifest = self._merged(snapshot, draft, engine)
+        if not manifest.history:
+            return manifest
+        # The history is merged on its own, so that no later event changes an edge of the graph.
+        loops = "keep" if self.self_loops == "add" else self.self_loops
+        later = structs.replace(self, self_loops=loops, fill=None)._merged(snapshot.history, draft.history, engine)
+        return manifest.with_history(later.edges)
+
+    def _merged(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         manifest = snapshot.manifest
-        self._check(manifest)
         edges, added, parallel = list(manifest.edges), 0, 0
         disagreed, asymmetric = Counter[str](), Counter[tuple[str, ...]]()
         for at, old in enumerate(edges):
@@ -217,6 +226,12 @@ class Dedup(Transform, frozen=True, kw_only=True):
     def _adds_ids(self, edges: EdgeSet) -> bool:
         return self.keep_ids and ORIGINAL_ID not in edges.attributes
 
+    def _marks_reverses(self, manifest: Manifest, edges: EdgeSet) -> bool:
+        """Edges that a time tells apart are events, whose direction a split by time must be able to give back."""
+        telling = (*self._keys(manifest, edges), *self._compared(manifest, edges))
+        are_events = any(name == TIME or edges.attributes[name].time == "dates" for name in telling)
+        return self.undirected and manifest.num_graphs == 1 and (are_events or has_reverse_marks(edges))
+
     def _is_done(self, manifest: Manifest, edges: EdgeSet) -> bool:
         """Whether the edges are already as they should be."""
         widens = not {"sum", "mean"}.isdisjoint(self._rules(manifest, edges).values())
@@ -229,6 +244,7 @@ class Dedup(Transform, frozen=True, kw_only=True):
         from gprep.ops.sorting.job import Job
 
         manifest, loops, add_ids = snapshot.manifest, self._loops(edges), self._adds_ids(edges)
+        marks = self._marks_reverses(manifest, edges)
         return Job.of(
             snapshot,
             edges,
@@ -236,18 +252,21 @@ class Dedup(Transform, frozen=True, kw_only=True):
             rules=self._rules(manifest, edges),
             compared=self._compared(manifest, edges),
             undirected=self.undirected,
+            mark_reverses=marks,
             drop_loops=loops == "drop",
-            loop_values=self._loop_values(snapshot, edges, add_ids) if loops == "add" else None,
+            loop_values=self._loop_values(snapshot, edges, add_ids, marks) if loops == "add" else None,
             add_ids=add_ids,
         )
 
-    def _loop_values(self, snapshot: Snapshot, edges: EdgeSet, add_ids: bool) -> dict[str, Packed]:
-        fill = {ORIGINAL_ID: -1} | self._fill
+    def _loop_values(self, snapshot: Snapshot, edges: EdgeSet, add_ids: bool, marks: bool) -> dict[str, Packed]:
+        fill = {ORIGINAL_ID: -1} | ({IS_REVERSE: 0} if has_reverse_marks(edges) else {}) | self._fill
         if missing := [name for name in edges.attributes if name not in fill]:
             flags = " ".join(f"--fill {quote(name)}=VALUE" for name in missing)
             raise UsageError(f"Added self-loops need a value for each edge attribute. Pass `{flags}`.")
         columns = snapshot.columns[edges.type]
         values = {name: _one_row(name, fill[name], column) for name, column in columns.items()}
+        if marks:
+            values[IS_REVERSE] = pack(np.array([False]))
         return values | ({ORIGINAL_ID: pack(np.array([-1]))} if add_ids else {})
 
 

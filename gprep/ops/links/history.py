@@ -1,6 +1,5 @@
 """Cutting a graph at a time: earlier edges stay, and later ones join its history."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,18 +15,11 @@ from gprep.format.graph_writer import GraphWriter
 from gprep.format.manifest import EdgeSet, History, Manifest, Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import SIDES, EdgeType, describe, end_type
-from gprep.model.times import lacks_time
+from gprep.model.times import is_late, lacks_time
 from gprep.ops.filtering import EDGE_BYTES, filter_edges
 from gprep.ops.sorted_copy import EdgeTable, stored_table, written_table
 from gprep.ops.sorting.job import Job
 from gprep.ops.sorting.sort import write_sorted
-
-
-def is_late(times: np.ndarray, since: float) -> np.ndarray:
-    """Which times are `since` or later, exactly, whatever their dtype. A missing one is not."""
-    if times.dtype.kind == "f":
-        return times >= np.float64(since)
-    return (times >= math.ceil(since)) & ~lacks_time(times)
 
 
 def edge_times(times: ColumnReader, edge_type: EdgeType, name: str, span: Span) -> np.ndarray:

@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from gprep.errors import UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader, find_owners
 from gprep.format.manifest import EdgeSet
 from gprep.format.reader import read_offsets
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
-from gprep.model.names import ORIGINAL_ID, Side, opposite
+from gprep.model.names import IS_REVERSE, ORIGINAL_ID, Side, opposite
 from gprep.model.packed import Encoding, Packed, concat, pack
+from gprep.ops.choosing import has_reverse_marks
 from gprep.ops.numbering import DROPPED, Renumbering
 from gprep.ops.sorting.kernels import combine
 
@@ -44,6 +46,10 @@ class Job:
     duplicates too: the edges that agree in all of these and in the attributes `compared`, by which nothing is sorted.
     `loop_values` holds one row for each attribute if self-loops are to be added. `renumberings` gives the nodes of both
     ends new ids first; an edge goes if one of its nodes does.
+
+    With `mark_reverses`, an undirected job gives each event's other direction IS_REVERSE. If both were stored, it is
+    the one from the higher id. During the sort, the attribute says whether the event itself ran from the higher id,
+    so that both directions merge to the same value.
     """
 
     edges: EdgeReader
@@ -54,6 +60,7 @@ class Job:
     rules: Mapping[str, str] | None = None
     compared: tuple[str, ...] = ()
     undirected: bool = False
+    mark_reverses: bool = False
     drop_loops: bool = False
     loop_values: Mapping[str, Packed] | None = None
     add_ids: bool = False
@@ -67,6 +74,10 @@ class Job:
             "attributes": snapshot.columns[edges.type],
             "keys": edges.order.keys if edges.order else snapshot.manifest.dedup_keys(edges),
         }
+        if fields.get("mark_reverses") and IS_REVERSE in edges.attributes and not has_reverse_marks(edges):
+            raise UsageError(f"The edges have an attribute {IS_REVERSE!r}, whose name is needed. Rename it.")
+        if fields.get("rules") is not None and (has_reverse_marks(edges) or fields.get("mark_reverses")):
+            fields["rules"] = {**fields["rules"], IS_REVERSE: "min"}
         return cls(reader, rows=rows, largest_graph=_largest_graph(reader, opposite(rows)), **defaults | fields)
 
     def num_nodes(self, side: Side) -> int:
@@ -107,6 +118,8 @@ class Job:
     @cached_property
     def encodings(self) -> dict[str, Encoding]:
         encodings = {name: attribute.encoding for name, attribute in self.attributes.items()}
+        if self.mark_reverses:
+            encodings[IS_REVERSE] = Encoding("dense", "bool")
         return encodings | ({ORIGINAL_ID: Encoding("dense", "int64")} if self.add_ids else {})
 
     def stored(self, start: int, stop: int) -> Block:
@@ -117,6 +130,9 @@ class Job:
             rows = self.renumberings[self.rows].new_ids.take(rows)
             columns = self.renumberings[opposite(self.rows)].new_ids.take(columns)
         attributes = {name: attribute.read(start, stop) for name, attribute in self.attributes.items()}
+        if self.mark_reverses:
+            marks = attributes[IS_REVERSE].arrays["values"] if IS_REVERSE in attributes else False
+            attributes[IS_REVERSE] = pack(self.runs_down(rows, columns) ^ marks)
         if self.add_ids:
             attributes[ORIGINAL_ID] = pack(np.arange(start, stop))
         block = Block(self._keys(rows, columns, column_base, STORED), attributes)
@@ -134,6 +150,10 @@ class Job:
             np.concatenate([block.keys for block in blocks]),
             {name: concat([block.attributes[name] for block in blocks]) for name in attributes},
         )
+
+    def runs_down(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Which edges of one graph go from a higher id to a lower one."""
+        return columns > rows if self.rows == "dst" else rows > columns
 
     def loops(self, start: int, stop: int) -> Block:
         """A self-loop for each of the nodes [start, stop)."""

@@ -18,7 +18,8 @@ from gprep.format.reader import take_rising
 from gprep.format.snapshot import Snapshot
 from gprep.format.writer import ArrayWriter
 from gprep.model.indexing import index_dtype, spans
-from gprep.model.names import Side, describe, opposite
+from gprep.model.names import IS_REVERSE, Side, describe, opposite
+from gprep.model.packed import pack
 from gprep.ops.sorting.buckets import ATTRIBUTE_COPIES, BlockBudget, EqualKeys, Sorted, describe_group, sorted_pieces
 from gprep.ops.sorting.duplicates import reduced_encoding
 from gprep.ops.sorting.hubs import hub_pieces
@@ -73,7 +74,7 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
     with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
         for piece in engine.map(operator.call, _finishing(job, tasks, budget, engine)):
             advance(len(piece.columns))
-            yield piece
+            yield _with_marks(job, piece) if job.mark_reverses else piece
 
 
 def write_sorted(job: Job, draft: Draft, engine: Engine) -> SortResult:
@@ -138,6 +139,13 @@ def _finishing(job: Job, tasks: Iterator[Work[Sorted]], budget: BlockBudget, eng
             yield from hub_pieces(job, task, budget, engine)
         else:
             yield task.then(partial(finish, job))
+
+
+def _with_marks(job: Job, piece: Piece) -> Piece:
+    """An edge is a reverse if it does not run the way that its event did."""
+    rows = piece.rows.repeat(np.diff(piece.starts, append=len(piece.columns)))
+    marks = piece.attributes[IS_REVERSE].arrays["values"] ^ job.runs_down(rows, piece.columns)
+    return replace(piece, attributes=piece.attributes | {IS_REVERSE: pack(marks)})
 
 
 def _presorted_pieces(job: Job, budget: BlockBudget, engine: Engine) -> Iterator[Work[Sorted]]:

@@ -1,19 +1,21 @@
 """Add attributes, labels and splits to a dataset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT, add_attribute
-from gprep.columns.context import Context, with_gaps
+from gprep.columns.context import Context, filler, with_gaps
 from gprep.columns.dates import check_unit_is_used
 from gprep.dataset.dataset import Dataset
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
+from gprep.format.column import row_blocks
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, Manifest
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ingest.tables import attached, provenance, splits
 from gprep.ingest.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files
@@ -24,7 +26,9 @@ from gprep.ingest.tables.options import checked_options, options_for, split_opti
 from gprep.ingest.tables.plan import ID_SHARE, inheriting
 from gprep.ingest.tables.spec import NodeSpec, Spec
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
+from gprep.model.packed import Packed
 from gprep.ops.choosing import choose_edges, choose_nodes
+from gprep.ops.rows import repeat_row
 from gprep.ops.times import check_one_kind_of_time
 from gprep.options import Parameter
 from gprep.pipeline.declaration import with_keywords
@@ -134,7 +138,11 @@ class Attach(Transform, frozen=True, kw_only=True):
             if edges.order and name in edges.order.keys:
                 raise UsageError(f"The edges are sorted by {name!r}, so it cannot be replaced. Choose another name.")
             draft.report.setdefault("group", edges.type)
-            new.setdefault(edges.type, {})[name] = attached.stored(array, name, edges.count, "edges", spec, context)
+            if manifest.history and name == manifest.history.time and edges.type in snapshot.history.edge_types:
+                raise UsageError(f"The edges were split by {name!r}, so it cannot be replaced. Choose another name.")
+            new.setdefault(edges.type, {})[name], manifest = _edge_attribute(
+                manifest, edges, name, array, spec, context
+            )
 
         def extended(group: Group, old: dict[str, Column]) -> dict[str, Column]:
             for name in new.get(group, {}):
@@ -242,3 +250,31 @@ class Attach(Transform, frozen=True, kw_only=True):
                 if len(positions) == 1 and source.headings[positions[0]].name not in found:
                     source.rename(positions[0], name)
         return KeyedTable(source, spec, context, stored, gather=False, has_label="label" in old)
+
+
+def _edge_attribute(
+    manifest: Manifest, edges: EdgeSet, name: str, array: Any, spec: Spec, context: Context
+) -> tuple[Column, Manifest]:
+    """The attribute of the graph's edges, and the manifest with that of their history, whose rows follow theirs."""
+    later = next((each for each in manifest.history_edges if each.type == edges.type), None)
+    if later is None:
+        return attached.stored(array, name, edges.count, "edges", spec, context), manifest
+    total, what = edges.count + later.count, f"edges, with the {later.count:,} of the history"
+    whole = context.reader(
+        attached.stored(array, name, edges.count if array.shape[0] == edges.count else total, what, spec, context)
+    )
+    encoding = whole.encoding
+    if len(whole) < total:
+        context.warn(f"{array.name} has no rows for the history, whose edges get NaN for a number, and empty text.")
+        encoding = with_gaps(name, whole, context)
+
+    def rows(start: int, stop: int) -> Iterator[Packed]:
+        return (whole.read(*span) for span in row_blocks([whole], stop, context.engine.block_bytes, 0, start))
+
+    writer = context.draft.history.column(edges.type, name, encoding)
+    gaps = repeat_row(filler(name, encoding, np.nan), total - len(whole), context.engine)
+    for block in chain(rows(edges.count, len(whole)), gaps):
+        writer.append(block)
+    extended = structs.replace(later, attributes=later.attributes | {name: writer.close()})
+    history = (extended if each is later else each for each in manifest.history_edges)
+    return context.store(rows(0, edges.count), encoding), manifest.with_history(history)

@@ -11,7 +11,7 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
-from gprep.format.manifest import Manifest
+from gprep.format.manifest import EdgeSet, Manifest
 from gprep.format.manifest_io import digest_of
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids
@@ -102,7 +102,7 @@ class Subgraph(Transform, frozen=True, kw_only=True):
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         tests = {} if self.where is None else _tests(snapshot, self.where)
         if any(isinstance(group, tuple) for group in tests):
-            manifest = _filtered(snapshot, tests, draft, engine)
+            manifest = _filtered(snapshot, str(self.where), draft, engine)
         else:
             _check_follows(snapshot, engine)
             manifest = _induced(snapshot, self._chosen(snapshot, tests, engine), draft, engine)
@@ -142,8 +142,8 @@ def _load(path: str) -> np.ndarray:
         raise DataError(f"{path} is not a .npy file of positions or a mask: {error}") from error
 
 
-def _tests(snapshot: Snapshot, where: str) -> dict[Group, Test]:
-    """The condition, for each type that has all its attributes."""
+def _tests(snapshot: Snapshot, where: str, rows: Snapshot | None = None) -> dict[Group, Test]:
+    """The condition, for each type that has all its attributes. It tests the snapshot's own rows, or `rows`."""
     condition = parse_condition(where)
     found = {name: find_attribute(snapshot.manifest, name) for name in condition.names()}
     groups = [group for group in snapshot.columns if all(group in owners for owners in found.values())]
@@ -156,25 +156,33 @@ def _tests(snapshot: Snapshot, where: str) -> dict[Group, Test]:
         name = next(iter(found))
         raise UsageError(f"Both nodes and edges have {name!r}. Write node.{name} or edge.{name}.")
 
+    stored = (rows or snapshot).columns
+
     def columns(group: Group) -> dict[str, ColumnReader]:
-        return {name: snapshot.columns[group][owners[group]] for name, owners in found.items()}
+        return {name: stored[group][owners[group]] for name, owners in found.items()}
 
-    return {group: condition.bind(columns(group)) for group in groups}
+    return {group: condition.bind(columns(group)) for group in groups if group in stored}
 
 
-def _filtered(snapshot: Snapshot, tests: dict[Group, Test], draft: Draft, engine: Engine) -> Manifest:
+def _filtered(snapshot: Snapshot, where: str, draft: Draft, engine: Engine) -> Manifest:
     from gprep.ops.links.reverses import reverses_of, with_reverse
 
-    manifest = snapshot.manifest
-    edges = tuple(
-        filter_edges(snapshot, old, tests[old.type], draft, engine) if old.type in tests else old
-        for old in manifest.edges
-    )
-    filtered = structs.replace(manifest, edges=edges, shards=())
+    manifest, tests = snapshot.manifest, _tests(snapshot, where)
+    filtered = structs.replace(manifest, edges=_passing(snapshot, tests, draft, engine), shards=())
+    if any(edges.type in tests for edges in manifest.history_edges):
+        later = _tests(snapshot, where, snapshot.history)
+        filtered = filtered.with_history(_passing(snapshot.history, later, draft.history, engine))
     for old in manifest.edges:
         if old.type in tests:
             filtered = with_reverse(filtered, old, reverses_of(snapshot, old, engine))
     return with_fresh_hops(snapshot, filtered, draft, engine)
+
+
+def _passing(snapshot: Snapshot, tests: dict[Group, Test], draft: Draft, engine: Engine) -> tuple[EdgeSet, ...]:
+    return tuple(
+        filter_edges(snapshot, old, tests[old.type], draft, engine) if old.type in tests else old
+        for old in snapshot.manifest.edges
+    )
 
 
 def _check_follows(snapshot: Snapshot, engine: Engine) -> None:

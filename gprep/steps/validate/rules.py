@@ -5,13 +5,14 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, Problem
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.edges import EdgeReader, find_owner, outside
 from gprep.format.integrity import damaged_files
-from gprep.format.manifest import Column
+from gprep.format.manifest import Column, History
 from gprep.format.reader import ArrayReader, take_rising
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import fields_of
@@ -19,6 +20,7 @@ from gprep.model.edge_index import no_such_node
 from gprep.model.indexing import spans
 from gprep.model.names import describe, end_type, opposite
 from gprep.model.splits import Split
+from gprep.model.times import is_late
 from gprep.ops.budget import row_work
 from gprep.ops.split_ids import wrong_split_ids
 
@@ -34,6 +36,9 @@ def find_problems(snapshot: Snapshot, engine: Engine) -> list[Problem]:
     found = [Problem(f"{error.state} files", 1, str(error)) for error in damaged_files(snapshot, engine)]
     results = list(engine.map(_attempt, _checks(snapshot, engine)))
     results += [_attempt(partial(_split, snapshot, split, engine)) for split in snapshot.manifest.splits]
+    if snapshot.manifest.history:
+        for problems, obstacle in engine.map(_attempt, _history_checks(snapshot, snapshot.manifest.history, engine)):
+            results.append(([each._replace(first=f"in the history, {each.first}") for each in problems], obstacle))
     found += [problem for problems, _ in results for problem in problems]
     # What stops one check has been reported by another, with a better name.
     found = found or [Problem("unreadable data", 1, obstacle) for _, obstacle in results if obstacle]
@@ -51,10 +56,13 @@ def _attempt(check: Check) -> tuple[list[Problem], str | None]:
         return [], str(error)
 
 
-def _checks(snapshot: Snapshot, engine: Engine) -> Iterator[Check]:
+def _checks(snapshot: Snapshot, engine: Engine, nodes: bool = True) -> Iterator[Check]:
+    """Unless `nodes`, those of the edges alone."""
     manifest, step = snapshot.manifest, engine.block_rows(8)
-    for name, nodes in manifest.nodes.items():
-        yield partial(_offsets, f"ptr of {name}", snapshot.reader(nodes.ptr), nodes.count, step)
+    if not nodes:
+        manifest = structs.replace(manifest, nodes={}, graph={})
+    for name, rows in manifest.nodes.items():
+        yield partial(_offsets, f"ptr of {name}", snapshot.reader(rows.ptr), rows.count, step)
     for edges in map(snapshot.edges, manifest.edges):
         yield partial(_offsets, f"ptr of {describe(edges.type)}", edges.ptr, edges.count, step)
         keys = [snapshot.columns[edges.type][key] for key in edges.order.keys] if edges.order else []
@@ -75,6 +83,20 @@ def _checks(snapshot: Snapshot, engine: Engine) -> Iterator[Check]:
             blocks = row_blocks([attribute], len(attribute), engine.block_bytes / _UNPACKED, _OBJECT_BYTES)
             yield from (row_work(partial(_entries, what, attribute), [attribute], s, 2 * _UNPACKED) for s in blocks)
     yield partial(_shards, snapshot)
+
+
+def _history_checks(snapshot: Snapshot, history: History, engine: Engine) -> Iterator[Check]:
+    later = snapshot.history
+    yield from _checks(later, engine, nodes=False)
+    for edges in later.manifest.edges:
+        if (times := later.columns[edges.type].get(history.time)) is not None:
+            blocks = spans(edges.count, engine.block_rows(times.row_bytes))
+            yield from (partial(_early, later.edges(edges), times, history.since, span) for span in blocks)
+
+
+def _early(edges: EdgeReader, times: ColumnReader, since: float, span: tuple[int, int]) -> list[Problem]:
+    early = np.flatnonzero(~is_late(np.asarray(times.rows(*span)).reshape(-1), since)) + span[0]
+    return _found("edges from before the cut", early, partial(_place, edges))
 
 
 def _found(kind: str, places: np.ndarray, describe_first: Callable[[int], str]) -> list[Problem]:
