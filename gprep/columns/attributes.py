@@ -12,7 +12,7 @@ from gprep.columns.categories import CategorySink
 from gprep.columns.context import Context, Misread
 from gprep.columns.dates import TimeSink
 from gprep.columns.features import FeatureSink, FeatureSource
-from gprep.columns.name_lists import find_separator, items_of
+from gprep.columns.name_lists import find_separator, items_of, separator_like
 from gprep.columns.numeric import NumberSink, ProfileSink
 from gprep.columns.sinks import RaggedSink, Sink, TextSink, WordsSink, scan
 from gprep.errors import DataError, UsageError
@@ -143,7 +143,7 @@ class OtherColumns:
             words.most_names = MAX_ONE_HOT + 1 if chosen else 0
             return words
         if position in self._categories or (chosen and self._has_names(position)) or (stored and stored.categories):
-            return CategorySink(*arguments)
+            return CategorySink(*arguments, stored.categories if stored else (), position in self._listed)
         if chosen and kind == "time":
             raise UsageError(f"{self._table.name}: {self._table.title(position)} holds no numbers or names for feat.")
         if stored and stored.time in ("dates", "numbers") and stored.dtype == "int64" and not (chosen or stored.shape):
@@ -274,8 +274,7 @@ class OtherColumns:
         old = self._old_sources.get(self._source(position))
         if old is None or old.category is None:
             return find_separator(set(cells))
-        # The old lists may have been Parquet's, which says nothing of how they are written as text.
-        return (find_separator(set(cells)) or BRACKETS) if old.separator == BRACKETS else old.separator
+        return old.separator and separator_like(old.separator, cells)
 
     def _tell_of_feat(self, features: list[FeatureSource], sinks: dict[int, Sink]) -> None:
         table, numbers = self._table, {p: s.profile for p, s in sinks.items() if isinstance(s, NumberSink)}

@@ -1,7 +1,9 @@
 """A column of names, as codes."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ from gprep.readers.text.options import TextOptions
 MAX_CATEGORIES = 1_000_000
 # The share of the budget that one category's names may take. The rest of them go to disk.
 _NAME_SHARE = 0.1
+_is_plain_number = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?").fullmatch
 
 
 class Vocabulary:
@@ -75,24 +78,33 @@ def extended(old: Sequence[str], new: Sequence[str], context: Context) -> tuple[
 
 
 class CategorySink(ColumnSink):
-    """Codes in the sorted order of the names, and -1 for a missing one. A word such as NA is a name."""
+    """Codes in the sorted order of the names, and -1 for a missing one. A word such as NA is a name.
+
+    `known` are the stored names to agree with. Numbers are refused beside them, unless the user `listed` the column.
+    """
 
     encoding = dense(np.int64)
     noun = "categories"
 
-    def __init__(self, table: Table, position: int, options: TextOptions, context: Context) -> None:
+    def __init__(
+        self,
+        table: Table,
+        position: int,
+        options: TextOptions,
+        context: Context,
+        known: Sequence[str] = (),
+        listed: bool = False,
+    ) -> None:
         super().__init__(table, position, options, context)
         heading = table.headings[position]
         if heading.kind in ("vector", "words", "other") and not heading.is_text and not table.is_empty:
             raise DataError(f"{self.where} should hold names.")
         self._vocabulary = Vocabulary(context)
-        self._nulls = options.nulls
+        self._nulls, self._known = options.nulls, known
+        self._may_be_numbers = heading.kind in ("integer", "number") and not listed
 
     def convert(self, rows: RowBlock) -> pa.DictionaryArray:
-        column = rows.columns[self.position]
-        if pa.types.is_floating(column.type):
-            column = pc.if_else(pc.is_nan(column), None, column)
-        return column.cast(pa.large_string()).fill_null("").dictionary_encode()
+        return as_names(rows.columns[self.position], self._known).fill_null("").dictionary_encode()
 
     def append(self, converted: Any) -> None:
         codes = self._vocabulary.add(cells.without_missing(converted.dictionary, self._nulls))
@@ -104,6 +116,10 @@ class CategorySink(ColumnSink):
             raise DataError(f"{self.where} has over {MAX_CATEGORIES:,} distinct values, the limit for a category.")
         self.context.draft.warnings += lookalikes(names, self.table.name, self.noun, self.context)
         encoding = self.encoding._replace(categories=self.context.categories(names))
+        if self._may_be_numbers:
+            name = shlex.quote(str(self.table.key_of(self.position)))
+            way_out = f"If they are names, pass `--categories {name}`."
+            check_are_names(encoding.categories, self._known, self.where, way_out)
         return self.context.map_values(super().close(), self._vocabulary.codes, encoding)
 
 
@@ -121,9 +137,15 @@ class ClassSink(CategorySink):
     noun = "classes"
 
     def __init__(
-        self, table: Table, position: int, options: TextOptions, context: Context, known: Sequence[str]
+        self,
+        table: Table,
+        position: int,
+        options: TextOptions,
+        context: Context,
+        known: Sequence[str],
+        listed: bool = False,
     ) -> None:
-        super().__init__(table, position, options, context)
+        super().__init__(table, position, options, context, known, listed)
         if table.headings[position].kind in ("integer", "number"):
             self._nulls = (*options.nulls, *options.missing)
         self._doubtful = set() if options.na is not None else set(options.missing) - set(known)
@@ -139,6 +161,35 @@ class ClassSink(CategorySink):
         return column
 
 
+def as_names(column: pa.Array, known: Sequence[str] = ()) -> pa.Array:
+    """Cells as text. A frame's 2134 or True is spelt as a `known` name of the same value is, such as 02134 or TRUE."""
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    text = column.cast(pa.large_string())
+    if not known or cells.kind_of_type(column.type) not in ("integer", "number"):
+        return text
+    coded, exact = text.dictionary_encode(), set(known)
+    names = coded.dictionary.to_pylist()
+    if exact.issuperset(names):
+        return text
+    spellings = {_value_of(name): name for name in known}
+    names = [name if name in exact else spellings.get(_value_of(name), name) for name in names]
+    return pa.array(names, text.type).take(coded.indices)
+
+
+def _value_of(name: str) -> Decimal | str:
+    return Decimal(name) if _is_plain_number(name) else name.casefold()
+
+
+def check_are_names(found: Sequence[str], known: Sequence[str], where: str, way_out: str) -> None:
+    """Refuse numbers where the dataset has words alone: they are codes of some other making, or another column."""
+    if found and known and all(map(cells.is_number, found)) and not any(map(cells.is_number, known)):
+        raise DataError(
+            f"{where} holds numbers, such as {found[0]}, but the dataset has names from it, such as "
+            f"{quoted(known[0])}. {way_out}"
+        )
+
+
 def codes_among(column: pa.Array, names: Sequence[str]) -> np.ndarray:
     """Each cell's position among `names`, or -1."""
-    return pc.index_in(column.cast(pa.string()), pa.array(names, pa.string())).fill_null(NO_CODE).to_numpy()
+    return pc.index_in(as_names(column, names), pa.array(names, pa.large_string())).fill_null(NO_CODE).to_numpy()

@@ -28,6 +28,11 @@ def find_separator(cells: Collection[str]) -> str | None:
     return None
 
 
+def separator_like(stored: str, cells: Collection[str]) -> str:
+    """Stored lists may have been Parquet's, which says nothing of how they are written as text."""
+    return (find_separator(set(cells)) or BRACKETS) if stored == BRACKETS else stored
+
+
 def items_of(cell: str, separator: str) -> list[str]:
     """The names that a cell lists."""
     if separator != BRACKETS:

@@ -1,7 +1,7 @@
 """An immutable folder of graphs."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
@@ -22,7 +22,7 @@ from gprep.format.split_fields import SplitField, constants_of, derived_pairs, f
 from gprep.model.batch import Batch, Collated
 from gprep.model.graph import Graph
 from gprep.model.indexing import is_one_index, row_ids, whole_number
-from gprep.model.names import EdgeType, Named
+from gprep.model.names import EdgeType, Group, Named
 from gprep.model.schedule import Batching
 from gprep.model.values import as_values
 from gprep.spelling import public
@@ -47,6 +47,7 @@ class Dataset:
             raise UsageError("Dataset takes a folder on this machine. Open a URL with gprep.open.")
         self._snapshot = path if isinstance(path, Snapshot) else Snapshot(path)
         self.path = self._snapshot.path
+        self._encoders: dict[Group, Callable[[Any], np.ndarray]] = {}
         self._split_texts: dict[str, list[Any]] = {}
         self._epoch_counters: dict[tuple[int, ...], EpochCounter] = {}
 
@@ -184,6 +185,20 @@ class Dataset:
         from gprep.ops.lookup import find_nodes
 
         return find_nodes(self._snapshot, type, ids)
+
+    @public
+    def encode(self, frame: Any, type: str | EdgeType | None = None) -> np.ndarray:
+        """The rows of "feat" for a table of raw columns, with the dataset's own categories and statistics.
+
+        `frame` is a pandas, Polars or Arrow table, a dict of columns or a list of dicts. `type` is a node type, an edge
+        type or "graph". An unseen category is zeros. Features that were cast are rounded alike, and come as float32.
+        """
+        from gprep.columns.encode import Encoder, choose_group
+
+        group = choose_group(self._snapshot.manifest, type)
+        if group not in self._encoders:
+            self._encoders[group] = Encoder(self._snapshot.manifest, group)
+        return self._encoders[group](frame)
 
     @property
     def files(self) -> dict[str, Path]:

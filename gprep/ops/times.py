@@ -9,7 +9,7 @@ from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Manifest
 from gprep.model.indexing import spans
-from gprep.model.meaning import NO_TIME, Time
+from gprep.model.meaning import Time
 from gprep.model.names import describe
 from gprep.model.times import DATES, TIME, as_dates, lacks_time
 
@@ -21,6 +21,8 @@ _PLAINLY_MICROSECONDS = (5e12, 1e16)
 _ENDLESS = 2.0**62
 # Units differ by a factor of 1,000. This leaves a factor of 10 for the dates themselves to differ by.
 _OTHER_UNIT = (100, 10_000)
+# As seconds, this is 1973. Smaller times count from somewhere else, and may well grow a hundredfold.
+_FROM_1970 = 1e8
 _SAMPLE = 256
 _BLOCK_ROWS = 1 << 20
 
@@ -73,6 +75,19 @@ def check_one_kind_of_time(manifest: Manifest) -> None:
         )
 
 
+def check_same_unit(old: ColumnReader, new: ColumnReader, where: str) -> None:
+    """Refuse new times that count from 1970 in another unit than the old ones, or that do where those are years."""
+    sizes = _usual_size([old]), _usual_size([new])
+    if max(sizes) >= _FROM_1970 and min(sizes) and max(sizes) >= _OTHER_UNIT[0] * min(sizes):
+        dated = "dates" in (old.encoding.time, new.encoding.time)
+        before, now = (np.int64(size).view(DATES).astype("M8[D]") if dated else f"{size:,.0f}" for size in sizes)
+        way_out = "Convert them." if old.encoding.time == "numbers" else "Convert them, or name it with --time-unit."
+        raise DataError(
+            f"The new rows of {where} are around {now}, and the old ones around {before}, so they seem to count in "
+            f"another unit. {way_out}"
+        )
+
+
 def _in_other_unit(given: np.ndarray, columns: Sequence[ColumnReader]) -> int | float | None:
     """The number that shows `given` to be years, seconds, milliseconds or nanoseconds, if there is one.
 
@@ -101,7 +116,7 @@ def _usual_size(columns: Sequence[ColumnReader]) -> float:
         rows = np.linspace(0, len(column) - 1, min(len(column), _SAMPLE)).astype(np.int64)
         sample.append(np.asarray(column.rows_at(rows)).reshape(-1))
     dates = np.concatenate(sample)
-    dates = dates[(dates != 0) & (dates != NO_TIME)]
+    dates = dates[(dates != 0) & ~lacks_time(dates)]
     return float(np.median(np.abs(dates))) if len(dates) else 0.0
 
 

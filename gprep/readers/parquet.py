@@ -134,10 +134,7 @@ def _joined(pieces: Iterable[Any]) -> Any:
 
 def table_in_memory(name: str, frame: Any) -> Table:
     """A pandas, Polars or Arrow table."""
-    try:
-        table = pa.table(frame)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise DataError(f"{name} cannot be read: {'; '.join(map(str, error.args))}.") from error
+    table = _as_arrow(name, frame)
     columns = columns_of(table.schema, len(table))
 
     def read(count: int) -> Iterator[list[pa.Array]]:
@@ -152,6 +149,30 @@ def table_in_memory(name: str, frame: Any) -> Table:
     return result
 
 
+def rows_in_memory(name: str, frame: Any) -> RowBlock:
+    """The same as one block, for a table so small that describing it would take longer than reading it."""
+    table = _as_arrow(name, frame)
+    columns, places = columns_of(table.schema, len(table)), range(len(table))
+    values = [column.read(table.column, places) for column in columns]
+    headings = []
+    for column, own in zip(columns, values, strict=True):
+        kind = cells.kind_of_type(own.type)
+        headings.append(Heading(column.name, kind, None, _first_length(own) if kind == "vector" else 0))
+    return RowBlock(Table(name, "row", headings), headings, values, places)
+
+
+def _as_arrow(name: str, frame: Any) -> pa.Table:
+    try:
+        return pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(f"{name} cannot be read: {'; '.join(map(str, error.args))}.") from error
+
+
+def _first_length(lists: pa.Array) -> int:
+    lengths = lists.value_lengths().drop_null()
+    return lengths[0].as_py() if len(lengths) else 0
+
+
 def _describe(columns: list[ArrowColumn], sample: Any) -> tuple[list[Heading], float]:
     """The headings and the bytes of a row, going by the first rows: a list may hold thousands of values."""
     sample.validate(full=True)
@@ -159,8 +180,7 @@ def _describe(columns: list[ArrowColumn], sample: Any) -> tuple[list[Heading], f
     for column in columns:
         values = column.read(sample.column, range(len(sample)))
         kind = cells.kind_of_type(values.type)
-        lengths = values.value_lengths().drop_null() if kind == "vector" else []
-        width = lengths[0].as_py() if len(lengths) else 0
+        width = _first_length(values) if kind == "vector" else 0
         row_key = column.is_lone_index and kind in ("integer", "text") and len(values.unique()) == len(values)
         headings.append(Heading(column.name, kind, None, width, kind == "text" and column.coded, row_key))
         size += values.nbytes

@@ -10,7 +10,7 @@ from gprep import DataError, GprepWarning, UsageError
 from gprep.dataset.dataset import snapshot_of
 from tests.support.files import lists
 
-V2 = Path(__file__).parents[2] / "compatibility" / "v2"
+V2 = Path(__file__).parents[1] / "compatibility" / "v2"
 COLUMNS = ["age", "c=DE", "c=FR"]
 pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")
 

@@ -1,6 +1,5 @@
 """A dataset's rows, followed by new ones."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -8,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.categories import extended
+from gprep.columns.conform import Common
 from gprep.columns.context import NO_CODE, Context, dense, filler, with_gaps
 from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader, row_blocks
@@ -24,13 +23,10 @@ from gprep.ingest.tables.subtypes import NodeRows
 from gprep.model.indexing import spans
 from gprep.model.meaning import Feature
 from gprep.model.names import NODE, ORIGINAL_ID, SIDES, EdgeType, Group, describe, end_type
-from gprep.model.packed import Encoding, Packed, pack
+from gprep.model.packed import Packed, pack
 from gprep.model.splits import Split
-from gprep.model.times import lacks_time
 from gprep.ops.rows import repeat_row
-from gprep.ops.times import GIVE_A_UNIT
 from gprep.progress import log
-from gprep.readers.cells import FLOAT64_EXACT
 from gprep.units import counted
 
 _FILLERS = "NaN for a number, zeros in feat, -1 for a label or category, no time, and empty text"
@@ -167,6 +163,8 @@ class _Merger:
                     tail = self._in_old_columns(tail, encoding.columns, own.columns, where)
                     own = own._replace(shape=encoding.shape)
                 if has_old:
+                    if encoding.cast:
+                        raise UsageError(f"Rows cannot be added to {where}, which has been cast.")
                     common = Common(encoding, own, where, context)
                     encoding, head, tail = common.encoding, map(common.of_old, head), map(common.of_new, tail)
             result[name] = context.store(chain(head, tail), encoding)
@@ -194,54 +192,3 @@ class _Merger:
             self._context.warn(f"The new rows have no {', '.join(lacking)}, and get zeros for that in {where}.")
         chosen = [places.get(feature.key, len(new)) for feature in old]
         return (pack(np.pad(rows.arrays["values"], ((0, 0), (0, 1)))[:, chosen]) for rows in blocks)
-
-
-class Common:
-    """The `encoding` that holds both old and new rows of an attribute. New names of a category come after the old."""
-
-    def __init__(self, old: Encoding, new: Encoding, where: str, context: Context) -> None:
-        if old.kind in ("bfloat16", "int8") or old.rounded:
-            raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
-        if old.kind == new.kind == "sparse" and len(old.shape) == len(new.shape) == 1:
-            old = old._replace(shape=max(old.shape, new.shape))
-        elif (
-            old.kind != new.kind
-            or math.prod(old.shape) != math.prod(new.shape)
-            or (new.categories and not old.categories)
-        ):
-            raise DataError(f"The new rows of {where} are {new}, but the old ones are {old}.")
-        _check_same_kind_of_time(old, new, where)
-        self._where = where
-        self._codes: np.ndarray | None = None
-        if old.categories:
-            names, self._codes = extended(old.categories, new.categories, context)
-            self.encoding = old._replace(categories=names)
-        else:
-            self.encoding = old._replace(dtype=np.result_type(old.dtype, new.dtype).name, time=old.time or new.time)
-
-    def of_old(self, rows: Packed) -> Packed:
-        if self.encoding.kind != "dense":
-            return rows
-        values = rows.arrays["values"].reshape(len(rows), *self.encoding.shape)
-        becomes_float = values.dtype.kind in "iu" and np.dtype(self.encoding.dtype).kind == "f"
-        if becomes_float:
-            missing = lacks_time(values) & bool(rows.encoding.time)
-            if (np.abs(values[~missing]) > FLOAT64_EXACT).any():
-                raise DataError(f"The large integers of {self._where} would be rounded, as other rows need floats.")
-            values = np.where(missing, np.nan, values)
-        return pack(values)
-
-    def of_new(self, rows: Packed) -> Packed:
-        rows = self.of_old(rows)
-        return rows if self._codes is None else pack(self._codes[rows.arrays["values"]])
-
-
-def _check_same_kind_of_time(old: Encoding, new: Encoding, where: str) -> None:
-    if "unknown" in (old.time, new.time) or (old.time == "dates") == (new.time == "dates"):
-        return
-    if old.time == "dates":
-        raise DataError(f"The new rows of {where} are bare numbers, but the old ones are dates. {GIVE_A_UNIT}")
-    raise DataError(
-        f"The new rows of {where} are dates, but the old ones are bare numbers. If those count from 1970, as Unix "
-        "seconds do, import the dataset again with `--time-unit s`, ms, us or ns."
-    )

@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from gprep.columns.attributes import FEAT
+from gprep.columns.conform import Common
 from gprep.columns.context import Context
 from gprep.errors import DataError, UsageError
 from gprep.format.column import row_blocks
@@ -18,7 +19,6 @@ from gprep.model.meaning import Feature
 from gprep.model.names import describe
 from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.model.splits import TRAIN, Split, in_order
-from gprep.steps.append.merging import Common
 
 
 class Updater:
@@ -32,6 +32,8 @@ class Updater:
         old, added, where = self._snapshot.columns[self._group][name], self._context.reader(new), self._where(name)
         if old.encoding.scalings:
             self._refuse_raw_values(name)
+        if old.encoding.cast:
+            raise UsageError(f"Rows cannot be added to {where}, which has been cast. Add them before `cast`.")
         common = Common(old.encoding, new.encoding, where, self._context)
 
         def blocks() -> Iterator[Packed]:
