@@ -50,7 +50,9 @@ class NodeTable(SourceTable, frozen=True, kw_only=True):
     """A table with a row for each node of `type`, or for each graph if that is None."""
 
     type: str | None = None
-    id: Chosen | None = None
+    id: Chosen | tuple[Chosen, ...] | None = None
+    """Several columns are a composite key. With none, the rows were numbered."""
+    references: dict[str, Any] = {}
     label: Chosen | tuple[Chosen, ...] | None = None
 
 

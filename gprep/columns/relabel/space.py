@@ -128,6 +128,11 @@ class IdSpace:
         return numbers
 
     @property
+    def has_spilled(self) -> bool:
+        """Unless it has, the code of a listed id is its number."""
+        return bool(self._runs)
+
+    @property
     def _num_codes(self) -> int:
         return self._current[0] + len(self._current[1])
 

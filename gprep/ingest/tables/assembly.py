@@ -43,14 +43,16 @@ class Assembly:
             raise DataError(f"The edge type {describe(edge_type)} arises twice. Give one of them another name.")
         self.declarations[edge_type] = declarations
 
-    def add_reverse(self, edge_type: EdgeType, relation: str) -> None:
+    def add_reverse(self, edge_type: EdgeType, relation: str, static: bool | None = None) -> None:
         """A type with a copy of those edges of `edge_type` that stay in the graph, running the other way."""
         copy, declarations = self.edges[edge_type].map(self._context.copy), self.declarations[edge_type]
         self.declarations[edge_type] = structs.replace(declarations, reverse=relation)
         self.add_edges(
             (edge_type[2], relation, edge_type[0]),
             copy._replace(src=copy.dst, dst=copy.src),
-            structs.replace(declarations, reverse=edge_type[1]),
+            structs.replace(
+                declarations, reverse=edge_type[1], static=declarations.static if static is None else static
+            ),
         )
 
     def publish(self) -> Manifest:

@@ -52,8 +52,10 @@ def _build(spec: Spec, context: Context, indexed_next: bool) -> Manifest:
 
 
 def assemble(plan: ImportPlan, missing_nodes: str, context: Context, indexed_next: bool = False) -> Assembly:
+    plan.relations.check_dates()
     for nodes in plan.nodes.values():
         nodes.read_table()
+    plan.relations.read()
     read = [edges.read(plan.nodes[edges.spec.type[0]], plan.nodes[edges.spec.type[2]]) for edges in plan.edges]
     for name, array in plan.arrays.edge.items():
         column = attached.stored(array, name, read[0].length, "edges", plan.spec, context)
@@ -64,6 +66,7 @@ def assemble(plan: ImportPlan, missing_nodes: str, context: Context, indexed_nex
     if not any(rows.length for rows in read) and not any(n.count or n.bound for n in plan.nodes.values()):
         raise DataError(f"{plan.tables[0].name} has no edges.")
 
+    plan.relations.resolve(missing_nodes)
     checked = set() if missing_nodes == "add" else listed
     numbered = [
         _numbered(edges, rows, plan, checked, missing_nodes, context)
@@ -72,21 +75,25 @@ def assemble(plan: ImportPlan, missing_nodes: str, context: Context, indexed_nex
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
         if not (edges.spec.has_type or plan.spec.is_typed or plan.nodes[NODE].inherited):
             check_one_kind(edges, edge_rows.src, edge_rows.dst, plan.nodes[NODE], False, context)
-    assembly, subtypes = Assembly(context), {}
+    assembly, subtypes, node_rows = Assembly(context), {}, {}
     for name, nodes in plan.nodes.items():
         if nodes.space is None and nodes.bound is None and nodes.added:
             ends = [end for rows in numbered for end in (rows.src, rows.dst)]
             check_unused(ends, nodes, plan.tables[0].name, indexed_next, context)
-        rows = _node_rows(nodes, plan, context)
+        node_rows[name] = _node_rows(nodes, plan, context)
+    plan.relations.add_times({name: rows.attributes for name, rows in node_rows.items()})
+    for name, rows in node_rows.items():
+        nodes = plan.nodes[name]
         if nodes.table and nodes.table.types:
             subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, context)
         for node_type, of_type in (subtypes[name].split(rows) if name in subtypes else {name: rows}).items():
             assembly.add_nodes(node_type, of_type)
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
         for edge_type, typed in split_edges(edge_rows, edges.spec.type, subtypes, edges.table.name, context).items():
-            assembly.add_edges(edge_type, typed, Declarations(keys=tuple(edges.keys)))
+            assembly.add_edges(edge_type, typed, Declarations(keys=tuple(edges.keys), static=edges.spec.static))
             if edges.spec.reverse:
                 assembly.add_reverse(edge_type, edges.spec.reverse)
+    plan.relations.add_edges(assembly, subtypes)
     _report(plan, context.draft.report)
     return assembly
 
@@ -158,6 +165,8 @@ def _report(plan: ImportPlan, report: dict[str, Any]) -> None:
             report[key] = report.get(key, {}) | {name: value} if len(plan.nodes) > 1 else value
     if titles := {describe(edges.spec.type): edges.feat_titles for edges in plan.edges if edges.feat_titles}:
         report["edge_feat_columns"] = titles
+    if plan.spec.is_relational:
+        report["tables"] = plan.relations.summary()
     if plan.spec.missing_nodes == "add" and tables:
         report["added_nodes"] = sum(plan.nodes[name].count - table.count for name, table in tables.items())
         log.info("Added %s without a row", counted(report["added_nodes"], "node"))

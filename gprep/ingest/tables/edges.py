@@ -88,7 +88,7 @@ class EdgeSource:
             self.table = claims.table = RowsWithIds(table, self.ends, spec)
         features = set(table.positions(spec.features, "--features"))
         kinds = {p: table.headings[p].kind for p in claims.unclaimed()}
-        if self._time is None:
+        if self._time is None and not spec.static:
             self._time = self._guess_time(claims, features | set(table.positions(spec.categories, "--categories")))
         if self._relation is None:
             spared = features | {

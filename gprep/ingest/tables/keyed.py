@@ -1,6 +1,6 @@
 """A table with a row for each node, or for each graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,11 +11,12 @@ from gprep.columns.context import Context
 from gprep.columns.dates import TimeSink
 from gprep.columns.numeric import NumberSink
 from gprep.columns.relabel.space import Repeats
-from gprep.columns.sinks import Sink, scan
-from gprep.errors import DataError
+from gprep.columns.sinks import Sink, TextSink, scan
+from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
 from gprep.ingest.tables import roles
-from gprep.ingest.tables.spec import Chosen, NodeSpec, as_list
+from gprep.ingest.tables.keys import Key, WithTextKeys, key_in
+from gprep.ingest.tables.spec import Chosen, NodeSpec, Reference, as_list
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, pack
 from gprep.model.times import TIME
@@ -24,11 +25,16 @@ from gprep.readers.table import Table
 from gprep.readers.text.header import word
 from gprep.readers.text.options import Several, items_of
 
+OTHER_TIME = "column_time"
+"""The attribute for a column that is named "time", but does not say when its rows appeared."""
+
 
 class KeyedTable:
     """After `read`, it has `attributes`, a mask for each split and perhaps `types`, all in the order of its rows.
 
     `graph_id` is given for the nodes of a collection, which have no splits. `stored` are attributes to agree with.
+    `node_type` is given for a table among others that refer to each other, and `ends` are the columns that it also
+    gives as the ends of edges.
     """
 
     def __init__(
@@ -41,19 +47,23 @@ class KeyedTable:
         gather: bool = True,
         id_flag: str = "--node-id",
         has_label: bool = False,
+        node_type: str | None = None,
+        ends: Collection[int] = (),
     ) -> None:
         if not table.headings:
             raise DataError(f"{table.name} has no columns.")
         self.table, self.spec, self._context, self._stored = table, spec, context, stored
+        self.source = table
+        """The table as it was opened, to which `table` may add columns of keys."""
         claims = roles.Claims(table, spec)
         self.graph = claims.choose(graph_id, "--graph-id")
         self._time = claims.choose(spec.time, "--time")
         self._type = claims.choose(spec.type_column, "--node-type-column")
         self._label_columns = [claims.take(column, "--label") for column in _listed(spec.label, table)]
         self._split = claims.choose(spec.split_column, "split_column")
-        self.id = self._find_id(claims) if spec.id is None else claims.take(spec.id, id_flag)
-        features = set(table.positions(spec.features, "--features"))
-        if self._time is None and spec.time_unit is not None:
+        self._take_keys(claims, id_flag, node_type)
+        features = {*table.positions(spec.features, "--features"), *ends}
+        if self._time is None and spec.time_unit is not None and not spec.static:
             self._time = claims.guess({TIME}, "--time", features)
         # "target" counts last, since a table or a dataset that `has_label` may mean something else by it.
         for names in (roles.LABEL, () if has_label or "target" in stored else ("target",)):
@@ -66,18 +76,44 @@ class KeyedTable:
                 self._split = claims.take(position, "split_column")
             elif name.endswith("mask") and name.removesuffix("mask") in roles.SPLITS:
                 self._masks[claims.take(position, "A split's mask")] = roles.SPLITS[name.removesuffix("mask")]
-        self._others = OtherColumns(table, claims.others(spec, gather), spec, context, stored)
+        selection = claims.others(spec, gather)
+        self._gathered = sorted(set(selection.gathered) - set(ends))
+        selection = selection._replace(gathered=set(self._gathered))
+        self._others = OtherColumns(self.table, selection, spec, context, stored)
+        if node_type is not None or spec.static or self._time is not None or OTHER_TIME in stored:
+            self._others.names |= {p: OTHER_TIME for p, name in self._others.names.items() if name == TIME}
         self.attributes: dict[str, Column] = {}
         self.masks: dict[str, np.ndarray] = {}
         self.has_split_column = self._split is not None
         self.types: Column | None = None
         self.report: dict[str, Any] = {}
-        context.say(f"{table.name}: rows by {table.title(self.id)}")
+        if node_type is None and self.has_id:
+            context.say(f"{table.name}: rows by {self.table.title(self.id)}")
+
+    @property
+    def has_id(self) -> bool:
+        return bool(self.key)
+
+    @property
+    def id(self) -> int:
+        """The position in `table` of the ids."""
+        if self._id is None:
+            raise UsageError(f"{self.table.name} needs a column of ids. Name it with --node-id.")
+        return self._id
+
+    @property
+    def never_shared(self) -> set[int]:
+        """The columns of labels, splits and keys."""
+        return {*self._label_columns, *as_list(self._split), *self._masks, *self._key_columns} - {self._time}
+
+    @property
+    def feat_candidates(self) -> list[int]:
+        return self._gathered
 
     @property
     def positions(self) -> dict[str, int | list[int] | None]:
         """The position of the column, or for the label the columns, that each key of its spec came to mean."""
-        return {"id": self.id, "label": self._label_columns, "time": self._time, "split_column": self._split}
+        return {"id": list(self.key), "label": self._label_columns, "time": self._time, "split_column": self._split}
 
     @property
     def count(self) -> int:
@@ -94,7 +130,11 @@ class KeyedTable:
         split = None if self._split is None else SplitSink(table, self._split, *arguments)
         labels = list(map(self._label_sink, self._label_columns))
         masks = {NumberSink(position, *arguments): name for position, name in self._masks.items()}
-        self.attributes = self._others.read([*id_sinks, *filter(None, (time, types, split)), *labels, *masks])
+        unique = {name: TextSink(table, position, *arguments) for name, position in self._unique.items()}
+        sinks = [*id_sinks, *filter(None, (time, types, split)), *labels, *masks, *unique.values()]
+        self.attributes = self._others.read(sinks)
+        for name, keys in unique.items():
+            add_attribute(self.attributes, name, keys.close(), table.name)
         if self._others.feat_titles:
             self.report["feat_columns"] = self._others.feat_titles
         for name, column in time.columns(TIME).items() if time else ():
@@ -121,6 +161,34 @@ class KeyedTable:
             f"{file.name}, {file.unit} {place}: {noun} {shown_id(cell, self.table, self.id)} is already in {where}. "
             f"If the ids are not in {self.table.title(self.id)}, choose theirs with --node-id.{total}"
         )
+
+    def _take_keys(self, claims: roles.Claims, id_flag: str, node_type: str | None) -> None:
+        """A column may be in several keys, and be the time too. `table` gains a column for each key that is text."""
+        table, spec = self.table, self.spec
+        self.key: Key = (self._find_id(claims),) if spec.id is None else key_in(table, spec.id, id_flag)
+        self.foreign = {each: key_in(table, each.columns, "references") for each in spec.foreign_keys(node_type or "")}
+        unique = {name: key_in(table, name, "references") for name in spec.unique}
+        flags = dict.fromkeys((p for key in (*self.foreign.values(), *unique.values()) for p in key), "references")
+        flags |= dict.fromkeys(self.key, id_flag)
+        self._key_columns = set(flags)
+        for position, flag in flags.items():
+            is_guessed = spec.id is None and position in self.key
+            if not is_guessed and not (position == self._time and node_type is not None):
+                claims.take(position, flag)
+        as_text: dict[Key, int] = {}
+
+        def column_of(key: Key, is_text: bool = False) -> int:
+            if len(key) == 1 and not is_text and not (table.headings[key[0]].kind == "time" and node_type is not None):
+                return key[0]
+            return as_text.setdefault(key, len(table.headings) + len(as_text))
+
+        self._id = column_of(self.key) if self.key else None
+        self._unique = {name: column_of(key, is_text=True) for name, key in unique.items()}
+        self.references: dict[Reference, int] = {
+            each: column_of(key, is_text=each.key is not None) for each, key in self.foreign.items()
+        }
+        if as_text:
+            self.table = WithTextKeys(table, list(as_text), spec)
 
     def _find_id(self, claims: roles.Claims) -> int:
         """The column with a name such as "id", else the first. Row numbers give way to a key beside them."""

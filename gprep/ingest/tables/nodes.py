@@ -56,7 +56,12 @@ class NodeIndex:
         """The nodes are those of the table: in its order if they are relabelled, and otherwise by id."""
         if (table := self.table) is None:
             return
-        if self.space is None or self.inherited:
+        if not table.has_id:
+            table.read([])
+            self.count += table.count
+            if self.inherited:
+                self.place(np.arange(self.inherited, self.count))
+        elif self.space is None or self.inherited:
             numbers = self.join()
             self.count = max(self.inherited, self.bound.limit if self.bound else int(numbers.max(initial=-1)) + 1)
             if 2 * len(numbers) < self.count - self.inherited:

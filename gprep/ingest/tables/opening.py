@@ -54,14 +54,16 @@ def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
 
 def open_keyed(spec: NodeSpec, context: Context) -> Table:
     labels = items_of(spec.label) if isinstance(spec.label, str) else as_list(spec.label)
-    columns = (spec.id, *(labels or ()), *(spec.features or ()))
+    ids = [None] if spec.id is None else as_list(spec.id)
+    keys = [column for columns in spec.references for column in items_of(columns) or ()]
+    columns = (*ids, *(labels or ()), *(spec.features or ()), *keys)
     hints = _hints(spec, columns=columns, usual=(roles.NODE_ID | roles.LABEL,), keyed=True)
     refusal = "--nodes takes a table, as text or Parquet. Attach {} with `--node-attr NAME=FILE`."
     return _open_rows(spec, hints, refusal, context)
 
 
 def open_molecules(spec: NodeSpec, context: Context) -> Table:
-    hints = _hints(spec, columns=(spec.id,), keyed=True, molecules=True)
+    hints = _hints(spec, columns=tuple(as_list(spec.id)), keyed=True, molecules=True)
     return _open_rows(spec, hints, "--smiles takes a table, as text or Parquet, and {} is neither.", context)
 
 
@@ -90,6 +92,8 @@ def share_out(whole: Spec, tables: list[tuple[Table, Any]]) -> list[Any]:
         if not having:
             raise unknown_column(str(column), [table for table, _ in tables])
         for spec in having:
+            if key == "time" and (spec.static or (whole.is_relational and spec.time is not None)):
+                continue
             setattr(spec, key, column if key == "time" else [*(getattr(spec, key) or ()), column])
     return specs
 

@@ -14,14 +14,15 @@ from gprep.errors import DataError, UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import Source
-from gprep.ingest.tables import attached, provenance, roles
+from gprep.ingest.tables import attached, both, provenance, roles
 from gprep.ingest.tables.edge_arrays import EdgeFile
 from gprep.ingest.tables.edges import EdgeSource
 from gprep.ingest.tables.keyed import KeyedTable
 from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_edges, open_keyed, share_out
 from gprep.ingest.tables.recall import with_recorded_columns
-from gprep.ingest.tables.spec import EdgeSpec, Spec
+from gprep.ingest.tables.relations import Relations, with_keys
+from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.model.names import NODE, ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table, is_position
@@ -37,7 +38,7 @@ class ImportPlan:
         spec = _with_link_files(spec, context)
         self._context, self._base = context, base
         opened = [open_edges(edges, spec, context) for edges in spec.edges]
-        if base is None:
+        if base is None and opened:
             spec, opened = _with_declared_types(spec, opened)
         self.spec = spec
         tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
@@ -50,19 +51,18 @@ class ImportPlan:
             ]
         self.tables = [table for table, _ in tables]
         shared = zip(self.tables, share_out(spec, tables), strict=True)
-        self.edges = [EdgeSource(*next(shared), context, self._stored(edges.type), spec) for edges in spec.edges]
-        node_tables = {
-            name: KeyedTable(*next(shared), context, self._stored(name), spec.graph_id) for name in spec.nodes
-        }
+        self.edges = [self._edge_source(*next(shared)) for _ in spec.edges]
+        node_tables = {name: self._node_table(name, *next(shared)) for name in spec.nodes}
         self._file = opened[0][0] if len(opened) == 1 else None
         self.arrays = attached.find_attached(spec, self._file, context)
         self._check_arrays()
         self._limit = context.engine.budget * ID_SHARE / (len(spec.node_types) + spec.is_collection)
-        self.nodes = {name: self._node_index(name, node_tables.get(name)) for name in spec.node_types}
+        self.nodes = {name: self._node_index(name, node_tables) for name in spec.node_types}
         self.graphs: NodeIndex | None = None
         if spec.graph_id is not None:
             self.graphs = self._graphs(next(shared, None), node_tables)
         self._check_not_tudataset()
+        self.relations = Relations(spec, self.nodes, self.edges, base, self._limit, context)
 
     def source(self) -> Source:
         """The record of how the tables were read. Some columns have their roles only once they have been."""
@@ -82,13 +82,32 @@ class ImportPlan:
             keys["graphs"] = of_keyed(self.graphs.table)
         return Source.of_spec(keys)
 
+    def _edge_source(self, table: Table, spec: EdgeSpec) -> EdgeSource:
+        return EdgeSource(table, spec, self._context, self._stored(spec.type), self.spec)
+
+    def _node_table(self, name: str, table: Table, spec: NodeSpec) -> KeyedTable:
+        """If edges come from the same rows, they are opened anew, without what is the nodes' own."""
+        whole, context = self.spec, self._context
+        if whole.is_relational:
+            spec = with_keys(name, table, spec, whole)
+        alike = [at for at, edges in enumerate(self.edges) if both.have_same_rows(edges.spec, spec)]
+        ends = {position for at in alike for position in both.ends_among(table, self.edges[at])}
+        node_type = name if whole.is_relational else None
+        nodes = KeyedTable(table, spec, context, self._stored(name), whole.graph_id, node_type=node_type, ends=ends)
+        for at in alike:
+            edges = both.without_node_columns(self.edges[at], self.tables[at], nodes, ends)
+            self.edges[at] = self._edge_source(self.tables[at], edges)
+        return nodes
+
     def _stored(self, group: Group) -> Mapping[str, Encoding]:
         columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}
         return {name: column.encoding for name, column in columns.items()}
 
-    def _node_index(self, name: str, table: KeyedTable | None) -> NodeIndex:
-        spec, source = self.spec, self.tables[0].name
-        columns = [(table.table, table.id)] if table else []
+    def _node_index(self, name: str, node_tables: dict[str, KeyedTable]) -> NodeIndex:
+        spec, source, table = self.spec, self.tables[0].name, node_tables.get(name)
+        columns = [(table.table, table.id)] if table and table.has_id else []
+        for other in node_tables.values():
+            columns += [(other.table, p) for to, p in other.references.items() if to.target == name and to.key is None]
         for edges in self.edges:
             columns += [
                 (edges.table, p) for p, end in zip(edges.ends, edges.spec.type[::2], strict=True) if end == name
@@ -96,6 +115,10 @@ class ImportPlan:
         strings = _has_strings(columns, self._context) or spec.string_ids
         if self._base and name in self._base.manifest.nodes:
             return inheriting(self._base, name, table, self._limit, self._context)
+        if table and not table.has_id:
+            if any(name in edges.spec.type[::2] for edges in self.edges):
+                raise UsageError(f"Edges end at {name}, so [nodes.{name}] needs `id`: the column of its keys.")
+            return NodeIndex(self._context, None, table)
         if strings and spec.num_nodes is not None:
             raise UsageError(f"--num-nodes is for integer ids, but {source} has strings. Use --nodes to list them.")
         if strings and not table and self.arrays.node:
@@ -163,7 +186,7 @@ def inheriting(
         if not strings and (ids.dtype.kind not in "iu" or ids.encoding.shape or ids.encoding.categories):
             raise DataError(f"The dataset's {ORIGINAL_ID} is {ids.encoding}; ids are integers or strings.")
         space = IdSpace(strings, limit, context)
-    elif table is not None and table.table.headings[table.id].is_text and not table.table.is_empty:
+    elif table is not None and table.has_id and table.table.headings[table.id].is_text and not table.table.is_empty:
         raise DataError(f"{table.table.name} has string ids, but the dataset has no {ORIGINAL_ID} to find them in.")
     nodes = NodeIndex(context, space, table, "graph" if group is None else "node")
     nodes.inherit(base.num_graphs if group is None else base.manifest.nodes[group].count, ids)
@@ -188,7 +211,7 @@ def _with_declared_types(
         nodes = {types[0] if name == NODE else name: table for name, table in spec.nodes.items()}
         spec, opened = structs.replace(spec, edges=[edges], nodes=nodes), [(file, edges)]
     ends = list(dict.fromkeys(name for edges in spec.edges for name in edges.type[::2]))
-    if strays := [name for name in spec.nodes if name not in ends]:
+    if strays := [name for name in spec.nodes if name not in ends and not spec.is_relational]:
         raise unknown("node type", strays[0], ends)
     return spec, opened
 

@@ -5,11 +5,11 @@ A field with an `Option` and a `Scope` is also a flag, a keyword and a key of a 
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 
 from msgspec import Struct, structs
 
-from gprep.errors import UsageError
+from gprep.errors import UsageError, unknown
 from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.options import ALL_USES, Option, Scope
@@ -30,6 +30,8 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     """`path` becomes a list of files, folders, globs and tables in memory; each `Several` becomes a list."""
 
     path: Any = None
+    table: str | None = None
+    """Which table it is, if the path is a database."""
     features: Annotated[
         Several,
         list_option("The columns of feat; text is one-hot.", default="a node's numbers"),
@@ -46,6 +48,8 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     ] = None
     type_column: Chosen = None
     time: Chosen = None
+    static: bool = False
+    """Whether its rows hold at all times."""
     categories: Several = None
     drop: Several = None
 
@@ -53,6 +57,10 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
         super().__post_init__()
         self.path = as_list(self.path)
         self.features, self.categories, self.drop = map(items_of, (self.features, self.categories, self.drop))
+        if self.static and self.time is not None:
+            raise UsageError(
+                f"A static table has no time, but {self.time!r} is given as one. Leave out one of the two."
+            )
 
     def chosen_columns(self) -> list[str | int]:
         """Every column that it names."""
@@ -63,11 +71,37 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
         return structs.replace(self, path=list(map(change, self.path)))
 
 
+class Target(TypedDict):
+    """The node type that a reference leads to and, unless that is its id, the key by which it does."""
+
+    type: str
+    key: NotRequired[str]
+
+
+class Reference(NamedTuple):
+    """A foreign key. Commas separate the names in `columns`, and those in `key`, which is None for the target's id."""
+
+    source: str
+    columns: str
+    target: str
+    key: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.source}.{self.columns}"
+
+    @property
+    def types(self) -> list[EdgeType]:
+        """Its edge type, and the reverse."""
+        relation = "_".join(map(str, items_of(self.columns) or ()))
+        return [(self.source, relation, self.target), (self.target, f"rev_{relation}", self.source)]
+
+
 class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
-    """A table with a row for each node, or for each graph."""
+    """A table with a row for each node, or for each graph. An `id` of no columns numbers the rows."""
 
     id: Annotated[
-        Chosen,
+        Chosen | Several,
         Option("The node table's column of ids.", "COLUMN", flag="--node-id"),
         Scope("nodes", also=("append", "attach")),
     ] = None
@@ -79,6 +113,18 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
     type_column: Annotated[
         Chosen, Option("The node table's column of types.", "COLUMN", flag="--node-type-column"), Scope("nodes")
     ] = None
+    references: dict[str, str | Target | list[str | Target]] = {}
+    unique: list[str] = []
+    """The keys beside its id that references use. They are filled in when it is read, and stored as text."""
+
+    def foreign_keys(self, node_type: str) -> list[Reference]:
+        targets = [(columns, target) for columns, given in self.references.items() for target in as_list(given)]
+        return [
+            Reference(
+                node_type, columns, *([target] if isinstance(target, str) else [target["type"], target.get("key")])
+            )
+            for columns, target in targets
+        ]
 
     def chosen_columns(self) -> list[str | int]:
         labels = items_of(self.label) if isinstance(self.label, str) else self.label
@@ -196,7 +242,11 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
             raise UsageError("The edges and the node table cannot both come from stdin.")
         if "" in (*self.node_attr, *self.edge_attr, *self.split):
             raise UsageError("An attached array needs a name, as in feat=x.npy.")
-        types = [edge_type for edges in self.edges for edge_type in edges.types]
+        types = [edge_type for table in (*self.edges, *self.references) for edge_type in table.types]
+        if unnamed := [edge_type for edge_type in types if not edge_type[1]]:
+            raise UsageError(f"A reference of {unnamed[0][0]} names no column.")
+        if self.is_collection and self.is_relational:
+            raise UsageError("References join the tables of one graph, so they do not go with --graph-id.")
         if twice := [edge_type for edge_type in types if types.count(edge_type) > 1]:
             raise UsageError(f"The edge type {describe(twice[0])} is given twice. List all its files in one path.")
         if self.graphs is not None and self.edges and not self.is_collection:
@@ -204,11 +254,22 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def node_types(self) -> list[str]:
-        return list(dict.fromkeys([*self.nodes, *(name for edges in self.edges for name in edges.type[::2])]))
+        ends = [name for edges in self.edges for name in edges.type[::2]]
+        return list(dict.fromkeys([*self.nodes, *ends, *(reference.target for reference in self.references)]))
+
+    @property
+    def references(self) -> list[Reference]:
+        return [reference for name, table in self.nodes.items() for reference in table.foreign_keys(name)]
+
+    @property
+    def is_relational(self) -> bool:
+        """Whether the rules for the ids and the times of tables that refer to each other apply."""
+        return any(table.references for table in self.nodes.values())
 
     @property
     def is_typed(self) -> bool:
-        return self.node_types != [EDGE[0]] or any(nodes.type_column is not None for nodes in self.nodes.values())
+        has_column = any(nodes.type_column is not None for nodes in self.nodes.values())
+        return self.node_types != [EDGE[0]] or has_column or self.is_relational
 
     @property
     def is_collection(self) -> bool:
@@ -241,11 +302,15 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         content = read_toml(path)
         if "source" in content:
             raise UsageError("it is a recipe. Start it with `gprep run`.")
-        if not isinstance(content.get("edges"), list) or not content["edges"]:
-            raise UsageError("each edge type needs the heading [[edges]], with two pairs of brackets.")
         nodes = content.get("nodes", {})
         if not isinstance(nodes, dict) or not all(isinstance(table, dict) for table in nodes.values()):
             raise UsageError("each node type needs a heading with its name, such as [nodes.user].")
+        has_references = any(table.get("references") for table in nodes.values())
+        if not isinstance(content.setdefault("edges", []), list) or not (content["edges"] or has_references):
+            raise UsageError(
+                "each edge type needs the heading [[edges]], with two pairs of brackets, or an entry in the "
+                "`references` of a node table."
+            )
         tables: list[tuple[Any, type, str]] = [(table, NodeSpec, f"[nodes.{name}]") for name, table in nodes.items()]
         tables += [(table, EdgeSpec, f"[[edges]] {number}") for number, table in enumerate(content["edges"], 1)]
         if "graphs" in content:
@@ -258,7 +323,9 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         for edges, table in zip(spec.edges, content["edges"], strict=True):
             edges.has_type = "type" in table
         ends = {name for edges in spec.edges for name in edges.type[::2]}
-        if stray := [name for name in spec.nodes if name not in ends]:
+        if wrong := [each for each in spec.references if each.target not in (*spec.nodes, *ends)]:
+            raise UsageError(f"in {wrong[0].title}: {unknown('table', wrong[0].target, spec.nodes)}")
+        if stray := [name for name in spec.nodes if name not in ends and not has_references]:
             raise UsageError(f"no edge type has [nodes.{stray[0]}] at an end. They join: {', '.join(sorted(ends))}.")
         for table in spec.tables():
             table.time_unit = table.time_unit or spec.time_unit
