@@ -203,7 +203,7 @@ def test_empty_tables_and_keys_that_are_all_null(spec):
     ("old", "new", "message"),
     [
         ('raceId = "races"', 'raceId = "race"', "results.raceId: Unknown table 'race'. Did you mean races"),
-        ('mentor = "drivers"', 'tutor = "drivers"', "Unknown column 'tutor'"),
+        ('time = "date"', 'references = { track = "races" }', "Unknown column 'track'"),
         ('driverId = "drivers"', 'points = "drivers"', r"refers to drivers, so \[nodes.drivers\] needs `id`"),
         ('"results.csv"', '"results.csv"\nfeatures = ["raceId"]', "references and `features` both choose"),
         ('"results.csv"', '"results.csv"\nlabel = "raceId"', "`label` and references both choose"),
