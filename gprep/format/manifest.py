@@ -123,6 +123,14 @@ class History(Record, frozen=True, kw_only=True):
     edges: tuple[EdgeSet, ...]
 
 
+class Index(Record, frozen=True, kw_only=True):
+    """For sampling from a CSR matrix: each row's "edges" in order with their "times", or the "sums" of its weights."""
+
+    late: bool = False
+    """Whether the time of some edge's source is later than the edge's own."""
+    arrays: dict[str, Array]
+
+
 class Task(Record, frozen=True, kw_only=True):
     """What the OGB catalogue says about the dataset."""
 
@@ -166,6 +174,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     """The first one's scheme is the default."""
     task: Task | None = None
     files: dict[str, File] = {}
+    indexes: dict[str, Index] = {}
+    """By a digest of the arrays that each was made from. The pipeline keeps them up to date, and steps need not."""
     shards: tuple[ShardSpan, ...] = ()
     parts: dict[str, tuple[Count, ...]] = {}
     """For each node type of one big graph, where each part of a partition starts and ends."""
@@ -253,6 +263,8 @@ class Manifest(Record, frozen=True, kw_only=True):
             yield from column.arrays.values()
         shared = (array for column in self.columns() if column.names for array in column.names.arrays.values())
         yield from dict.fromkeys(shared)
+        for index in self.indexes.values():
+            yield from index.arrays.values()
 
     def all_files(self) -> Iterator[File]:
         for array in self.arrays():

@@ -8,6 +8,7 @@ import numpy as np
 
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
+from gprep.format.reader import ArrayReader
 
 Array = Any
 Numbers = Callable[[Array], Array]
@@ -26,6 +27,15 @@ class Incoming(Protocol):
     def sources(self, edges: Array) -> Array: ...
 
 
+class Table(Protocol):
+    """An array of an index. It has a value for each edge, which it gives as int64 or float64."""
+
+    def take(self, places: Array) -> Array: ...
+
+    def search(self, starts: Array, stops: Array, values: Array, past: bool = False) -> Array:
+        """The first place in each [start, stop) that has its value or more, or with `past` more. Otherwise the stop."""
+
+
 class SamplingBackend(ABC):
     xp: Any
     """numpy or torch, for the functions that both have."""
@@ -39,6 +49,13 @@ class SamplingBackend(ABC):
     def numbers(self, column: ColumnReader) -> Numbers: ...
 
     @abstractmethod
+    def table(self, reader: ArrayReader) -> Table: ...
+
+    @abstractmethod
+    def positions(self, reader: ArrayReader) -> Table:
+        """A table of edges, which gives none that does not exist."""
+
+    @abstractmethod
     def array(self, values: np.ndarray) -> Array: ...
 
     @abstractmethod
@@ -46,6 +63,12 @@ class SamplingBackend(ABC):
 
     @abstractmethod
     def arange(self, count: int) -> Array: ...
+
+    @abstractmethod
+    def sort(self, values: Array) -> Array: ...
+
+    @abstractmethod
+    def stable_order(self, values: Array) -> Array: ...
 
     @abstractmethod
     def uniforms(self, key: int, items: Array, counters: Array) -> Array:
@@ -68,9 +91,17 @@ class SamplingBackend(ABC):
         Ids are less than `limit`. `found` may be overwritten.
         """
 
+    def expand(self, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """Every place in each [start, stop), and the row of each."""
+        return self.draw(starts, stops, starts, 0, ALL, False)
+
     def join(self, parts: Sequence[Array], out: Array = None) -> Array:
         out = self.empty(sum(map(len, parts))) if out is None else out
         return self.xp.concatenate(parts, out=out) if parts else out
+
+
+def bad_position(reader: ArrayReader) -> Exception:
+    return reader.damaged("it names an edge that does not exist")
 
 
 def number_dtype(column: ColumnReader) -> np.dtype:

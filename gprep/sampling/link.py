@@ -135,7 +135,8 @@ class LinkLoader(Loader):
             pairs = [own.pairs[::-1] for of, own in targets.items() if name in self._reverses[of]]
             pairs += [targets[name].pairs] if name in targets else []
             # Where edges have times, those that are earlier than a link are its history, and the rest are left out.
-            if pairs and self._rules.times(snapshot, name) is None:
+            # With `inclusive`, the sampler hides those of a seed's very time from that seed.
+            if pairs and (self._rules.inclusive or self._rules.times(snapshot, name) is None):
                 hidden[name] = np.unique(expand_ranges(*incoming.between(*np.hstack(pairs)))[0])
         return hidden
 

@@ -26,7 +26,7 @@ from gprep.sampling.cpu.backend import NumbaSampling
 from gprep.sampling.padding import FixedShapes
 from gprep.sampling.placement import Placement
 from gprep.sampling.rules import check_rules, open_graph
-from gprep.sampling.sampler import Sampler
+from gprep.sampling.sampler import Sampler, build_indexes
 from gprep.spelling import public
 
 if TYPE_CHECKING:
@@ -62,6 +62,9 @@ class Loader(Epochs[Any]):
         before: Any = None,
         time: str = "time",
         newest: bool = False,
+        inclusive: bool = False,
+        window: Any = None,
+        static: Any = (),
         store: "FeatureStore | None" = None,
         attributes: str | Sequence[str] | None = None,
         to: str = "numpy",
@@ -76,7 +79,16 @@ class Loader(Epochs[Any]):
         snapshot = open_graph(dataset)
         self._dataset = dataset if isinstance(dataset, Dataset) else Dataset(snapshot)
         self._rules = check_rules(
-            snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=before is not None
+            snapshot,
+            fanout,
+            replace=replace,
+            weight=weight,
+            time=time,
+            newest=newest,
+            timed=before is not None,
+            inclusive=inclusive,
+            window=window,
+            static=static,
         )
         self._attributes = AttributeSource(snapshot, store, attributes)
         if ranks := self._attributes.ranks:
@@ -91,6 +103,7 @@ class Loader(Epochs[Any]):
         self._placement = Placement.choose(store, topology, to, bool(pad))
         self._num_inputs = self._read_inputs(split, before)
         self._shapes = self._fixed_shapes(pad) if pad else None
+        build_indexes(snapshot, self._rules)
         counter = EpochCounter(whole_number("epoch", epoch, 0))
         super().__init__(self._batching, counter, start, advancing=self._is_training())
 
@@ -156,7 +169,7 @@ class Loader(Epochs[Any]):
     @cached_property
     def _sampler(self) -> Sampler:
         snapshot = snapshot_of(self._dataset)
-        return Sampler(snapshot, self._rules, self._placement.backend(snapshot))
+        return Sampler(snapshot, self._rules, self._placement.backend(snapshot, self._rules))
 
     def _structure(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:
         seed = np.random.SeedSequence(self._batching.seed, spawn_key=(schedule.epoch, self._batching.rank, step))

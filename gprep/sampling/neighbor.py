@@ -22,8 +22,8 @@ class NeighborLoader(Loader):
             for batch in loader:
                 model(batch.x, batch.edge_index)[: batch.batch_size]
 
-    `split` is the seeds, all nodes by default. It, `fanout`, `replace`, `weight`, `before`, `time` and `newest` are as
-    in `gprep.sample`, and `shuffle` to `drop_last` and `pad` as in `ds.batches`. `to` is as in `gprep.convert`.
+    `split` is the seeds, all nodes by default. It, `fanout`, `replace`, `weight`, `before` and the options for times
+    are as in `gprep.sample`, `shuffle` to `drop_last` and `pad` as in `ds.batches`, and `to` as in `gprep.convert`.
 
     With `shuffle`, each pass is the next epoch, with its own order and neighbours. Without it, passes are the same.
 

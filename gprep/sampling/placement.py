@@ -12,6 +12,7 @@ from gprep.model.indexing import index_dtype
 from gprep.model.subgraph import Subgraph
 from gprep.sampling.backend import SamplingBackend
 from gprep.sampling.cpu.backend import NumbaSampling
+from gprep.sampling.rules import Rules
 
 if TYPE_CHECKING:
     import torch
@@ -22,6 +23,8 @@ TOPOLOGIES = ("auto", "device", "pinned", "mapped")
 _TORCH_FRAMEWORKS = ("torch", "pyg", "dgl")
 # By default, the topology may take this share of the GPU's free memory.
 _DEVICE_SHARE = 0.25
+# For each edge: its place and time in the index; its weight and their sum.
+_TIME_BYTES, _WEIGHT_BYTES = 12, 12
 
 Work = Callable[[], Subgraph]
 
@@ -54,14 +57,15 @@ class Placement:
     def samples_on_gpu(self) -> bool:
         return self.topology != "mapped"
 
-    def backend(self, snapshot: Snapshot) -> SamplingBackend:
+    def backend(self, snapshot: Snapshot, rules: Rules) -> SamplingBackend:
         if self.gpu is None or not self.samples_on_gpu:
             return NumbaSampling()
         from gprep.features.budget import free_gpu_memory
         from gprep.sampling.cuda.backend import TritonSampling
 
         self._check_process()
-        size = snapshot.num_edges * index_dtype(snapshot.num_nodes).itemsize
+        index_bytes = _TIME_BYTES * (rules.time is not None) + _WEIGHT_BYTES * (rules.weight is not None)
+        size = snapshot.num_edges * (index_dtype(snapshot.num_nodes).itemsize + index_bytes)
         crowded = self.topology == "auto" and size > _DEVICE_SHARE * free_gpu_memory(self.gpu)
         return TritonSampling(self.gpu, pinned=crowded or self.topology == "pinned")
 

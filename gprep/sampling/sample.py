@@ -27,6 +27,9 @@ def sample(
     before: Any = None,
     time: str = "time",
     newest: bool = False,
+    inclusive: bool = False,
+    window: Any = None,
+    static: Any = (),
 ) -> Subgraph:
     """The seeds and their sampled incoming edges, as a graph without attributes. Edges point from neighbour to node.
 
@@ -34,12 +37,24 @@ def sample(
     edges that a node gets at each hop, the seeds' first, or -1 for all; it may be a mapping by edge type.
 
     `weight` names an edge attribute to sample in proportion to. `before` has a time for each seed, or names the node
-    attribute that does. Each seed then gets its own subgraph, of edges whose attribute `time` (or else their source's)
-    is strictly earlier: chosen at random, or the `newest`.
+    attribute that does. Each seed then gets its own subgraph, of edges whose attribute `time`, and their source's,
+    is earlier or with `inclusive` the same: chosen at random, or the `newest`. `window` limits how far back they lie,
+    as a duration such as "30d" for dates or a number for bare times. `static` names the edge types that hold at all
+    times; one that has no time, and none at either end, must be among them.
     """
     snapshot = open_graph(dataset)
-    timed = before is not None
-    rules = check_rules(snapshot, fanout, replace=replace, weight=weight, time=time, newest=newest, timed=timed)
+    rules = check_rules(
+        snapshot,
+        fanout,
+        replace=replace,
+        weight=weight,
+        time=time,
+        newest=newest,
+        timed=before is not None,
+        inclusive=inclusive,
+        window=window,
+        static=static,
+    )
     chosen = Seeds(dataset if isinstance(dataset, Dataset) else Dataset(snapshot), seeds)
     chosen.set_times(before, rules)
     request = chosen.request(chosen.by_type(np.arange(len(chosen))))

@@ -10,7 +10,10 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.names import Attributes, EdgeType
 from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph
 from gprep.sampling.backend import Array, SamplingBackend
-from gprep.sampling.choice import Choice, Frontier
+from gprep.sampling.choice import Choice
+from gprep.sampling.eligible import Frontier, View, time_order
+from gprep.sampling.indexes import open_index
+from gprep.sampling.rounds import weight_sums
 from gprep.sampling.rules import Rules
 
 # Keys have this bit set and none above it, so that Triton compiles for one integer type.
@@ -20,7 +23,8 @@ _KEY_BIT = 1 << 62
 class Request(NamedTuple):
     """Seeds by node type, as int64 ids that exist, and their times if they have any.
 
-    `hidden` has the positions, in order, of edges that must not be sampled. All of them end at a seed.
+    `hidden` has the positions, in order, of edges that must not be sampled. All of them end at a seed. One
+    that has a time of its own is hidden only from seeds of that very time, which see it with `inclusive`.
     """
 
     seeds: Mapping[str, np.ndarray]
@@ -43,14 +47,22 @@ class _Found:
     def __init__(self, items: Array, total: int, streams: Array | None) -> None:
         self.items, self.total, self.ends, self._streams = items, total, [0, len(items)], streams
 
-    def frontier(self, times: Array | None) -> Frontier:
+    def frontier(self, timed: bool) -> Frontier:
         """The nodes that the last finished hop added."""
         items = self.items[self.ends[-2] : self.ends[-1]]
         if self._streams is not None and len(self.ends) == 2:
             return Frontier(items, self._streams, None)
-        if times is None:
+        if not timed:
             return Frontier(items, items, None)
-        return Frontier(items % self.total, items, times[items // self.total])
+        return Frontier(items % self.total, items, items // self.total)
+
+
+def build_indexes(snapshot: Snapshot, rules: Rules) -> None:
+    """Build those that the dataset lacks now, so that forked workers share them and do not each build their own."""
+    for name in rules.followed:
+        order, _ = time_order(snapshot, name, rules)
+        for wanted in filter(None, [order, weight_sums(snapshot, name, rules, order)]):
+            open_index(snapshot, wanted)
 
 
 class Sampler:
@@ -59,27 +71,36 @@ class Sampler:
     def __init__(self, snapshot: Snapshot, rules: Rules, backend: SamplingBackend) -> None:
         self.backend, self._rules = backend, rules
         self._totals = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
-        followed = [name for name, fanout in rules.fanout.items() if any(fanout)]
-        self._choices = {name: Choice(snapshot, name, rules, backend) for name in followed}
+        self._choices = {name: Choice(snapshot, name, rules, backend) for name in rules.followed}
 
     def sample(self, request: Request, random: np.random.Generator) -> Subgraph:
-        found, times = self._plant(request)
-        hidden = {name: self.backend.array(edges) for name, edges in request.hidden.items() if len(edges)}
+        found, views = self._plant(request), self._views(request)
+        subgraphs = None if request.before is None else sum(map(len, request.seeds.values()))
         hops: dict[EdgeType, list[_Hop]] = {name: [] for name in self._rules.fanout}
         for hop in range(self._rules.hops):
             for name, fanout in self._rules.fanout.items():
                 key = _KEY_BIT + int(random.integers(_KEY_BIT))
-                hops[name].append(self._follow(name, fanout[hop], key, found, times, hidden.get(name)))
+                hops[name].append(self._follow(name, fanout[hop], key, found, subgraphs, views.get(name, View())))
             for nodes in found.values():
                 nodes.ends.append(len(nodes.items))
-            if times is None:
-                hidden = {}  # In one shared subgraph, no later hop expands a seed.
+            if subgraphs is None:
+                views = {}  # Hidden edges end at seeds, and in one shared subgraph no later hop expands a seed.
         nodes_by_type = {name: self._nodes(name, nodes, request) for name, nodes in found.items()}
         edges_by_type = {name: self._edges(name, each, found) for name, each in hops.items()}
         return Subgraph._of(nodes_by_type, edges_by_type, Attributes())
 
-    def _plant(self, request: Request) -> tuple[dict[str, _Found], Array | None]:
-        """The seeds of each type and, if they have times, those of all types in a row."""
+    def degrees(self, request: Request, sample: Subgraph) -> dict[EdgeType, Array]:
+        """For each edge type that is followed, how many incoming edges each of the sample's destinations may see.
+
+        That is what a fan-out of -1 would give it without weights. `sample` is what `request` gave.
+        """
+        degrees = {}
+        for name, view in self._views(request).items():
+            nodes = sample._nodes[name[2]]
+            degrees[name] = self._choices[name].eligible.counts(Frontier(nodes.n_id, nodes.n_id, nodes.batch), view)
+        return degrees
+
+    def _plant(self, request: Request) -> dict[str, _Found]:
         found, planted = {}, 0
         for name, total in self._totals.items():
             items = request.seeds.get(name, np.empty(0, np.int64)).copy()
@@ -88,25 +109,32 @@ class Sampler:
             streams = self.backend.array(_distinct(items, total)) if _has_repeats(items) else None
             found[name] = _Found(self.backend.array(items), max(total, 1), streams)
             planted += len(items)
-        if request.before is None:
-            return found, None
-        times = [request.before[name] for name in self._totals if name in request.seeds]
-        return found, self.backend.array(np.concatenate(times) if times else np.empty(0))
+        return found
+
+    def _views(self, request: Request) -> dict[EdgeType, View]:
+        before = None
+        if request.before is not None:
+            times = [request.before[name] for name in self._totals if name in request.seeds]
+            before = np.concatenate(times) if times else np.empty(0)
+        return {
+            name: choice.eligible.view(before, request.hidden.get(name), request.seeds.get(name[2]))
+            for name, choice in self._choices.items()
+        }
 
     def _follow(
-        self, name: EdgeType, fanout: int, key: int, found: dict[str, _Found], times: Array | None, hidden: Array | None
+        self, name: EdgeType, fanout: int, key: int, found: dict[str, _Found], subgraphs: int | None, view: View
     ) -> _Hop:
+        """`subgraphs` is the number of seeds, if each has its own."""
         sources, destinations = found[name[0]], found[name[2]]
-        frontier = destinations.frontier(times)
+        frontier = destinations.frontier(subgraphs is not None)
         if not (fanout and len(frontier.nodes)):
             return _Hop(*self.backend.empty(3, 0))
         choice = self._choices[name]
-        edges, owners = choice.choose(frontier, fanout, key, hidden)
-        items, limit = choice.incoming.sources(edges), sources.total
-        if times is not None:
-            items += frontier.items[owners] // destinations.total * sources.total
-            limit *= len(times)
-        sources.items, local = self.backend.relabel(sources.items, items, limit)
+        edges, owners = choice.choose(frontier, fanout, key, view)
+        items = choice.eligible.incoming.sources(edges)
+        if frontier.seeds is not None:
+            items += (frontier.seeds * sources.total)[owners]
+        sources.items, local = self.backend.relabel(sources.items, items, sources.total * (subgraphs or 1))
         owners += destinations.ends[-2]
         return _Hop(local, owners, edges)
 

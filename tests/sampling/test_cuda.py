@@ -8,10 +8,11 @@ import torch
 
 import gprep
 from gprep import FeatureStore, LinkLoader, NeighborLoader
+from gprep.sampling.cpu.backend import NumbaSampling
 from gprep.sampling.cuda import draw
 from gprep.sampling.cuda.backend import TritonSampling
 from gprep.sampling.placement import Placement
-from tests.support.sampling import WRITES, contents, plain_graph, prepared
+from tests.support.sampling import WRITES, contents, plain_graph, prepared, timed_graph
 from tests.support.sm90 import compile_for_sm90
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -50,7 +51,7 @@ def test_nodes(plain, assert_same_batches, options, topology):
     assert_same_batches(NeighborLoader, plain, [5, 1], [0, 119, 0, 7, 30], batch_size=4, topology=topology, **options)
 
 
-@pytest.mark.parametrize("fanout", [[-1, 2], [70], [0, 3], [16]])
+@pytest.mark.parametrize("fanout", [[-1, 2], [70], [0, 3], [16], [270]])
 def test_fanouts(plain, assert_same_batches, fanout):
     assert_same_batches(NeighborLoader, plain, fanout, [0, 119, 1, 119], batch_size=3)
 
@@ -59,6 +60,29 @@ def test_fanouts(plain, assert_same_batches, fanout):
 def test_typed_links(typed, assert_same_batches, options):
     links = WRITES, typed[0][WRITES].edge_index[:, ::150]
     assert_same_batches(LinkLoader, typed, [3, 2], links, negatives=1, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"newest": True}, {"weight": "weight"}, {"weight": "weight", "replace": True}], ids=str
+)
+@pytest.mark.parametrize("kind", ["late sources", "float sources"])
+def test_links_in_a_window(tmp_path, assert_same_batches, kind, options):
+    dataset = prepared(timed_graph(kind), tmp_path)
+    links, before = dataset[0].edge_index[:, :200:40], np.arange(5) * 4 + 20
+    options = options | {"window": 25, "inclusive": True, "attributes": []}
+    if "time" in dataset[0].edge:
+        before = np.maximum(dataset[0].edge["time"][:200:40], 0)
+    assert_same_batches(LinkLoader, dataset, [3, 2], links, before=before, **options)
+
+
+def test_floyds_method_by_sorting_gives_the_same_draws(monkeypatch):
+    monkeypatch.setattr(draw, "_MOST_COMPARED", 0)
+    sizes = np.array([0, 5, 40, 41, 45, 60, 0, 1000, 42])
+    arrays = sizes.cumsum() - sizes, sizes.cumsum(), np.arange(9)
+    found = draw.draw(*(torch.from_numpy(array).to(DEVICE) for array in arrays), 2**62 + 5, 40, False)
+    assert [ids.tolist() for ids in found] == [
+        ids.tolist() for ids in NumbaSampling().draw(*arrays, 2**62 + 5, 40, False)
+    ]
 
 
 def test_in_blocks_and_with_a_sort_for_relabelling(plain, assert_same_batches, monkeypatch):
@@ -90,6 +114,11 @@ def test_the_kernels_compile_for_sm90():
     for ptx in compile_for_sm90(f"{module}:draw_distinct", *(common | draw.tile(fanout) for fanout in (1, 15))):
         assert "mul.lo.s64" in ptx and "f64" in ptx
     assert compile_for_sm90(f"{module}:fill_uniforms", common | {"out": "*fp64"})
+    searches = [
+        common | {"out": "*i64", "stops": "*i64", "table": table, "values": values, "PAST": past}
+        for table, values, past in (("*i32", "*i64", False), ("*fp64", "*fp64", True))
+    ]
+    assert len(compile_for_sm90(f"{module}:bisect", *searches)) == 2
     tables = {"out": "*i64", "table": "*i32"}, {"out": "*fp64", "table": "*fp32"}
     assert len(compile_for_sm90(f"{module}:take_values", *(common | table for table in tables))) == 2
 

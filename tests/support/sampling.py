@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import gprep
+from gprep.model.meaning import NO_TIME
 
 WRITES, CITES, WRITTEN_BY = ("author", "writes", "paper"), ("paper", "cites", "paper"), ("paper", "by", "author")
 
@@ -31,6 +32,24 @@ def plain_graph(seed=0, nodes=120, edges=1500):
     rng = np.random.default_rng(seed)
     ends, edge = _edges(rng, nodes, nodes, edges)
     return gprep.Graph(nodes, ends, _nodes(rng, nodes), edge)
+
+
+TIMED_KINDS = ["edges", "sources", "early sources", "late sources", "floats", "float sources"]
+
+
+def timed_graph(kind):
+    """Times lie on the edges, on the nodes or on both, and a tenth of them are missing."""
+    rng = np.random.default_rng(0)
+    ends, edge = _edges(rng, 40, 40, 700)
+    node = {"time": rng.integers(50, size=40) - 50 * (kind == "early sources")}
+    for columns in (node, edge):
+        missing, floats = rng.random(len(columns["time"])) < 0.1, "float" in kind
+        columns["time"] = np.where(
+            missing, np.nan if floats else NO_TIME, columns["time"] / 2 if floats else columns["time"]
+        )
+    if kind in ("sources", "float sources"):
+        del edge["time"]
+    return gprep.Graph(40, ends, {} if kind == "edges" else node, edge)
 
 
 def typed_graph(seed=0):

@@ -9,12 +9,15 @@ from gprep.format.edges import EdgeReader
 from gprep.format.gather import Segments
 from gprep.format.reader import ArrayReader, bad_offsets
 from gprep.model.indexing import index_dtype
-from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
-from gprep.sampling.cpu import draw, relabel
+from gprep.sampling.backend import Numbers, SamplingBackend, bad_position, number_dtype
+from gprep.sampling.cpu import draw, relabel, search
 from gprep.sampling.cpu.mapped_csr import INTACT, narrow_to_columns, read_bounds, read_columns
+from gprep.sampling.indexes import mapped
 
 # A table with a place for every id beats a hash table while it has at most this many places for each id that it gets.
 _DIRECT_PLACES = 16
+# Up to this fan-out, comparing a draw with each earlier one beats looking it up in a hash table.
+_MOST_COMPARED = 64
 
 
 class MappedIncoming:
@@ -42,6 +45,31 @@ class MappedIncoming:
         return starts, stops
 
 
+class MappedTable:
+    def __init__(self, reader: ArrayReader) -> None:
+        self._reader, self._values = reader, mapped(reader)
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        return self._values.take(places)
+
+    def search(self, starts: np.ndarray, stops: np.ndarray, values: np.ndarray, past: bool = False) -> np.ndarray:
+        places = starts.copy()
+        search.search(self._values, places, stops - starts, values, past)
+        return places
+
+
+class MappedPositions(MappedTable):
+    def __init__(self, reader: ArrayReader) -> None:
+        super().__init__(reader)
+        self._segments = Segments([self._values])
+
+    def take(self, places: np.ndarray) -> np.ndarray:
+        out = recycling.empty(places.shape, np.int64)
+        if read_columns(self._segments.table, places, len(self._values), out) != INTACT:
+            raise bad_position(self._reader)
+        return out
+
+
 class NumbaSampling(SamplingBackend):
     xp = np
     block = 1 << 17  # Its arrays then stay in the cache.
@@ -53,6 +81,12 @@ class NumbaSampling(SamplingBackend):
         rows, dtype = MappedColumn(column), number_dtype(column)
         return lambda ids: np.asarray(rows.take(ids), dtype).reshape(-1)
 
+    def table(self, reader: ArrayReader) -> MappedTable:
+        return MappedTable(reader)
+
+    def positions(self, reader: ArrayReader) -> MappedTable:
+        return MappedPositions(reader)
+
     def array(self, values: np.ndarray) -> np.ndarray:
         return values
 
@@ -61,6 +95,12 @@ class NumbaSampling(SamplingBackend):
 
     def arange(self, count: int) -> np.ndarray:
         return np.arange(count)
+
+    def sort(self, values: np.ndarray) -> np.ndarray:
+        return np.sort(values)
+
+    def stable_order(self, values: np.ndarray) -> np.ndarray:
+        return np.argsort(values, kind="stable")
 
     def uniforms(self, key: int, items: np.ndarray, counters: np.ndarray) -> np.ndarray:
         out = recycling.empty(items.shape, np.float64)
@@ -71,7 +111,11 @@ class NumbaSampling(SamplingBackend):
         self, starts: np.ndarray, stops: np.ndarray, items: np.ndarray, key: int, fanout: int, replace: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         places, owners = self.empty(2, draw.count_draws(starts, stops, fanout, replace))
-        draw.draw(starts, stops, items, key, fanout, replace, places, owners)
+        if fanout > _MOST_COMPARED and not replace:
+            table = self.empty(2 << min(fanout, len(places)).bit_length())
+            draw.draw_many(starts, stops, items, key, fanout, table, places, owners)
+        else:
+            draw.draw(starts, stops, items, key, fanout, replace, places, owners)
         return places, owners
 
     def best(self, offsets: np.ndarray, owners: np.ndarray, scores: np.ndarray, fanout: int) -> np.ndarray:

@@ -78,6 +78,47 @@ def draw(
 
 
 @bare
+def draw_many(
+    starts: np.ndarray,
+    stops: np.ndarray,
+    items: np.ndarray,
+    key: int,
+    fanout: int,
+    table: np.ndarray,
+    places: np.ndarray,
+    owners: np.ndarray,
+) -> None:
+    """`draw` without replacement. It finds repeats in a hash `table`, whose length is a power of 2 above any count."""
+    at = 0
+    for row in range(len(starts)):
+        start, size = starts[row], stops[row] - starts[row]
+        count, stream = min(size, fanout), _next(U(key), items[row])
+        for slot in range(len(table) if count < size else 0):
+            table[slot] = -1
+        for turn in range(count):
+            place = newest = size - count + turn
+            if count < size:
+                place = np.int64(_uniform(stream, turn) * (newest + 1))
+                if not _insert(table, place):
+                    place = newest
+                    _insert(table, place)
+            places[at], owners[at] = start + place, row
+            at += 1
+
+
+@bare
+def _insert(table: np.ndarray, value: int) -> bool:
+    """Whether the value was new."""
+    mask = U(len(table) - 1)
+    slot = U(value) * U(0x9E3779B97F4A7C15) >> U(32) & mask
+    while table[slot] >= 0 and table[slot] != value:
+        slot = (slot + U(1)) & mask
+    is_new = table[slot] < 0
+    table[slot] = value
+    return is_new
+
+
+@bare
 def best(offsets: np.ndarray, scores: np.ndarray, fanout: int, out: np.ndarray) -> int:
     """Put in `out`, and count, the places of each run's `fanout` highest scores, highest and then latest first."""
     at = 0

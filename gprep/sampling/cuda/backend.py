@@ -10,10 +10,11 @@ from gprep.errors import GprepError
 from gprep.features.memory import host_memory
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
-from gprep.format.reader import bad_offsets, read_offsets
+from gprep.format.reader import ArrayReader, bad_offsets, read_offsets
 from gprep.model.indexing import index_dtype, spans
 from gprep.optional import require
-from gprep.sampling.backend import Numbers, SamplingBackend, number_dtype
+from gprep.sampling.backend import Numbers, SamplingBackend, bad_position, number_dtype
+from gprep.sampling.indexes import mapped
 
 require("triton", "cuda")
 from gprep.sampling.cuda import draw  # noqa: E402
@@ -50,6 +51,15 @@ class TritonSampling(SamplingBackend):
         table, dtype = self._table(blocks, len(column), kept), getattr(torch, wide.name)
         return lambda ids: draw.take(table, ids, dtype)
 
+    def table(self, reader: ArrayReader) -> "CopiedTable":
+        blocks = (mapped(reader)[start:stop].copy() for start, stop in spans(len(reader), _COPY_ROWS))
+        return CopiedTable(self._table(blocks, len(reader), reader.dtype))
+
+    def positions(self, reader: ArrayReader) -> "CopiedTable":
+        if mapped(reader).min() < 0 or mapped(reader).max() >= len(reader):
+            raise bad_position(reader)
+        return self.table(reader)
+
     def array(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device)
 
@@ -58,6 +68,12 @@ class TritonSampling(SamplingBackend):
 
     def arange(self, count: int) -> Tensor:
         return torch.arange(count, device=self.device)
+
+    def sort(self, values: Tensor) -> Tensor:
+        return values.sort().values
+
+    def stable_order(self, values: Tensor) -> Tensor:
+        return values.argsort(stable=True)
 
     def uniforms(self, key: int, items: Tensor, counters: Tensor) -> Tensor:
         return draw.uniforms(key, items, counters)
@@ -98,6 +114,17 @@ class TritonSampling(SamplingBackend):
         for part, block in zip(table.split(_COPY_ROWS), blocks, strict=False):
             part.copy_(torch.from_numpy(block))
         return table
+
+
+class CopiedTable:
+    def __init__(self, values: Tensor) -> None:
+        self._values = values
+
+    def take(self, places: Tensor) -> Tensor:
+        return draw.take(self._values, places, torch.float64 if self._values.is_floating_point() else torch.int64)
+
+    def search(self, starts: Tensor, stops: Tensor, values: Tensor, past: bool = False) -> Tensor:
+        return draw.search(self._values, starts, stops, values, past)
 
 
 class CopiedIncoming:

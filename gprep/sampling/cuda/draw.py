@@ -8,6 +8,8 @@ from torch import Tensor
 from gprep.engine.launch import launch
 
 _BLOCK = 512
+# The kernel's work for a row grows with the square of the fan-out. Past this one, a sort finds the repeats.
+_MOST_COMPARED = 256
 
 
 def take(table: Tensor, places: Tensor, dtype: torch.dtype) -> Tensor:
@@ -15,6 +17,15 @@ def take(table: Tensor, places: Tensor, dtype: torch.dtype) -> Tensor:
     out = torch.empty_like(places, dtype=dtype)
     if len(out):
         launch(take_values, triton.cdiv(len(out), _BLOCK), out, out, table, places.contiguous(), len(out), _BLOCK)
+    return out
+
+
+def search(table: Tensor, starts: Tensor, stops: Tensor, values: Tensor, past: bool) -> Tensor:
+    """The first place in each [start, stop) that has its value or more, or with `past` more. Otherwise the stop."""
+    out = torch.empty_like(starts, memory_format=torch.contiguous_format)
+    if len(out):
+        inputs = starts.contiguous(), stops.contiguous(), values.contiguous()
+        launch(bisect, triton.cdiv(len(out), _BLOCK), out, out, table, *inputs, len(out), past, _BLOCK)
     return out
 
 
@@ -34,16 +45,35 @@ def draw(starts: Tensor, stops: Tensor, items: Tensor, key: int, fanout: int, re
     total = int(ends[-1]) if len(ends) else 0
     if not total:
         return starts.new_empty(0), starts.new_empty(0)
-    if fanout >= 0 and not replace:
+    if 0 <= fanout <= _MOST_COMPARED and not replace:
         places, owners, shape = starts.new_empty(total), starts.new_empty(total), tile(fanout)
         inputs = starts, sizes, ends, items, key, len(starts)
         launch(draw_distinct, triton.cdiv(len(starts), shape["ROWS"]), places, places, owners, *inputs, **shape)
         return places, owners
     owners = torch.repeat_interleave(counts, output_size=total)
     turns = torch.arange(total, device=starts.device) - (ends - counts)[owners]
-    if fanout >= 0:
+    if fanout >= 0 and replace:
         turns = (uniforms(key, items[owners], turns) * sizes[owners]).long()
+    elif fanout >= 0:
+        row_offsets = (sizes.cumsum(0) - sizes)[owners]
+        turns = _distinct(uniforms(key, items[owners], turns), turns, (sizes - counts)[owners], row_offsets)
     return starts[owners] + turns, owners
+
+
+def _distinct(numbers: Tensor, turns: Tensor, spare: Tensor, row_offsets: Tensor) -> Tensor:
+    """Floyd's method for all turns at once. A row has `spare` more places than turns.
+
+    A draw is a repeat if an earlier turn drew the same, or if it is the newest place of an earlier repeat.
+    """
+    newest = spare + turns
+    drawn = (numbers * (newest + 1)).long()
+    ordered, order = (row_offsets + drawn).sort(stable=True)
+    repeated = spare == 0
+    repeated[order[1:]] |= ordered[1:] == ordered[:-1]
+    earlier = torch.arange(len(turns), device=turns.device) - torch.where(drawn >= spare, newest - drawn, 0)
+    while (more := repeated[earlier] & ~repeated).any():
+        repeated |= more
+    return torch.where(repeated, newest, drawn)
 
 
 def tile(fanout: int) -> dict[str, int]:
@@ -57,6 +87,30 @@ def take_values(out: tl.tensor, table: tl.tensor, places: tl.tensor, count: tl.t
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     live = at < count
     tl.store(out + at, tl.load(table + tl.load(places + at, live, 0), live).to(out.dtype.element_ty), live)
+
+
+@triton.jit(do_not_specialize=["count"])
+def bisect(
+    out: tl.tensor,
+    table: tl.tensor,
+    starts: tl.tensor,
+    stops: tl.tensor,
+    values: tl.tensor,
+    count: tl.tensor,
+    PAST: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    live = at < count
+    low, high, value = tl.load(starts + at, live, 0), tl.load(stops + at, live, 0), tl.load(values + at, live, 0)
+    longest = tl.max(high - low, 0)
+    while longest > 0:
+        middle, searching = (low + high) >> 1, low < high
+        entry = tl.load(table + middle, searching, 0).to(value.dtype)
+        below = searching & (entry <= value if PAST else entry < value)
+        low, high = tl.where(below, middle + 1, low), tl.where(below, high, middle)
+        longest = longest >> 1
+    tl.store(out + at, low, live)
 
 
 @triton.jit(do_not_specialize=["key", "count"])
