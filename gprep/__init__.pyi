@@ -14,6 +14,8 @@ from .ingest.importing import import_ as import_
 from .ingest.write import write as write
 from .inventory.clean import clean as clean
 from .inventory.clean import remove as remove
+from .layers.block import Block as Block
+from .layers.hops import blocks as blocks
 from .model.batch import Batch as Batch
 from .model.batch import collate as collate
 from .model.csr import CSR as CSR

@@ -59,6 +59,8 @@ def graph(source: Graph) -> Any:
     data = kind() if batch is None else _empty_batch(kind).__copy__()
     if batch is not None:
         _mark_graphs(data, stores, keys, batch, typed)
+    if isinstance(source, Subgraph):
+        vars(data).update(_origin=source._origin, _attribute_keys=keys)  # For `gprep.blocks`. PyG sees neither.
     for group in groups if typed else [None]:
         _store(data, group)._mapping.update(stores[group])  # Key by key, PyG takes longer than collating does.
     return data

@@ -8,6 +8,8 @@ from gprep.model.graph import Graph
 from gprep.model.names import Attributes
 
 _PARTS = ("_nodes", "_edges")
+# A sample's origin serves torch alone.
+_APART = (*_PARTS, "_origin")
 
 
 def flatten(graph: Graph) -> tuple[list[Any], Any]:
@@ -25,7 +27,7 @@ def flatten(graph: Graph) -> tuple[list[Any], Any]:
         return np.ndarray, None
 
     def fields_of(owner: Any) -> Any:
-        return type(owner), tuple((name, layout_of(value)) for name, value in vars(owner).items() if name not in _PARTS)
+        return type(owner), tuple((name, layout_of(value)) for name, value in vars(owner).items() if name not in _APART)
 
     parts = [tuple((name, fields_of(rows)) for name, rows in getattr(graph, part).items()) for part in _PARTS]
     return leaves, (*parts, fields_of(graph))

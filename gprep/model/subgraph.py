@@ -56,6 +56,9 @@ class Subgraph(Graph):
     In a typed graph these belong to `sub[type]`. What does not apply, such as a mask without padding, is None.
     """
 
+    _origin: Any = None
+    """What the sampler leaves for `gprep.blocks`, which may need degrees in the whole graph."""
+
     n_id = _of_nodes("n_id")
     num_sampled_nodes = _of_nodes("num_sampled_nodes")
     batch = _of_nodes("batch")
@@ -91,7 +94,9 @@ class Subgraph(Graph):
 
         nodes = {name: changed(rows, "node") for name, rows in self._nodes.items()}
         edges = {name: changed(rows, "edge") for name, rows in self._edges.items()}
-        return kind._of(nodes, edges, mapped(self.graph, values))
+        result = kind._of(nodes, edges, mapped(self.graph, values))
+        result._origin = self._origin
+        return result
 
 
 def fields(rows: SampledNodes | SampledEdges, names: tuple[str, ...]) -> dict[str, Any]:

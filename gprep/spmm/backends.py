@@ -15,10 +15,11 @@ from gprep.optional import require
 from gprep.spmm.dtypes import accumulator
 
 
-def backend_for(structure: Structure, device: torch.device) -> "Backend":
+def backend_for(structure: Structure, device: torch.device, longest: int | None = None) -> "Backend":
+    """`longest` is the most entries in a row, for a matrix that is used once."""
     if device.type not in ("cpu", "cuda"):
         raise UsageError(f"x is on the device {device}; spmm runs on cpu and cuda.")
-    return (NumbaBackend if device.type == "cpu" else TritonBackend)(structure, device)
+    return (NumbaBackend if device.type == "cpu" else TritonBackend)(structure, device, longest)
 
 
 class Backend(ABC):
@@ -54,14 +55,14 @@ class Backend(ABC):
 class NumbaBackend(Backend):
     """Shares the user's arrays. Its kernels notice an index that has been put out of range since the check."""
 
-    def __init__(self, structure: Structure, device: torch.device) -> None:
+    def __init__(self, structure: Structure, device: torch.device, longest: int | None = None) -> None:
         from gprep.spmm.cpu import grad, multiply
         from gprep.spmm.cpu.plan import Plan
 
         super().__init__(structure, device)
         self._forward, self._backward = multiply, grad
         self.indptr = structure.indptr.cpu()
-        self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1])
+        self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1], longest is None)
 
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
@@ -94,13 +95,13 @@ class NumbaBackend(Backend):
         check_structure(Structure(indptr, indices, None, shape))  # Again, because SciPy would trust it.
         positions = np.arange(len(indices), dtype=index_dtype(len(indices)))
         columns = csr_matrix((positions, indices, indptr), shape).tocsc()
-        return Plan(columns.indptr, columns.indices, shape[0]), torch.from_numpy(columns.data)
+        return Plan(columns.indptr, columns.indices, shape[0], self._plan.reused), torch.from_numpy(columns.data)
 
 
 class TritonBackend(Backend):
     """Has its own copy of the arrays, so nothing that the user does later can put an index out of range."""
 
-    def __init__(self, structure: Structure, device: torch.device) -> None:
+    def __init__(self, structure: Structure, device: torch.device, longest: int | None = None) -> None:
         require("triton", "cuda")
         from gprep.spmm.cuda import multiply
         from gprep.spmm.cuda.plan import DevicePlan
@@ -108,7 +109,7 @@ class TritonBackend(Backend):
         super().__init__(structure, device)
         self._kernels = multiply
         indptr, indices = (ids.to(device, copy=True) for ids in (structure.indptr, structure.indices))
-        self._plan = DevicePlan(indptr, indices, structure.shape[1])
+        self._plan = DevicePlan(indptr, indices, structure.shape[1], longest is None, longest)
         self.indptr = self._plan.indptr
 
     def multiply(

@@ -16,6 +16,12 @@ from gprep.spmm.backends import Backend, backend_for
 from gprep.spmm.dtypes import accumulator, id_dtype
 
 _backends: WeakKeyDictionary[torch.UntypedStorage, dict[tuple[Any, ...], Backend]] = WeakKeyDictionary()
+_vouched: WeakKeyDictionary[torch.UntypedStorage, int] = WeakKeyDictionary()
+
+
+def vouch(ticket: Tensor, longest: int) -> None:
+    """Say that a matrix is valid and has at most `longest` entries in a row, which spares its check and its plan."""
+    _vouched[ticket.untyped_storage()] = longest
 
 
 def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
@@ -24,8 +30,10 @@ def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Back
     key = device, structure.shape, structure.indptr.data_ptr(), structure.indices.data_ptr()
     if key not in known:
         structure = structure.map(lambda ids: ids.contiguous() if ids.dtype == torch.int32 else ids.long().contiguous())
-        check_structure(structure)
-        known[key] = backend_for(structure, device)
+        longest = _vouched.get(ticket.untyped_storage())
+        if longest is None:
+            check_structure(structure)
+        known[key] = backend_for(structure, device, longest)
     return known[key]
 
 

@@ -17,7 +17,7 @@ from gprep.spmm.dtypes import accumulator
 from gprep.spmm.operands import check_features, check_weight
 
 
-class _Tensors:
+class TensorMatrix:
     """A matrix's arrays as tensors, and its ticket (see ops.py).
 
     A `CSR` holds these in an attribute, because torch.compile can trace that and no weak dictionary.
@@ -36,26 +36,28 @@ def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | N
         return _untraced(adj, x, reduce, weight, threads)
     tensors = getattr(adj, "_tensors", None)
     if tensors is None:
-        tensors = _Tensors(Structure(adj.indptr, adj.indices, adj.edge_ids, adj.shape).map(torch.as_tensor))
+        tensors = TensorMatrix(Structure(adj.indptr, adj.indices, adj.edge_ids, adj.shape).map(torch.as_tensor))
         object.__setattr__(adj, "_tensors", tensors)
-    return _call_op(tensors, adj.shape, x, reduce, weight, threads)
+    return call_op(tensors, adj.shape, x, reduce, weight, threads)
 
 
 @torch.compiler.disable  # The compiler can follow neither SciPy nor sparse tensors.
 def _untraced(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
     tensors = getattr(adj, "_tensors", None) or remembered(adj, _as_tensors)
-    return _call_op(tensors, adj.shape, x, reduce, values_of(adj) if weight is None else weight, threads)
+    return call_op(tensors, adj.shape, x, reduce, values_of(adj) if weight is None else weight, threads)
 
 
-def _as_tensors(adj: Any) -> _Tensors:
+def _as_tensors(adj: Any) -> TensorMatrix:
     with torch.inference_mode(False):  # A matrix that is first used for inference may be trained with later.
-        tensors = _Tensors(structure_of(adj).map(lambda ids: ids if isinstance(ids, Tensor) else _from_numpy(ids)))
+        tensors = TensorMatrix(structure_of(adj).map(lambda ids: ids if isinstance(ids, Tensor) else _from_numpy(ids)))
     if isinstance(adj, CSR):
         object.__setattr__(adj, "_tensors", tensors)
     return tensors
 
 
-def _call_op(adj: _Tensors, shape: tuple[int, int], x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
+def call_op(
+    adj: TensorMatrix, shape: tuple[int, int], x: Tensor, reduce: str, weight: Any, threads: int | None = None
+) -> Tensor:
     if x.layout != torch.strided:
         raise UsageError(f"x has the layout {x.layout}; it must be dense. Convert it with x.to_dense().")
     check_features(x.shape, _name(x.dtype), shape, "x.float()")

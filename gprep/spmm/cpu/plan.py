@@ -33,16 +33,16 @@ class RowOrder(NamedTuple):
 
 
 class Plan:
-    """Shares the arrays of a matrix that was valid when it was checked."""
+    """Shares the arrays of a matrix that was valid when it was checked. An order pays only if it is `reused`."""
 
-    def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int) -> None:
-        self.indptr, self.indices, self.num_columns = indptr, indices, num_columns
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int, reused: bool = True) -> None:
+        self.indptr, self.indices, self.num_columns, self.reused = indptr, indices, num_columns, reused
         self._order: RowOrder | None = None
 
     def order(self, x: np.ndarray, threads: int) -> RowOrder:
         """Found once, when features `x` first need it."""
         stored = RowOrder(None, self.indptr)
-        if x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
+        if not self.reused or x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
             return stored
         if self._order is None:
             self._order = self._by_community(threads) if self._gains_from_order() else stored

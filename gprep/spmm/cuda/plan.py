@@ -31,18 +31,27 @@ class Level(NamedTuple):
 
 
 class DevicePlan:
-    """Takes over the arrays of a valid matrix. Nobody else may hold them, since the kernels trust every index."""
+    """Takes over the arrays of a valid matrix. Nobody else may hold them, since the kernels trust every index.
 
-    def __init__(self, indptr: Tensor, indices: Tensor, num_columns: int) -> None:
+    An order of the rows pays only if the matrix is `reused`. `longest` is the most entries in a row, if that is known.
+    """
+
+    def __init__(
+        self, indptr: Tensor, indices: Tensor, num_columns: int, reused: bool = True, longest: int | None = None
+    ) -> None:
         self.indptr, self.indices = indptr.long(), indices.to(id_dtype(num_columns))
         self.num_rows, self.num_columns = len(indptr) - 1, num_columns
         length = min(max(len(indices) // MIN_SEGMENTS, MIN_LENGTH), MAX_LENGTH)
-        self.levels = []
-        if self.num_rows == num_columns >= MIN_ORDERED:
+        self.levels, self._reused = [], reused
+        if reused and self.num_rows == num_columns >= MIN_ORDERED:
             rows = community_order(self.indptr, self.indices)
         else:
             rows = torch.arange(self.num_rows, device=indptr.device)
         firsts, counts = self.indptr[rows], self.indptr.diff()[rows]
+        if len(rows) and longest is not None and longest <= MAX_LENGTH:
+            # Each row is a segment, which takes no sort and no wait for the GPU.
+            self.levels.append(Level(torch.stack([firsts, counts, rows, torch.full_like(rows, -1)], dim=1), 0))
+            return
         while len(rows):
             level, rows, counts = _cut(rows, firsts, counts, length)
             firsts = counts.cumsum(0) - counts
@@ -54,7 +63,7 @@ class DevicePlan:
         columns, origins = torch.sort(self.indices, stable=True)
         indptr = torch.searchsorted(columns, torch.arange(self.num_columns + 1, device=columns.device).to(columns))
         rows = torch.searchsorted(self.indptr, origins, right=True, out_int32=self.num_rows <= INT32_LIMIT) - 1
-        return DevicePlan(indptr, rows, self.num_rows), origins.to(id_dtype(len(origins)))
+        return DevicePlan(indptr, rows, self.num_rows, self._reused), origins.to(id_dtype(len(origins)))
 
 
 def _cut(rows: Tensor, firsts: Tensor, counts: Tensor, length: int) -> tuple[Level, Tensor, Tensor]:
