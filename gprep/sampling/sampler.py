@@ -1,6 +1,6 @@
 """Growing a subgraph from seeds, hop by hop."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from gprep.sampling.backend import Array, SamplingBackend
 from gprep.sampling.choice import Choice
 from gprep.sampling.eligible import Frontier, View, time_order
 from gprep.sampling.indexes import open_index
+from gprep.sampling.origin import Origin, SampledGraph
 from gprep.sampling.rounds import weight_sums
 from gprep.sampling.rules import Rules
 
@@ -30,6 +31,13 @@ class Request(NamedTuple):
     seeds: Mapping[str, np.ndarray]
     before: Mapping[str, np.ndarray] | None = None
     hidden: Mapping[EdgeType, np.ndarray] = {}
+
+    def times(self, node_types: Iterable[str]) -> np.ndarray | None:
+        """Those of all seeds, type by type, which is how a sample numbers its seeds."""
+        if self.before is None:
+            return None
+        times = [self.before[name] for name in node_types if name in self.seeds]
+        return np.concatenate(times) if times else np.empty(0)
 
 
 class _Hop(NamedTuple):
@@ -70,6 +78,7 @@ class Sampler:
 
     def __init__(self, snapshot: Snapshot, rules: Rules, backend: SamplingBackend) -> None:
         self.backend, self._rules = backend, rules
+        self._graph = SampledGraph(snapshot, rules)
         self._totals = {name: nodes.count for name, nodes in snapshot.manifest.nodes.items()}
         self._choices = {name: Choice(snapshot, name, rules, backend) for name in rules.followed}
 
@@ -87,18 +96,9 @@ class Sampler:
                 views = {}  # Hidden edges end at seeds, and in one shared subgraph no later hop expands a seed.
         nodes_by_type = {name: self._nodes(name, nodes, request) for name, nodes in found.items()}
         edges_by_type = {name: self._edges(name, each, found) for name, each in hops.items()}
-        return Subgraph._of(nodes_by_type, edges_by_type, Attributes())
-
-    def degrees(self, request: Request, sample: Subgraph) -> dict[EdgeType, Array]:
-        """For each edge type that is followed, how many incoming edges each of the sample's destinations may see.
-
-        That is what a fan-out of -1 would give it without weights. `sample` is what `request` gave.
-        """
-        degrees = {}
-        for name, view in self._views(request).items():
-            nodes = sample._nodes[name[2]]
-            degrees[name] = self._choices[name].eligible.counts(Frontier(nodes.n_id, nodes.n_id, nodes.batch), view)
-        return degrees
+        sample = Subgraph._of(nodes_by_type, edges_by_type, Attributes())
+        sample._origin = Origin(self._graph, request)
+        return sample
 
     def _plant(self, request: Request) -> dict[str, _Found]:
         found, planted = {}, 0
@@ -112,10 +112,7 @@ class Sampler:
         return found
 
     def _views(self, request: Request) -> dict[EdgeType, View]:
-        before = None
-        if request.before is not None:
-            times = [request.before[name] for name in self._totals if name in request.seeds]
-            before = np.concatenate(times) if times else np.empty(0)
+        before = request.times(self._totals)
         return {
             name: choice.eligible.view(before, request.hidden.get(name), request.seeds.get(name[2]))
             for name, choice in self._choices.items()

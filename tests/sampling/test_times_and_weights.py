@@ -79,7 +79,7 @@ def test_each_node_gets_its_fanout_of_what_its_seed_may_see(timed, options):
             np.flatnonzero(visible[seed] & (destinations == node))
             for node, seed in zip(sub.n_id, sub.batch, strict=True)
         ]
-        assert sampler.degrees(request, sub)[EDGE].tolist() == list(map(len, rows))
+        assert sub._origin.degrees(EDGE, sub.n_id, sub.batch, None, 0)[:, 0].tolist() == list(map(len, rows))
         for node in np.unique(sub.edge_index[1]) if "newest" in options else ():
             times = [-math.inf if (own or source)[edge] is None else (own or source)[edge] for edge in rows[node]]
             chosen = sub.e_id[sub.edge_index[1] == node].tolist()
@@ -100,7 +100,7 @@ def test_hidden_edges_without_times(plain, weight):
         plain, sub, [4, 2], lambda *_: visible & (np.asarray(plain[0].edge["weight"]) > 0 if weight else True)
     )
     assert (
-        sampler.degrees(request, sub)[EDGE].tolist()
+        sub._origin.degrees(EDGE, sub.n_id, sub.batch, None, 0)[:, 0].tolist()
         == np.bincount(destinations[visible], minlength=120)[sub.n_id].tolist()
     )
 
