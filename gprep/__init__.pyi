@@ -16,6 +16,7 @@ from .inventory.clean import clean as clean
 from .inventory.clean import remove as remove
 from .layers.block import Block as Block
 from .layers.hops import blocks as blocks
+from .layers.inference import infer as infer
 from .model.batch import Batch as Batch
 from .model.batch import collate as collate
 from .model.csr import CSR as CSR

@@ -123,6 +123,12 @@ class Engine:
                 f"Raise --memory to {(total >> 20) + 1}MiB."
             )
 
+    def reserve(self, nbytes: int, work: str) -> None:
+        """Take out of the budget what `work` holds throughout."""
+        self.require_memory(nbytes + MIN_MEMORY - BASELINE, work)
+        self.budget -= nbytes
+        self.block_bytes = min(self.block_bytes, self.budget // (self.threads * BLOCKS_PER_THREAD))
+
     def block_rows(self, row_bytes: float) -> int:
         """How many rows of this size make a block."""
         return max(1, int(self.block_bytes / max(row_bytes, 1)))

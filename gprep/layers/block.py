@@ -74,8 +74,12 @@ class Block:
             if self._typed:
                 raise UsageError(f"The graph is typed, so x must be a mapping by node type, not {type(x).__name__}.")
             return self._run(conv, self._relations[EDGE], {NODE: x}, args, kwargs)
-        convs, aggr = convs_of(conv)
         kwargs = {name.removesuffix("_dict"): value for name, value in kwargs.items()}
+        return self._run_typed(*convs_of(conv), x, args, kwargs)
+
+    def _run_typed(
+        self, convs: dict[EdgeType, Any], aggr: str | None, x: Mapping[str, Any], args: Any, kwargs: Any
+    ) -> dict[str, Tensor]:
         results: dict[str, list[Tensor]] = {}
         for edge_type, each in convs.items():
             if edge_type not in self._relations:

@@ -90,7 +90,7 @@ def _as_normalised(conv: Any, call: Call) -> Any:
             torch.cat([edge_index[:, others], own.expand(2, -1)], 1),
             torch.cat([weight[others], loops]),
         )
-    return _twin(conv, normalize=False)(call.x, edge_index, weight.to(call.x.dtype))[:count]
+    return twin(conv, normalize=False)(call.x, edge_index, weight.to(call.x.dtype))[:count]
 
 
 @torch.compiler.disable
@@ -146,18 +146,18 @@ def agree(found: Tensor, expected: Tensor) -> bool:
     return torch.allclose(found, expected, rtol=0, atol=scale * (0.03 if rough else 0.001), equal_nan=True)
 
 
-def _twin(module: nn.Module, **changes: Any) -> Any:
+def twin(module: nn.Module, **changes: Any) -> Any:
     """A module that shares this one's parameters, and has attributes of its own."""
-    twin = object.__new__(type(module))
-    vars(twin).update(vars(module) | changes)
-    return twin
+    other = object.__new__(type(module))
+    vars(other).update(vars(module) | changes)
+    return other
 
 
 def _for_trial(module: nn.Module) -> nn.Module:
     """A twin without dropout, running statistics or a cache, whose results no hook records."""
     children = {name: None if child is None else _for_trial(child) for name, child in module._modules.items()}
     fresh = dict.fromkeys(name for name in vars(module) if name.startswith("_cached_"))
-    return _twin(module, training=False, _modules=children, _buffers=dict(module._buffers), _forward_hooks={}, **fresh)
+    return twin(module, training=False, _modules=children, _buffers=dict(module._buffers), _forward_hooks={}, **fresh)
 
 
 def _trial_calls(call: Call) -> tuple[Call, Call]:
