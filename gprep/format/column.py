@@ -28,6 +28,11 @@ class ColumnReader:
     def __len__(self) -> int:
         return self.shape[0]
 
+    @property
+    def is_one_number(self) -> bool:
+        """In each row, as a time or a weight must be."""
+        return not (self.encoding.ragged or self.encoding.categories or set(self.shape[1:]) - {1})
+
     def nbytes(self, start: int, stop: int) -> int:
         """What the rows [start, stop) take when packed."""
         entry_bytes = sum(array.row_bytes for array in self.arrays.values())

@@ -276,7 +276,7 @@ def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each record of this kind within it."""
     if isinstance(value, kind):
         return change(value)
-    if isinstance(value, Manifest | NodeSet | EdgeSet | History | Split | Links | Column):
+    if isinstance(value, Manifest | NodeSet | EdgeSet | History | Index | Split | Links | Column):
         return structs.replace(value, **_map_records(structs.asdict(value), kind, change))
     if isinstance(value, dict):
         return {name: _map_records(item, kind, change) for name, item in value.items()}
@@ -288,6 +288,7 @@ FEATURES: dict[str, tuple[Need, Callable[[Manifest], bool]]] = {
     "keys": ("optional", lambda manifest: any(edges.keys for edges in manifest.edges)),
     "rounded": ("optional", lambda manifest: any(column.rounded for column in manifest.columns())),
     "parts": ("optional", lambda manifest: bool(manifest.parts)),
+    "indexes": ("optional", lambda manifest: bool(manifest.indexes)),
     "history": ("optional", lambda manifest: manifest.history is not None),
 }
 """Each feature that this gprep knows: whether a reader needs to know it, and whether a manifest uses it."""

@@ -21,6 +21,10 @@ from gprep.model.splits import LINK_ARRAYS, NEGATIVE, PAIRS, Split
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 256 << 20
 INDEX_DTYPES = ("int32", "int64")
+_INDEX_ARRAYS = [
+    {"sums": "float64"},
+    *({"edges": edges, "times": times} for edges in INDEX_DTYPES for times in ("int64", "float64")),
+]
 
 
 class _Header(msgspec.Struct):
@@ -107,6 +111,9 @@ def _problems(manifest: Manifest) -> Iterator[str]:
         yield from _column_problems("a split", column, None)
     for split in manifest.splits:
         yield from _split_problems(split, manifest)
+    for index in manifest.indexes.values():
+        if {name: array.dtype for name, array in index.arrays.items()} not in _INDEX_ARRAYS:
+            yield "an index has the wrong arrays"
     yield from _shard_problems(manifest)
     yield from _part_problems(manifest)
 

@@ -4,6 +4,7 @@ An index is found by a digest of the arrays that it was made from, so one that a
 """
 
 import operator
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from gprep.engine.jit import bare
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.edges import EdgeReader, find_owner
+from gprep.format.folder import Folder
 from gprep.format.manifest import Index, Span
 from gprep.format.manifest_io import digest_of
 from gprep.format.reader import ArrayReader, read_offsets
@@ -37,11 +39,6 @@ _SIGN = np.uint64(1 << 63)
 
 Times = Callable[[int, int], np.ndarray]
 """Gives a time for each of the edges [start, stop)."""
-
-
-def is_one_number(column: ColumnReader) -> bool:
-    """Whether it can serve as a time or a weight."""
-    return not (column.encoding.ragged or column.encoding.categories or set(column.shape[1:]) - {1})
 
 
 def extremes(dtype: np.dtype) -> tuple[float, float]:
@@ -136,7 +133,7 @@ class TimeOrder:
                 yield partial(_sorted_rows, self.edges, read, start, stop)
             else:
                 stop = end
-                yield from _hub_pieces(read, spans(stop, step, start), engine)
+                yield from _hub_pieces(read, self.dtype, spans(stop, step, start), engine)
             start = stop
 
 
@@ -215,31 +212,30 @@ def _sorted_rows(edges: EdgeReader, read: _Read, start: int, stop: int) -> _Piec
     return order + start, times[order], late
 
 
-def _hub_pieces(read: _Read, blocks: list[Span], engine: Engine) -> Iterator[Callable[[], _Piece]]:
-    """One row that is too long for a block, through the sort on disk."""
-
-    def summary(span: Span) -> tuple[int, int, bool]:
-        times, late = read(*span)
-        keys = _sort_keys(times)
-        return int(keys.min()), int(keys.max()), late
-
-    lows, highs, lates = zip(*engine.map(summary, blocks, local=True), strict=True)
-    budget = BlockBudget(_BLOCKS * engine.block_bytes, _EDGE_BYTES)
-
-    def keyed(start: int, stop: int) -> Block:
-        times, _ = read(start, stop)
-        attributes = {"edges": pack(np.arange(start, stop)), "times": pack(times)}
-        return Block(_sort_keys(times) - np.uint64(min(lows)), attributes)
-
-    def piece(task: Work) -> _Piece:
-        attributes = task().attributes
-        return attributes["edges"].arrays["values"], attributes["times"].arrays["values"], any(lates)
-
-    sources = [Work(partial(keyed, *span), budget.limit, "A block of times") for span in blocks]
-    count, bits = blocks[-1][1] - blocks[0][0], max((max(highs) - min(lows)).bit_length(), 1)
-    for task in sorted_pieces(sources, count, bits, 0, budget, engine):
+def _hub_pieces(read: _Read, dtype: np.dtype, blocks: list[Span], engine: Engine) -> Iterator[Callable[[], _Piece]]:
+    """One row that is too long for a block, through the sort on disk. That may use a cluster, so it reads a file."""
+    assert engine.scratch
+    writer, ends, late = ArrayWriter(engine.scratch, f"hub-{uuid.uuid4().hex}.npy", dtype), list[np.ndarray](), False
+    for times, is_late in engine.map(lambda span: read(*span), blocks, local=True):
+        writer.append(times)
+        ends.append(_sort_keys(np.array([times.min(), times.max()])))
+        late |= is_late
+    copy, first, least = ArrayReader(Folder(engine.scratch), writer.close()), blocks[0][0], np.min(ends)
+    budget, bits = BlockBudget(_BLOCKS * engine.block_bytes, _EDGE_BYTES), int(np.max(ends) - least).bit_length()
+    sources = [Work(partial(_keyed, copy, first, least, span), budget.limit, "A block of times") for span in blocks]
+    for task in sorted_pieces(sources, len(copy), max(bits, 1), 0, budget, engine):
         for each in task.blocks if isinstance(task, EqualKeys) else [task]:
-            yield partial(piece, each)
+            yield partial(_as_piece, each, late)
+
+
+def _keyed(copy: ArrayReader, first: int, least: np.uint64, span: Span) -> Block:
+    times = copy.read(span[0] - first, span[1] - first)
+    return Block(_sort_keys(times) - least, {"edges": pack(np.arange(*span)), "times": pack(times)})
+
+
+def _as_piece(task: Work, late: bool) -> _Piece:
+    attributes = task().attributes
+    return attributes["edges"].arrays["values"], attributes["times"].arrays["values"], late
 
 
 @bare

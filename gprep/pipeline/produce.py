@@ -20,6 +20,7 @@ from gprep.format.integrity import check_sizes, damaged_files
 from gprep.format.manifest import FEATURES, File, Manifest, Step
 from gprep.format.manifest_io import MANIFEST, digest_of, write_manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.pipeline.indexing import with_all_indexes, with_kept_indexes
 from gprep.pipeline.opening import open_input
 from gprep.pipeline.pull import local_copy
 from gprep.pipeline.push import send
@@ -194,6 +195,8 @@ class _Pipeline:
             # What an earlier stage writes in shards is likely to be published as it is.
             with flushing(draft.folder, "**/*.npy" if index + 1 == len(self.stages) else "shard-*/**/*.npy"):
                 manifest = self._make(stage, snapshot, draft, work)
+                if index + 1 == len(self.stages):
+                    manifest = with_all_indexes(manifest, draft, self.engine)
             steps = (*(snapshot.manifest.steps if snapshot is not None else ()), _record(stage, draft))
             inputs = () if self.input is None else (*self.input.manifest.made_from, self.input.manifest.checksum)
             history = {"name": self.name, "key": self.keys[index], "steps": steps, "made_from": inputs}
@@ -219,6 +222,7 @@ class _Pipeline:
         inherited = [column.names for column in snapshot.manifest.columns() if column.names]
         manifest = structs.replace(stage.apply(snapshot, draft, self.engine), obsolete=())
         manifest = store_names(manifest, draft.folder, inherited)
+        manifest = with_kept_indexes(manifest, snapshot.manifest.indexes, draft)
         kept = {file for file in manifest.all_files() if not (draft.folder / file.path).exists()}
         # A kept file keeps its digest, but a rewritten one gets a new digest, which would hide any damage.
         doubtful = [file for file in snapshot.manifest.all_files() if file not in kept and file not in self.trusted]

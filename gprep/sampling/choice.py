@@ -15,15 +15,17 @@ class Choice:
         self._rules, self._backend, self._xp = rules, backend, backend.xp
         self.eligible = eligible = Eligible(snapshot, edge_type, rules, backend)
         self._newest = rules.newest and eligible.order is not None
-        weights = rules.weights(snapshot, edge_type)
-        uneven = (weights is not None and len(weights) > 0) or (eligible.checks_sources and not self._newest)
+        self._weighted = bool(rules.weights(snapshot, edge_type))
+        uneven = self._weighted or (eligible.checks_sources and not self._newest)
         self._rounds = Rounds(snapshot, edge_type, rules, backend, eligible) if uneven else None
 
     def choose(self, frontier: Frontier, fanout: int, key: int, view: View) -> tuple[Array, Array]:
         """Edges, and the position in the frontier of each one's destination."""
         runs = self.eligible.runs(frontier, view)
         if self._rounds is not None:
-            places, owners = self._rounds.choose(runs, frontier, view, fanout, key)
+            # Even draws start as usual, so that a late source changes none but those that hit it.
+            first = None if self._weighted or fanout == ALL else self._directly(runs, frontier, view, fanout, key)
+            places, owners = self._rounds.choose(runs, frontier, view, fanout, key, first)
         elif self.eligible.checks_sources:
             places, owners = self._newest_allowed(runs, frontier, view, fanout)
         else:

@@ -68,9 +68,14 @@ class Rounds:
             self._sums = backend.table(open_index(snapshot, sums).readers["sums"])
             self._weights = backend.numbers(sums.weights)
 
-    def choose(self, runs: Runs, frontier: Frontier, view: View, fanout: int, key: int) -> tuple[Array, Array]:
+    def choose(
+        self, runs: Runs, frontier: Frontier, view: View, fanout: int, key: int, first: tuple[Array, Array] | None
+    ) -> tuple[Array, Array]:
+        """`first` has places that were drawn already, with their owners. They may not be allowed."""
         xp, num_rows = self._xp, len(frontier.nodes)
         chosen, pieces = Chosen(self._backend, runs, fanout, self._rules.replace), self._eligible.pieces(runs)
+        if first is not None:
+            pieces = self._settle(*first, pieces, chosen, frontier, view)
         totals = self._sum_before(runs.stops, runs.firsts)
         for turn in count():
             pieces = pieces.where((pieces.starts < pieces.stops) & (chosen.lacking[pieces.rows] > 0))
@@ -82,7 +87,7 @@ class Rounds:
             sizes = xp.bincount(pieces.rows, self._floats(pieces.stops - pieces.starts), num_rows)
             masses, tries = xp.bincount(pieces.rows, highs - lows, num_rows), chosen.lacking << turn
             is_drawn = (sizes > _READ_PER_DRAW * tries) & (masses > totals * _LEAST_SHARE * sizes)
-            drawn, own_key = is_drawn[pieces.rows], key ^ (turn << 2)
+            drawn, own_key = is_drawn[pieces.rows], key ^ (turn + 1 << 2)
             for places, owners in self._eligible.scan(pieces.where(~drawn), frontier, view):
                 chosen.add(*self._among(places, owners, runs, frontier, fanout, own_key))
             if not drawn.any():

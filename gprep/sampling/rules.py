@@ -12,7 +12,6 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.graph import Graph
 from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
-from gprep.ops.indexes import is_one_number
 from gprep.ops.times import GIVE_A_UNIT
 from gprep.pipeline.produce import open_input
 from gprep.sampling.backend import ALL
@@ -52,7 +51,7 @@ class Rules:
         if own is None or self.time is None:
             return None, self.times(snapshot, edge_type[0])
         source = snapshot.columns[edge_type[0]].get(self.time)
-        return own, source if source is not None and is_one_number(source) else None
+        return own, source if source is not None and source.is_one_number else None
 
     def compared_times(self, snapshot: Snapshot) -> list[ColumnReader]:
         """What the seeds' times are compared with: those of each edge type that is followed, and of its sources."""
@@ -180,7 +179,7 @@ def _hops(fanout: Any) -> tuple[int, ...]:
 
 def _numbers(snapshot: Snapshot, group: Group, name: str | None) -> ColumnReader | None:
     column = None if name is None else snapshot.columns[group].get(name)
-    if column is not None and not is_one_number(column):
+    if column is not None and not column.is_one_number:
         raise UsageError(
             f"The {describe(group)} attribute {name!r} holds {column.encoding}; a weight or a time is one number a row."
         )

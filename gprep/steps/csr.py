@@ -24,6 +24,7 @@ class Csr(Transform, frozen=True, kw_only=True):
     """
 
     name: ClassVar[str] = "csr"
+    version: ClassVar[int] = 2
     keeps_nodes: ClassVar[bool] = True
 
     rows: Annotated[Literal["dst", "src"], Option("The end that rows stand for.")] = "dst"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import structs
+
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, StorageError
 from gprep.format.folder import Folder
@@ -84,7 +86,9 @@ def rank_files(snapshot: Snapshot, rank: int, world_size: int) -> list[File]:
         for part in array.parts
         if shard_of(part.path) in shards[group]
     }
-    return [file for file in manifest.all_files() if shard_of(file.path) in own or file in sliced]
+    # Only sampling reads the indexes, and it needs every shard.
+    files = structs.replace(manifest, indexes={}).all_files()
+    return [file for file in files if shard_of(file.path) in own or file in sliced]
 
 
 def _shards_with(manifest: Manifest, group: Group, rows: range) -> set[int]:

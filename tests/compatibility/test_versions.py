@@ -25,7 +25,7 @@ PINS = {
     "attach": (3, "5f999a46bdde"),
     "append": (3, "a440c6f85292"),
     "dedup": (5, "319bffaf31e0"),
-    "csr": (1, "a1ae3a834c69"),
+    "csr": (2, "a1ae3a834c69"),
     "reorder": (2, "85f8b010cdb2"),
     "partition": (2, "66ab8fc32aef"),
     "smiles": (3, "9e867d0df57e"),

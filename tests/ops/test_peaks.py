@@ -47,6 +47,12 @@ def skewed_sparse():
     return gprep.Graph(len(SIZES), RING, node={"feat": rows})
 
 
+def timed_hub():
+    e = np.arange(3_000_000)
+    edge = {"time": e * 7919 % 1_000_003, "weight": e % 3}
+    return gprep.Graph(len(e), [e, e * (e % 8 == 0)], {"time": e % 1000}, edge)
+
+
 def one_pair():
     return gprep.Graph(2, np.zeros((2, 3_000_000), np.int32), edge={"amount": np.arange(3_000_000) % 1000})
 
@@ -57,6 +63,7 @@ def one_pair():
         (skewed_text, ["dedup --undirected", "shard --count 4", "export --format parquet"]),
         (skewed_sparse, ["reorder", "normalize --method l2"]),
         (one_pair, ["dedup", "validate"]),
+        (timed_hub, ["csr"]),
     ],
 )
 def test_skewed_inputs_keep_to_the_budget(make, steps, tmp_path):

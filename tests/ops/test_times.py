@@ -138,7 +138,8 @@ def test_no_time_is_in_no_split(gaps):
 def test_an_edge_with_no_time_is_never_earlier_but_a_node_with_none_always_exists(gaps, newest):
     day = np.datetime64("2015-01-01")
     assert gprep.sample(gaps, [0], [5], before=day, newest=newest).n_id.tolist() == [0, 1]
-    assert gprep.sample(gaps, [0], [5], before=day, time="born", newest=newest).n_id.tolist() == [0, 1, 3]
+    born = gprep.sample(gaps, [0], [5], before=day, time="born", newest=newest)
+    assert born.n_id.tolist() == ([0, 1, 3] if newest else [0, 3, 1])
     with pytest.raises(UsageError, match="no time for seed 1"):
         gprep.sample(gaps, [0, 3], [5], before="born", newest=newest)
 

@@ -322,3 +322,12 @@ def test_rounds_do_not_depend_on_blocks(timed, monkeypatch, options):
     expected = contents(gprep.sample(timed, np.arange(40), [4, 3], before=40, **options))
     monkeypatch.setattr(NumbaSampling, "block", 7)
     assert contents(gprep.sample(timed, np.arange(40), [4, 3], before=40, **options)) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"replace": True}, {"newest": True}, {"weight": "weight"}], ids=str)
+def test_a_late_source_in_the_future_changes_no_draw(tmp_path, options):
+    born = np.zeros(300, int)
+    expected = drawn_by_rows(star(tmp_path, np.ones(300), {"time": born}), 20, 4, before=200, window=150, **options)
+    born[250] = 1000
+    found = drawn_by_rows(star(tmp_path, np.ones(300), {"time": born}), 20, 4, before=200, window=150, **options)
+    assert (found == expected).all()
