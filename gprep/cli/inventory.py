@@ -27,7 +27,7 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would g
 )
 @resource_options
 def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str, Any]) -> None:
-    """Describe a dataset: schema, sizes, degrees and history.
+    """Describe a dataset: schema, sizes, degrees and steps.
 
     Of a URL it reads the manifest alone, which has no degrees.
 
@@ -63,6 +63,7 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
         overview.append(("Files", ", ".join(facts["files"])))
     types = [(nodes["type"], nodes["count"], "") for nodes in facts["nodes"]]
     types += [(edges["type"], edges["count"], _order(edges["order"])) for edges in facts["edges"]]
+    types += [(f"history of {edges['type']}", edges["count"], "") for edges in facts["history"]]
     parts = [(at, part["nodes"], part["edges"], part["cut"], part["halo"]) for at, part in enumerate(facts["parts"])]
     columns = ("Shape", "Stored as", "Size")
     tables: list[tuple[str, tuple[str, ...], list[Any]]] = [

@@ -90,6 +90,8 @@ def _build(
                 raise error
             job = Export(snapshot, format, folder, engine, original_ids, formulas)
             import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
+            if snapshot.history.num_edges and job.layout is None:
+                job.leave_out("the history", f"{format} gets the training graph alone, but `--format parquet` has both")
             receipt.write(job, key)
         return folder
     except BaseException:

@@ -31,8 +31,17 @@ class SplitTable(msgspec.Struct, frozen=True):
     ids: Ids | None
 
 
+class HistoryTables(msgspec.Struct, frozen=True):
+    """As in the manifest."""
+
+    time: str
+    since: int | float
+    edges: list[GroupTable] = []
+
+
 class Layout(msgspec.Struct, frozen=True):
     """Both lists are in the dataset's order, so the first split's scheme is the default."""
 
     groups: list[GroupTable] = []
     splits: list[SplitTable] = []
+    history: HistoryTables | None = None

@@ -1,6 +1,7 @@
 """What the formats of rows and columns share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import pyarrow as pa
 from msgspec import structs
 
 from gprep.export.job import Export
-from gprep.export.layout import GroupTable, Layout, SplitTable
+from gprep.export.layout import GroupTable, HistoryTables, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
-from gprep.export.sheets import Field, Sheet, split_sheets
+from gprep.export.sheets import Field, Sheet, sheets_of, split_sheets
 from gprep.format.categories import packed_names
 from gprep.format.graph_writer import Declarations
 from gprep.model.meaning import NO_TIME
@@ -33,15 +34,20 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         edges.type: structs.asdict(Declarations.of(edges)) | {"keys": manifest.dedup_keys(edges)}
         for edges in manifest.edges
     }
-    job.layout = layout = Layout()
-    for group, numbered in job.sheets.items():
+    history = manifest.history and HistoryTables(manifest.history.time, manifest.history.since)
+    job.layout = layout = Layout(history=history)
+    listed = [(layout.groups, group, sheet) for group, sheet in job.sheets.items()]
+    if history:
+        later = (item for item in sheets_of(snapshot.history).items() if isinstance(item[0], tuple))
+        listed += [(history.edges, group, replace(sheet, stem=f"history.{sheet.stem}")) for group, sheet in later]
+    for entries, group, numbered in listed:
         sheet = original_sheet(snapshot, group, numbered) if job.original_ids else numbered
         file, fields = f"{sheet.stem}.{job.format}", job.held(sheet, refuse, sheet.keys)
         pairs = zip(fields[len(sheet.keys) :], (field for field in sheet.fields if not refuse(field)), strict=True)
         renamed = {written.name: field.name for written, field in pairs if written.name != field.name}
         if len(sheet.fields) < len(numbered.fields):
             renamed["id"] = ORIGINAL_ID
-        layout.groups.append(GroupTable(file, group, renamed=renamed, **declared.get(group, {})))
+        entries.append(GroupTable(file, group, renamed=renamed, **declared.get(group, {})))
         yield file, sheet, fields
     for split in manifest.splits:
         for name, ids, numbered in split_sheets(snapshot, split):

@@ -1,4 +1,4 @@
-"""A dataset's schema, sizes, degrees and history, and the datasets that there are, as plain values."""
+"""A dataset's schema, sizes, degrees and steps, and the datasets that there are, as plain values."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,6 +42,7 @@ def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
             }
             for edges in manifest.edges
         ],
+        "history": [{"type": describe(edges.type), "count": edges.count} for edges in manifest.history_edges],
         "attributes": [
             {"of": describe(group), "name": name, **_column(column)}
             for group, _, columns in manifest.groups()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from msgspec import structs
@@ -15,18 +14,16 @@ from gprep.format.manifest import Column, Span
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import fields_of
 from gprep.format.split_writer import LinkWriter
-from gprep.model.indexing import offsets_of, spans
+from gprep.model.indexing import spans
 from gprep.model.names import SIDES, Side
 from gprep.model.packed import pack
-from gprep.model.splits import NEGATIVE, TYPE_ARRAYS, Ends, Links, Split
-from gprep.ops.links.redraw import Lacking, Nodes, redraw
-from gprep.ops.links.stored import end_firsts, first_ids, keys_of_edges, keys_of_links, link_blocks
+from gprep.model.splits import NEGATIVE, TRAIN, TYPE_ARRAYS, Ends, Links, Split
+from gprep.ops.keys import link_keys, random_keys
+from gprep.ops.links.negatives import PAIR_BYTES, Pool, Search, Wanted, blocks_at_once, complete, shared_time
+from gprep.ops.links.stored import Known, end_firsts, first_ids, known_links, link_blocks
 from gprep.ops.numbering import DROPPED, Renumbering
 from gprep.ops.split_ids import wrong_split_ids
 from gprep.units import counted
-
-# Both ends of a negative, as read, renumbered and redrawn, with their masks.
-_PAIR_BYTES = 64
 
 
 def renumber_splits(
@@ -50,8 +47,6 @@ class _Follower:
     def __init__(self, snapshot: Snapshot, renumberings: dict[str, Renumbering], draft: Draft, engine: Engine) -> None:
         self._snapshot, self._renumberings, self._draft, self._engine = snapshot, renumberings, draft, engine
         self._drops = any(renumbering.drops for renumbering in renumberings.values())
-        self._counts = {name: len(renumbering.old_ids) for name, renumbering in renumberings.items()}
-        self._firsts = dict(zip(self._counts, offsets_of(list(self._counts.values())).tolist(), strict=False))
 
     def split(self, split: Split[Column]) -> Split[Column]:
         manifest = self._snapshot.manifest
@@ -78,7 +73,7 @@ class _Follower:
         readers, lost = links.map(self._snapshot.column), 0
         for blocks in self._turns(readers):
             if self._drops and links.negatives in ("pairs", "ends"):
-                lost += self._redraw(readers, blocks)
+                lost += self._redraw(readers, blocks, training=split.name == TRAIN)
             for block in blocks:
                 writer.append_ends(block.ends)
                 if self._drops:
@@ -99,8 +94,8 @@ class _Follower:
 
     def _turns(self, links: Links[ColumnReader]) -> Iterator[list[_Block]]:
         """As many blocks at a time as fit, since drawing negatives for them reads all edges."""
-        blocks = link_blocks(links, self._engine, _PAIR_BYTES)
-        at_once = max(1, self._engine.budget // 4 // self._engine.block_bytes) if links.negatives and self._drops else 1
+        blocks = link_blocks(links, self._engine, 2 * PAIR_BYTES)
+        at_once = blocks_at_once(self._engine) // 2 + 1 if links.negatives and self._drops else 1
         for start, stop in spans(len(blocks), at_once):
             yield [self._block(links, span) for span in blocks[start:stop]]
 
@@ -115,46 +110,94 @@ class _Follower:
         kept = np.flatnonzero(np.all([new[side][:, 0] != DROPPED for side in SIDES if side in new], axis=0))
         return _Block(span, kept, {name: ids[kept] for name, ids in new.items()} if self._drops else new)
 
-    def _redraw(self, links: Links[ColumnReader], blocks: list[_Block]) -> int:
+    def _redraw(self, links: Links[ColumnReader], blocks: list[_Block], training: bool) -> int:
         """Replace the negatives that lost a node. Returns how many links had to go, for want of any."""
+        snapshot, history = self._snapshot, self._snapshot.manifest.history
+        types = snapshot.node_types if None in links.type[::2] else list(dict.fromkeys(map(str, links.type[::2])))
+        time = shared_time(snapshot, types, links.attributes, history and history.time)
+        pool = Pool(snapshot, types, time, {name: self._renumberings[name].old_ids.read() for name in types})
+        known = known_links(snapshot, links, self._engine, training)
         drawn: list[tuple[Side, ...]] = [SIDES]
         if links.negatives == "ends":
             drawn = [(side,) for side in SIDES if NEGATIVE + side in links.arrays]
-        lacking = [[self._lacking(links, block, sides) for sides in drawn] for block in blocks]
-        redraw([each for group in lacking for each in group], self._nodes, self._engine)
+        jobs = [
+            (block, sides, *self._search(links, block, sides, pool, time, known)) for block in blocks for sides in drawn
+        ]
+        complete([search for *_, search in jobs], known, self._engine)
+        for block, sides, rows, search in jobs:
+            self._fill(links, block, sides, rows, search, known.unordered)
         lost = 0
-        for block, group in zip(blocks, lacking, strict=True):
-            whole = np.ones(len(block.kept), bool)
-            for each in group:
-                whole &= ((each.src != DROPPED) & (each.dst != DROPPED)).all(axis=1)
-                for side, (first, _) in each.ranges.items():
-                    block.ends[NEGATIVE + side] = getattr(each, side) - first[:, None]
+        for block in blocks:
+            whole = np.all([(ids != DROPPED).all(axis=1) for ids in block.ends.values()], axis=0)
             block.kept, block.ends = block.kept[whole], {name: ids[whole] for name, ids in block.ends.items()}
             lost += int(np.count_nonzero(~whole))
         return lost
 
-    def _lacking(self, links: Links[ColumnReader], block: _Block, drawn: tuple[Side, ...]) -> Lacking:
-        ends, ranges = [], {}
-        for side in SIDES:
-            first = end_firsts(links, side, block.span, self._firsts)[block.kept]
-            ids = block.ends[NEGATIVE + side if side in drawn else side]
-            shape = block.ends[NEGATIVE + drawn[0]].shape
-            ends.append(np.broadcast_to(np.where(ids == DROPPED, DROPPED, ids + first), shape).copy())
-            if side in drawn:
-                ranges[side] = first[:, 0], end_firsts(links, side, block.span, self._counts)[block.kept, 0]
-        return Lacking(block.span[0] + block.kept, ends[0], ends[1], ranges)
+    def _search(
+        self,
+        links: Links[ColumnReader],
+        block: _Block,
+        sides: tuple[Side, ...],
+        pool: Pool,
+        time: str | None,
+        known: Known,
+    ) -> tuple[np.ndarray, Search]:
+        """The block's links whose negatives at these ends have gaps, and a search for as many new ones, by old ids."""
+        gaps = _gaps(block, sides)
+        rows, span = np.flatnonzero(gaps.any(axis=1)), slice(*block.span)
+        places, firsts = block.kept[rows], first_ids(self._snapshot.manifest)
+        old = {name: ids[places] for name, ids in (links.ends(span) | links.negative_ends(span)).items()}
+        ends = [old[side][:, 0] + end_firsts(links, side, block.span, firsts)[places, 0] for side in SIDES]
+        relations = [np.asarray(links.attributes[name][span])[places] for name in known.attributes]
+        times = None if time is None else np.asarray(links.attributes[time][span])[places]
+        wanted = Wanted.of(random_keys(block.span[0] + places, SIDES.index(sides[0])), np.stack(ends), relations)
+        for side in sides:
+            # An end that all of a link's pairs share with it stays.
+            varies = (old[NEGATIVE + side] != old[side]).any(axis=1) | (len(sides) == 1)
+            for node_type, own in self._of_type(links, side, block.span, places):
+                wanted.draw_from(
+                    side, pool.range_of(node_type, None if times is None else times[own & varies]), own & varies
+                )
+        return rows, Search(wanted, gaps.shape[1], pool, known.unordered)
 
-    @cached_property
-    def _nodes(self) -> Nodes:
-        snapshot, engine, firsts = self._snapshot, self._engine, first_ids(self._snapshot.manifest)
-        old_ids = [
-            np.add(each.old_ids.read(), firsts[name], dtype=np.int64) for name, each in self._renumberings.items()
-        ]
-        splits = [split.links for split in snapshot.manifest.splits if split.links]
-        of_links = [edges for edges in snapshot.manifest.edges if any(links.may_be(edges.type) for links in splits)]
-        known = [keys for edges in of_links for keys in keys_of_edges(snapshot, edges, engine, unordered=True)]
-        known += [keys for links in splits for keys in keys_of_links(snapshot, links, engine, unordered=True)]
-        return Nodes(np.concatenate(old_ids), known)
+    def _fill(
+        self,
+        links: Links[ColumnReader],
+        block: _Block,
+        sides: tuple[Side, ...],
+        rows: np.ndarray,
+        search: Search,
+        unordered: bool,
+    ) -> None:
+        """Give each gap the next new negative that its link does not have yet, or failing that, one that it has."""
+        (pairs, found), gaps, firsts = search.result(), _gaps(block, sides)[rows], first_ids(self._snapshot.manifest)
+        had, fresh = ([block.ends[NEGATIVE + side][rows] for side in sides] for _ in range(2))
+        for side, ids in zip(sides, fresh, strict=True):
+            for node_type, own in self._of_type(links, side, block.span, block.kept[rows]):
+                old = pairs[SIDES.index(side), own & (found > 0)] - firsts[node_type]
+                ids[own & (found > 0)] = self._renumberings[node_type].new_ids.take(old.reshape(-1)).reshape(old.shape)
+        owners = np.arange(len(rows)).repeat(gaps.shape[1])
+        unordered &= links.type[0] == links.type[2]
+        ours, theirs = (link_keys(ids[0].ravel(), ids[-1].ravel(), unordered, [owners]) for ids in (fresh, had))
+        order = np.argsort(np.isin(ours, theirs).reshape(gaps.shape), axis=1, kind="stable")
+        # A link that found none repeats those that it kept.
+        order[found == 0] = np.argsort(gaps[found == 0], axis=1, kind="stable")
+        available = np.where(found > 0, gaps.shape[1], np.maximum((~gaps).sum(axis=1), 1))
+        columns = np.take_along_axis(order, (np.cumsum(gaps, axis=1) - 1) % available[:, None], axis=1)
+        for side, old, new in zip(sides, had, fresh, strict=True):
+            block.ends[NEGATIVE + side][rows] = np.where(gaps, np.take_along_axis(new, columns, axis=1), old)
+
+    @staticmethod
+    def _of_type(
+        links: Links[ColumnReader], side: Side, span: Span, places: np.ndarray
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Each node type at one end, with a mask of the links at `places` that have it."""
+        for name, own in links.node_types(side, slice(*span)).items():
+            yield name, np.ones(len(places), bool) if isinstance(own, slice) else own[places]
+
+
+def _gaps(block: _Block, sides: tuple[Side, ...]) -> np.ndarray:
+    return np.any([block.ends[NEGATIVE + side] == DROPPED for side in sides], axis=0)
 
 
 def _side(name: str) -> Side:

@@ -6,8 +6,6 @@ from gprep.engine.jit import bare, jit
 from gprep.engine.prefetch import prefetch
 
 U = np.uint64
-# Each round changes the column by a hash of the row, then the row by one of the column, so it can be undone.
-_ROUNDS = 3
 _AHEAD = 16
 _EMPTY = U(0)
 
@@ -85,26 +83,6 @@ def count_digits(keys: np.ndarray, low: np.uint64, shift: np.uint64, size: int) 
         if digit < U(size):
             counts[digit] += 1
     return counts
-
-
-@jit
-def shuffle_grid(
-    first: int, rows: int, columns: int, seed: np.uint64, row_ids: np.ndarray, column_ids: np.ndarray
-) -> None:
-    """The cells of a grid in a random order, from the place `first` on. Each cell has one place."""
-    height, width, salt = U(rows), U(columns), mix(seed)
-    for at in range(len(row_ids)):
-        row, column = U(first + at) % height, U(first + at) // height
-        for turn in range(_ROUNDS):
-            column = _add(column, mix(row ^ salt + (U(2 * turn) << U(56))), width)
-            row = _add(row, mix(column ^ salt + (U(2 * turn + 1) << U(56))), height)
-        row_ids[at], column_ids[at] = row, column
-
-
-@bare
-def _add(value: np.uint64, random: np.uint64, modulus: np.uint64) -> np.uint64:
-    value += random % modulus
-    return value - modulus if value >= modulus else value
 
 
 @jit

@@ -2,26 +2,29 @@
 
 from collections import Counter
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
-from gprep.errors import DataError
+from gprep.errors import DataError, UsageError, unknown
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import expand_ranges, whole_number
-from gprep.model.names import EdgeType, describe
+from gprep.model.indexing import expand_ranges, spans, whole_number
+from gprep.model.names import EdgeType, end_type
 from gprep.model.subgraph import Subgraph
+from gprep.ops.links.negatives import DRAWN, Corrupt
 from gprep.ops.links.reverses import reverses_of
 from gprep.sampling.cpu.backend import MappedIncoming
 from gprep.sampling.links import GivenLinks
 from gprep.sampling.loader import Loader
+from gprep.sampling.negatives import Negatives
 from gprep.sampling.padding import FixedShapes
 from gprep.sampling.sampler import Request, Sampler
+from gprep.spelling import warn
 
-# Enough to find negatives where nine pairs in ten are edges.
-_REDRAWS = 256
+# So many links are tried at a time, to learn whether any can have a negative.
+_BLOCK = 1024
 
 
 class _Targets(NamedTuple):
@@ -40,15 +43,16 @@ class LinkLoader(Loader):
             source, destination = model(batch.x, batch.edge_index)[batch.edge_label_index]
 
     `split` is a link split or its name, or (2, n) ids of `edge_type`; by default, the graph's edges. `negatives` is the
-    number of random pairs, none an edge, to add for each link; by default, the split's own negatives are added.
-    `edge_label` is 0 for those, and for a link 1 or its value in `labels`. `labels` and `before` may name a field.
+    number to draw for each link; by default, the split's own are added. They replace the end that `corrupt` names,
+    and are no edges, nor for a held-out split any split's links. `edge_label` is 0 for those, and for a link 1 or its
+    value in `labels`, where classes count from 1 beside negatives. `labels` and `before` may name a field.
 
     Each pass is the next epoch with `shuffle`, and also where `negatives` are drawn for "train" or the graph's edges.
     Unless `hide` is false, the subgraph has no edge along a labelled pair in the links' type or its reverse type. The
     rest of the options are those of `NeighborLoader`.
     """
 
-    _PER_PROCESS = (*Loader._PER_PROCESS, "_incoming")
+    _PER_PROCESS = (*Loader._PER_PROCESS, "_incoming", "_drawing")
 
     def __init__(
         self,
@@ -58,14 +62,19 @@ class LinkLoader(Loader):
         *,
         edge_type: EdgeType | None = None,
         negatives: int | None = None,
+        corrupt: Corrupt = "dst",
         labels: Any = None,
         hide: bool = True,
         **options: Any,
     ) -> None:
-        self._edge_type, self._hide = edge_type, hide
+        if corrupt not in get_args(Corrupt):
+            raise unknown("value of corrupt", corrupt, get_args(Corrupt))
+        if corrupt != "dst" and not negatives:
+            raise UsageError("corrupt says how to draw negatives. Ask for some, as with negatives=1.")
+        self._edge_type, self._hide, self._corrupt, self._has_warned = edge_type, hide, corrupt, False
         self._negatives = None if negatives is None else whole_number("negatives", negatives, 0)
         super().__init__(dataset, fanout, split, **options)
-        self._labels = None if labels is None else self._links.labels(labels)
+        self._labels = None if labels is None else self._links.labels(labels, self._negatives)
 
     def _read_inputs(self, split: Any, before: Any) -> int:
         self._links = GivenLinks(self._dataset, split, self._edge_type)
@@ -90,6 +99,8 @@ class LinkLoader(Loader):
         targets = {
             name: self._targets(name, positions[kinds == at], random) for at, name in enumerate(self._links.types)
         }
+        if left_out := len(positions) - sum(len(own.positions) for own in targets.values()):
+            self._report_no_negatives(whole_batch=left_out == len(positions))
         request, local = _request(targets, self._before is not None)
         batch = sampler.sample(request._replace(hidden=self._hidden(targets) if self._hide else {}), random)
         for name, own in targets.items():
@@ -101,32 +112,32 @@ class LinkLoader(Loader):
         return batch
 
     def _targets(self, name: EdgeType, positions: np.ndarray, random: np.random.Generator) -> _Targets:
-        links = self._links.pairs[:, positions].astype(np.int64)
         if self._negatives is None:
             negatives, owners = self._links.own_negatives(name, positions)
-        else:
+        elif self._negatives:
+            positions, negatives = self._drawing[name].draw(positions, self._negatives, random)
             owners = np.arange(len(positions)).repeat(self._negatives)
-            negatives = self._non_edges(name, links, len(owners), random)
+        else:
+            negatives, owners = np.empty((2, 0), np.int64), np.empty(0, np.int64)
+        links = self._links.pairs[:, positions].astype(np.int64)
         labels = np.ones(len(positions), np.float32) if self._labels is None else self._labels[positions]
         times = None if self._before is None else self._before[np.concatenate([positions, positions[owners]])]
         return _Targets(np.hstack([links, negatives]), np.pad(labels, (0, len(owners))), times, positions)
 
-    def _non_edges(self, name: EdgeType, links: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-        """Random pairs that are neither edges, nor among `links`, nor a node and itself."""
-        nodes = snapshot_of(self._dataset).manifest.nodes
-        sizes = np.array([[nodes[name[0]].count], [nodes[name[2]].count]])
-        pairs, pending = np.empty((2, count), np.int64), np.arange(count)
-        taken = links[0] * sizes[1] + links[1]
-        for _ in range(_REDRAWS):
-            if not len(pending):
-                return pairs
-            pairs[:, pending] = sources, destinations = random.integers(sizes, size=(2, len(pending)))
-            starts, stops = self._incoming[name].between(sources, destinations)
-            wrong = (starts < stops) | np.isin(sources * sizes[1] + destinations, taken)
-            pending = pending[wrong | (sources == destinations) if name[0] == name[2] else wrong]
-        raise DataError(
-            f"Nearly every pair is an edge ({describe(name)}), so no negatives were found. Pass negatives=0."
-        )
+    def _report_no_negatives(self, whole_batch: bool) -> None:
+        if whole_batch and not any(self._any_has_negatives(kind) for kind in range(len(self._links.types))):
+            raise DataError(
+                f"None of the links can have a negative: every pair that corrupt={self._corrupt!r} allows is a link "
+                "too. Try another value of corrupt, or pass negatives=0."
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            warn("Some links can have no negative, and are left out of their batches. input_id names the rest.")
+
+    def _any_has_negatives(self, kind: int) -> bool:
+        drawing, positions = self._drawing[self._links.types[kind]], np.flatnonzero(self._links.kinds == kind)
+        blocks = (positions[start:stop] for start, stop in reversed(spans(len(positions), _BLOCK)))
+        return any(len(drawing.draw(block, 1, np.random.default_rng(0))[0]) for block in blocks)
 
     def _hidden(self, targets: dict[EdgeType, _Targets]) -> dict[EdgeType, np.ndarray]:
         """Each pair's edges of its own type, in both directions, and those of that type's reverse."""
@@ -139,6 +150,18 @@ class LinkLoader(Loader):
             if pairs and (self._rules.inclusive or self._rules.times(snapshot, name) is None):
                 hidden[name] = np.unique(expand_ranges(*incoming.between(*np.hstack(pairs)))[0])
         return hidden
+
+    @cached_property
+    def _drawing(self) -> dict[EdgeType, Negatives]:
+        snapshot, found = snapshot_of(self._dataset), {}
+        for name in self._links.types:
+            drawn, times = [end_type(name, side) for side in DRAWN[self._corrupt]], None
+            if self._before is None:
+                times = self._links.own_times(drawn)
+            elif any(self._rules.time in snapshot.columns[each] for each in drawn):
+                times = str(self._rules.time), self._before
+            found[name] = Negatives(snapshot, self._links, name, self._corrupt, times)
+        return found
 
     @cached_property
     def _incoming(self) -> dict[EdgeType, MappedIncoming]:

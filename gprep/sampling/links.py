@@ -1,6 +1,6 @@
 """The links that batches are made of, however a user or a split gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,13 @@ import numpy as np
 from gprep.dataset.attribute import Attribute
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import UsageError, unknown
-from gprep.format.split_fields import ID_FIELDS, TYPE_FIELDS, links_from, without_derived
+from gprep.format.manifest import Column
+from gprep.format.split_fields import ID_FIELDS, TYPE_FIELDS, is_directed, links_from, without_derived
 from gprep.model.edge_index import as_edge_index
 from gprep.model.indexing import expand_ranges, owners
 from gprep.model.names import Attributes, EdgeType
 from gprep.model.splits import PAIRS, RELATION, TRAIN, TYPE_ARRAYS, Links
+from gprep.model.times import DATES, TIME, as_dates
 from gprep.model.values import as_values
 from gprep.sampling.rules import Rules
 from gprep.sampling.seeds import as_times, node_ids
@@ -22,7 +24,7 @@ class GivenLinks:
     """Link `i` goes from `pairs[0, i]` to `pairs[1, i]`, and has the edge type `types[kinds[i]]`.
 
     `fields` has their other columns, such as a time. They are `for_training` if they are the training split or the
-    graph's own edges.
+    graph's own edges, and `held_out` if they are any other split of the dataset. All of those are `stored`.
     """
 
     def __init__(self, dataset: Dataset, given: Any, edge_type: EdgeType | None) -> None:
@@ -30,6 +32,8 @@ class GivenLinks:
             case ((str(source), str(relation), str(destination)), links):
                 edge_type, given = (source, relation, destination), links
         self.for_training = given is None or (isinstance(given, str) and given == TRAIN)
+        self.stored = given is None or isinstance(given, str)
+        self.held_out = self.stored and not self.for_training
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
         self._dataset, candidates = dataset, dataset.edge_types if edge_type is None else [edge_type]
@@ -37,7 +41,9 @@ class GivenLinks:
         if isinstance(given, str | Mapping):
             self._links = links = _stored(dataset, given) if isinstance(given, str) else _from_fields(dataset, given)
             shown = {field: links.attributes[name] for name, field in links.shown_as.items()}
-            self.fields: Attributes[Any] = Attributes(links.attributes | shown if isinstance(given, str) else given)
+            self.fields: Attributes[Any] = Attributes(
+                links.attributes | (shown if isinstance(given, str) else dict(given))
+            )
             self.pairs = np.stack([ids[:, 0] for ids in links.ends(slice(None)).values()])
             self.types, self.kinds = _kinds(dataset, links, candidates)
             for kind, name in enumerate(self.types):
@@ -57,11 +63,38 @@ class GivenLinks:
     def times(self, before: Any, rules: Rules) -> np.ndarray:
         return as_times(self._column(before), len(self), "link", self._dataset, rules)
 
-    def labels(self, given: Any) -> np.ndarray:
+    def own_times(self, node_types: Sequence[str]) -> tuple[str, np.ndarray] | None:
+        """The field that says both when the links happen and when some of these nodes appear, with its values."""
+        snapshot = snapshot_of(self._dataset)
+        history = snapshot.manifest.history
+        for name in (history.time, TIME) if history else (TIME,):
+            if name in self.fields and any(name in snapshot.columns[each] for each in node_types):
+                dates = as_dates(self.fields[name])
+                times = np.asarray(self.fields[name] if dates is None else dates.astype(DATES).view(np.int64))
+                if times.dtype.kind in "iuf" and times.size == len(self):
+                    return name, times.reshape(-1)
+        return None
+
+    def outline(self, name: EdgeType) -> Links[Any]:
+        """What the links of one type are like, without any of them."""
+        manifest = snapshot_of(self._dataset).manifest
+        records = [links for links in (self._links, *self._of_scheme()) if links and links.may_be(name)]
+        directed = all(links.directed for links in records)
+        if not records:
+            directed = is_directed(name, manifest.edge_set(name).attributes, manifest)
+        return Links(type=name, count=0, arrays={}, attributes=dict.fromkeys(self.fields), directed=directed)
+
+    def labels(self, given: Any, negatives: int | None) -> np.ndarray:
+        """Beside negatives, whose label is 0, classes from 0 on count from 1 if any split has the class 0."""
         labels = np.array(as_values(self._column(given), "labels"))
         if labels.dtype == object or labels.shape not in ((len(self),), (len(self), 1)):
             raise UsageError(f"labels is {labels.dtype} of shape {labels.shape}; expected {len(self):,} numbers.")
-        return labels.reshape(-1)
+        labels = labels.reshape(-1)
+        if negatives is None:
+            negatives = any(links.negatives for links in (self._links, *self._of_scheme()) if links)
+        if labels.dtype.kind == "f" or not negatives or not self._has_class_zero(given, labels):
+            return labels
+        return labels.astype(np.int64) + (labels >= 0)
 
     def own_negatives(self, name: EdgeType, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (2, n) negatives that came with the links at `positions`, and which of those each belongs to."""
@@ -82,6 +115,28 @@ class GivenLinks:
     def most_own_negatives(self) -> int:
         """For one link."""
         return 0 if self._links is None else self._links.negatives_each
+
+    def _of_scheme(self) -> list[Links[Column]]:
+        """The default scheme's links, of any of the same types."""
+        splits = snapshot_of(self._dataset).manifest.default_scheme().values()
+        return [split.links for split in splits if split.links and any(map(split.links.may_be, self.types))]
+
+    def _has_class_zero(self, given: Any, labels: np.ndarray) -> bool:
+        """Labels that are a field of the links, by name or by their values, are decided with those of all splits."""
+        if not labels.all():
+            return True
+        names = [given]
+        if not isinstance(given, str):
+            alike = [name for name, values in self.fields.items() if np.shape(values) in ((len(self),), (len(self), 1))]
+            names = [name for name in alike if np.array_equal(np.ravel(self.fields[name]), labels)]
+        snapshot = snapshot_of(self._dataset)
+        columns = [
+            snapshot.column(column)
+            for links in self._of_scheme()
+            for name, column in links.attributes.items()
+            if name in names or links.shown_as.get(name) in names
+        ]
+        return any(column.encoding.categories or not np.all(column[:]) for column in columns)
 
     def _column(self, given: Any) -> Any:
         if isinstance(given, str) and given not in self.fields:

@@ -172,9 +172,13 @@ class Dedup(Transform, frozen=True, kw_only=True):
         return dict(self.fill or {})
 
     def _keys(self, manifest: Manifest, edges: EdgeSet) -> tuple[str, ...]:
-        if self.keys is None:
-            return tuple(key for key in manifest.dedup_keys(edges) if key not in self._reduce)
-        return tuple(key for key in self.keys if key in edges.attributes)
+        if self.keys is not None:
+            return tuple(key for key in self.keys if key in edges.attributes)
+        keys = manifest.dedup_keys(edges)
+        # Every event gets its reverse. Otherwise a later event in that direction would decide whether it does.
+        if self.undirected and OTHERS not in self._reduce and TIME in edges.attributes and TIME not in keys:
+            keys += (TIME,) if edges.attributes[TIME].kind == "dense" else ()
+        return tuple(key for key in keys if key not in self._reduce)
 
     def _rules(self, manifest: Manifest, edges: EdgeSet) -> dict[str, str]:
         rules = {name: rule for name, rule in self._reduce.items() if name in edges.attributes}

@@ -141,7 +141,7 @@ class Normalize(Transform, frozen=True, kw_only=True):
     def _normalized(
         self, snapshot: Snapshot, manifest: Manifest, group: Group, name: str, draft: Draft, engine: Engine
     ) -> Manifest:
-        """`manifest` with the attribute scaled, and its copies in link splits scaled alike."""
+        """`manifest` with the attribute scaled, and its history and its copies in link splits scaled alike."""
         column, what = snapshot.columns[group][name], title(group, name)
         record = Scaling(method=self.method, width=width_of(column), fill=self.fill, cast=column.encoding.cast)
         entry: dict[str, Any] = {"group": group, "name": name, "method": self.method, "fill": self.fill}
@@ -154,7 +154,13 @@ class Normalize(Transform, frozen=True, kw_only=True):
             draft.warnings.append(f"The {what} keeps {counted(missing, 'NaN')}. Pass `--fill {MEAN}`, or a number.")
         draft.report["normalize"].append(entry | {"filled": 0 if self.fill is None else missing})
 
-        splits = list(manifest.splits)
+        history = list(manifest.history_edges)
+        for at, edges in enumerate(history):
+            if edges.type == group:
+                open_writer = partial(draft.history.column, group, name)
+                later, _ = _write(snapshot.history.columns[group][name], record, open_writer, name, engine)
+                history[at] = structs.replace(edges, attributes=edges.attributes | {name: later})
+        manifest, splits = manifest.with_history(history), list(manifest.splits)
         for at, split in enumerate(snapshot.manifest.splits):
             links = splits[at].links
             if links and split.links and _holds_copy(snapshot, split, group, name, engine):

@@ -63,7 +63,7 @@ def test_negatives_are_fresh_even_and_never_edges(plain):
 
 
 def test_a_complete_graph_has_no_negatives(tmp_path):
-    with pytest.raises(gprep.DataError, match="negatives=0"):
+    with pytest.raises(gprep.DataError, match=r"None of the links.*negatives=0"):
         LinkLoader(prepared(Graph(2, [[0, 1], [1, 0]]), tmp_path, 1), [1], negatives=1)[0]
 
 
@@ -81,7 +81,7 @@ def test_explicit_links_with_labels_as_pyg_batches(plain, typed):
     links = torch.tensor([[0, 5, 0], [7, 5, 7]])
     batch = LinkLoader(plain, [2], links, labels=[3, 0, 4], negatives=1, to="pyg")[0]
     assert torch.equal(batch.n_id[batch.edge_label_index[:, :3]], links)
-    assert (batch.edge_label.tolist(), batch.input_id.tolist()) == ([3, 0, 4, 0, 0, 0], [0, 1, 2])
+    assert (batch.edge_label.tolist(), batch.input_id.tolist()) == ([4, 1, 5, 0, 0, 0], [0, 1, 2])
     batch = LinkLoader(typed, [2], (WRITES, links), to="pyg")[0]
     assert batch[WRITES].edge_label.dtype == torch.float32 and "edge_label" not in batch[WRITTEN_BY]
     assert batch["paper"].n_id[batch[WRITES].edge_label_index[1]].tolist() == [7, 5, 7]
@@ -185,6 +185,8 @@ def test_bad_arguments(plain, typed):
         (plain, {"edge": [[0, 1]]}, {"before": "time"}, "Unknown field of the links 'time'"),
         (plain, [[0], [1]], {"labels": [1, 2]}, "expected 1 numbers"),
         (plain, None, {"negatives": -1}, "negatives is -1"),
+        (plain, None, {"negatives": 1, "corrupt": "tail"}, "Unknown value of corrupt 'tail'"),
+        (plain, None, {"corrupt": "src"}, "Ask for some"),
         (typed, [[0], [1]], {}, "edge_type="),
         (typed, None, {"edge_type": ("a", "b", "c")}, "Unknown edge type"),
         (typed, {"edge": [[0, 1]], "edge_type": ["likes"]}, {}, "fits none of the edge types"),

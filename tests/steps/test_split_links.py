@@ -69,26 +69,15 @@ def test_nothing_leaks_and_nothing_is_lost(tmp_path, edges, undirected, symmetri
     negatives = [after.splits[name]["edge_neg"] for name in PARTS[1:]]
     assert [rows.shape for rows in negatives] == [(2 * len(rows), 2) for rows in links[1:]]
     drawn = unordered(np.concatenate(negatives))
-    assert len(set(drawn)) == len(drawn) and set(drawn).isdisjoint(unordered(edges)) and all(a != b for a, b in drawn)
+    assert set(drawn).isdisjoint(unordered(edges)) and all(a != b for a, b in drawn)
+    assert all(first != second for first, second in zip(drawn[::2], drawn[1::2], strict=True))
+    assert np.concatenate(negatives)[:, 0].tolist() == np.concatenate(links[1:])[:, 0].repeat(2).tolist()
     gprep.validate(after, fail_on="leaks")
 
 
-@pytest.mark.parametrize("nodes", [8, 9])
-def test_the_last_free_pairs_are_found_and_one_more_is_an_error(tmp_path, nodes):
-    every = list(combinations(range(nodes), 2))
-    free, edges = every[3::6][:4], [pair for pair in every if pair not in every[3::6][:4]]
-    dataset = stored(tmp_path, num_nodes=nodes, edge_index=np.array(edges).T)
-    shares = {held: (1 - held / len(edges), 0, held / len(edges)) for held in (4, 5)}
-    result = gprep.split(dataset, on="edges", ratios=shares[4], negatives=1)
-    assert sorted(unordered(result.splits["test"]["edge_neg"])) == free
-    with pytest.raises(gprep.DataError, match="too dense for 5 negatives: only 4 "):
-        gprep.split(dataset, on="edges", ratios=shares[5], negatives=1)
-    with pytest.raises(gprep.DataError, match="too dense for 4,000 negatives: at most"):
-        gprep.split(dataset, on="edges", ratios=shares[4], negatives=1000)
-
-
 def test_negatives_and_held_out_links_are_spread_evenly(tmp_path):
-    result = gprep.split(random_edges(tmp_path, 1000, 20_000), on="edges", ratios=(0.5, 0, 0.5), negatives=2)
+    before = random_edges(tmp_path, 1000, 20_000)
+    result = gprep.split(before, on="edges", ratios=(0.5, 0, 0.5), negatives=2, corrupt="both")
     for rows in (result.splits["test"]["edge_neg"], result.splits["test"]["edge"]):
         cells = np.histogram2d(*rows.T, bins=10, range=[(0, 1000)] * 2)[0]
         assert ((cells - cells.mean()) ** 2 / cells.mean()).sum() < 150  # Chi-squared, with 99 degrees of freedom.
@@ -122,8 +111,12 @@ def test_by_time_the_past_stays_and_the_future_goes(tmp_path, undirected):
     listed = [
         (*pair, t) for s in map(after.splits.get, PARTS) for pair, t in zip(pairs(s["edge"]), s["when"], strict=True)
     ]
-    expected = {(*(sorted(edge[:2]) if undirected else edge[:2]), edge[2]) for edge in edge_list(before[0], "when")}
+    events = set(edge_list(before[0], "when"))
+    # Of two events that are each other's reverse, the one from the lower id stands for both.
+    expected = {(a, b, t) for a, b, t in events if not (undirected and a > b and (b, a, t) in events)}
     assert sorted(listed) == sorted(expected)
+    assert [t for *_, t in listed] == sorted(t for *_, t in listed)
+    assert edge_list(after.history, "when") == [edge for edge in edge_list(before[0], "when") if edge[2] > train.max()]
     gprep.validate(after, fail_on="leaks")
 
 
@@ -138,12 +131,16 @@ def test_declared_keys_survive_and_a_pair_stays_in_one_split(tmp_path):
 @pytest.mark.parametrize(("by", "reverse_times"), [(None, True), ("time", True), ("time", False)])
 def test_between_two_types_the_reverse_type_follows(tmp_path, by, reverse_times):
     before = shop(tmp_path, reverse_times)
+    if not reverse_times:
+        with pytest.raises(gprep.UsageError, match=r"parallel edges but no 'time'.*gprep dedup"):
+            gprep.split(before, on="edges", type=BUYS, reverse=BOUGHT, by=by)
+        before = gprep.dedup(before)
     with tiny_blocks(512):
         after = gprep.split(before, on="edges", type=BUYS, reverse=BOUGHT, by=by, negatives=3)
     held = {pair for name in PARTS[1:] for pair in zip(*map(after.splits[name].get, ("head", "tail")), strict=True)}
     kept, reverses = Counter(edge_list(after[0][BUYS])), [edge[::-1] for edge in edge_list(after[0][BOUGHT])]
     assert set(kept) == set(zip(after.splits["train"]["head"], after.splits["train"]["tail"], strict=True))
-    assert set(reverses) == (set(kept) if reverse_times else set(kept) - held) | {(30, 40)}
+    assert set(reverses) == set(kept) | (set() if by and reverse_times else {(30, 40)})
     assert by or held.isdisjoint(kept)
     assert edge_list(after[0][VIEWS]) == edge_list(before[0][VIEWS])
     assert list(after.report["split"]["removed"]) == ["user/buys/item", "item/bought_by/user"]
@@ -154,15 +151,16 @@ def test_between_two_types_the_reverse_type_follows(tmp_path, by, reverse_times)
     drawn = [
         p for s in map(after.splits.get, PARTS[1:]) for p in zip(s["head_neg"].flat, s["tail_neg"].flat, strict=True)
     ]
-    assert len(set(drawn)) == len(drawn) and set(drawn).isdisjoint(edge_list(before[0][BUYS]))
-    assert np.max(drawn, axis=0).tolist() == [30, 40]
+    assert set(drawn).isdisjoint(edge_list(before[0][BUYS]))
+    assert (test["head_neg"] == test["head"][:, None]).all() and np.max(drawn, axis=0)[1] == 40
     gprep.validate(gprep.reorder(after, by="degree"), fail_on="leaks")
 
 
 def test_the_bytes_are_the_same_for_any_blocks_budget_and_engine(tmp_path, scheduler):
     jobs = [
         (gprep.dedup(random_edges(tmp_path), undirected=True), {"undirected": True}),
-        (shop(tmp_path), {"type": "buys"}),
+        (shop(tmp_path), {"type": "buys", "seen": True, "corrupt": "both"}),
+        (shop(tmp_path), {"type": "buys", "by": "time", "reverse": BOUGHT}),
     ]
     for dataset, options in jobs:
         options |= {"on": "edges", "negatives": 2, "force": True}

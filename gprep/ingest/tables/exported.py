@@ -16,7 +16,7 @@ from gprep.export.layout import GroupTable, Layout
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations, GraphWriter
-from gprep.format.manifest import Column, Manifest
+from gprep.format.manifest import Column, History, Manifest
 from gprep.format.split_fields import Ids, SplitField, splits_from
 from gprep.ingest.tables import collection
 from gprep.ingest.tables.assembly import Assembly
@@ -24,7 +24,7 @@ from gprep.ingest.tables.edges import EdgeRows
 from gprep.ingest.tables.exported_columns import read_columns
 from gprep.ingest.tables.exported_names import layout_from_names
 from gprep.ingest.tables.subtypes import NodeRows
-from gprep.model.names import ORIGINAL_ID, SIDES
+from gprep.model.names import ORIGINAL_ID, SIDES, EdgeType, end_type
 from gprep.model.packed import pack
 from gprep.ops.lookup import ID_BYTES, find_rows
 from gprep.readers.buffers import to_arrow, to_int64
@@ -72,16 +72,40 @@ class _Export:
             assembly.add_nodes(name, NodeRows(ids.shape[0], _attributes(columns, tables[name]), {}))
         for edge_type in (name for name in tables if isinstance(name, tuple)):
             table = tables[edge_type]
-            columns = self._columns(table.file)
-            src, dst = (
-                self._numbers(columns.pop(side), t, table.file) for side, t in zip(SIDES, edge_type[::2], strict=True)
-            )
+            src, dst, columns = self._edges(edge_type, table)
             if count > 1:
                 in_graphs[edge_type] = context.values(columns.pop("graph"))
             assembly.add_edges(edge_type, EdgeRows(src, dst, _attributes(columns, table)), Declarations.of(table))
-        fields = list(self._split_fields())  # Before the original ids move into the dataset.
+        # These two come before the original ids move into the dataset.
+        fields, history = list(self._split_fields()), self._history()
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
-        return structs.replace(manifest, graph=context.publish(None, graphs), splits=splits_from(fields, manifest))
+        graphs, splits = context.publish(None, graphs), splits_from(fields, manifest)
+        return structs.replace(manifest, graph=graphs, splits=splits, history=history)
+
+    def _edges(self, edge_type: EdgeType, table: GroupTable) -> tuple[Column, Column, dict[str, Column]]:
+        """Both ends, and the other columns."""
+        columns = self._columns(table.file)
+        src, dst = (self._numbers(columns.pop(side), end_type(edge_type, side), table.file) for side in SIDES)
+        return src, dst, columns
+
+    def _history(self) -> History | None:
+        if (history := self._layout.history) is None:
+            return None
+        draft, temporary = self._context.draft.history, self._context.temporary
+        writer = GraphWriter(draft)
+        for name, count in self._counts.items():
+            writer.append_sizes(name, [count])
+        for table in history.edges:
+            if not isinstance(table.type, tuple):
+                raise DataError(f"{self._path} lists {table.file} as history, but it holds no edges.")
+            src, dst, columns = self._edges(table.type, table)
+            writer.append_sizes(table.type, [src.shape[0]])
+            writer.move_ends(table.type, "src", src, temporary)
+            writer.move_ends(table.type, "dst", dst, temporary)
+            for name, column in _attributes(columns, table).items():
+                moved = draft.move_column(column, temporary, draft.path_of(table.type, name))
+                writer.add_attributes(table.type, {name: moved})
+        return History(time=history.time, since=history.since, edges=writer.close().edges)
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
         context, writer = self._context, GraphWriter(self._context.draft)

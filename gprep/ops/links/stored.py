@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from gprep.format.manifest import Column, EdgeSet, Manifest, Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import offsets_of
 from gprep.model.names import SIDES, EdgeType, Side
-from gprep.model.splits import NEGATIVE, TYPE_ARRAYS, Links
+from gprep.model.splits import NEGATIVE, RELATION, TRAIN, TYPE_ARRAYS, Links
 from gprep.ops.filtering import EDGE_BYTES
 from gprep.ops.keys import link_keys
 
@@ -21,6 +22,44 @@ Keys = Callable[[], np.ndarray]
 # A pair's ends and key, and the Python strings that may name its type.
 _PAIR_BYTES = 32
 _NAME_BYTES = 100
+
+
+class Known(NamedTuple):
+    """Readers of the keys of the links that no negative may be. The keys depend on the `attributes` too."""
+
+    keys: list[Keys]
+    unordered: bool
+    attributes: tuple[str, ...]
+
+
+def known_links(
+    snapshot: Snapshot, links: Links[Any], engine: Engine, training: bool = False, graph: bool = True
+) -> Known:
+    """The edges of the types that `links` may be of, unless not `graph`, their history, and such links of any split.
+
+    For `training` links, those of the default scheme's training split alone are added to the edges.
+    """
+    manifest = snapshot.manifest
+    own = [edges for edges in manifest.edges if links.may_be(edges.type)]
+    splits = (
+        [split for name, split in manifest.default_scheme().items() if name == TRAIN] if training else manifest.splits
+    )
+    others = [s.links for s in splits if s.links and any(s.links.may_be(edges.type) for edges in own)]
+    unordered = is_unordered(links, own)
+    related = all(RELATION in each.attributes for each in (links, *own, *others))
+    names = (RELATION,) if related else ()
+    keys = [read for edges in own if graph for read in keys_of_edges(snapshot, edges, engine, unordered, names)]
+    for edges in () if training else snapshot.history.manifest.edges:
+        if links.may_be(edges.type):
+            keys += keys_of_edges(snapshot.history, edges, engine, unordered, names)
+    for other in others:
+        keys += keys_of_links(snapshot, other, engine, unordered, names, relation=links.type[1])
+    return Known(keys, unordered, names)
+
+
+def is_unordered(links: Links[Any], own: Sequence[EdgeSet]) -> bool:
+    """Whether a link and its reverse are one, among links of the edge types `own`."""
+    return not links.directed or (bool(own) and all(edges.undirected for edges in own))
 
 
 def first_ids(manifest: Manifest) -> dict[str, int]:
@@ -64,8 +103,12 @@ def keys_of_links(
     unordered: bool,
     attributes: Sequence[str] = (),
     negatives: bool = False,
+    relation: str | None = None,
 ) -> Iterator[Keys]:
-    """Readers of the keys of the links, or of their own `negatives`. Keys depend on the `attributes` too."""
+    """Readers of the keys of the links, or of their own `negatives`. Keys depend on the `attributes` too.
+
+    Links that name another `relation` than this one are left out.
+    """
     readers, firsts = links.map(snapshot.column), first_ids(snapshot.manifest)
 
     def keys(span: Span) -> np.ndarray:
@@ -73,7 +116,10 @@ def keys_of_links(
         ends = readers.negative_pairs(rows) if negatives else tuple(readers.ends(rows).values())
         src, dst = (ids + end_firsts(readers, side, span, firsts) for side, ids in zip(SIDES, ends, strict=True))
         values = (np.repeat(np.asarray(readers.attributes[name][rows]), src.shape[1], axis=0) for name in attributes)
-        return link_keys(src.reshape(-1), dst.reshape(-1), unordered, values)
+        found = link_keys(src.reshape(-1), dst.reshape(-1), unordered, values)
+        if relation is None or "relation" not in readers.arrays:
+            return found
+        return found.reshape(src.shape)[np.asarray(readers.arrays["relation"][rows]) == relation].reshape(-1)
 
     return (partial(keys, span) for span in link_blocks(readers, engine) if links.has_both_ends)
 

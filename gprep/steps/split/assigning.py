@@ -10,6 +10,7 @@ from gprep.model.indexing import spans
 from gprep.ops.choosing import holds_numbers, width_of
 from gprep.ops.keys import mix_rows, ordered, random_keys
 from gprep.ops.labels import label_blocks
+from gprep.steps.split.cuts import key_of
 from gprep.steps.split.quantiles import find_cuts, ranks_of
 
 # An item's id, key and class, its place in their order with the sort's own arrays, and its split.
@@ -21,6 +22,12 @@ GROUPING_BYTES = 48
 def by_time(times: ColumnReader, ids: np.ndarray, ratios: Sequence[float], engine: Engine) -> np.ndarray:
     """All of `ids` have a time."""
     return _by_keys(_keys_at(times, ids, lambda rows: ordered(rows.reshape(-1)), engine), ratios, engine)
+
+
+def at_times(times: ColumnReader, ids: np.ndarray, cuts: Sequence[float], engine: Engine) -> np.ndarray:
+    """The same, where valid and test start at `cuts`."""
+    keys = _keys_at(times, ids, lambda rows: ordered(rows.reshape(-1)), engine)
+    return sum((keys >= key_of(cut, times.dtype) for cut in cuts), np.zeros(len(keys), np.int8))
 
 
 def by_group(keys: np.ndarray, ratios: Sequence[float]) -> np.ndarray:

@@ -1,136 +1,137 @@
-"""A whole link split: listing each split's links, drawing negatives, and taking held-out edges out of the graph."""
+"""Listing the links of each split, and taking the held-out ones out of the graph."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from msgspec import structs
 
 from gprep.engine.engine import Engine
+from gprep.errors import UsageError
+from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.folder import Folder
 from gprep.format.manifest import EdgeSet, Manifest, Span
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
-from gprep.format.split_fields import is_directed
 from gprep.format.split_writer import LinkWriter
 from gprep.format.writer import ArrayWriter
+from gprep.model import splits
 from gprep.model.indexing import spans
-from gprep.model.packed import Packed
-from gprep.model.splits import NEGATIVE, PARTS, TRAIN, Ends, Split
-from gprep.ops.budget import map_rows
+from gprep.model.names import describe
+from gprep.model.splits import TRAIN
 from gprep.ops.filtering import EDGE_BYTES, filter_edges
 from gprep.ops.keys import link_keys, occur_in_turns
+from gprep.ops.links.history import cut_at, timed_types
 from gprep.ops.links.reverses import with_reverse
-from gprep.ops.rows import COPIES
+from gprep.ops.links.stored import link_blocks
 from gprep.ops.sorted_copy import EdgeTable, stored_table
+from gprep.ops.sorting.job import Block, Job
+from gprep.ops.sorting.sort import count_distinct
 from gprep.progress import track
-from gprep.steps.split.link_table import Links
-from gprep.steps.split.negatives import draw_negatives
-from gprep.steps.split.quantiles import find_cuts
+from gprep.steps.split.link_table import DST, SRC, Links
 
 
-def hold_out(
+def list_links(links: Links, cuts: Sequence[np.uint64], writers: Sequence[LinkWriter], engine: Engine) -> None:
+    """Write each link to the first split, or to that of the last cut which its key reaches."""
+    tasks = (work.then(partial(_divide, cuts)) for work in links.in_order(engine))
+    with track("Listing links", links.table.edges.count // (1 + links.undirected), " links") as advance:
+        for parts in engine.map(operator.call, engine.own(tasks)):
+            for writer, rows in zip(writers, parts, strict=True):
+                src, dst = (rows.attributes.pop(name).arrays["values"] for name in (SRC, DST))
+                writer.append_ends({"src": src, "dst": dst})
+                writer.append_attributes(rows.attributes)
+                advance(len(src))
+
+
+def count_unseen(snapshot: Snapshot, listed: Mapping[str, splits.Links[ColumnReader]], engine: Engine) -> int:
+    """How many held-out links have a node that is in no training link."""
+    source, destination = map(str, listed[TRAIN].type[::2])
+    counts = {name: snapshot.manifest.nodes[name].count for name in (source, destination)}
+    engine.require_memory(sum(counts.values()), f"Marking the training nodes among {sum(counts.values()):,}")
+    seen, unseen = {name: np.zeros(count, bool) for name, count in counts.items()}, 0
+    for name, links in listed.items():
+        for span in link_blocks(links, engine):
+            src, dst = links.ends(slice(*span)).values()
+            if name == TRAIN:
+                seen[source][src] = seen[destination][dst] = True
+            else:
+                unseen += int(np.count_nonzero(~(seen[source][src] & seen[destination][dst])))
+    return unseen
+
+
+def without_held_out(
     snapshot: Snapshot,
     links: Links,
     reverses: Sequence[EdgeSet],
-    scheme: str,
-    ratios: Sequence[float],
-    negatives: int,
+    cut: np.uint64,
+    since: float | None,
     draft: Draft,
     engine: Engine,
 ) -> Manifest:
-    """The graph without the held-out links or their copies in the types `reverses`, and with the new scheme first."""
-    manifest, edge_type, blocks = snapshot.manifest, links.table.edges.type, links.blocks(engine)
-    cuts = find_cuts(links.keys, blocks, ratios, engine)
-    encodings = {name: column.encoding for name, column in links.table.attributes.items()}
-    directed = not links.undirected and is_directed(edge_type, encodings, manifest)
-    writers = {
-        name: LinkWriter.of_type(draft, scheme, name, edge_type, encodings, directed, 0 if name == TRAIN else negatives)
-        for name in PARTS
-    }
-    with track("Listing links", links.table.edges.count, " edges") as advance:
-        divided = map_rows(engine, partial(_divide, links, cuts), links.table.attributes.values(), blocks, COPIES)
-        for (start, stop), parts in zip(blocks, divided, strict=True):
-            for writer, (ends, attributes) in zip(writers.values(), parts, strict=True):
-                writer.append_ends(ends)
-                writer.append_attributes(attributes)
-            advance(stop - start)
-    if negatives:
-        held_out = [writer for name, writer in writers.items() if name != TRAIN]
-        pairs = draw_negatives(snapshot, links, negatives * sum(writer.count for writer in held_out), draft, engine)
-        _share_out(pairs, held_out, negatives, engine)
-    edges = {old.type: old for old in manifest.edges}
-    edges[edge_type] = _training_edges(snapshot, edges[edge_type], links, cuts[0], draft, engine)
-    for other in reverses:
-        edges[other.type] = _without_reverses(snapshot, other, links, cuts[0], draft, engine)
-    splits = [Split(scheme=scheme, name=name, links=writer.close()) for name, writer in writers.items()]
-    held = structs.replace(manifest, edges=tuple(edges.values()), splits=(*splits, *manifest.splits), shards=())
-    return with_reverse(held, edges[edge_type], reverses)
+    """The graph without the links from the key `cut` on, which by time is `since`, or their copies in `reverses`."""
+    manifest, by, own = snapshot.manifest, links.rule.by, snapshot.manifest.edge_set(links.table.edges.type)
+    by_pairs = [other for other in reverses if by is None or by not in other.attributes]
+    if by is None or since is None:
+        keep = partial(links.rule.is_before, stored_table(snapshot, own), cut)
+        changed = {own.type: filter_edges(snapshot, own, keep, draft, engine)}
+    else:
+        timed = {*timed_types(manifest, by), *(each.type for each in (own, *reverses))}
+        timed -= {each.type for each in by_pairs}
+        types = [name for name in snapshot.edge_types if name in timed]
+        manifest, changed = cut_at(snapshot, types, by, since, draft, engine), {}
+    changed |= {other.type: _without_reverses(snapshot, other, links, cut, draft, engine) for other in by_pairs}
+    edges = tuple(changed.get(each.type, each) for each in manifest.edges)
+    return with_reverse(structs.replace(manifest, edges=edges, shards=()), own, reverses)
 
 
-def _divide(links: Links, cuts: list[np.uint64], span: Span) -> list[tuple[Ends, dict[str, Packed]]]:
-    src, dst, places, keys = links.read(span)
-    attributes = {name: column.read(*span) for name, column in links.table.attributes.items()}
-    after_train, after_valid = keys >= cuts[0], keys >= cuts[1]
-    parts = []
-    for members in map(np.flatnonzero, (~after_train, after_train & ~after_valid, after_valid)):
-        ends = {"src": src.take(members), "dst": dst.take(members)}
-        rows = members if places is None or not attributes else places.take(members)
-        parts.append((ends, {name: values.take(rows) for name, values in attributes.items()}))
-    return parts
-
-
-def _share_out(pairs: ArrayReader, writers: list[LinkWriter], negatives: int, engine: Engine) -> None:
-    first, step = 0, negatives * engine.block_rows(negatives * EDGE_BYTES)
-    for writer in writers:
-        last = first + negatives * writer.count
-        for span in spans(last, step, first):
-            src, dst = pairs.read(*span).T.reshape(2, -1, negatives)
-            writer.append_ends({NEGATIVE + "src": src, NEGATIVE + "dst": dst})
-        first = last
-
-
-def _training_edges(
-    snapshot: Snapshot, edges: EdgeSet, links: Links, cut: np.uint64, draft: Draft, engine: Engine
-) -> EdgeSet:
-    kept = filter_edges(
-        snapshot, edges, partial(links.rule.is_before, stored_table(snapshot, edges), cut), draft, engine
-    )
-    # An earlier edge between the nodes of a held-out link stays, so it must not count as a duplicate of that.
-    return structs.replace(kept, keys=tuple(dict.fromkeys((*edges.keys, *filter(None, [links.rule.by])))))
+def _divide(cuts: Sequence[np.uint64], rows: Block) -> list[Block]:
+    after_train, after_valid = rows.keys >= cuts[0], rows.keys >= cuts[1]
+    return [rows.take(np.flatnonzero(each)) for each in (~after_train, after_train & ~after_valid, after_valid)]
 
 
 def _without_reverses(
     snapshot: Snapshot, edges: EdgeSet, links: Links, cut: np.uint64, draft: Draft, engine: Engine
 ) -> EdgeSet:
-    """`edges`, less those that are the reverse of a link from the key `cut` on."""
+    """`edges`, less those between the nodes of a held-out link, unless a training link joins them too."""
     table, blocks = stored_table(snapshot, edges), spans(edges.count, engine.block_rows(EDGE_BYTES))
-    writer, count = ArrayWriter(draft.scratch, "staying.npy", bool), 0
-    suspects = engine.map(partial(_suspects, links, cut, table), blocks, local=True)
-    for (bits, size), found in occur_in_turns(suspects, partial(_held_out, links, cut), links.blocks(engine), engine):
-        leaving = np.unpackbits(bits, count=size).view(bool)
-        leaving[leaving] = found
-        writer.append(~leaving)
-        count += int(np.count_nonzero(leaving))
-    staying = ArrayReader(Folder(draft.scratch), writer.close())
-    return filter_edges(snapshot, edges, partial(_read, staying), draft, engine) if count else edges
+
+    def reversed_by(held_out: bool) -> ArrayReader:
+        writer = ArrayWriter(draft.scratch, f"reversed-{held_out}.npy", bool)
+        suspects = engine.map(partial(_suspects, links, cut, table), blocks, local=True)
+        keys = partial(_link_keys, links, cut, held_out)
+        for (bits, size), found in occur_in_turns(suspects, keys, links.blocks(engine), engine):
+            marks = np.unpackbits(bits, count=size).view(bool)
+            marks[marks] = found
+            writer.append(marks)
+        return ArrayReader(Folder(draft.scratch), writer.close())
+
+    # At random, a pair's links are all in one split.
+    held, trained = reversed_by(True), None if links.rule.by is None else reversed_by(False)
+    in_both = trained is not None and any((held.read(*span) & trained.read(*span)).any() for span in blocks)
+    if in_both and count_distinct(Job.of(snapshot, edges, rules={}, keys=(), attributes={}), engine) < edges.count:
+        raise UsageError(
+            f"{describe(edges.type)} has parallel edges but no {links.rule.by!r}, so there is no telling which of "
+            "them are held out. Give it that attribute with `gprep attach`, or merge them with `gprep dedup`."
+        )
+    if not any(held.read(*span).any() for span in blocks):
+        return edges
+    return filter_edges(snapshot, edges, partial(_staying, held, trained), draft, engine)
 
 
 def _suspects(links: Links, cut: np.uint64, other: EdgeTable, span: Span) -> tuple[tuple[np.ndarray, int], np.ndarray]:
-    """The edges whose own key is late enough, as packed bits, and the links that they would be reverses of."""
+    """The edges that may be reverses of held-out links, as packed bits, and the keys of those links."""
     dst, src = other.edges.read(*span).values()
-    late = np.ones(len(src), bool)
-    if links.rule.by is None or links.rule.by in other.attributes:
-        late = links.rule.keys(other, span, src, dst) >= cut
+    late = links.rule.keys(other, span, src, dst) >= cut if links.rule.by is None else np.ones(len(src), bool)
     return (np.packbits(late), len(late)), link_keys(src[late], dst[late], False)
 
 
-def _held_out(links: Links, cut: np.uint64, span: Span) -> np.ndarray:
+def _link_keys(links: Links, cut: np.uint64, held_out: bool, span: Span) -> np.ndarray:
     src, dst = links.table.edges.read(*span).values()
-    late = np.flatnonzero(links.rule.keys(links.table, span, src, dst) >= cut)
-    return link_keys(src.take(late), dst.take(late), False)
+    chosen = np.flatnonzero((links.rule.keys(links.table, span, src, dst) >= cut) == held_out)
+    return link_keys(src.take(chosen), dst.take(chosen), False)
 
 
-def _read(mask: ArrayReader, span: Span) -> np.ndarray:
-    return mask.read(*span)
+def _staying(held: ArrayReader, trained: ArrayReader | None, span: Span) -> np.ndarray:
+    return ~held.read(*span) if trained is None else ~held.read(*span) | trained.read(*span)

@@ -1,118 +1,80 @@
-"""Pairs of nodes that are no link.
-
-All pairs are gone through in a random order, and those that are links are passed over. So no pair comes twice, in
-either direction, and a graph that has too few ends the search.
-"""
-
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+"""Giving the links of a held-out split their negatives."""
 
 import numpy as np
 
 from gprep.engine.engine import Engine
-from gprep.errors import DataError
-from gprep.format.draft import Draft
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Span
-from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
-from gprep.format.writer import ArrayWriter
+from gprep.format.split_writer import LinkWriter
 from gprep.model.indexing import spans
-from gprep.model.names import describe
-from gprep.ops.hashing import shuffle_grid
-from gprep.ops.keys import link_keys, occur_in_turns
-from gprep.ops.links.stored import Keys, first_ids, keys_of_links
+from gprep.model.names import SIDES
+from gprep.model.splits import NEGATIVE, Links
+from gprep.ops.keys import mix_rows, random_keys
+from gprep.ops.links.negatives import (
+    DRAWN,
+    PAIR_BYTES,
+    POOL_BYTES,
+    Corrupt,
+    Pool,
+    Search,
+    Wanted,
+    blocks_at_once,
+    complete,
+    shared_time,
+)
+from gprep.ops.links.stored import first_ids, known_links
 from gprep.progress import track
-from gprep.steps.split.link_table import Links
-from gprep.units import counted
-
-# Drawing a few more than are expected to be needed saves reading the links again.
-_SPARE_SHARE, _SPARE = 1.01, 64
-_PAIR_BYTES = 32
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """A cell is a pair of nodes. If `unordered`, it is one node and a step of up to half the way round them all."""
+class Negatives:
+    """`each` for every link. None is an edge of `snapshot`, which still has all the links, or in one of its splits."""
 
-    sizes: tuple[int, int]
-    firsts: tuple[int, int]
-    unordered: bool
-    seed: int
-    dtype: np.dtype
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        like: Links[ColumnReader],
+        each: int,
+        corrupt: Corrupt,
+        by: str | None,
+        seed: int,
+        engine: Engine,
+    ) -> None:
+        self._each, self._corrupt, self._seed, self._engine = each, corrupt, seed, engine
+        self._types = {side: str(name) for side, name in zip(SIDES, like.type[::2], strict=True)}
+        drawn = list(dict.fromkeys(self._types[side] for side in DRAWN[corrupt]))
+        self._time = shared_time(snapshot, drawn, like.attributes, by)
+        if self._time is not None:
+            total = sum(snapshot.manifest.nodes[name].count for name in drawn)
+            engine.require_memory(POOL_BYTES * total, f"Ordering {total:,} nodes by time")
+        self._pool, self._known = Pool(snapshot, drawn, self._time), known_links(snapshot, like, engine)
+        self._firsts = np.array([[first_ids(snapshot.manifest)[name]] for name in self._types.values()])
+        self._done = 0
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.sizes[0], self.sizes[1] // 2 if self.unordered else self.sizes[1]
+    def write(self, links: Links[ColumnReader], writer: LinkWriter) -> None:
+        """Write the links with their negatives. One that can have none is left out."""
+        engine, pair_bytes = self._engine, PAIR_BYTES * (1 + self._each)
+        blocks = list(row_blocks(links.attributes.values(), links.count, engine.block_bytes, pair_bytes))
+        with track("Drawing negatives", links.count, " links") as advance:
+            for start, stop in spans(len(blocks), blocks_at_once(engine)):
+                searches = [self._search(links, span) for span in blocks[start:stop]]
+                complete(searches, self._known, engine)
+                for span, search in zip(blocks[start:stop], searches, strict=True):
+                    pairs, found = search.result()
+                    kept = np.flatnonzero(found)
+                    ends = {side: ids[kept] for side, ids in links.ends(slice(*span)).items()}
+                    src, dst = pairs[:, kept] - self._firsts[:, :, None]
+                    writer.append_ends(ends | {NEGATIVE + "src": src, NEGATIVE + "dst": dst})
+                    writer.append_attributes({name: c.read(*span).take(kept) for name, c in links.attributes.items()})
+                    advance(span[1] - span[0])
+        self._done += links.count
 
-    def draw(self, span: Span) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs at these places of the random order, and their keys."""
-        (src, dst), count = np.empty((2, span[1] - span[0]), np.int64), self.sizes[0]
-        shuffle_grid(span[0], *self.shape, np.uint64(self.seed), src, dst)
-        if self.unordered:
-            # Exactly half the way round, both nodes of a pair reach each other.
-            once = (2 * (dst + 1) < count) | (2 * src < count)
-            src, dst = src[once], (src + dst + 1)[once]
-            dst -= count * (dst >= count)
-        keys = _keys(src, dst, self.firsts)
-        if self.unordered:
-            swap = (dst - src) * (keys & np.uint64(1)).view(np.int64)
-            src, dst = src + swap, dst - swap
-        return np.stack([src, dst], axis=1, dtype=self.dtype), keys
-
-
-def draw_negatives(snapshot: Snapshot, links: Links, wanted: int, draft: Draft, engine: Engine) -> ArrayReader:
-    """(wanted, 2) pairs that are neither among `links` nor among the links of the snapshot's own splits."""
-    edges, rule = links.table.edges, links.rule
-    starts = first_ids(snapshot.manifest)
-    firsts = starts[edges.type[0]], starts[edges.type[2]]
-    grid = _Grid((edges.sizes["src"], edges.sizes["dst"]), firsts, rule.unordered, rule.seed, edges.dtype)
-    writer, cells, drawn = ArrayWriter(draft.scratch, "negatives.npy", edges.dtype, (2,)), math.prod(grid.shape), 0
-    if wanted > cells:
-        raise _too_dense(links, wanted, f"at most {cells:,}")
-    known = list(_known(snapshot, links, firsts, engine))
-    free_share = max(1 - edges.count / max(cells, 1), 1 / 2)
-    with track("Drawing negatives", wanted, " pairs") as advance:
-        while writer.rows < wanted:
-            if drawn == cells:
-                raise _too_dense(links, wanted, f"only {writer.rows:,}")
-            stop = min(drawn + int((wanted - writer.rows) / free_share * _SPARE_SHARE) + _SPARE, cells)
-            candidates = engine.map(grid.draw, spans(stop, engine.block_rows(_PAIR_BYTES), drawn), local=True)
-            carried = 2 * edges.dtype.itemsize
-            for pairs, found in occur_in_turns(candidates, lambda read: read(), known, engine, carried):
-                free = pairs.take(np.flatnonzero(~found)[: wanted - writer.rows], axis=0)
-                writer.append(free)
-                advance(len(free))
-                if writer.rows == wanted:
-                    break
-            drawn, free_share = stop, (writer.rows + 1) / (stop + 1)
-    return draft.temporary("").reader(writer.close())
-
-
-def _known(snapshot: Snapshot, links: Links, firsts: tuple[int, int], engine: Engine) -> Iterator[Keys]:
-    """Readers of the keys of every link, block by block."""
-    yield from (partial(_own_keys, links, firsts, span) for span in links.blocks(engine))
-    for split in snapshot.manifest.splits:
-        if split.links is not None:
-            yield from keys_of_links(snapshot, split.links, engine, unordered=True)
-
-
-def _own_keys(links: Links, firsts: tuple[int, int], span: Span) -> np.ndarray:
-    src, dst, _ = links.ends(span)
-    return _keys(src, dst, firsts)
-
-
-def _keys(src: np.ndarray, dst: np.ndarray, firsts: tuple[int, int]) -> np.ndarray:
-    """As stored links have them: of ids that count through all node types, in no direction."""
-    if any(firsts):
-        src, dst = np.add(src, firsts[0], dtype=np.int64), np.add(dst, firsts[1], dtype=np.int64)
-    return link_keys(src, dst, True)
-
-
-def _too_dense(links: Links, wanted: int, available: str) -> DataError:
-    return DataError(
-        f"The graph is too dense for {counted(wanted, 'negative')}: {available} of its pairs of nodes have no "
-        f"{describe(links.table.edges.type)} in either direction. "
-        "Ask for fewer with --negatives, or hold out fewer edges."
-    )
+    def _search(self, links: Links[ColumnReader], span: Span) -> Search:
+        rows = slice(*span)
+        ends = np.hstack(list(links.ends(rows).values())).T + self._firsts
+        seeds = mix_rows(random_keys(self._done + np.arange(*span), self._seed), ends.T)
+        wanted = Wanted.of(seeds, ends, [np.asarray(links.attributes[name][rows]) for name in self._known.attributes])
+        times = None if self._time is None else np.asarray(links.attributes[self._time][rows])
+        for side in DRAWN[self._corrupt]:
+            wanted.draw_from(side, self._pool.range_of(self._types[side], times))
+        return Search(wanted, self._each, self._pool, self._known.unordered)

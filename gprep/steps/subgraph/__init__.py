@@ -51,7 +51,7 @@ class Subgraph(Transform, frozen=True, kw_only=True):
     """
 
     name: ClassVar[str] = "subgraph"
-    version: ClassVar[int] = 3
+    version: ClassVar[int] = 4
 
     where: Annotated[
         str | None, Option("Keep the nodes, or the edges, where this holds: 'year < 2018'.", "CONDITION")

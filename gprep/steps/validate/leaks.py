@@ -42,12 +42,12 @@ class _Search:
     """Looks for one split's links and negatives among edges and other splits."""
 
     def __init__(self, snapshot: Snapshot, links: Links[Column], engine: Engine) -> None:
-        from gprep.ops.links.stored import edge_types_of  # It loads Numba.
+        from gprep.ops.links.stored import edge_types_of, is_unordered  # It loads Numba.
 
         self._snapshot, self._links, self._engine = snapshot, links, engine
         manifest = snapshot.manifest
         self._own = [manifest.edge_set(name) for name in edge_types_of(snapshot, links, engine)]
-        self._unordered = not links.directed or (bool(self._own) and all(edges.undirected for edges in self._own))
+        self._unordered = is_unordered(links, self._own)
         # The same two nodes make another link at another time, or under another relation.
         self._keys = {RELATION, "time"}
         for edges in self._own:
@@ -69,9 +69,8 @@ class _Search:
             return self._count(shared, set(), self._own, [], others)
         if links.negatives is None:
             return 0
-        # A negative that replaces one end of a link is false under that link's relation alone.
-        keys = {RELATION} if links.negatives == "ends" else set()
-        return self._count(links, keys, self._own, [], others, negatives=True)
+        # A negative has its link's relation, and is false under that alone.
+        return self._count(links, {RELATION}, self._own, [], others, negatives=True)
 
     def _count(
         self,
