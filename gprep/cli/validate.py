@@ -43,18 +43,20 @@ def validate(
     """
     from gprep.cli.choose import choose
     from gprep.pipeline.pull import holds_dataset, local_copy, pulled
+    from gprep.readers.databases.places import Server, as_server
     from gprep.recipes.check_file import check_file, is_importable
     from gprep.steps.validate.findings import chosen_findings, fail_on_findings
 
     gate = chosen_findings(fail_on or ())
     root = output.settings().root
-    path = choose(target, root)
+    server = as_server(target)
+    path = server if isinstance(server, Server) else choose(target, root)
     if isinstance(path, str):
         path = pulled(path, root) if holds_dataset(path, root) else Path(local_copy(path, root.path))
-    if is_importable(path):
+    if isinstance(path, Server) or is_importable(path):
         report = check_file(path, name, files, **run)
         fail_on_findings(path.name, report, gate)
-        _show_file(path.resolve(), report)
+        _show_file(path.name, str(path if isinstance(path, Server) else path.resolve()), report)
         return
     if name or files:
         raise UsageError(f"Options for reading files were given, but {path} is not one that can be imported.")
@@ -70,12 +72,12 @@ def _facts(report: dict[str, Any]) -> dict[str, int]:
     return {key: report[key] for key in FINDINGS}
 
 
-def _show_file(path: Path, report: dict[str, Any]) -> None:
+def _show_file(name: str, path: str, report: dict[str, Any]) -> None:
     _facts(report)
-    output.say_counts(path.name, report)
+    output.say_counts(name, report)
     # The result is no dataset, and a command that follows must not go on with an older one.
     output.settings().root.set_last(None)
     if output.settings().json:
-        output.print_json(None, path=str(path), **report)
+        output.print_json(None, path=path, **report)
     else:
         output.write(os.fsencode(path))

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from gprep.format.draft import Draft
-from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet
+from gprep.format.manifest import Array, Column, EdgeSet, Manifest, NodeSet, Order
 from gprep.format.reader import ArrayReader
 from gprep.format.writer import ArrayWriter, ColumnWriter
 from gprep.model.indexing import index_dtype, spans
@@ -48,6 +48,7 @@ class GraphWriter:
         self._ptr: dict[str | EdgeType, ArrayWriter] = {}
         self._ends: dict[tuple[EdgeType, Side], ArrayWriter] = {}
         self._moved_ends: dict[tuple[EdgeType, Side], Array] = {}
+        self._sorted: dict[EdgeType, dict[str, Array]] = {}
         self._attributes: dict[Group, dict[str, ColumnWriter | Column]] = defaultdict(dict)
         self._declarations: dict[EdgeType, Declarations] = {}
 
@@ -90,6 +91,13 @@ class GraphWriter:
             self.append_ends(edge_type, side, reader.read(*span))
         source.remove(ids)
 
+    def move_sorted(self, edge_type: EdgeType, indptr: Column, indices: Column, source: Draft) -> None:
+        """In place of the ends: distinct edges as CSR with a row for each destination, in their final dtypes."""
+        self._sorted[edge_type] = {
+            name: self._draft.move_array(column.arrays["values"], source, f"{self._draft.path_of(edge_type, name)}.npy")
+            for name, column in (("indptr", indptr), ("indices", indices))
+        }
+
     def append_rows(self, group: Group, name: str, rows: Packed) -> None:
         """The next rows of an attribute. If their dtype differs, the earlier ones are converted to it."""
         writer = self._attributes[group].get(name)
@@ -129,7 +137,8 @@ class GraphWriter:
                     undirected=declared.undirected,
                     reverse=declared.reverse if (group[2], declared.reverse, group[0]) in edge_types else None,
                     static=declared.static,
-                    arrays={side: self._close_ends(group, side) for side in SIDES},
+                    order=Order(rows="dst", distinct=True) if group in self._sorted else None,
+                    arrays=self._sorted.get(group) or {side: self._close_ends(group, side) for side in SIDES},
                     attributes=attributes,
                 )
         graph = self._base.graph | self._close_attributes(None)

@@ -1,5 +1,6 @@
 """Convert files that are on this machine."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,18 @@ from gprep.ingest.ogb.source import OgbFiles
 from gprep.ingest.ogb.tree import dataset_folder, large_scale_name, open_tree
 from gprep.ingest.tables.flags import spec_of_flags, with_flags
 from gprep.ingest.tables.folders import is_export, tudataset_stems
-from gprep.ingest.tables.options import OPTIONS, checked_options, plain, split_options
-from gprep.ingest.tables.spec import as_list, read_spec
+from gprep.ingest.tables.options import OPTIONS, checked_options, options_for, plain, split_options
+from gprep.ingest.tables.spec import Spec, as_list, read_spec
 from gprep.ingest.tables.stages import ImportFolder, ImportTables
+from gprep.ingest.tables.table_flags import check_one_table, tables_left_out, with_table_flags
 from gprep.pipeline.declaration import with_keywords
-from gprep.pipeline.produce import produce
+from gprep.pipeline.produce import engine_for, produce
 from gprep.pipeline.pull import local_copy
 from gprep.pipeline.stage import Source
 from gprep.progress import log
+from gprep.readers.databases.places import Server, as_server, system_of
 from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
-from gprep.storage.urls import is_url
+from gprep.storage.urls import is_url, redact
 
 Tables = PathLike | Sequence[PathLike] | Any
 """A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""
@@ -32,9 +35,10 @@ _OGB = "an OGB dataset"
 
 @with_keywords([*OPTIONS.values()])
 def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset:
-    """Convert the user's tables or arrays, a TOML spec of them, SMILES, a TUDataset, or an OGB folder or archive.
+    """Convert the user's tables or arrays, a TOML spec of them, a database, SMILES, a TUDataset, or OGB's files.
 
-    `path` is a file ("-" is stdin), a folder or a glob, a list of those, or a pandas, Polars or Arrow table.
+    `path` is a file ("-" is stdin), a folder or a glob, a list of those, a pandas, Polars or Arrow table, or a
+    postgresql:// URL. docs/databases.md has the options for databases.
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
     keys. docs/tables.md lists the options for other files, and docs/molecules.md those for SMILES.
     """
@@ -51,14 +55,21 @@ def source_for(path: Tables, name: str | None, file_options: dict[str, Any], roo
     if "src" not in options and all(isinstance(each, str) and ".smi" in Path(each).suffixes for each in paths):
         options.setdefault("smiles", 0)
     if "smiles" in options or "skip_invalid" in options:
+        check_one_table(options)
         return ImportMolecules.of(paths, options, dataset)
+    if len(paths) == 1 and system_of(paths[0]) and "table" not in options:
+        return ImportTables(spec=_spec_of_database(paths[0], options), dataset=dataset)
+    is_spec = len(paths) == 1 and isinstance(paths[0], str) and _is_spec(Path(paths[0]))
+    if is_spec:
+        spec, options = with_table_flags(read_spec(Path(paths[0]), given[0]), options)
+    check_one_table(options)
+    if is_spec:
+        return ImportTables(spec=with_flags(spec, options, paths[0]), dataset=dataset)
     if len(paths) > 1 or not isinstance(paths[0], str) or paths[0] == STDIN or is_glob(paths[0]):
         return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
     place = Path(paths[0])
     if (place / MANIFEST).exists():
         raise UsageError(f"{place} is a gprep dataset already. Pass it to a step as it is.")
-    if place.suffix.lower() == ".toml" and not place.is_dir():
-        return ImportTables(spec=with_flags(read_spec(place, given[0]), options, paths[0]), dataset=dataset)
     layout = _layout(place)
     if layout is None:
         return ImportTables(spec=spec_of_flags(paths, options), dataset=dataset)
@@ -70,13 +81,56 @@ def source_for(path: Tables, name: str | None, file_options: dict[str, Any], roo
     return ImportFolder(path=place, dataset=dataset)
 
 
+def printed_spec(path: Tables, name: str | None, file_options: dict[str, Any], **options: Any) -> str:
+    """The spec that `import_` would use, as TOML with absolute paths and without any password."""
+    from gprep.ingest.tables.printing import recipe_text, spec_text
+
+    root = options.get("root")
+    source, urls = source_for(path, name, file_options, root), {}
+
+    def copied(given: Any) -> Any:
+        copy = local_copy(given, root)
+        if is_url(given):
+            urls[copy] = redact(given)
+        return copy
+
+    def shown(path: Any) -> str:
+        if isinstance(path, Server):
+            return path.url
+        is_file = path != STDIN and (Path(path).exists() or is_glob(path))  # Or it is a member of an .npz file.
+        return urls.get(path) or (os.fspath(Path(path).absolute()) if is_file else path)
+
+    paths = [shown(copied(given)) for given in checked_paths(path)]
+    if not isinstance(source, ImportTables):
+        return recipe_text({"path": paths, "name": name, **checked_options(file_options)})
+    return spec_text(source.spec.map_paths(copied), shown, engine_for(options))
+
+
+def _spec_of_database(place: str | Server, options: dict[str, Any]) -> Spec:
+    from gprep.ingest.tables.databases import opened, spec_of_schema
+
+    with opened(place) as database:
+        spec = spec_of_schema(database, tables_left_out(options))
+        columns = {name: list(database.schema(name).types) for name in spec.nodes}
+    if not spec.nodes:
+        raise DataError(f"{database.name} has no tables that can be read.")
+    spec, options = with_table_flags(spec, options, columns)
+    if stray := [OPTIONS[name].flag for name in options if name not in options_for("toml")]:
+        raise UsageError(f"{stray[0]} does not apply to the database {database.name}. To read one table, pass --table.")
+    return with_flags(spec, options, database.name)
+
+
+def _is_spec(place: Path) -> bool:
+    return place.suffix.lower() == ".toml" and place.exists() and not place.is_dir()
+
+
 def checked_paths(given: Tables) -> list[Any]:
-    """Paths as strings, and tables in memory as they are."""
-    paths = as_list(plain(given))
+    """Paths as strings, the URLs of databases as servers, and tables in memory as they are."""
+    paths = list(map(as_server, as_list(plain(given))))
     if not paths:
         raise UsageError("There is nothing to read. Give a file, a folder, a glob or a table.")
     for path in paths:
-        if not isinstance(path, str) and not hasattr(path, "columns"):
+        if not isinstance(path, str | Server) and not hasattr(path, "columns"):
             raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
         if isinstance(path, str) and not (is_url(path) or Path(path).exists() or path == STDIN or is_glob(path)):
             raise DataError(f"{path} does not exist.")
@@ -98,7 +152,7 @@ def _layout(place: Path) -> str | None:
 def _name_of(paths: list[Any]) -> str:
     first = paths[0]
     if not isinstance(first, str):
-        return "table"
+        return first.name if isinstance(first, Server) else "table"
     if first == STDIN:
         return "stdin"
     if is_glob(first) or len(paths) > 1:

@@ -7,7 +7,7 @@ from gprep.dataset.dataset import snapshot_of
 from gprep.engine.engine import Resources
 from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
-from gprep.ingest.importing import source_for
+from gprep.ingest.importing import Tables, source_for
 from gprep.pipeline.produce import produce
 from gprep.pipeline.root import Root
 from gprep.pipeline.workspace import scratch_folder
@@ -16,7 +16,7 @@ from gprep.steps.validate import Validate
 
 
 def check_file(
-    path: PathLike, name: str | None, files: dict[str, Any], root: PathLike | None, **resources: Unpack[Resources]
+    path: Tables, name: str | None, files: dict[str, Any], root: PathLike | None, **resources: Unpack[Resources]
 ) -> dict[str, Any]:
     """The counts and facts of what `import_` would make of `path`. Nothing is kept."""
     source = source_for(path, name, files)

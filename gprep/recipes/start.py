@@ -19,6 +19,7 @@ from gprep.ingest.tables.stages import IMPORT, ImportTables
 from gprep.pipeline.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source
+from gprep.readers.databases.places import as_server
 from gprep.readers.listing import STDIN, is_glob
 from gprep.storage.urls import is_url, redact
 
@@ -33,6 +34,7 @@ def starting_point(
     connections: int = CONNECTIONS,
 ) -> Snapshot | Source:
     """A catalogue name is fetched, a path is imported, and a dataset, or the name of an import, is taken as it is."""
+    source = as_server(source)
     if not isinstance(source, str | os.PathLike):
         return _import(source, name, files, options)
     text, path = os.fspath(source), Path(source)

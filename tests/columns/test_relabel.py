@@ -84,3 +84,24 @@ def test_a_node_table_is_joined_and_checked_across_runs(file, spilling):
         gprep.import_(path, nodes=file(table([("id",), *zip(names), (names[3],)])), memory="384MiB")
     with pytest.warns(GprepWarning, match="'N5' and 'n5' look alike"):
         gprep.import_(file(table([("src", "dst"), *edges, ("n5", "N5")])), memory="384MiB")
+
+
+@given(
+    start=st.sampled_from([-(2**63), -300, 0, 2**63 - 3000]),
+    steps=st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=50), min_size=1, max_size=4),
+    others=st.lists(INTEGERS),
+)
+def test_serial_ids_are_found_and_may_be_followed_by_any(tmp_path_factory, limit, start, steps, others):
+    folder, listed = tmp_path_factory.mktemp("ids"), [start]
+    space = IdSpace(False, limit, Context(Draft(folder, folder), Engine()))
+    space.enlist(pa.array(listed))
+    for block in steps:
+        ids = [listed[-1] + int(step) for step in np.cumsum(block)]
+        space.enlist(pa.array(ids))
+        listed += ids
+    wanted = pa.array([*listed[::-1], *others, listed[-1] + 1, listed[-1] + 500])
+    codes = space.find(wanted)
+    codes[codes < 0] = space.add(wanted.filter(codes < 0))
+    ids = listed + [value for block in space.finish() for value in block.to_pylist()]
+    assert [ids[number] for number in space.numbers(codes)] == wanted.to_pylist()
+    assert len(ids) == len(set(ids))

@@ -19,6 +19,10 @@ _MAX_LOAD = 0.65
 _GROWTH = 1.5
 # What sorting takes for each key. The slots take less, and are gone by then.
 _SORT_BYTES = 32
+_GROUP_BITS = 7
+_GROUP, _GAP = 1 << _GROUP_BITS, 255
+# Up to this many integers for each id, a byte for each takes less than the hash table would.
+_SPREAD = 16
 
 
 class FewKeys:
@@ -46,6 +50,55 @@ class FewKeys:
         """The ids that have the numbers from `first` on, in ascending order, with those numbers."""
         order = pc.sort_indices(self.ids[first:]).cast(pa.int64())
         yield self.ids[first:].take(order), to_int64(order) + first
+
+
+class SerialKeys:
+    """Integers that were listed in ascending order with few gaps, as a database's are. They need no hashing.
+
+    Each integer in their range has a byte: its place among those of its group, or `_GAP`. Nobody may find while they
+    are added.
+    """
+
+    def __init__(self) -> None:
+        self._count = self._low = self._span = 0
+        self._places, self._firsts = np.empty(0, np.uint8), np.empty(0, np.int64)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def extend(self, ids: pa.Array, limit: float) -> bool:
+        """Add these ids, unless they do not follow the others closely enough, or would take more than `limit` bytes."""
+        values = to_int64(ids)
+        low = self._low if self._count else int(values[0])
+        span, count = int(values[-1]) - low + 1, self._count + len(values)
+        is_dense = span <= min(_SPREAD * count + _GROUP, limit / _GROWTH)
+        if not (is_dense and int(values[0]) - low >= self._span and (values[1:] > values[:-1]).all()):
+            return False
+        if span >= len(self._places):  # One gap stays at the end, for the ids beyond.
+            groups = int(span * _GROWTH) // _GROUP + 1
+            self._places = np.append(self._places, np.full(groups * _GROUP - len(self._places), _GAP, np.uint8))
+            self._firsts = np.append(self._firsts, np.zeros(groups - len(self._firsts), np.int64))
+        offsets, new_groups = values - low, np.arange(-(-self._span // _GROUP), -(-span // _GROUP))
+        self._firsts[new_groups] = self._count + np.searchsorted(offsets, new_groups * _GROUP)
+        self._places[offsets] = np.arange(self._count, count) - self._firsts.take(offsets >> _GROUP_BITS)
+        self._count, self._low, self._span = count, low, span
+        return True
+
+    def find(self, ids: pa.Array) -> np.ndarray:
+        # Seen as unsigned, an id below the range is beyond it.
+        offsets = (to_int64(ids) - self._low).view(np.uint64)
+        offsets = np.minimum(offsets, np.uint64(self._span), out=offsets).view(np.int64)
+        places = self._places.take(offsets)
+        numbers = self._firsts.take(np.right_shift(offsets, _GROUP_BITS, out=offsets))
+        numbers += places
+        if places.max(initial=0) == _GAP:
+            numbers[places == _GAP] = -1
+        return numbers
+
+    def blocks(self, size: int) -> Iterator[pa.Array]:
+        """The ids, in their order."""
+        for start, stop in spans(self._span, size):
+            yield from_int64(np.flatnonzero(self._places[start:stop] != _GAP) + (self._low + start))
 
 
 class _State(NamedTuple):

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gprep.columns.context import Context, dense
-from gprep.columns.relabel.keys import FewKeys, ManyKeys
+from gprep.columns.relabel.keys import FewKeys, ManyKeys, SerialKeys
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column
 from gprep.model.indexing import index_dtype, spans
@@ -63,11 +63,15 @@ class IdSpace:
         self._type = pa.large_string() if strings else pa.int64()
         self._limit, self._context, self._lock = limit, context, threading.Lock()
         self._current: tuple[int, FewKeys | ManyKeys] = 0, FewKeys(self._type)
+        self._serial = None if strings else SerialKeys()
+        """It has all the ids instead, for as long as it can."""
         self._runs: list[_SortedRun] = []
-        self._numbers: np.ndarray | Column = np.empty(0, np.int64)
+        self._numbers: np.ndarray | Column | None = None
 
     def find(self, ids: pa.Array) -> np.ndarray:
         """The codes of the ids that are in memory, and -1 for the others."""
+        if serial := self._serial:
+            return serial.find(ids)
         first, keys = self._current
         codes = keys.find(ids)
         return np.where(codes < 0, codes, codes + first) if first else codes
@@ -76,13 +80,16 @@ class IdSpace:
         codes = np.empty(len(ids), np.int64)
         for start, stop in spans(len(ids), _ADDED_AT_ONCE):
             with self._lock:
-                self._make_room()
-                first, keys = self._current
-                codes[start:stop] = keys.add(ids[start:stop]) + first
+                self._leave_serial()
+                codes[start:stop] = self._add(ids[start:stop])
         return codes
 
     def enlist(self, ids: pa.Array) -> None:
         """Add the next ids of the list, before any others. Unless there are `repeats`, their codes are their rows."""
+        if not len(ids) or (self._serial is not None and self._serial.extend(ids, self._limit)):
+            self.listed += len(ids)
+            return
+        self._leave_serial()
         before = self._num_codes
         codes = self.add(ids)
         if repeated := len(ids) - (self._num_codes - before):
@@ -93,6 +100,9 @@ class IdSpace:
     def finish(self) -> Iterator[pa.Array]:
         """Settle the numbers, and give the ids that were not listed, in their order."""
         self.count = self.listed
+        if self._serial:
+            self._serial = None
+            return
         if self._runs:
             self._spill()
             yield from self._merge()
@@ -117,6 +127,8 @@ class IdSpace:
 
     def numbers(self, codes: np.ndarray) -> np.ndarray:
         """The numbers for codes that were given at about the same time, as those of a block were."""
+        if self._numbers is None:
+            return codes
         if isinstance(self._numbers, np.ndarray):
             return self._numbers.take(codes)
         numbers, starts = np.empty(len(codes), np.int64), [run.first_code for run in self._runs]
@@ -135,6 +147,17 @@ class IdSpace:
     @property
     def _num_codes(self) -> int:
         return self._current[0] + len(self._current[1])
+
+    def _add(self, ids: pa.Array) -> np.ndarray:
+        self._make_room()
+        first, keys = self._current
+        return keys.add(ids) + first
+
+    def _leave_serial(self) -> None:
+        """Its ids keep their codes, so other threads may go on finding them there meanwhile."""
+        for ids in self._serial.blocks(_ADDED_AT_ONCE) if self._serial else ():
+            self._add(ids)
+        self._serial = None
 
     def _make_room(self) -> None:
         first, keys = self._current

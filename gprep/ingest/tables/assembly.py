@@ -9,6 +9,7 @@ from gprep.format.manifest import Column, Manifest
 from gprep.ingest.given_splits import SCHEME
 from gprep.ingest.tables import splits
 from gprep.ingest.tables.edges import EdgeRows
+from gprep.ingest.tables.reference_rows import SortedRows
 from gprep.ingest.tables.subtypes import NodeRows
 from gprep.model.names import EdgeType, describe
 from gprep.model.splits import Split, in_order
@@ -21,6 +22,7 @@ class Assembly:
     def __init__(self, context: Context) -> None:
         self.nodes: dict[str, NodeRows] = {}
         self.edges: dict[EdgeType, EdgeRows] = {}
+        self.sorted: dict[EdgeType, SortedRows] = {}
         self.declarations: dict[EdgeType, Declarations] = {}
         self.links: dict[EdgeType, dict[str, EdgeRows]] = {}
         self._context = context
@@ -39,7 +41,15 @@ class Assembly:
                 self._context.warn(
                     f"{unsplit:,} of the edges of {describe(edge_type)} have no split, and stay in the graph."
                 )
-        if self.edges.setdefault(edge_type, rows) is not rows:
+        self._declare(edge_type, declarations)
+        self.edges[edge_type] = rows
+
+    def add_sorted(self, edge_type: EdgeType, rows: SortedRows, declarations: Declarations) -> None:
+        self._declare(edge_type, declarations)
+        self.sorted[edge_type] = rows
+
+    def _declare(self, edge_type: EdgeType, declarations: Declarations) -> None:
+        if edge_type in self.declarations:
             raise DataError(f"The edge type {describe(edge_type)} arises twice. Give one of them another name.")
         self.declarations[edge_type] = declarations
 
@@ -62,6 +72,10 @@ class Assembly:
             write_nodes(writer, name, nodes, self._context)
         for edge_type, edges in self.edges.items():
             write_edges(writer, edge_type, edges, self.declarations[edge_type], self._context)
+        for edge_type, (indptr, indices) in self.sorted.items():
+            writer.append_sizes(edge_type, [indices.shape[0]])
+            writer.move_sorted(edge_type, indptr, indices, self._context.temporary)
+            writer.declare(edge_type, self.declarations[edge_type])
         manifest = writer.close()
         return structs.replace(manifest, splits=self._splits(manifest))
 

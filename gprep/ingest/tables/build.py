@@ -18,6 +18,7 @@ from gprep.format.manifest import Manifest, Span
 from gprep.ingest.tables import attached, splits
 from gprep.ingest.tables.assembly import Assembly
 from gprep.ingest.tables.collection import build_collection
+from gprep.ingest.tables.databases import copy_tables, forget_copies
 from gprep.ingest.tables.edges import EdgeRows, EdgeSource, End
 from gprep.ingest.tables.kinds import check_one_kind
 from gprep.ingest.tables.nodes import NodeIndex
@@ -28,15 +29,31 @@ from gprep.ingest.tables.unused import check_unused
 from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.ops.times import check_one_kind_of_time
 from gprep.progress import log
+from gprep.readers.databases.database import SAMPLE_ROWS
 from gprep.units import counted
 
 
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     context = Context(draft, engine)
+    _check_databases(spec, context)
     manifest = context.reading(lambda: _build(spec, context, indexed_next))
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
     return manifest
+
+
+def _check_databases(spec: Spec, context: Context) -> None:
+    """Their tables are copied whole before they are opened, so what the first rows can show is found out beforehand."""
+    if not spec.edges and not spec.references:
+        raise DataError(
+            "The database declares no foreign keys, so there would be no edges. Save the spec that "
+            "`gprep import DATABASE --print-spec` gives, and add them as `references`."
+        )
+    if any(table.table is not None for table in spec.tables()):
+        copy_tables(spec.tables(), context, SAMPLE_ROWS)
+        ImportPlan(spec, context).relations.check_dates()
+        forget_copies(context)
+        copy_tables(spec.tables(), context)
 
 
 def _build(spec: Spec, context: Context, indexed_next: bool) -> Manifest:

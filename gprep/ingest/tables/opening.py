@@ -8,11 +8,14 @@ from msgspec import structs
 from gprep.columns.context import Context
 from gprep.errors import DataError, UsageError
 from gprep.ingest.tables import roles
+from gprep.ingest.tables.databases import copy_of
 from gprep.ingest.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
 from gprep.ingest.tables.options import FILE_LAYOUT
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
 from gprep.ingest.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
 from gprep.readers import arrays
+from gprep.readers.databases.database import Copy
+from gprep.readers.databases.places import system_of
 from gprep.readers.inputs import Input
 from gprep.readers.listing import Listed, files_of, is_delta, printable
 from gprep.readers.market import Market
@@ -68,7 +71,7 @@ def open_molecules(spec: NodeSpec, context: Context) -> Table:
 
 
 def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, context: Context) -> Table:
-    listed = rows_by_split(_list(spec.path))
+    listed = _list(spec.path) if spec.table else rows_by_split(_list(spec.path))
     files = _inputs(listed, spec, context)
     if others := [file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")]:
         raise UsageError(refusal.format(others[0].name))
@@ -108,6 +111,8 @@ def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, context: Context) -> tu
     if spec.split:
         given = [with_split(name, file) for name, path in spec.split.items() for file in _list([path])]
         return [with_split("train", file) for file in listed] + given, True
+    if spec.table is not None:
+        return listed, False
     if SPLIT in (*(spec.drop or ()), *(whole.drop or ())):
         return [with_split("", file) for file in listed] if len(listed) > 1 else listed, False
 
@@ -124,7 +129,14 @@ def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, context: Context) -> tu
 
 
 def _inputs(listed: list[Listed], spec: TableSpec, context: Context) -> list[Any]:
-    """An `Input` for each file. A table in memory stays as it is."""
+    """An `Input` for each file, or a `Copy` of each database's table. A table in memory stays as it is."""
+    if spec.table is not None:
+        return [copy_of(path, spec, context) for path, _ in listed]
+    if databases := [path for path, _ in listed if system_of(path)]:
+        raise UsageError(
+            f"{printable(str(databases[0]))} is a database. Import it by itself, or name one of its tables: with "
+            '--table, or in a spec as table = "NAME".'
+        )
 
     def opened(path: str) -> Input:
         key, scratch = (path, spec.encoding), context.draft.scratch
@@ -173,6 +185,8 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
 
 
 def _open_part(file: Any, spec: TableSpec, hints: Hints, first: Table | None, volume: int) -> Table:
+    if isinstance(file, Copy):
+        return file.open()
     if isinstance(file, Input) and file.format == "text":
         return Text(file, hints, volume)
     if isinstance(file, Input) and file.format == "npy" and isinstance(spec, EdgeSpec):

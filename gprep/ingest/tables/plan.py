@@ -15,6 +15,7 @@ from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import Source
 from gprep.ingest.tables import attached, both, provenance, roles
+from gprep.ingest.tables.databases import copy_tables
 from gprep.ingest.tables.edge_arrays import EdgeFile
 from gprep.ingest.tables.edges import EdgeSource
 from gprep.ingest.tables.keyed import KeyedTable
@@ -36,6 +37,7 @@ class ImportPlan:
 
     def __init__(self, spec: Spec, context: Context, base: Snapshot | None = None) -> None:
         spec = _with_link_files(spec, context)
+        copy_tables(spec.tables(), context)
         self._context, self._base = context, base
         opened = [open_edges(edges, spec, context) for edges in spec.edges]
         if base is None and opened:

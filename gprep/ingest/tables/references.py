@@ -15,6 +15,7 @@ from gprep.format.manifest import Column, Span
 from gprep.ingest.tables.edges import EdgeRows
 from gprep.ingest.tables.keyed import KeyedTable, shown_id
 from gprep.ingest.tables.nodes import NodeIndex
+from gprep.ingest.tables.reference_rows import NO_PARENT, ReferenceRows, SortedRows
 from gprep.ingest.tables.spec import Reference
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.packed import pack
@@ -23,8 +24,6 @@ from gprep.readers.buffers import from_strings, to_arrow
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock
 from gprep.units import counted
-
-NO_PARENT = -1
 
 
 class _KeySink(IdSink):
@@ -137,6 +136,12 @@ class Link:
         self.count = src.rows
         return EdgeRows(src.close(), dst.close(), {})
 
+    def sorted_rows(self) -> tuple[SortedRows, SortedRows]:
+        """In place of `edges`: those edges and their reverses."""
+        both = ReferenceRows(self.parents, self._target.count, self._context).both_ways()
+        self.count = both[0].indices.shape[0]
+        return both
+
     def _new_rows(self) -> np.ndarray | None:
         """A dataset's own nodes have their edges already, so their rows do not count."""
         rows, inherited = self.nodes.rows, self.nodes.inherited
@@ -168,10 +173,15 @@ class Link:
     def _dangling(self, row: int) -> DataError:
         table, reference = self.table.table, self.reference
         file, place, cell = table.look_up(row, self._position, self._context.engine)
+        where = f"{file.name}, {file.unit} {place}"
+        if self.table.has_id and file.unit == "row":  # No editor goes to a row by its number.
+            where += (
+                f" (id {shown_id(table.look_up(row, self.table.id, self._context.engine)[2], table, self.table.id)})"
+            )
         total = f" ({counted(self.dropped, 'such key')} in all.)" if self.dropped > 1 else ""
         add = "" if self._key else ", or `--missing-nodes add` to add the nodes"
         return DataError(
-            f"{file.name}, {file.unit} {place}: {reference.title} is {shown_id(cell, table, self._position)}, but no "
+            f"{where}: {reference.title} is {shown_id(cell, table, self._position)}, but no "
             f"row of {reference.target} has that key. Pass `--missing-nodes drop` to give such rows no edge{add}."
             f"{total}"
         )

@@ -123,6 +123,10 @@ class Relations:
         """An edge has no time of its own, but is as old as its source, so it is static if that is."""
         for link in self._links:
             forward, reverse = link.reference.types
+            if not self._old and not subtypes.keys() & forward[::2]:
+                for own, other, rows in zip((forward, reverse), (reverse, forward), link.sorted_rows(), strict=True):
+                    assembly.add_sorted(own, rows, Declarations(reverse=other[1], static=self._is_static(own[0])))
+                continue
             for edge_type, rows in split_edges(link.edges(), forward, subtypes, forward[0], self._context).items():
                 assembly.add_edges(edge_type, rows, Declarations(static=self._is_static(forward[0])))
                 assembly.add_reverse(edge_type, reverse[1], static=self._is_static(reverse[0]))

@@ -6,7 +6,6 @@ from shlex import quote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec import structs
 
 from gprep.columns.context import Context, dense
@@ -19,7 +18,7 @@ from gprep.model.meaning import NO_TIME
 from gprep.model.packed import pack
 from gprep.ops.rows import repeat_row
 from gprep.readers import cells
-from gprep.readers.table import RowBlock, Table, Wanted
+from gprep.readers.table import Table, Wanted
 from gprep.readers.text.header import words
 
 _DATE = re.compile(
@@ -34,35 +33,30 @@ _CELLS_TRIED = 100
 
 def date_columns(table: Table, spec: TableSpec, context: Context) -> list[int]:
     """The columns that hold dates: by their type, or as text or counts, going by the first cells that are filled."""
-    dropped, found, doubtful = table.positions(spec.drop, "--drop"), [], set()
-    for position, heading in enumerate(table.headings):
-        if position in dropped or table.is_empty:
-            continue
-        if heading.kind == "time":
-            found.append(position)
-        elif heading.kind == "text" or (heading.kind == "empty" and heading.decimal) or _is_time_name(heading.name):
-            doubtful.add(position)
-    positions = sorted(doubtful)
+    dropped = table.positions(spec.drop, "--drop")
+    kept = {p: heading for p, heading in enumerate(table.headings) if p not in dropped and not table.is_empty}
+    typed = [p for p, heading in kept.items() if heading.kind == "time"]
+    doubtful = [
+        p
+        for p, (name, kind, decimal, *_) in kept.items()
+        if kind == "text" or (kind == "empty" and decimal) or (kind in ("integer", "number") and _is_time_name(name))
+    ]
+    filled = first_cells(table, doubtful, spec, context)
+    return sorted([*typed, *(p for p, texts in filled.items() if _are_dates(texts, kept[p].name))])
 
-    def first_cells(rows: RowBlock) -> dict[int, list[str]]:
-        return {position: _filled(rows.columns[position], spec) for position in positions}
 
-    # Not through `map`, which would read ahead, and report bad rows of which the later reading is to tell.
+def first_cells(table: Table, positions: list[int], spec: TableSpec, context: Context) -> dict[int, list[str]]:
+    """Some of the first cells that are filled, as text, for each of these columns that has any."""
+    found: dict[int, list[str]] = {}
+    # Not through `map`, which would read ahead, and tell of bad rows before the later reading has found them all.
     readings = context.engine.own(table.readings(context.engine, Wanted(positions, positions)))
-    while doubtful and (read := next(readings, None)):
-        for position, texts in first_cells(read()).items():
-            if texts and position in doubtful:
-                doubtful.remove(position)
-                if _are_dates(texts, table.headings[position].name):
-                    found.append(position)
-    return sorted(found)
-
-
-def _filled(column: pa.Array, spec: TableSpec) -> list[str]:
-    if cells.kind_of_type(column.type) not in ("text", "integer", "number"):
-        return []
-    text = cells.without_missing(pc.cast(column, pa.large_string()), spec.missing)
-    return text.drop_null()[:_CELLS_TRIED].to_pylist()
+    while len(found) < len(positions) and (read := next(readings, None)):
+        rows = read()
+        for position in (position for position in positions if position not in found):
+            text = cells.without_missing(rows.columns[position].cast(pa.large_string()), spec.missing)
+            if texts := text.drop_null()[:_CELLS_TRIED].to_pylist():
+                found[position] = texts
+    return found
 
 
 def _is_time_name(name: str | None) -> bool:

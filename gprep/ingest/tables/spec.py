@@ -13,6 +13,7 @@ from gprep.errors import UsageError, unknown
 from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.options import ALL_USES, Option, Scope
+from gprep.readers.databases.places import as_server
 from gprep.readers.listing import STDIN
 from gprep.readers.text.options import Several, TextOptions, check_count, items_of, list_option
 from gprep.settings import checked, read_toml
@@ -30,8 +31,11 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     """`path` becomes a list of files, folders, globs and tables in memory; each `Several` becomes a list."""
 
     path: Any = None
-    table: str | None = None
-    """Which table it is, if the path is a database."""
+    table: Annotated[
+        str | None,
+        Option("Read only this table or view of a database, as one would a file.", "NAME"),
+        Scope("edges", also=("append", "attach", "smiles"), formats=("database",)),
+    ] = None
     features: Annotated[
         Several,
         list_option("The columns of feat; text is one-hot.", default="a node's numbers"),
@@ -329,7 +333,7 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
             raise UsageError(f"no edge type has [nodes.{stray[0]}] at an end. They join: {', '.join(sorted(ends))}.")
         for table in spec.tables():
             table.time_unit = table.time_unit or spec.time_unit
-        return spec.map_paths(lambda name: named_in(origin or path, _checked_path(name)))
+        return spec.map_paths(lambda name: as_server(named_in(origin or path, _checked_path(name))))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 

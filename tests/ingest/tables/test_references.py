@@ -3,13 +3,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import gprep
 from gprep import DataError, UsageError
+from gprep.columns.context import Context
 from gprep.dataset.dataset import snapshot_of
+from gprep.engine.engine import Engine
+from gprep.format.draft import Draft
+from gprep.ingest.tables.reference_rows import ReferenceRows
 from gprep.model.indexing import spans
 from gprep.model.meaning import NO_TIME
-from tests.support.files import lists, pairs, typed_pairs
+from tests.support.files import lists, typed_pairs
 
 RACES = "raceId,date,time,laps\n20,2021-03-01,06:00,50\n10,2020-03-01,07:00,60\n"
 DRIVERS = "driverId,born,mentor\nham,1985-01-07,\\N\nrus,1998-02-15,ham\n"
@@ -46,6 +51,10 @@ def spec(tmp_path):
     return save
 
 
+def pairs(graph):
+    return sorted(map(tuple, graph.edge_index.T.tolist()))
+
+
 def dates(graph, node_type):
     return np.asarray(graph[node_type].node["time"]).view("datetime64[us]").astype("datetime64[D]").astype(str).tolist()
 
@@ -57,7 +66,7 @@ def test_a_row_is_a_node_and_a_key_is_an_edge(spec):
         ("drivers", "mentor", "drivers"): [(1, 0)],
         ("drivers", "rev_mentor", "drivers"): [(0, 1)],
         ("results", "raceId", "races"): [(0, 1), (1, 0), (3, 0)],
-        ("races", "rev_raceId", "results"): [(1, 0), (0, 1), (0, 3)],
+        ("races", "rev_raceId", "results"): [(0, 1), (0, 3), (1, 0)],
         ("results", "driverId", "drivers"): [(0, 0), (1, 1), (2, 1)],
         ("drivers", "rev_driverId", "results"): [(0, 0), (1, 1), (1, 2)],
     }
@@ -154,7 +163,7 @@ def test_a_reference_to_another_key_than_the_id(spec):
     """
     towns = "id,code\n1,33\n2,\n3,49\n"
     graph = gprep.import_(spec(text, lands="id,dial,size\n33,49,1\n7,,2\n8,,3\n49,33,4\n", towns=towns))[0]
-    assert typed_pairs(graph)["towns", "code", "lands"] == [(1, 49), (3, 33)]
+    assert sorted(typed_pairs(graph)["towns", "code", "lands"]) == [(1, 49), (3, 33)]
     assert graph["lands"].node["feat"].shape == (4, 1)
     with pytest.raises(DataError, match=r"lands.dial is referred to, but '33' is in several"):
         gprep.import_(spec(text, lands="id,dial\n1,33\n2,49\n3,33\n"))
@@ -192,6 +201,25 @@ def test_random_tables_agree_with_plain_python(spec, seed, monkeypatch):
                 times[name][row] = max(times[name][row], times[target][parent])
     assert {edge_type: pairs(graph[edge_type]) for edge_type in parents} == parents
     assert {name: lists(graph[name].node)["time"] for name in times} == times
+
+
+@pytest.mark.parametrize("shape", ["random", "ascending", "hubs", "whole", "none"])
+@pytest.mark.parametrize("budget", [2000, 1 << 20])
+def test_both_directions_are_scipys_rows_for_any_budget(tmp_path, shape, budget):
+    rng, count = np.random.default_rng(0), 9000
+    parents = rng.choice([7, 8, 8999], 400) if shape == "hubs" else rng.integers(count, size=400)
+    if shape == "ascending":
+        parents.sort()
+    parents[rng.random(400) < {"whole": 0, "none": 1}.get(shape, 0.3)] = -1
+    with Engine(threads=2) as engine:
+        engine.budget, engine.block_bytes = budget, 2400
+        context = Context(Draft(tmp_path, tmp_path), engine)
+        found = ReferenceRows(context.put(parents.astype(np.int32)), count, context).both_ways()
+    nodes = np.flatnonzero(parents >= 0)
+    matrix = scipy.sparse.coo_array((np.ones(len(nodes)), (parents[nodes], nodes)), (count, 400))
+    for rows, expected in zip(found, (matrix.tocsr(), matrix.T.tocsr()), strict=True):
+        np.testing.assert_array_equal(context.values(rows.indptr), expected.indptr)
+        np.testing.assert_array_equal(context.values(rows.indices), expected.indices)
 
 
 def test_empty_tables_and_keys_that_are_all_null(spec):
