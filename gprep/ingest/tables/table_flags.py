@@ -79,7 +79,7 @@ def _table(name: str, spec: Spec) -> str:
 
 
 def _qualified(item: str | int, spec: Spec, columns: Mapping[str, list[str]] | None) -> tuple[str, str] | None:
-    """The table and the column, if the item starts with a table's name. A name may have dots, as a struct's field does."""
+    """The table and the column, if the item starts with a table's name. Either name may have dots."""
     text = str(item)
     starts = [name for name in spec.nodes if text.casefold().startswith(f"{name.casefold()}.")]
     if not starts:
