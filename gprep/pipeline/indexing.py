@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from gprep.engine.engine import Engine
-from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
-from gprep.format.edges import EdgeReader
 from gprep.format.folder import Folder
-from gprep.format.manifest import Column, Index, Manifest
+from gprep.format.manifest import Index, Manifest
 from gprep.model.times import TIME
 
 if TYPE_CHECKING:
@@ -35,21 +33,14 @@ def with_all_indexes(manifest: Manifest, draft: Draft, engine: Engine) -> Manife
 
 
 def _wanted(manifest: Manifest, draft: Draft) -> list["TimeOrder | WeightSums"]:
-    folder, wanted = Folder(draft.folder), list["TimeOrder | WeightSums"]()
+    names = {name for _, _, columns in manifest.groups() for name in columns}
+    sets = (*manifest.edges, *manifest.history_edges)
+    by_destination = all(edges.order and edges.order.rows == "dst" for edges in sets)
+    if manifest.num_graphs != 1 or not by_destination or not names & {TIME, WEIGHT}:
+        return []
+    from gprep.ops.indexes import TimeOrder, WeightSums  # It loads Numba.
 
-    def numbers(column: Column | None) -> ColumnReader | None:
-        reader = None if column is None else ColumnReader(folder, column)
-        return reader if reader is not None and reader.is_one_number else None
-
-    for edges in manifest.edges if manifest.num_graphs == 1 else ():
-        own, weights = numbers(edges.attributes.get(TIME)), numbers(edges.attributes.get(WEIGHT))
-        source = numbers(manifest.nodes[edges.type[0]].attributes.get(TIME))
-        if edges.count and edges.order and edges.order.rows == "dst" and (own or source or weights):
-            from gprep.ops.indexes import TimeOrder, WeightSums  # It loads Numba.
-
-            reader = EdgeReader(folder, manifest, edges)
-            if own or source:
-                wanted.append(TimeOrder(reader, own, source))
-            if weights:
-                wanted.append(WeightSums(reader, weights))
-    return wanted
+    folder = Folder(draft.folder)
+    orders = [TimeOrder.of(folder, manifest, edges.type, TIME) for edges in manifest.edges]
+    sums = [WeightSums.of(folder, manifest, edges.type, WEIGHT) for edges in manifest.edges]
+    return [wanted for wanted in (*orders, *sums) if wanted is not None]

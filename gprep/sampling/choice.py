@@ -6,7 +6,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType
 from gprep.sampling.backend import ALL, Array, SamplingBackend
 from gprep.sampling.eligible import Eligible, Frontier, Runs, View
-from gprep.sampling.rounds import Chosen, Rounds
+from gprep.sampling.rounds import Chosen, Rounds, weight_sums
 from gprep.sampling.rules import Rules
 
 
@@ -14,8 +14,9 @@ class Choice:
     def __init__(self, snapshot: Snapshot, edge_type: EdgeType, rules: Rules, backend: SamplingBackend) -> None:
         self._rules, self._backend, self._xp = rules, backend, backend.xp
         self.eligible = eligible = Eligible(snapshot, edge_type, rules, backend)
-        self._newest = rules.newest and eligible.order is not None
-        self._weighted = bool(rules.weights(snapshot, edge_type))
+        order = eligible.order
+        self._newest = rules.newest and order is not None and bool(order.own or order.source)
+        self._weighted = weight_sums(snapshot, edge_type, rules, order) is not None
         uneven = self._weighted or (eligible.checks_sources and not self._newest)
         self._rounds = Rounds(snapshot, edge_type, rules, backend, eligible) if uneven else None
 

@@ -4,6 +4,7 @@ Edges are counted by their places: in the order of the index by time if there is
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType
-from gprep.ops.indexes import TimeOrder, extremes
+from gprep.ops.indexes import TimeOrder, extremes, numbers_at
 from gprep.sampling.backend import Array, SamplingBackend, number_dtype
+from gprep.sampling.history import JoinedIncoming
 from gprep.sampling.indexes import open_index
 from gprep.sampling.rules import Rules
 from gprep.sampling.windows import time_limits
@@ -68,22 +70,18 @@ def time_order(snapshot: Snapshot, edge_type: EdgeType, rules: Rules) -> tuple[T
 
     A window and `newest` go by the edge's own time. Where some source is later than its edge, no order serves both.
     """
-    edges = snapshot.edges(snapshot.manifest.edge_set(edge_type))
-    own, source = rules.edge_times(snapshot, edge_type)
-    if not edges.count or (own is None and source is None):
-        return None, False
-    order = TimeOrder(edges, own, source)
-    if open_index(snapshot, order).late and (rules.newest or rules.window is not None):
-        return TimeOrder(edges, own, None), True
+    order = TimeOrder.of(snapshot.folder, snapshot.manifest, edge_type, rules.time)
+    if order and open_index(snapshot, order).late and (rules.newest or rules.window is not None):
+        return replace(order, source=None), True
     return order, False
 
 
 class Eligible:
     def __init__(self, snapshot: Snapshot, edge_type: EdgeType, rules: Rules, backend: SamplingBackend) -> None:
         self._rules, self._backend, self._xp = rules, backend, backend.xp
-        edges = snapshot.edges(snapshot.manifest.edge_set(edge_type))
-        self.incoming = backend.incoming(edges)
-        self.stride = edges.count + 1
+        parts = rules.edges(snapshot, edge_type)
+        self.incoming = JoinedIncoming(parts, backend)
+        self.stride = sum(part.count for part in parts) + 1
         """More than any place or stop, so that `number * stride + place` keeps both."""
         self.order, self.checks_sources = time_order(snapshot, edge_type, rules)
         self._window = None if edge_type in rules.static else rules.window
@@ -106,11 +104,11 @@ class Eligible:
             view = view._replace(sources_until=array(time_limits(before, None, inclusive, self._source_dtype)[1]))
         if hidden is None or seeds is None:
             return view
-        if self.order.own is None:
+        if not self.order.own:
             return view._replace(hidden=self._backend.sort(self._places(self.order, hidden, seeds)))
         # An edge with a time is history to later seeds, so only those of its very time are kept from it.
         moments, numbers = np.unique(before, return_inverse=True)
-        times = np.asarray(self.order.own.rows_at(hidden)).reshape(-1)
+        times = numbers_at(self.order.own, hidden)
         found = moments.searchsorted(times).clip(max=len(moments) - 1)
         if not (same := moments[found] == times).any():
             return view
@@ -126,7 +124,7 @@ class Eligible:
             return Runs(firsts, firsts, stops)
         since = view.since[frontier.seeds]
         starts = self._times.search(firsts, stops, since)
-        if self.order.own is not None:
+        if self.order.own:
             return Runs(firsts, starts, stops)
         # Sources with no time lie at the start of the row, and no window leaves them out.
         always = self._xp.full_like(since, extremes(self.order.dtype)[0])
@@ -199,10 +197,12 @@ class Eligible:
     def _places(self, order: TimeOrder, edges: np.ndarray, seeds: np.ndarray) -> Array:
         """Where `edges` lie in the index, found by time and then, among equal times, by position."""
         backend = self._backend
-        starts, stops = self.incoming.bounds(backend.array(np.unique(seeds)))
+        nodes, count = backend.array(np.unique(seeds)), order.parts[0].count
+        by_part = zip(self.incoming.parts, (edges[edges < count], edges[edges >= count] - count), strict=False)
+        rows = [self._xp.searchsorted(part.bounds(nodes)[1], backend.array(ids), side="right") for part, ids in by_part]
+        starts, stops = self.incoming.bounds(nodes[backend.join(rows)])
         wanted, times = backend.array(edges), backend.array(order.times_at(edges))
-        rows = self._xp.searchsorted(stops, wanted, side="right")
-        starts, stops = (self._times.search(starts[rows], stops[rows], times, past) for past in (False, True))
+        starts, stops = (self._times.search(starts, stops, times, past) for past in (False, True))
         return self._edges.search(starts, stops, wanted)
 
 

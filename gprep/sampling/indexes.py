@@ -29,7 +29,7 @@ _opened: WeakKeyDictionary[Snapshot, dict[str, OpenIndex]] = WeakKeyDictionary()
 
 def open_index(snapshot: Snapshot, wanted: TimeOrder | WeightSums) -> OpenIndex:
     if (stored := snapshot.manifest.indexes.get(wanted.key)) is not None:
-        return _open(snapshot.folder, stored, wanted.edges.count)
+        return _open(snapshot.folder, stored, wanted)
     built = _opened.setdefault(snapshot, _built_for(snapshot.manifest.checksum))
     if wanted.key not in built:
         built[wanted.key] = _build(snapshot, wanted)
@@ -56,10 +56,11 @@ def _build(snapshot: Snapshot, wanted: TimeOrder | WeightSums) -> OpenIndex:
             index = wanted.write(draft, engine, mapped(open_index(snapshot, wanted.order).readers["edges"]))
         else:
             index = wanted.write(draft, engine)
-        return _open(Folder(folder), index, wanted.edges.count)
+        return _open(Folder(folder), index, wanted)
 
 
-def _open(folder: Folder, index: Index, count: int) -> OpenIndex:
+def _open(folder: Folder, index: Index, wanted: TimeOrder | WeightSums) -> OpenIndex:
+    count = sum(part.count for part in wanted.parts)
     readers = {name: ArrayReader(folder, array) for name, array in index.arrays.items()}
     for reader in readers.values():
         if mapped(reader).shape != (count,):

@@ -10,12 +10,12 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError, unknown
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.indexing import expand_ranges, spans, whole_number
+from gprep.model.indexing import spans, whole_number
 from gprep.model.names import EdgeType, end_type
 from gprep.model.subgraph import Subgraph
 from gprep.ops.links.negatives import DRAWN, Corrupt
 from gprep.ops.links.reverses import reverses_of
-from gprep.sampling.cpu.backend import MappedIncoming
+from gprep.sampling.history import PairFinder
 from gprep.sampling.links import GivenLinks
 from gprep.sampling.loader import Loader
 from gprep.sampling.negatives import Negatives
@@ -52,7 +52,7 @@ class LinkLoader(Loader):
     rest of the options are those of `NeighborLoader`.
     """
 
-    _PER_PROCESS = (*Loader._PER_PROCESS, "_incoming", "_drawing")
+    _PER_PROCESS = (*Loader._PER_PROCESS, "_finders", "_drawing")
 
     def __init__(
         self,
@@ -142,13 +142,13 @@ class LinkLoader(Loader):
     def _hidden(self, targets: dict[EdgeType, _Targets]) -> dict[EdgeType, np.ndarray]:
         """Each pair's edges of its own type, in both directions, and those of that type's reverse."""
         snapshot, hidden = snapshot_of(self._dataset), {}
-        for name, incoming in self._incoming.items():
+        for name, finder in self._finders.items():
             pairs = [own.pairs[::-1] for of, own in targets.items() if name in self._reverses[of]]
             pairs += [targets[name].pairs] if name in targets else []
             # Where edges have times, those that are earlier than a link are its history, and the rest are left out.
             # With `inclusive`, the sampler hides those of a seed's very time from that seed.
             if pairs and (self._rules.inclusive or self._rules.times(snapshot, name) is None):
-                hidden[name] = np.unique(expand_ranges(*incoming.between(*np.hstack(pairs)))[0])
+                hidden[name] = finder.edges(*np.hstack(pairs))
         return hidden
 
     @cached_property
@@ -164,9 +164,9 @@ class LinkLoader(Loader):
         return found
 
     @cached_property
-    def _incoming(self) -> dict[EdgeType, MappedIncoming]:
+    def _finders(self) -> dict[EdgeType, PairFinder]:
         snapshot = snapshot_of(self._dataset)
-        return {edges.type: MappedIncoming(snapshot.edges(edges)) for edges in snapshot.manifest.edges}
+        return {name: PairFinder(self._rules.edges(snapshot, name)) for name in snapshot.edge_types}
 
 
 def _reverses(snapshot: Snapshot, types: list[EdgeType]) -> dict[EdgeType, list[EdgeType]]:

@@ -90,7 +90,7 @@ class Loader(Epochs[Any]):
             window=window,
             static=static,
         )
-        self._attributes = AttributeSource(snapshot, store, attributes)
+        self._attributes = AttributeSource(snapshot, store, attributes, self._rules.time)
         if ranks := self._attributes.ranks:
             if (rank, world_size) not in ((0, 1), ranks):
                 raise UsageError("The store's process group gives the rank and the world_size. Leave them out.")

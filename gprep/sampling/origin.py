@@ -18,8 +18,10 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import owners as owners_of
 from gprep.model.names import EdgeType
 from gprep.ops.choosing import require_one_number, title
+from gprep.ops.indexes import numbers_at
 from gprep.sampling.cpu.backend import NumbaSampling
 from gprep.sampling.eligible import Eligible, Frontier, View
+from gprep.sampling.history import PairFinder
 from gprep.sampling.rules import Rules
 
 DEGREE, LOOP, COUNT = range(3)
@@ -119,7 +121,11 @@ class Origin:
         return _reopened(*self._source) if isinstance(self._source, tuple) else self._source
 
     def weights(self, name: EdgeType, weight: str, edges: np.ndarray) -> np.ndarray:
-        return _numbers(self._graph.weights(name, weight).rows_at(edges))
+        graph = self._graph
+        columns = [graph.weights(name, weight)]
+        if len(graph.rules.edges(graph.snapshot, name)) > 1:
+            columns.append(graph.snapshot.history.columns[name][weight])
+        return _numbers(numbers_at(columns, edges))
 
     def degrees(
         self, name: EdgeType, nodes: np.ndarray, seeds: np.ndarray | None, weight: str | None, fill: float
@@ -142,8 +148,8 @@ class Origin:
             counts = eligible.counts(Frontier(nodes, nodes, seeds), view)
             table = _measure(counts, *np.empty((2, 0), np.int64), None, fill)
             if weight is None:
-                starts, stops = eligible.incoming.between(nodes, nodes)  # type: ignore[attr-defined]
-            rows = np.flatnonzero(counts if weight is not None else (starts < stops) & bool(fill))
+                has_loop = PairFinder(graph.rules.edges(graph.snapshot, name)).are_joined(nodes, nodes)
+            rows = np.flatnonzero(counts if weight is not None else has_loop & bool(fill))
         frontier = Frontier(nodes[rows], nodes[rows], None if seeds is None or request.before is None else seeds[rows])
         table[rows] = self._scan(name, frontier, view, weight, fill)
         return table

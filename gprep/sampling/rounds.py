@@ -13,6 +13,7 @@ from gprep.model.names import EdgeType, describe
 from gprep.ops.indexes import TimeOrder, WeightSums
 from gprep.sampling.backend import ALL, Array, SamplingBackend
 from gprep.sampling.eligible import Eligible, Frontier, Pieces, Runs, View, where
+from gprep.sampling.history import joined_numbers
 from gprep.sampling.indexes import open_index
 from gprep.sampling.rules import Rules
 
@@ -23,10 +24,7 @@ _LEAST_SHARE = 2.0**-36
 
 
 def weight_sums(snapshot: Snapshot, edge_type: EdgeType, rules: Rules, order: TimeOrder | None) -> WeightSums | None:
-    weights = rules.weights(snapshot, edge_type)
-    if weights is None or not len(weights):
-        return None
-    return WeightSums(snapshot.edges(snapshot.manifest.edge_set(edge_type)), weights, order)
+    return WeightSums.of(snapshot.folder, snapshot.manifest, edge_type, rules.weight, order)
 
 
 class Chosen:
@@ -66,7 +64,7 @@ class Rounds:
         self._sums = self._weights = None
         if sums := weight_sums(snapshot, edge_type, rules, eligible.order):
             self._sums = backend.table(open_index(snapshot, sums).readers["sums"])
-            self._weights = backend.numbers(sums.weights)
+            self._weights = joined_numbers(sums.weights, backend)
 
     def choose(
         self, runs: Runs, frontier: Frontier, view: View, fanout: int, key: int, first: tuple[Array, Array] | None

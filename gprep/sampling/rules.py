@@ -8,10 +8,12 @@ from typing import Any
 from gprep.dataset.dataset import Dataset
 from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
+from gprep.format.edges import EdgeReader
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.model.graph import Graph
 from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
+from gprep.ops.indexes import edge_sets
 from gprep.ops.times import GIVE_A_UNIT
 from gprep.pipeline.produce import open_input
 from gprep.sampling.backend import ALL
@@ -38,6 +40,10 @@ class Rules:
     @property
     def followed(self) -> list[EdgeType]:
         return [name for name, fanout in self.fanout.items() if any(fanout)]
+
+    def edges(self, snapshot: Snapshot, edge_type: EdgeType) -> list[EdgeReader]:
+        """Those of the graph and, if seeds have times that reach it, of the history."""
+        return [snapshot.edges(edges) for edges in edge_sets(snapshot.manifest, edge_type, self.time)]
 
     def weights(self, snapshot: Snapshot, edge_type: EdgeType) -> ColumnReader | None:
         return _numbers(snapshot, edge_type, self.weight)
@@ -69,7 +75,7 @@ def open_graph(dataset: Dataset | PathLike) -> Snapshot:
             f"{snapshot.name} is a collection of {snapshot.num_graphs:,} graphs, and sampling takes one. "
             "For batches of whole graphs, use ds.batches."
         )
-    for edges in snapshot.manifest.edges:
+    for edges in (*snapshot.manifest.edges, *snapshot.manifest.history_edges):
         if edges.order is None or edges.order.rows != "dst":
             raise UsageError(
                 f"The edges of {snapshot.name} are {'sorted by source' if edges.order else 'not sorted'}, and sampling "
@@ -106,7 +112,7 @@ def check_rules(
     rules = Rules(by_type, max(hops, default=0), bool(replace), weight, time if timed else None, newest)
     rules = changed(rules, inclusive=bool(inclusive), static=_static_types(snapshot, static, rules.time))
     edge_types = snapshot.edge_types
-    if weight is not None and all(rules.weights(snapshot, name) is None for name in edge_types):
+    if weight is not None and not [name for name in edge_types if rules.weights(snapshot, name) is not None]:
         raise unknown("edge attribute", weight, _names(snapshot, edge_types))
     groups: list[Group] = [*edge_types, *(source for source, _, _ in edge_types)]
     if timed and all(rules.times(snapshot, group) is None for group in groups):

@@ -76,8 +76,7 @@ def test_times_of_nodes_that_exceed_the_budget(tmp_path):
     graph = timed_graph("late sources")
     graph = Graph(4000, graph.edge_index * 100, {"time": graph.node["time"].repeat(100)}, graph.edge)
     snapshot = gprep.csr(stored(tmp_path, [graph]))._snapshot
-    edges = snapshot.manifest.edges[0]
-    order = TimeOrder(snapshot.edges(edges), *(snapshot.columns[group]["time"] for group in (edges.type, "node")))
+    order = TimeOrder.of(snapshot.folder, snapshot.manifest, snapshot.edge_types[0], "time")
     with Engine() as engine:
         engine.budget, engine.scratch = 40_000, tmp_path
         assert order.write(Draft(tmp_path / "draft", tmp_path), engine) == snapshot.manifest.indexes[order.key]

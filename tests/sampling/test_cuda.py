@@ -75,6 +75,13 @@ def test_links_in_a_window(tmp_path, assert_same_batches, kind, options):
     assert_same_batches(LinkLoader, dataset, [3, 2], links, before=before, **options)
 
 
+@pytest.mark.parametrize("options", [{"newest": True}, {"weight": "weight", "inclusive": True}], ids=str)
+def test_links_that_see_the_history(plain, assert_same_batches, options):
+    dataset = gprep.split(plain, on="edges", by="time")
+    links = {name: np.asarray(dataset.splits["test"][name])[::40] for name in ("edge", "time")}
+    assert_same_batches(LinkLoader, dataset, [3, 2], links, before="time", **options)
+
+
 def test_floyds_method_by_sorting_gives_the_same_draws(monkeypatch):
     monkeypatch.setattr(draw, "_MOST_COMPARED", 0)
     sizes = np.array([0, 5, 40, 41, 45, 60, 0, 1000, 42])
