@@ -28,19 +28,15 @@ class Sage(nn.Module):
         widths = [features, *[WIDTH] * (len(FANOUT) - 1), classes]
         self.convs = nn.ModuleList(SAGEConv(*pair) for pair in pairwise(widths))
 
-    def forward(self, x, edge_index, nodes, edges):
-        """The scores of the seeds. `nodes` and `edges` count each hop's, so a layer skips what no later one needs."""
-        for hops, conv in zip(range(len(FANOUT), 0, -1), self.convs, strict=True):
-            x = conv((x, x[: sum(nodes[:hops])]), edge_index[:, : sum(edges[:hops])])
-            if hops > 1:
-                x = nn.functional.dropout(x.relu(), DROPOUT, self.training)
+    def forward(self, x, blocks):
+        for depth, (conv, block) in enumerate(zip(self.convs, blocks, strict=True)):
+            x = block(conv, nn.functional.dropout(x.relu(), DROPOUT, self.training) if depth else x)
         return x
 
 
 def predict(model, batch):
     """The scores and the labels of a batch's seeds."""
-    scores = model(batch.x.float(), batch.edge_index, batch.num_sampled_nodes, batch.num_sampled_edges)
-    return scores, batch.y[: batch.batch_size].view(-1).long()
+    return model(batch.x.float(), gprep.blocks(batch)), batch.y[: batch.batch_size].view(-1).long()
 
 
 def train(dataset, device, cache, epochs, batch_size):

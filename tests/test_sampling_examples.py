@@ -40,6 +40,7 @@ def test_sage(tmp_path, last_figure, typed):
     if typed:
         node = {"author": {"feat": feat}, "paper": {"label": labels[:, None]}}
         edges = {WRITES: edge_index, ("venue", "prints", "paper"): [labels * 0, np.arange(count)]}
+        edges |= {(dst, f"rev_{relation}", src): ids[::-1] for (src, relation, dst), ids in edges.items()}
         graph = gprep.Graph({"author": count, "paper": count, "venue": 1}, edges, node)
         splits = {name: {"paper": ids} for name, ids in splits.items()}
     path = gprep.cast(prepared(graph, tmp_path, splits=splits), "int8").path

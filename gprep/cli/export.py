@@ -25,13 +25,22 @@ if TYPE_CHECKING:
 )
 @click.option("--original-ids", is_flag=True, help="In Parquet and CSV, name nodes by the ids that were imported.")
 @click.option(
+    "--attribute",
+    "attributes",
+    multiple=True,
+    metavar="NAME",
+    help="Write only this attribute and, in Parquet and CSV, only the tables that have it; repeat for several.",
+)
+@click.option(
     "--formulas",
     type=click.Choice(["keep", "escape"]),
     help="In CSV, what to do with text that a spreadsheet would run, such as =A1 or @name: write it exactly, or put ' "
     "before it.",
 )
 @step_options
-def export(dataset: "Dataset", format: Any, original_ids: bool, formulas: Any, run: dict[str, Any]) -> None:
+def export(
+    dataset: "Dataset", format: Any, original_ids: bool, attributes: tuple[str, ...], formulas: Any, run: dict[str, Any]
+) -> None:
     """Write a dataset in another tool's format, and print the folder.
 
     A warning names whatever the format cannot hold.
@@ -42,7 +51,9 @@ def export(dataset: "Dataset", format: Any, original_ids: bool, formulas: Any, r
     from gprep.export import receipt
     from gprep.units import format_size
 
-    folder = gprep.export(dataset, format, original_ids=original_ids, formulas=formulas, **run)
+    folder = gprep.export(
+        dataset, format, original_ids=original_ids, attributes=attributes or None, formulas=formulas, **run
+    )
     written = receipt.read(folder)
     assert written is not None
     sizes = [(name, format_size(size)) for name, (size, _) in written.files.items()]

@@ -1,5 +1,6 @@
 """Writing a dataset in another tool's format, a block at a time."""
 
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +16,7 @@ from gprep.format.integrity import damaged_files
 from gprep.format.manifest_io import digest_of
 from gprep.format.paths import slug
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ops.choosing import Key, choose_attributes
 from gprep.pipeline.opening import open_input
 from gprep.pipeline.produce import engine_for
 from gprep.pipeline.root import Root
@@ -37,6 +39,7 @@ def export(
     format: Format,
     *,
     original_ids: bool = False,
+    attributes: str | Sequence[str] | None = None,
     formulas: Formulas | None = None,
     **options: Unpack[Options],
 ) -> Path:
@@ -44,6 +47,8 @@ def export(
 
     That is `out`, or one in the root. "dgl-chunked" needs the parts that `partition` makes.
     With `original_ids`, Parquet and CSV name each node by its attribute "orig_id", in edges and splits too.
+    With `attributes`, such as ["pred"] or ["paper.pred"], no others are written. Parquet and CSV then have only the
+    tables that hold them, and no splits.
     CSV refuses text that a spreadsheet would run, such as "=A1", until `formulas` is "keep" or "escape".
     Whatever the format cannot hold is left out, and named in a `GprepWarning`.
     """
@@ -56,14 +61,16 @@ def export(
     if formulas and format != "csv":
         raise UsageError(f"{format} keeps text as it is, so --formulas needs `--format csv`.")
     engine, source = engine_for(options), open_input(dataset, options.get("root"))
-    key, out = digest_of([source.manifest.checksum, format, original_ids, formulas, _VERSION]), options.get("out")
+    chosen = None if attributes is None else _chosen(source, attributes)
+    key = digest_of([source.manifest.checksum, format, original_ids, formulas, _VERSION, *(chosen or ())])
+    out = options.get("out")
     in_root = Root(options.get("root")).path / "exports" / slug(source.name) / f"{format}-{key[:12]}"
     folder = in_root if out is None else output_folder(out)
     check_apart(folder, source.path)
     find, check = partial(receipt.intact, folder, key), partial(receipt.check_replaceable, folder)
     target = Target(folder, find, check, options.get("force", False))
     if target.reuse() is None:
-        target.fill(partial(_build, source, format, original_ids, formulas, key, engine))
+        target.fill(partial(_build, source, format, original_ids, formulas, chosen, key, engine))
     found = receipt.read(folder)
     assert found is not None
     for message in found.warnings:
@@ -71,11 +78,19 @@ def export(
     return folder
 
 
+def _chosen(source: Snapshot, names: str | Sequence[str]) -> list[Key]:
+    chosen = choose_attributes([(group, name) for group, columns in source.columns.items() for name in columns], names)
+    if not chosen:
+        raise UsageError("attributes is empty. Name at least one, or leave it out to export them all.")
+    return chosen
+
+
 def _build(
     snapshot: Snapshot,
     format: Format,
     original_ids: bool,
     formulas: Formulas | None,
+    chosen: list[Key] | None,
     key: str,
     engine: Engine,
     work: Path,
@@ -88,7 +103,7 @@ def _build(
             # The new files carry no digests, so damage that got into them would never be found.
             if error := next(damaged_files(snapshot, engine), None):
                 raise error
-            job = Export(snapshot, format, folder, engine, original_ids, formulas)
+            job = Export(snapshot, format, folder, engine, original_ids, formulas, chosen)
             import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
             if snapshot.history.num_edges and job.layout is None:
                 job.leave_out("the history", f"{format} gets the training graph alone, but `--format parquet` has both")

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +11,8 @@ from gprep.export.layout import Layout
 from gprep.export.sheets import Field, Sheet, sheets_of
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
+from gprep.model.names import ORIGINAL_ID, Group
+from gprep.ops.choosing import Key
 from gprep.progress import track
 
 R = TypeVar("R")
@@ -19,7 +22,10 @@ _VALUE_BYTES = 16
 
 
 class Export:
-    """`left_out` has the titles of what the format cannot hold, by reason."""
+    """`left_out` has the titles of what the format cannot hold, by reason.
+
+    `chosen` has the attributes to write, or is None for all.
+    """
 
     def __init__(
         self,
@@ -29,13 +35,28 @@ class Export:
         engine: Engine,
         original_ids: bool,
         formulas: str | None = None,
+        chosen: Sequence[Key] | None = None,
     ) -> None:
         self.snapshot, self.format, self.folder, self.engine = snapshot, format, folder, engine
-        self.sheets, self.original_ids = sheets_of(snapshot), original_ids
-        self.formulas = formulas
+        self.original_ids, self.formulas, self.chosen = original_ids, formulas, chosen
+        self.sheets = self.sheets_of(snapshot)
         self.layout: Layout | None = None
         self.left_out: dict[str, list[str]] = {}
         self.warnings: list[str] = []
+
+    def sheets_of(self, snapshot: Snapshot) -> dict[Group, Sheet]:
+        """Less the attributes that were not chosen. Original ids stay where they are to name the nodes."""
+        sheets = sheets_of(snapshot)
+        if self.chosen is None:
+            return sheets
+        for group, sheet in sheets.items():
+            wanted = {name for of, name in self.chosen if of == group}
+            wanted |= {ORIGINAL_ID} if self.original_ids and isinstance(group, str) else set()
+            # A collection's column "graph" is no attribute, and comes first.
+            first = len(sheet.fields) - len(snapshot.columns[group])
+            kept = [field for field in sheet.fields[first:] if field.name in wanted]
+            sheets[group] = replace(sheet, fields=[*sheet.fields[:first], *kept])
+        return sheets
 
     def path(self, name: str) -> Path:
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -45,3 +45,5 @@ class Layout(msgspec.Struct, frozen=True):
     groups: list[GroupTable] = []
     splits: list[SplitTable] = []
     history: HistoryTables | None = None
+    partial: bool = False
+    """Whether it has only the tables of some attributes, which are no graph."""

@@ -11,7 +11,7 @@ from msgspec import structs
 from gprep.export.job import Export
 from gprep.export.layout import GroupTable, HistoryTables, Layout, SplitTable
 from gprep.export.original_ids import original_sheet, original_split_sheet
-from gprep.export.sheets import Field, Sheet, sheets_of, split_sheets
+from gprep.export.sheets import Field, Sheet, split_sheets
 from gprep.format.categories import packed_names
 from gprep.format.graph_writer import Declarations
 from gprep.model.meaning import NO_TIME
@@ -35,11 +35,13 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         for edges in manifest.edges
     }
     history = manifest.history and HistoryTables(manifest.history.time, manifest.history.since)
-    job.layout = layout = Layout(history=history)
+    job.layout = layout = Layout(history=history, partial=job.chosen is not None)
     listed = [(layout.groups, group, sheet) for group, sheet in job.sheets.items()]
     if history:
-        later = (item for item in sheets_of(snapshot.history).items() if isinstance(item[0], tuple))
+        later = (item for item in job.sheets_of(snapshot.history).items() if isinstance(item[0], tuple))
         listed += [(history.edges, group, replace(sheet, stem=f"history.{sheet.stem}")) for group, sheet in later]
+    if job.chosen is not None:
+        listed = [item for item in listed if any(group == item[1] for group, _ in job.chosen)]
     for entries, group, numbered in listed:
         sheet = original_sheet(snapshot, group, numbered) if job.original_ids else numbered
         file, fields = f"{sheet.stem}.{job.format}", job.held(sheet, refuse, sheet.keys)
@@ -49,7 +51,7 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
             renamed["id"] = ORIGINAL_ID
         entries.append(GroupTable(file, group, renamed=renamed, **declared.get(group, {})))
         yield file, sheet, fields
-    for split in manifest.splits:
+    for split in manifest.splits if job.chosen is None else ():
         for name, ids, numbered in split_sheets(snapshot, split):
             sheet = original_split_sheet(snapshot, split, ids, numbered) if job.original_ids else numbered
             if fields := job.held(sheet, refuse):

@@ -230,7 +230,7 @@ def test_compiled_layers_have_no_graph_break_and_take_batches_of_any_size(plain,
 
 
 @pytest.mark.parametrize("fanout", [(2, 2), (-1, -1)])
-def test_the_gpus_kernels_take_a_blocks_short_plan(plain, fanout, monkeypatch):
+def test_the_triton_kernels_take_a_blocks_short_plan(plain, fanout, monkeypatch):
     """In Triton's interpreter, without a GPU."""
     from gprep.spmm.cuda import plan
 

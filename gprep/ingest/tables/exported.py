@@ -38,6 +38,8 @@ def read(path: Path, draft: Draft, engine: Engine) -> Manifest:
         layout = layout_from_names(path, list(found.files), draft.scratch)
         if len({table.scheme for table in layout.splits}) > 1:
             context.warn(f"{path} does not say which split scheme is the default. Took {layout.splits[0].scheme!r}.")
+    if layout.partial:
+        raise UsageError(f"{path} has some attributes alone, and no whole graph. Export the dataset again with all.")
     return _Export(path, layout, context).read()
 
 
