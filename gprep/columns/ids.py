@@ -192,6 +192,9 @@ class RowsWithIds(Table):
         for read in self._table.readings(engine, Wanted({*wanted.columns, *self._ends}, wanted.spelled)):
             yield partial(self._filtered, read)
 
+    def lone_sources(self) -> list[Table]:
+        return self._table.lone_sources()
+
     def check(self) -> None:
         self._table.check()
 

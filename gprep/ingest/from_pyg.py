@@ -101,7 +101,7 @@ def _role(key: str, value: Any, lengths: Mapping[str, int], alone: bool) -> str:
         return "graph"
     raise DataError(
         f"The attribute {key!r} has shape {values.shape}, and PyG does not record what it belongs to. "
-        f'Pass roles={{"{key}": "node"}}, or "edge" or "graph".'
+        f'Pass roles={{"{key}": "node"}}, or "edge" or "graph", to gprep.write.'
     )
 
 

@@ -19,6 +19,7 @@ from gprep.ingest.tables.options import OPTIONS, checked_options, options_for, p
 from gprep.ingest.tables.spec import Spec, as_list, read_spec
 from gprep.ingest.tables.stages import ImportFolder, ImportTables
 from gprep.ingest.tables.table_flags import check_one_table, tables_left_out, with_table_flags
+from gprep.ingest.write import ImportGraphs, holds_graphs
 from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import engine_for, produce
 from gprep.pipeline.pull import local_copy
@@ -31,6 +32,8 @@ from gprep.storage.urls import is_url, redact
 Tables = PathLike | Sequence[PathLike] | Any
 """A file, a folder or a glob, a list of those, or a pandas, Polars or Arrow table."""
 _OGB = "an OGB dataset"
+# What tells a graph of NetworkX and a matrix of SciPy, so that neither is imported to find out.
+_OF_GRAPHS = ("is_multigraph", "tocoo")
 
 
 @with_keywords([*OPTIONS.values()])
@@ -38,7 +41,8 @@ def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset
     """Convert the user's tables or arrays, a TOML spec of them, a database, SMILES, a TUDataset, or OGB's files.
 
     `path` is a file ("-" is stdin), a folder or a glob, a list of those, a pandas, Polars or Arrow table, or a
-    postgresql:// URL. docs/databases.md has the options for databases.
+    postgresql:// URL. docs/databases.md has the options for databases. It may also be a graph or a dataset of PyG or
+    DGL, a graph of NetworkX, or a sparse matrix of SciPy.
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
     keys. docs/tables.md lists the options for other files, and docs/molecules.md those for SMILES.
     """
@@ -47,6 +51,10 @@ def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset
 
 
 def source_for(path: Tables, name: str | None, file_options: dict[str, Any], root: PathLike | None = None) -> Source:
+    if holds_graphs(path):
+        if options := checked_options(file_options):
+            raise UsageError(f"{OPTIONS[next(iter(options))].flag} is for tables, and does not apply to graphs.")
+        return ImportGraphs.of(path, printable(name or "graph"))
     given, options = checked_paths(path), checked_options(file_options)
     paths = [local_copy(each, root) for each in given]
     dataset = printable(name or _name_of(paths))
@@ -130,8 +138,10 @@ def checked_paths(given: Tables) -> list[Any]:
     if not paths:
         raise UsageError("There is nothing to read. Give a file, a folder, a glob or a table.")
     for path in paths:
-        if not isinstance(path, str | Server) and not hasattr(path, "columns"):
-            raise UsageError(f"A {type(path).__name__} is neither a path nor a pandas, Polars or Arrow table.")
+        if not isinstance(path, str | Server) and not any(hasattr(path, name) for name in ("columns", *_OF_GRAPHS)):
+            raise UsageError(f"A {type(path).__name__} is neither a path, nor a table, nor a graph that gprep knows.")
+        if len(paths) > 1 and any(hasattr(path, name) for name in _OF_GRAPHS):
+            raise UsageError(f"A {type(path).__name__} is a whole graph, so it must come by itself.")
         if isinstance(path, str) and not (is_url(path) or Path(path).exists() or path == STDIN or is_glob(path)):
             raise DataError(f"{path} does not exist.")
     return paths
@@ -151,8 +161,10 @@ def _layout(place: Path) -> str | None:
 
 def _name_of(paths: list[Any]) -> str:
     first = paths[0]
+    if isinstance(first, Server):
+        return first.name
     if not isinstance(first, str):
-        return first.name if isinstance(first, Server) else "table"
+        return "graph" if any(hasattr(first, name) for name in _OF_GRAPHS) else "table"
     if first == STDIN:
         return "stdin"
     if is_glob(first) or len(paths) > 1:

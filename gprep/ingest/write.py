@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 from msgspec import structs
@@ -17,6 +17,7 @@ from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations, GraphWriter
 from gprep.format.manifest import Column, Manifest
 from gprep.format.snapshot import PathLike, Snapshot
+from gprep.ingest.from_dgl import from_dgl, is_dgl
 from gprep.ingest.from_pyg import ROLES, from_pyg, is_pyg, mask_schemes
 from gprep.ingest.given_splits import as_schemes, write_splits
 from gprep.model.graph import Graph
@@ -44,7 +45,7 @@ def write(
 ) -> Dataset:
     """Write a graph, or any iterable of graphs, as a dataset in the folder `path`. Few are in memory at a time.
 
-    A graph is a `Graph`, or PyG's `Data` or `HeteroData`; `roles` says whether an attribute of a `Data` belongs
+    A graph is a `Graph`, PyG's `Data` or `HeteroData`, or DGL's; `roles` says whether an attribute of a `Data` belongs
     to each "node", each "edge" or the "graph", where neither its name nor its length does.
 
     By default, graphs and edges keep their order: a collection is cut into shards and a single graph is left whole.
@@ -52,9 +53,9 @@ def write(
 
     `splits` maps names to ids or masks: of graphs in a collection, and of nodes in a single graph, where each may
     be a mapping by node type. It may also hold links, as OGB gives them, or be a dataset's `split_schemes`.
-    By default, the `train_mask`, `val_mask` and `test_mask` of a single graph from PyG are its splits.
+    By default, the `train_mask`, `val_mask` and `test_mask` of a single graph from PyG or DGL are its splits.
     """
-    if isinstance(graphs, Graph) or is_pyg(graphs):
+    if _is_graph(graphs):
         graphs = [graphs]
     if not (isinstance(graphs, Iterable) or hasattr(graphs, "__getitem__")) or isinstance(graphs, str | Mapping):
         raise UsageError(f"write takes a graph or an iterable of graphs, then a path; got {type(graphs).__name__}.")
@@ -71,6 +72,17 @@ def write(
         return produce(source, [] if shard_size is None else [step], {**resources, "out": path})
     except _FromGraphs as carrier:
         raise carrier.error from carrier.error.__cause__
+
+
+def _is_graph(value: Any) -> bool:
+    return isinstance(value, Graph) or is_pyg(value) or is_dgl(value)
+
+
+def holds_graphs(value: Any) -> bool:
+    """Whether it is a graph that `write` takes, or a list or a framework's dataset of them."""
+    is_listing = isinstance(value, Sized) and hasattr(value, "__getitem__") and not isinstance(value, str | Mapping)
+    is_table = any(hasattr(value, name) for name in ("columns", "shape", "is_multigraph"))
+    return _is_graph(value) or (is_listing and not is_table and len(value) > 0 and _is_graph(value[0]))
 
 
 class _FromGraphs(Exception):
@@ -108,9 +120,9 @@ class Writing(Source, frozen=True, kw_only=True):
     def create(self, draft: Draft, engine: Engine) -> Manifest:
         writer, mirrors = GraphWriter(draft), dict[EdgeType, bool]()
         total = len(self.graphs) if isinstance(self.graphs, Sized) else None
-        only_pyg: list[Graph] = []
+        only_one: list[Graph] = []
         with track("Writing", total, "graph") as advance:
-            for stack in stacks(self._graphs(total == 1, only_pyg), engine.block_bytes):
+            for stack in stacks(self._graphs(total == 1, only_one), engine.block_bytes):
                 _append(writer, stack)
                 mirrors = {name: mirrors.get(name, True) and _is_mirror(stack, name) for name in stack.edges}
                 advance(len(stack.ptr[None]) - 1)
@@ -119,32 +131,52 @@ class Writing(Source, frozen=True, kw_only=True):
             writer.declare(forward, Declarations(reverse=edge_type[1]))
             writer.declare(edge_type, Declarations(reverse=forward[1]))
         manifest = _close(writer, self.graphs)
-        if self.splits is None and manifest.num_graphs == 1 and only_pyg:
-            schemes = mask_schemes(only_pyg[0])
+        if self.splits is None and manifest.num_graphs == 1 and only_one:
+            schemes = mask_schemes(only_one[0])
         else:
             schemes = as_schemes(self.splits or {}, manifest)
         return structs.replace(manifest, splits=write_splits(schemes, manifest, draft, engine))
 
-    def _graphs(self, alone: bool, only_pyg: list[Graph]) -> Iterator[Graph]:
-        """`only_pyg` holds the first graph from PyG until another comes, since a stream may have just one."""
+    def _graphs(self, alone: bool, only_one: list[Graph]) -> Iterator[Graph]:
+        """`only_one` holds the first graph from a framework until another comes, since a stream may have just one."""
         count = 0
         for given in _guarded(self.graphs):
-            if not is_pyg(given):
+            if is_dgl(given):
+                converted = from_dgl(given)
+            elif is_pyg(given) and hasattr(given, "to_data_list"):
+                converted = (from_pyg(data, self.roles, False) for data in given.to_data_list())
+            elif is_pyg(given):
+                converted = iter([from_pyg(given, self.roles, alone)])
+            else:
                 yield given
                 continue
-            is_batch = hasattr(given, "to_data_list")
-            for data in given.to_data_list() if is_batch else [given]:
-                graph = from_pyg(data, self.roles, alone and not is_batch)
+            for graph in converted:
                 count += 1
-                only_pyg[:] = [graph] if count == 1 else []
+                only_one[:] = [graph] if count == 1 else []
                 yield graph
+
+
+class ImportGraphs(Writing, frozen=True, kw_only=True):
+    """The same, for `import_` and `prepare`, whose results have a name in the root."""
+
+    name: ClassVar[str] = "import"
+    named: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, graphs: Any, label: str) -> Self:
+        return cls(graphs=[graphs] if _is_graph(graphs) else graphs, label=label, splits=None, roles={})
 
 
 def _guarded(graphs: Any) -> Iterator[Any]:
     try:
-        yield from graphs
+        # DGL's datasets have a length, but need not end an iteration.
+        yield from graphs if isinstance(graphs, Iterable) or not isinstance(graphs, Sized) else _by_position(graphs)
     except OSError as error:
         raise _FromGraphs(error) from error
+
+
+def _by_position(graphs: Any) -> Iterator[Any]:
+    return (graphs[position] for position in range(len(graphs)))
 
 
 def _append(writer: GraphWriter, stack: Stack) -> None:

@@ -14,8 +14,25 @@ from gprep.model.sparse import Sparse
 from gprep.model.values import as_row, as_values, check_sparse, mapped
 
 
+class _InPyg:
+    """A name that only PyG's graphs have. `own` is what a graph here has in its place."""
+
+    def __init__(self, own: str = "") -> None:
+        self._own = own
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        advice = 'Pass to="pyg" to the loader or to ds.batches, or write gprep.convert(graph, "pyg").'
+        without = f" Without PyG, read .{self._own}." if self._own else ""
+        raise AttributeError(f"A {owner.__name__} has no {self._name!r}, which is PyG's. {advice}{without}")
+
+
 class Nodes:
     """The nodes of one type."""
+
+    x, y = _InPyg('node["feat"]'), _InPyg('node["label"]')
 
     def __init__(self, num_nodes: int, node: Attributes[Any]) -> None:
         self.num_nodes = num_nodes
@@ -24,6 +41,8 @@ class Nodes:
 
 class Edges:
     """The edges of one type. `sizes` counts the nodes of its source and destination types."""
+
+    edge_attr = _InPyg('edge["feat"]')
 
     def __init__(self, edge_index: np.ndarray, sizes: tuple[int, int], edge: Attributes[Any]) -> None:
         self.edge_index = edge_index
@@ -54,6 +73,9 @@ class Graph:
     _nodes: dict[str, Any]
     _edges: dict[EdgeType, Any]
     graph: Attributes[Any]
+
+    x, y, edge_attr = _InPyg('node["feat"]'), _InPyg('node["label"] or .graph["label"]'), _InPyg('edge["feat"]')
+    x_dict, edge_index_dict, to = _InPyg(), _InPyg(), _InPyg()
 
     def __init__(
         self,

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from gprep.dataset.dataset import Dataset, snapshot_of
+from gprep.errors import UsageError
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.pipeline.pull import pulled
 from gprep.pipeline.root import Root
@@ -22,7 +23,14 @@ def open_input(dataset: PathLike, root: PathLike | None = None) -> Snapshot:
     """The same for a step, which may be given an open dataset too."""
     if isinstance(dataset, Dataset):
         return snapshot_of(dataset)
-    return dataset if isinstance(dataset, Snapshot) else Snapshot(_folder_of(dataset, Root(root)))
+    if isinstance(dataset, Snapshot):
+        return dataset
+    if not isinstance(dataset, str | os.PathLike):
+        raise UsageError(
+            f"This takes a dataset or its path, not a {type(dataset).__name__}. "
+            "Store a graph or a table first: ds = gprep.prepare(data)"
+        )
+    return Snapshot(_folder_of(dataset, Root(root)))
 
 
 def _folder_of(dataset: PathLike, root: Root) -> Path:

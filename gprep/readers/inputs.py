@@ -20,7 +20,7 @@ from isal import igzip, isal_zlib
 from gprep.errors import DataError
 from gprep.readers.listing import STDIN, printable
 
-Format = Literal["text", "parquet", "npy", "npz", "mtx"]
+Format = Literal["text", "parquet", "npy", "npz", "mtx", "graphml", "gexf", "gml", "pajek"]
 
 BANNER = re.compile(r'[\ufeff\s"%]*matrix[ _-]?market(?=\W+(matrix|vector|coordinate|array))', re.IGNORECASE)
 """The start of the line that says a file is Matrix Market."""
@@ -37,6 +37,15 @@ _SIGNATURES: dict[Format, tuple[bytes, ...]] = {
     "npy": (b"\x93NUMPY",),
     "npz": (b"PK\x03\x04", b"PK\x05\x06"),
 }
+_XML = rb"(?s)(\s|<\?.*?\?>|<!--.*?-->)*+<(!DOCTYPE\s+)?(\w+:)?%b\b"
+NETWORKS: dict[Format, re.Pattern[bytes]] = {
+    "graphml": re.compile(_XML % b"graphml"),
+    "gexf": re.compile(_XML % b"gexf"),
+    # Before the graph come keys such as Creator, each with its value.
+    "gml": re.compile(rb'(\s|#.*|(?!graph\b)[A-Za-z]\w*\s+("[^"]*"|[-+.0-9]+))*+graph\s*\[\s*(#|\w+\s)'),
+    "pajek": re.compile(rb"(?i)(\s|%.*)*+\*(vertices|network)\b"),
+}
+"""How the files begin that hold a whole graph, with its nodes."""
 _BROKEN = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, isal_zlib.error, pa.ArrowException)
 
 
@@ -55,16 +64,16 @@ class Input:
             with self.path.open("rb") as stream:
                 start = stream.read(_START_BYTES)
         self._compression = next((name for name, magic in _COMPRESSIONS.items() if magic.match(start)), None)
-        self._encoding: str | None = None
+        self.encoding: str | None = None
         self._look()
-        if encoding and self.format in ("text", "mtx"):
-            self._encoding = encoding
+        if encoding and self.format in ("text", "mtx", *NETWORKS):
+            self.encoding = encoding
             self._look()
         if self._compression and self.format in ("parquet", "npz"):  # Their readers jump about in the file.
             with self.open() as stream:
                 self._copy(stream)
             self._compression = None
-        self.size = None if self._compression or self._encoding else self.path.stat().st_size
+        self.size = None if self._compression or self.encoding else self.path.stat().st_size
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -75,9 +84,9 @@ class Input:
                 stream = igzip.IGzipFile(fileobj=stream)
             elif self._compression:
                 stream = io.BufferedReader(pa.CompressedInputStream(stream, self._compression))
-            if self._encoding:
+            if self.encoding:
                 stream = io.BufferedReader(
-                    pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self._encoding, "utf-8")
+                    pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
                 )
             yield stream
 
@@ -96,7 +105,7 @@ class Input:
     def _look(self) -> None:
         with self.open() as stream:
             start = stream.read(_START_BYTES)
-        self.format = _format_of(start)
+        self.start, self.format = start, _format_of(start)
         self.is_blank = len(start) < _START_BYTES and not start.removeprefix(codecs.BOM_UTF8).strip()
 
     def _copy(self, stream: IO[bytes]) -> None:
@@ -108,6 +117,9 @@ class Input:
 def _format_of(start: bytes) -> Format:
     for name, signatures in _SIGNATURES.items():
         if start.startswith(signatures):
+            return name
+    for name, pattern in NETWORKS.items():
+        if pattern.match(start.removeprefix(codecs.BOM_UTF8)):
             return name
     # Read as plain text, a Matrix Market file would pass for an edge list with one edge too many.
     return "mtx" if any(BANNER.match(line.decode(errors="replace")) for line in start.splitlines()) else "text"

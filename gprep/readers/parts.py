@@ -35,6 +35,9 @@ class Parts(Table):
             for read in part.readings(engine, Wanted(columns or {0}, spelled)):
                 yield partial(self._aligned, read, order, constants)
 
+    def lone_sources(self) -> list[Table]:
+        return [table for part in self._parts for table in part.lone_sources()]
+
     def check(self) -> None:
         errors = []
         for part in self._parts:

@@ -34,13 +34,18 @@ def load_sparse(file: Input, engine: Engine) -> Any:
     errors = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RuntimeError, SyntaxError
     with file.open() as stream, file.reading(*errors, tokenize.TokenError):
         matrix = scipy.sparse.load_npz(stream)
-        if matrix.ndim != 2 or matrix.dtype.name not in npy.DTYPES:
-            raise DataError(
-                f"{file.name} is {matrix.dtype} of shape {matrix.shape}; expected a matrix of real numbers."
-            )
-        if hasattr(matrix, "check_format"):
-            matrix.check_format(full_check=True)  # The conversion trusts the offsets.
+        check_matrix(file.name, matrix)
         return matrix.tocoo(copy=False)
+
+
+def check_matrix(name: str, matrix: Any) -> None:
+    if matrix.ndim != 2 or matrix.dtype.name not in npy.DTYPES:
+        raise DataError(f"{name} is {matrix.dtype} of shape {matrix.shape}; expected a matrix of real numbers.")
+    if hasattr(matrix, "check_format"):
+        try:
+            matrix.check_format(full_check=True)  # The conversion trusts the offsets.
+        except ValueError as error:
+            raise DataError(f"{name} cannot be read: {error}.") from error
 
 
 def table_of_matrix(name: str, matrix: Any) -> TypedTable:

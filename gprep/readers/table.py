@@ -1,10 +1,11 @@
 """Rows and columns, whatever format they come in."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,9 @@ MAX_COLUMNS = 100_000
 WIDE = 256
 """From this many columns on, a block has so few rows that a call for each column costs more than its cells do."""
 _NAMES_SHOWN = 30
+_RANGE = re.compile("([0-9]{1,9})-([0-9]{1,9})?")
+
+Role = Literal["src", "dst", "id", "type", "category", "feat"]
 
 
 class Heading(NamedTuple):
@@ -28,6 +32,9 @@ class Heading(NamedTuple):
 
     `width` is the length of its first vector. `coded` says that the file itself declares it a category. A
     `row_key` is a pandas index of one level whose first values all differ.
+
+    A header such as Neo4j's may declare the column's `role`, and the `node_type` of its ids. `spelling` is then what
+    the header says in full.
     """
 
     name: str | None
@@ -36,6 +43,9 @@ class Heading(NamedTuple):
     width: int = 0
     coded: bool = False
     row_key: bool = False
+    role: Role | None = None
+    node_type: str | None = None
+    spelling: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -112,6 +122,10 @@ class Table:
     def readings(self, engine: Engine, wanted: Wanted) -> Iterator[Reading]:
         raise NotImplementedError
 
+    def lone_sources(self) -> list["Table"]:
+        """Once its rows have been read: tables whose first column has the nodes that it names without an edge."""
+        return []
+
     def check(self) -> None:
         """After all rows have been read, raise one error for all that were bad."""
         self.problems.check()
@@ -144,7 +158,8 @@ class Table:
     def _by_name(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
         for position, heading in enumerate(self.headings):
-            found.setdefault((heading.name or "").casefold(), []).append(position)
+            for name in {heading.name, heading.spelling or heading.name}:
+                found.setdefault((name or "").casefold(), []).append(position)
         return found
 
     def rename(self, position: int, name: str) -> None:
@@ -167,18 +182,32 @@ class Table:
         return found[0]
 
     def positions(self, columns: Iterable[str | int] | None, flag: str) -> list[int]:
-        """As `position` for each, except that a struct's name stands for all its fields."""
+        """As `position` for each, except that a struct's name stands for all its fields, and 4-9 for a range."""
         found = []
         for column in columns or ():
-            fields = [] if is_position(column) or self.named(str(column)) else self.fields_of(str(column))
-            found += fields or [self.position(column, flag)]
+            several = []
+            if not is_position(column) and not self.named(str(column)):
+                several = self.fields_of(str(column)) or self._range(str(column), flag)
+            found += several or [self.position(column, flag)]
         return found
+
+    def _range(self, text: str, flag: str) -> list[int]:
+        """Both ends count. Without a second one, it runs to the last column."""
+        if not (ends := _RANGE.fullmatch(text)):
+            return []
+        first, last = self.position(ends[1], flag), self.position(ends[2] or len(self.headings) - 1, flag)
+        if last < first:
+            raise UsageError(f"{flag} is {text}, which runs backwards. Write {last}-{first}.")
+        return list(range(first, last + 1))
+
+    def with_role(self, role: Role) -> list[int]:
+        return [position for position, heading in enumerate(self.headings) if heading.role == role]
 
     def fields_of(self, name: str) -> list[int]:
         return [p for p, h in enumerate(self.headings) if not h.decimal and (h.name or "").startswith(f"{name}.")]
 
     def has(self, name: str) -> bool:
-        return bool(self.named(name) or self.fields_of(name))
+        return bool(self.named(name) or self.fields_of(name) or _RANGE.fullmatch(name))
 
     def key_of(self, position: int) -> str | int:
         """What chooses this column and no other: its name if that does, or else its position."""

@@ -20,6 +20,7 @@ from gprep.sampling.links import GivenLinks
 from gprep.sampling.loader import Loader
 from gprep.sampling.negatives import Negatives
 from gprep.sampling.padding import FixedShapes
+from gprep.sampling.porting import explains_pyg
 from gprep.sampling.sampler import Request, Sampler
 from gprep.spelling import warn
 
@@ -54,6 +55,7 @@ class LinkLoader(Loader):
 
     _PER_PROCESS = (*Loader._PER_PROCESS, "_finders", "_drawing")
 
+    @explains_pyg
     def __init__(
         self,
         dataset: Dataset | PathLike,

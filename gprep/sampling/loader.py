@@ -25,6 +25,7 @@ from gprep.sampling.attributes import AttributeSource
 from gprep.sampling.cpu.backend import NumbaSampling
 from gprep.sampling.padding import FixedShapes
 from gprep.sampling.placement import Placement
+from gprep.sampling.porting import explains_pyg
 from gprep.sampling.rules import check_rules, open_graph
 from gprep.sampling.sampler import Sampler, build_indexes
 from gprep.spelling import public
@@ -42,6 +43,7 @@ class Loader(Epochs[Any]):
     # These hold addresses, so another process makes its own.
     _PER_PROCESS: tuple[str, ...] = ("_sampler",)
 
+    @explains_pyg
     @public
     def __init__(
         self,

@@ -10,7 +10,6 @@ from gprep.errors import UsageError, unknown
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader
 from gprep.format.snapshot import PathLike, Snapshot
-from gprep.model.graph import Graph
 from gprep.model.indexing import whole_number
 from gprep.model.names import EdgeType, Group, describe
 from gprep.ops.indexes import edge_sets
@@ -67,8 +66,6 @@ class Rules:
 
 def open_graph(dataset: Dataset | PathLike) -> Snapshot:
     """A dataset that can be sampled: one graph, with its edges sorted by destination."""
-    if isinstance(dataset, Graph):
-        raise UsageError("Sampling takes a dataset, not a Graph. Store it first: gprep.csr(gprep.write(graph, path)).")
     snapshot = open_input(dataset)
     if snapshot.num_graphs != 1:
         raise UsageError(

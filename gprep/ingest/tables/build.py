@@ -22,6 +22,7 @@ from gprep.ingest.tables.databases import copy_tables, forget_copies
 from gprep.ingest.tables.edges import EdgeRows, EdgeSource, End
 from gprep.ingest.tables.kinds import check_one_kind
 from gprep.ingest.tables.nodes import NodeIndex
+from gprep.ingest.tables.opening import lone_network
 from gprep.ingest.tables.plan import ImportPlan
 from gprep.ingest.tables.spec import Spec
 from gprep.ingest.tables.subtypes import NodeRows, Subtypes, split_edges
@@ -36,7 +37,13 @@ from gprep.units import counted
 def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
     context = Context(draft, engine)
     _check_databases(spec, context)
+    if network := lone_network(spec, context):
+        from gprep.ingest.tables import from_networkx
+
+        spec = from_networkx.as_tables(*network, spec)
     manifest = context.reading(lambda: _build(spec, context, indexed_next))
+    if network:
+        manifest = from_networkx.with_graph_attributes(manifest, network[0], context)
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
     return manifest

@@ -1,6 +1,7 @@
 """Edges that come as arrays or as a matrix."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from gprep.columns.context import Context
 from gprep.errors import DataError, unknown
@@ -51,7 +52,9 @@ def open_npz(file: Input, spec: EdgeSpec, whole: Spec, context: Context) -> Edge
     if sparse.is_sparse(members) and spec.edges is None:
         matrix = sparse.load_sparse(file, context.engine)
         others = [member for member in members if member not in sparse.SPARSE_MEMBERS]
-        return EdgeFile(sparse.table_of_matrix(file.name, matrix), file, others, matrix_side(file, matrix.shape, whole))
+        return EdgeFile(
+            sparse.table_of_matrix(file.name, matrix), file, others, matrix_side(file.name, matrix.shape, whole)
+        )
     chosen = _edge_members(file, members, spec.edges)
     src, *second = (arrays.ArrayFile(file, member) for member in chosen)
     if not second:
@@ -66,6 +69,13 @@ def open_npz(file: Input, spec: EdgeSpec, whole: Spec, context: Context) -> Edge
     return EdgeFile(
         table, file, others, _count(arrays.ArrayFile(file, "num_nodes")) if "num_nodes" in members else None
     )
+
+
+def open_matrix(matrix: Any, whole: Spec) -> EdgeFile:
+    """One of SciPy's, in memory."""
+    name = f"the {type(matrix).__name__}"
+    sparse.check_matrix(name, matrix)
+    return EdgeFile(sparse.table_of_matrix(name, matrix.tocoo()), num_nodes=matrix_side(name, matrix.shape, whole))
 
 
 def _edge_members(file: Input, members: list[str], chosen: str | None) -> list[str]:
@@ -88,15 +98,15 @@ def _count(array: arrays.ArrayFile) -> int:
     raise DataError(f"{array.name} should be one integer, the number of nodes.")
 
 
-def matrix_side(file: Input, shape: list[int], whole: Spec) -> int | None:
+def matrix_side(name: str, shape: list[int], whole: Spec) -> int | None:
     """The number of nodes that an adjacency matrix of this shape has, unless its rows and columns differ in type."""
     if not 0 <= min(shape) <= max(shape) <= MAX_COUNT:
-        raise DataError(f"{file.name} claims the shape {tuple(shape)}, which no graph can have.")
+        raise DataError(f"{name} claims the shape {tuple(shape)}, which no graph can have.")
     if len(whole.node_types) > 1:
         return None
     if shape[0] != shape[1] and whole.num_nodes is None:
         raise DataError(
-            f"{file.name} has {shape[0]:,} rows and {shape[1]:,} columns, but an adjacency matrix is square. If row i "
+            f"{name} has {shape[0]:,} rows and {shape[1]:,} columns, but an adjacency matrix is square. If row i "
             f"and column i are the same node, pass `--num-nodes {max(shape)}`; if not, --src-type and --dst-type."
         )
     return max(shape)

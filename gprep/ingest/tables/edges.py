@@ -146,6 +146,13 @@ class EdgeSource:
         guard = _RepeatedHeader(table, self.ends) if src.strings and dst.strings and table.unit == "line" else None
         attributes = self._others.read([*ends, *more, *filter(None, (time, types, split, relation, guard))])
         self._say_how(" and ".join(dict.fromkeys("string" if nodes.strings else "integer" for nodes in (src, dst))))
+        if src is dst and not (self.spec.has_type or src.inherited) and table.headings[self.ends[0]].name is None:
+            self._context.say(
+                "Both ends share one set of ids. If they are different things, such as users and items, name their "
+                "types with --src-type and --dst-type"
+            )
+        for lone in table.lone_sources():
+            scan(lone, [src.sink(lone, 0, self.spec)], self._context)
         if time:
             for name, column in time.columns(TIME).items():
                 add_attribute(attributes, name, column, table.name)

@@ -14,6 +14,7 @@ from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, as_list
 from gprep.model.names import EDGE, NODE
 
 ANY_TYPE = ""
+_NETWORK_SUFFIXES = {".graphml", ".xml", ".gml", ".gexf", ".net", ".paj", ".pajek"}
 _TYPED_FILE = re.compile(r"([^/=]+)=(.+)")
 
 
@@ -47,6 +48,8 @@ def spec_of_flags(paths: list[Any], options: dict[str, Any]) -> Spec:
     by_type = node_files(options.get("nodes"), edge_type[::2] if has_type else None)
     if ANY_TYPE in by_type:  # The edges' header may yet name the types.
         by_type[NODE] = by_type.pop(ANY_TYPE) + by_type.get(NODE, [])
+    if not by_type and _has_own_nodes(paths[0]) and any(_needs_nodes(OPTIONS[name]) for name in options):
+        by_type = {edge_type[0]: []}
     has_table = {"edges": True, "nodes": bool(by_type), "graphs": "graphs" in options}
     tables = [name for name in has_table if has_table[name]]
     _check_node_columns(options, tables, len(by_type))
@@ -58,6 +61,16 @@ def spec_of_flags(paths: list[Any], options: dict[str, Any]) -> Spec:
         graphs=NodeSpec(path=options["graphs"], **keys["graphs"]) if "graphs" in options else None,
         **keys["spec"],
     )
+
+
+def _has_own_nodes(path: Any) -> bool:
+    if isinstance(path, str):
+        return not _NETWORK_SUFFIXES.isdisjoint(Path(path.lower()).suffixes)
+    return hasattr(path, "is_multigraph")
+
+
+def _needs_nodes(option: FileOption) -> bool:
+    return bool(option.scope.to) and not _described(option, ["edges"])
 
 
 def _check_node_columns(options: Mapping[str, Any], tables: Collection[str], node_tables: int) -> None:

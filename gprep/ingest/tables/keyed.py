@@ -7,7 +7,7 @@ import numpy as np
 
 from gprep.columns.attributes import OtherColumns, add_attribute
 from gprep.columns.categories import CategorySink, ClassSink, SplitSink
-from gprep.columns.context import Context
+from gprep.columns.context import Context, Misread
 from gprep.columns.dates import TimeSink
 from gprep.columns.numeric import NumberSink
 from gprep.columns.relabel.space import Repeats
@@ -27,6 +27,9 @@ from gprep.readers.text.options import Several, items_of
 
 OTHER_TIME = "column_time"
 """The attribute for a column that is named "time", but does not say when its rows appeared."""
+_NAME = "label_text"
+"""The attribute for a column "label" that holds names, which every step would otherwise take for classes."""
+_MANY_ROWS, _DISTINCT_SHARE = 20, 0.75
 
 
 class KeyedTable:
@@ -66,9 +69,11 @@ class KeyedTable:
         if self._time is None and spec.time_unit is not None and not spec.static:
             self._time = claims.guess({TIME}, "--time", features)
         # "target" counts last, since a table or a dataset that `has_label` may mean something else by it.
+        named = self._own_names(claims) if spec.label is None else set()
         for names in (roles.LABEL, () if has_label or "target" in stored else ("target",)):
-            if not self._label_columns and (guess := claims.guess(names, "--label", features)) is not None:
-                self._label_columns = [guess]
+            if spec.label is None and not self._label_columns:
+                guess = claims.guess(names, "--label", features | named)
+                self._label_columns = [] if guess is None else [guess]
         self._masks: dict[int, str] = {}
         for position in claims.unclaimed() if graph_id is None else ():
             name = word(table.headings[position].name)
@@ -82,6 +87,7 @@ class KeyedTable:
         self._others = OtherColumns(self.table, selection, spec, context, stored)
         if node_type is not None or spec.static or self._time is not None or OTHER_TIME in stored:
             self._others.names |= {p: OTHER_TIME for p, name in self._others.names.items() if name == TIME}
+        self._others.names |= {p: _NAME for p in named if self._others.names.get(p) == "label"}
         self.attributes: dict[str, Column] = {}
         self.masks: dict[str, np.ndarray] = {}
         self.has_split_column = self._split is not None
@@ -141,6 +147,7 @@ class KeyedTable:
             add_attribute(self.attributes, name, column, table.name)
         if labels and self.count:
             label = self._labels(labels[0]) if len(labels) == 1 else self._side_by_side(labels)
+            self._check_not_names(labels[0].position, label)
             add_attribute(self.attributes, "label", label, table.name)
         self.types = types.close() if types else None
         for sink, name in masks.items():
@@ -192,6 +199,8 @@ class KeyedTable:
 
     def _find_id(self, claims: roles.Claims) -> int:
         """The column with a name such as "id", else the first. Row numbers give way to a key beside them."""
+        if declared := [p for p in self.table.with_role("id") if p in claims.unclaimed()]:
+            return claims.take(declared[0], "--node-id")
         if (position := claims.guess(roles.NODE_ID, "--node-id")) is not None:
             return position
         if not claims.unclaimed():
@@ -201,6 +210,31 @@ class KeyedTable:
         if named and not index and roles.is_key(self.table.headings[named[0]].name):
             first = named[0]
         return claims.take(first, "--node-id")
+
+    def _own_names(self, claims: roles.Claims) -> set[int]:
+        """The columns named label that have turned out, now or at the import, to hold each row's own name."""
+        found = {p for p in claims.unclaimed() if word(self.table.headings[p].name) == "label"}
+        if self._stored and "label" not in self._stored:
+            names = {p: self.table.headings[p].name for p in found}
+            return {p for p, name in names.items() if (_NAME if name == "label" else name) in self._stored}
+        return {p for p in found if self._context.was_misread(self.table, p)}
+
+    def _check_not_names(self, position: int, label: Column) -> None:
+        """Gephi calls a node's name its label. In other tables, a few rows may well have a class each."""
+        heading = self.table.headings[position]
+        is_gephi = heading.name == "Label" and [self.table.headings[p].name for p in self.key] == ["Id"]
+        if self.spec.label is not None or "label" in self._stored or word(heading.name) != "label":
+            return
+        if heading.kind != "number" and len(label.shape) == 1 and (is_gephi or label.categories):
+            values = self._context.values(label)
+            values = values[values >= 0]
+            distinct = len(label.categories) or len(np.unique(values))
+            if len(values) >= (2 if is_gephi else _MANY_ROWS) and distinct > _DISTINCT_SHARE * len(values):
+                self._context.say(
+                    f"{self.table.name}: {self.table.title(position)} is kept as the rows' names, since nearly all "
+                    "differ. To have it as classes, choose it with --label"
+                )
+                raise Misread(self.table, position)
 
     def _label_sink(self, position: int) -> CategorySink | NumberSink:
         if len(self._label_columns) > 1:
@@ -250,7 +284,7 @@ class KeyedTable:
 def _listed(label: Chosen | Several, table: Table) -> list[str | int]:
     """Commas part the columns of labels, unless the whole is one column's name."""
     if isinstance(label, str) and not table.named(label):
-        return items_of(label) or [label]
+        return items_of(label) or []
     return as_list(label)
 
 

@@ -1,6 +1,8 @@
 """The tables of a spec, each opened by what its files are."""
 
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -9,18 +11,20 @@ from gprep.columns.context import Context
 from gprep.errors import DataError, UsageError
 from gprep.ingest.tables import roles
 from gprep.ingest.tables.databases import copy_of
-from gprep.ingest.tables.edge_arrays import EdgeFile, matrix_side, open_npz, table_of_pairs
+from gprep.ingest.tables.edge_arrays import EdgeFile, matrix_side, open_matrix, open_npz, table_of_pairs
 from gprep.ingest.tables.options import FILE_LAYOUT
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
 from gprep.ingest.tables.split_files import SPLIT, links_by_split, rows_by_split, with_split
 from gprep.readers import arrays
 from gprep.readers.databases.database import Copy
 from gprep.readers.databases.places import system_of
-from gprep.readers.inputs import Input
-from gprep.readers.listing import Listed, files_of, is_delta, printable
+from gprep.readers.declared import MARKS, as_declared, declarations_of
+from gprep.readers.inputs import NETWORKS, Input
+from gprep.readers.listing import Listed, files_of, is_delta, is_glob, printable
 from gprep.readers.market import Market
 from gprep.readers.parts import Parts
 from gprep.readers.table import Heading, Table, TypedTable, is_position, unknown_column
+from gprep.readers.text.adjacency import Adjacency
 from gprep.readers.text.delimited import Text
 from gprep.readers.text.header import Hints
 from gprep.readers.text.options import TextOptions, items_of
@@ -29,6 +33,8 @@ from gprep.readers.text.options import TextOptions, items_of
 def open_edges(spec: EdgeSpec, whole: Spec, context: Context) -> tuple[EdgeFile, EdgeSpec]:
     """The table, and its spec with the column of splits named if there is a file for each."""
     hints = _hints(spec, columns=(spec.src, spec.dst), usual=(roles.SRC, roles.DST))
+    if len(spec.path) == 1 and hasattr(spec.path[0], "tocoo"):
+        return open_matrix(spec.path[0], whole), spec
     listed, by_split = _by_split(spec, whole, hints, context)
     files = _inputs(listed, spec, context)
     if len(whole.edges) > 1 and all(isinstance(file, Input) and file.is_blank for file in files):
@@ -42,9 +48,43 @@ def open_edges(spec: EdgeSpec, whole: Spec, context: Context) -> tuple[EdgeFile,
         if whole.string_ids:
             raise UsageError(f"--string-ids does not apply to {file.name}, whose format is mtx.")
         market = Market(file, hints)
-        return EdgeFile(market, num_nodes=matrix_side(file, market.shape, whole)), spec
+        return EdgeFile(market, num_nodes=matrix_side(file.name, market.shape, whole)), spec
     table = _joined(listed, files, spec, hints)
     return EdgeFile(table), structs.replace(spec, split_column=SPLIT) if by_split else spec
+
+
+def lone_network(spec: Spec, context: Context) -> tuple[Any, str] | None:
+    """The NetworkX graph, with its name in messages, if the only edges are one or a file that NetworkX reads."""
+    if len(spec.edges) != 1 or len(spec.edges[0].path) != 1:
+        return None
+    edges, (path,) = spec.edges[0], spec.edges[0].path
+    if hasattr(path, "is_multigraph"):
+        return path, f"the {type(path).__name__}"
+    if edges.table or not isinstance(path, str) or is_glob(path) or Path(path).is_dir():
+        return None
+    (file,) = _inputs(files_of(path), edges, context)
+    if file.format not in NETWORKS:
+        return None
+    from gprep.readers.networks import read_network
+
+    _check_options_apply(edges, spec, file)
+    return read_network(file, context.engine), file.name
+
+
+def declaring_tables(spec: TableSpec, context: Context) -> Iterator[tuple[Any, Table | None]]:
+    """Each file, with its table if its header may declare roles. They are opened only as they are asked for."""
+    hints = _hints(spec, keyed=isinstance(spec, NodeSpec))
+    for listed in _list(spec.path):
+        (file,) = _inputs([listed], spec, context)
+        if isinstance(file, Input):
+            may_declare = file.format == "parquet" or (file.format == "text" and MARKS.search(file.start))
+        else:
+            names = getattr(file, "column_names", getattr(file, "columns", ()))
+            may_declare = any(isinstance(name, str) and MARKS.search(name.encode()) for name in names)
+        if may_declare:
+            yield listed.path, as_declared([_open_part(file, spec, hints, None, 0)], hints.missing)[0]
+        else:
+            yield listed.path, None
 
 
 def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
@@ -71,6 +111,8 @@ def open_molecules(spec: NodeSpec, context: Context) -> Table:
 
 
 def _open_rows(spec: NodeSpec, hints: Hints, refusal: str, context: Context) -> Table:
+    if not spec.path:
+        raise UsageError("Some options choose columns of a node table. Name it with --nodes.")
     listed = _list(spec.path) if spec.table else rows_by_split(_list(spec.path))
     files = _inputs(listed, spec, context)
     if others := [file for file in files if isinstance(file, Input) and file.format not in ("text", "parquet")]:
@@ -122,7 +164,9 @@ def _by_split(spec: EdgeSpec, whole: Spec, hints: Hints, context: Context) -> tu
         except DataError:
             return False
         first, second = (Counter(heading.name or heading.is_text for heading in table.headings) for table in tables)
-        return first == second
+        # Any file reads as adjacency lists, but only a table has a header where the first has none.
+        is_table = spec.adjacency and tables[1].warnings and not tables[0].warnings
+        return first == second and not is_table
 
     found = links_by_split(listed, same_columns, context)
     return found or listed, found is not None
@@ -175,7 +219,11 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
         parts.append(_open_part(files[index], spec, hints, parts[0] if parts else None, volume))
         if len(parts) == 1 and isinstance(parts[0], Text):  # A short part may not show by itself if it has a header.
             names = tuple(heading.name for heading in parts[0].headings)
-            hints = structs.replace(hints, header=False) if None in names else structs.replace(hints, columns=names)
+            if None in names:
+                hints = structs.replace(hints, header=False)
+            else:
+                hints = structs.replace(hints, columns=names, declared=declarations_of(names) is not None)
+    parts = as_declared(parts, hints.missing)
     kept = [index for index, part in enumerate(parts) if not part.is_empty] or [0]
     parts, constants = [parts[index] for index in kept], [listed[filled[index]].constants for index in kept]
     if len(parts) == 1 and not constants[0]:
@@ -187,6 +235,10 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
 def _open_part(file: Any, spec: TableSpec, hints: Hints, first: Table | None, volume: int) -> Table:
     if isinstance(file, Copy):
         return file.open()
+    if isinstance(file, Table):
+        return file
+    if isinstance(file, Input) and file.format == "text" and isinstance(spec, EdgeSpec) and spec.adjacency:
+        return Adjacency(file, hints)
     if isinstance(file, Input) and file.format == "text":
         return Text(file, hints, volume)
     if isinstance(file, Input) and file.format == "npy" and isinstance(spec, EdgeSpec):

@@ -10,21 +10,21 @@ from gprep.columns.attributes import FEAT
 from gprep.columns.context import Context
 from gprep.columns.ids import Bound, are_strings
 from gprep.columns.relabel.space import IdSpace
-from gprep.errors import DataError, UsageError, unknown
+from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import Source
-from gprep.ingest.tables import attached, both, provenance, roles
+from gprep.ingest.tables import attached, both, provenance
 from gprep.ingest.tables.databases import copy_tables
-from gprep.ingest.tables.edge_arrays import EdgeFile
 from gprep.ingest.tables.edges import EdgeSource
+from gprep.ingest.tables.headers import with_declared
 from gprep.ingest.tables.keyed import KeyedTable
 from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_edges, open_keyed, share_out
 from gprep.ingest.tables.recall import with_recorded_columns
 from gprep.ingest.tables.relations import Relations, with_keys
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec
-from gprep.model.names import NODE, ORIGINAL_ID, Group
+from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding
 from gprep.readers.table import Table, is_position
 
@@ -39,9 +39,9 @@ class ImportPlan:
         spec = _with_link_files(spec, context)
         copy_tables(spec.tables(), context)
         self._context, self._base = context, base
+        if base is None:
+            spec = with_declared(spec, context)
         opened = [open_edges(edges, spec, context) for edges in spec.edges]
-        if base is None and opened:
-            spec, opened = _with_declared_types(spec, opened)
         self.spec = spec
         tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
         tables += [(open_keyed(keyed, context), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
@@ -198,24 +198,6 @@ def inheriting(
 def _has_strings(columns: list[tuple[Table, int]], context: Context) -> bool:
     """It looks at all, since a column that can hold no ids is an error."""
     return True in [are_strings(table, position, context) for table, position in columns]
-
-
-def _with_declared_types(
-    spec: Spec, opened: list[tuple[EdgeFile, EdgeSpec]]
-) -> tuple[Spec, list[tuple[EdgeFile, EdgeSpec]]]:
-    """With the types that the header of a lone edge table declares, unless the user has said otherwise."""
-    file, edges = opened[0]
-    is_open = not edges.has_type and not spec.is_collection and len(opened) == 1
-    if is_open and edges.src is None and (types := roles.declared_types(file.table)):
-        edges = structs.replace(edges, type=(types[0], edges.type[1], types[1]), has_type=True)
-        if NODE in spec.nodes and NODE not in types and types[0] != types[1]:
-            raise UsageError(f"Say which of {', '.join(types)} the node table lists, as in `--nodes {types[0]}=FILE`.")
-        nodes = {types[0] if name == NODE else name: table for name, table in spec.nodes.items()}
-        spec, opened = structs.replace(spec, edges=[edges], nodes=nodes), [(file, edges)]
-    ends = list(dict.fromkeys(name for edges in spec.edges for name in edges.type[::2]))
-    if strays := [name for name in spec.nodes if name not in ends and not spec.is_relational]:
-        raise unknown("node type", strays[0], ends)
-    return spec, opened
 
 
 def _with_link_files(spec: Spec, context: Context) -> Spec:

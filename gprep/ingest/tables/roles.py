@@ -1,6 +1,5 @@
 """Which column is which, when the user has not said."""
 
-import re
 from collections.abc import Collection
 
 from gprep.columns.attributes import Selection
@@ -8,6 +7,7 @@ from gprep.errors import DataError, UsageError
 from gprep.ingest.tables.spec import TableSpec
 from gprep.readers.problems import quoted
 from gprep.readers.table import Table
+from gprep.readers.text.dialect import ADJACENCY_ADVICE
 from gprep.readers.text.header import named, word, words
 
 SRC = {"src", "source", "from", "head", "origin", "node1", "id1", "u", "follower", "sender"}
@@ -24,8 +24,6 @@ LINK_SPLITS = SPLITS | {"dev": "valid"}
 
 _PLAINEST_ENDS = (({"src"}, {"dst"}), ({"source"}, {"target"}))
 _NOT_ENDS = {"id", "index", "edge", "weight", "time", "timestamp", "date", "year", "rating", "label", "type"}
-# Neo4j's headers, which may name the type of each end.
-_DECLARED_ENDS = [re.compile(rf"[^:]*:{end}_ID(?:\((.+)\))?") for end in ("START", "END")]
 # The names that pandas and R give to the row numbers that they write.
 _ROW_NUMBERS = {"", "Unnamed: 0", "__index_level_0__"}
 # Source, destination, weight and time. In a wider table without names, the ends may be anywhere.
@@ -71,9 +69,12 @@ class Claims:
         table, features = self.table, None
         if spec.features is not None:
             features = [self.take(position, "--features") for position in table.positions(spec.features, "--features")]
+        elif declared := [position for position in table.with_role("feat") if position not in self._flags]:
+            features = [self.take(position, "--features") for position in declared]
         free = self.free()
         gathered = {p for p in free if is_feature(table.headings[p].name)} if gather and features is None else set()
-        return Selection(free, features, set(table.positions(spec.categories, "--categories")), gathered)
+        categories = {*table.positions(spec.categories, "--categories"), *table.with_role("category")}
+        return Selection(free, features, categories, gathered)
 
 
 def edge_ends(claims: Claims, src: str | int | None, dst: str | int | None) -> tuple[int, int]:
@@ -81,12 +82,6 @@ def edge_ends(claims: Claims, src: str | int | None, dst: str | int | None) -> t
     if src is None or dst is None:
         src, dst = _ends_by_name(claims) or _first_two(claims)
     return claims.take(src, "--src"), claims.take(dst, "--dst")
-
-
-def declared_types(table: Table) -> tuple[str, str] | None:
-    """The types of the ends, if the header names them as in :START_ID(User) and :END_ID(Item)."""
-    ends = _declared_ends(table)
-    return (ends[0][1], ends[1][1]) if ends and ends[0][1] and ends[1][1] else None
 
 
 def is_key(name: str | None) -> bool:
@@ -103,17 +98,9 @@ def is_feature(name: str | None) -> bool:
     return not (is_key(name) or is_split or last in ("fold", "kfold", "split", "label", "target"))
 
 
-def _declared_ends(table: Table) -> list[tuple[int, str | None]] | None:
-    found = [
-        [(p, match[1]) for p, heading in enumerate(table.headings) if (match := end.fullmatch(heading.name or ""))]
-        for end in _DECLARED_ENDS
-    ]
-    return [found[0][0], found[1][0]] if len(found[0]) == len(found[1]) == 1 else None
-
-
 def _ends_by_name(claims: Claims) -> tuple[int, int] | None:
-    if declared := _declared_ends(claims.table):
-        return declared[0][0], declared[1][0]
+    if declared := claims.table.with_role("src"):
+        return declared[0], claims.table.with_role("dst")[0]
     for sides in (*_PLAINEST_ENDS, (SRC, DST)):
         sources, destinations = (_free_named(claims, side) for side in sides)
         if len(sources) == len(destinations) == 1:
@@ -150,7 +137,10 @@ def _first_two(claims: Claims) -> tuple[int, int]:
     triples = (
         " For triples, pass `--src 0 --relation 1 --dst 2`." if len(rest) == 1 and len(text) == len(usable) else ""
     )
+    lists = (
+        ADJACENCY_ADVICE if table.unit == "line" and {(h.name, h.kind) for h in headings} == {(None, "integer")} else ""
+    )
     raise DataError(
         f"{table.name} has {len(headings):,} columns, and it is not clear which are the ends of an edge. "
-        f"Choose them with --src and --dst, from: {listed}{more}.{triples}"
+        f"Choose them with --src and --dst, from: {listed}{more}.{triples}{lists}"
     )

@@ -154,6 +154,11 @@ class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
         Option("Whether an array's rows or columns are edges."),
         Scope("edges", also=("append",), formats=("npy", "npz")),
     ] = None
+    adjacency: Annotated[
+        bool | None,
+        Option("Each line is a source and then its destinations."),
+        Scope("edges", also=("append",), formats=("text",)),
+    ] = None
     split: dict[str, Any] = {}
     """A file for each split. Those in `Spec.split` that turn out to be tables join these."""
     has_type: bool = False

@@ -19,7 +19,8 @@ from gprep.readers.cells import BLANKS, is_integer, is_number
 from gprep.readers.inputs import Input
 from gprep.readers.problems import quoted
 from gprep.readers.table import WIDE, CellGrid, Reading, RowBlock, Table, Wanted
-from gprep.readers.text.dialect import Dialect, detect, fitted
+from gprep.readers.text.colons import ONE_BYTE, with_one_byte
+from gprep.readers.text.dialect import ADJACENCY_ADVICE, Dialect, detect, fitted
 from gprep.readers.text.header import Hints
 from gprep.readers.text.parsers import cell_grid, count_byte, integer_columns, quote_is_open, tidied, typed_columns
 from gprep.readers.text.records import Cells, Line, decode, is_comment, records
@@ -50,7 +51,7 @@ class Text(Table):
         self._volume = max(volume, file.path.stat().st_size)
         self._untidy = False
         self._counts: list[int] = []
-        with closing(self._blocks(hints.skip_rows or 0, 1 << 16, hints.quotes is not False)) as blocks:
+        with closing(blocks_of(self._file, hints.skip_rows or 0, 1 << 16, hints.quotes is not False)) as blocks:
             lines = (line for block in blocks for line in decode(file.name, block.lines.start, block.data))
             self._dialect = self._find_dialect(file, lines, hints)
         super().__init__(file.name, "line", self._dialect.headings)
@@ -67,7 +68,7 @@ class Text(Table):
         ]
         self._counts = []
         with progress.track(f"Reading {self.name}", self._file.size) as advance:
-            for block in self._blocks(self._dialect.skip, BLOCK_BYTES, self._dialect.quotes):
+            for block in blocks_of(self._file, self._dialect.skip, BLOCK_BYTES, self._dialect.quotes):
                 advance(len(block.data))
                 yield partial(self._parse, block, types)
 
@@ -83,6 +84,7 @@ class Text(Table):
         self._check_first_row(sum(self._counts))
 
     def _parse(self, block: Lines, types: list[pa.DataType]) -> RowBlock:
+        block = self._with_separator(block)
         # Once a block has needed tidying, trying the others as they are would waste time.
         rows = None if self._untidy else self._parse_whole(block.data, block.lines, types)
         if rows is None and self._volume >= TIDY_FROM_BYTES:
@@ -95,6 +97,9 @@ class Text(Table):
             rows = self._parse_rows(block)
         self._counts.append(len(rows))
         return rows
+
+    def _with_separator(self, block: Lines) -> Lines:
+        return block._replace(data=with_one_byte(block.data)) if self._dialect.separator == ONE_BYTE else block
 
     def _parse_whole(self, data: bytes, lines: range | np.ndarray, types: list[pa.DataType]) -> RowBlock | None:
         if len(types) >= WIDE and (grid := cell_grid(data, len(lines), self._dialect)):
@@ -113,21 +118,6 @@ class Text(Table):
     def _find_dialect(self, file: Input, lines: Iterator[Line], hints: Hints) -> Dialect:
         return detect(file.name, lines, hints)
 
-    def _blocks(self, skip: int, size: int, quotes: bool) -> Generator[Lines]:
-        """The lines after the first `skip`, in blocks that do not end within a quoted cell."""
-        first = 1
-        with self._file.open() as stream:
-            for data in line_blocks(stream, size):
-                data = data.removeprefix(codecs.BOM_UTF8) if first == 1 else data
-                data += _rest_of_row(stream) if quotes and quote_is_open(data) else b""
-                lines = range(first, first + _count_lines(data))
-                if first <= skip:
-                    data = b"".join(data.splitlines(keepends=True)[skip - first + 1 :])
-                    lines = range(min(skip + 1, lines.stop), lines.stop)
-                first = lines.stop
-                if data:
-                    yield Lines(data, lines)
-
     def _parse_rows(self, block: Lines) -> RowBlock:
         width, dialect = len(self.headings), self._dialect
         lines = decode(self.name, block.lines.start, block.data)
@@ -141,10 +131,16 @@ class Text(Table):
                 cells += row[:width]
                 places.append(number)
             elif len(row) > 1 or not is_comment(row[0], dialect.marks):  # Spreadsheets put comments in quotes.
-                shown = quoted(dialect.separator.join(row))
+                shown = quoted(dialect.joined(row))
                 message = f"{shown} has {counted(len(row), 'cell')}; the other rows have {width}."
+                if not self._hints.keyed and self._may_list_neighbors(row):
+                    message += ADJACENCY_ADVICE
                 self.problems.add("rows of the wrong length", [number], message)
         return RowBlock(self, self.headings, CellGrid(pa.array(cells, pa.string()), width), np.array(places))
+
+    def _may_list_neighbors(self, row: list[str]) -> bool:
+        kinds = {heading.kind for heading in self.headings}
+        return all(map(is_integer, row)) or (kinds == {"text"} and self.headings[0].name is None)
 
     def _check_first_row(self, rows: int) -> None:
         """Some formats begin with the numbers of nodes and edges, which look just like an edge."""
@@ -159,8 +155,8 @@ class Text(Table):
     def _may_count_nodes(self, first: Cells) -> bool:
         """Whether no id in the next rows is larger than the numbers that this one starts with."""
         counts = [int(cell) for cell in first[1][:-1] if is_integer(cell)]
-        with closing(self._blocks(first[0], 1 << 16, self._dialect.quotes)) as blocks:
-            block = next(blocks)
+        with closing(blocks_of(self._file, first[0], 1 << 16, self._dialect.quotes)) as blocks:
+            block = self._with_separator(next(blocks))
         rows = records(decode(self.name, block.lines.start, block.data), self._dialect.delimiter, self._dialect.marks)
         ids = [int(cell) for _, cells in rows for cell in cells[:2] if is_integer(cell)]
         return bool(counts and ids) and max(ids) <= max(counts)
@@ -197,6 +193,22 @@ class Text(Table):
             "If quotes are part of the text, pass --no-quotes."
         )
         self.problems.add("badly quoted rows", [number], message)
+
+
+def blocks_of(file: Input, skip: int, size: int, quotes: bool) -> Generator[Lines]:
+    """The lines after the first `skip`, in blocks that do not end within a quoted cell."""
+    first = 1
+    with file.open() as stream:
+        for data in line_blocks(stream, size):
+            data = data.removeprefix(codecs.BOM_UTF8) if first == 1 else data
+            data += _rest_of_row(stream) if quotes and quote_is_open(data) else b""
+            lines = range(first, first + _count_lines(data))
+            if first <= skip:
+                data = b"".join(data.splitlines(keepends=True)[skip - first + 1 :])
+                lines = range(min(skip + 1, lines.stop), lines.stop)
+            first = lines.stop
+            if data:
+                yield Lines(data, lines)
 
 
 def _rest_of_row(stream: IO[bytes]) -> bytes:

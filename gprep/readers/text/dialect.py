@@ -18,12 +18,16 @@ from gprep.readers.cells import (
     may_group_thousands,
     vector_width,
 )
+from gprep.readers.declared import Declaration, declarations_of
 from gprep.readers.problems import quoted
 from gprep.readers.table import Heading, check_width, is_position
+from gprep.readers.text.colons import ONE_BYTE, has_double_colons, with_one_byte
 from gprep.readers.text.header import Head, Hints, find_head
+from gprep.readers.text.options import DOUBLE_COLON
 from gprep.readers.text.records import SPACES, Cells, Line, is_comment, records
 
 COMMENT_MARKS = "#%"
+ADJACENCY_ADVICE = " If each line is a source and then its destinations, pass --adjacency."
 # In order of preference, where several fit equally well.
 _DELIMITERS = ("\t", ";", SPACES, ",", "|")
 _SAMPLE_LINES = 1000
@@ -59,6 +63,10 @@ class Dialect(NamedTuple):
     is_empty: bool = False
     row_count: Cells | None = None
 
+    def joined(self, cells: list[str]) -> str:
+        """A row as its file has it."""
+        return (DOUBLE_COLON if self.separator == ONE_BYTE else self.separator).join(cells)
+
 
 def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     marks = COMMENT_MARKS if hints.comment is None else hints.comment
@@ -70,8 +78,14 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if hints.delimiter is None and not hints.molecules and _OTHER_FORMAT.match(content[0][1].strip(BLANKS)):
         raise DataError(
             f"{name}, line {content[0][0]}: {quoted(content[0][1].strip())} looks like JSON, XML or a graph language, "
-            "which gprep does not read. Write a table instead or, if it is one, pass --delimiter."
+            "but is not GraphML, GML, GEXF or Pajek. Write a table instead or, if it is one, pass --delimiter."
         )
+    given_colons = hints.delimiter == DOUBLE_COLON
+    if (given_colons and not hints.keyed) or (not hints.molecules and _has_colons(content, hints)):
+        sample = [(number, with_one_byte(line.encode()).decode()) for number, line in sample]
+        hints = structs.replace(hints, delimiter=ONE_BYTE, quotes=bool(hints.quotes))
+    elif given_colons:
+        hints = structs.replace(hints, delimiter=None)
     quotes = not _has_bare_quotes(content, hints.delimiter) if hints.quotes is None else hints.quotes
 
     @cache
@@ -98,7 +112,7 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     if width == 1 and not hints.keyed:
         raise DataError(
             f"{name}, line {content[-1][0]}: {quoted(content[-1][1].strip())} does not split into cells. "
-            "Each row needs two or more; name what separates them with --delimiter."
+            f"Each row needs two or more; name what separates them with --delimiter.{ADJACENCY_ADVICE}"
         )
     bare = [(number, line.lstrip(BLANKS + marks)) for number, line in comments if number < rows[0][0]] if rows else []
     head = find_head(name, rows, list(records(bare[-1:], delimiter, "")), width, delimiter, hints)
@@ -112,6 +126,10 @@ def detect(name: str, lines: Iterable[Line], hints: Hints) -> Dialect:
     return Dialect(
         delimiter, separator, marks, skip, headings, head.warnings, first, quotes, open_ended, is_empty, count
     )
+
+
+def _has_colons(lines: list[Line], hints: Hints) -> bool:
+    return hints.delimiter in (None, DOUBLE_COLON) and has_double_colons([line for _, line in lines])
 
 
 def fitted(cells: list[str], width: int) -> list[str]:
@@ -188,6 +206,7 @@ def _choose_delimiter(split: Callable[[str], list[Cells]], hints: Hints) -> str:
             integers = sum(all(map(is_integer, cells[:2])) for cells in even)
             clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)
             header = _splits_first_row(rows) and all(map(_is_name, rows[0][1]))
+            header = header or (_splits_first_row(rows) and declarations_of(rows[0][1]) is not None)
             if delimiter == SPACES:  # Any title splits at spaces.
                 header = header and hints.is_header(rows[0][1])
             scores[delimiter] = (header, 2 * integers >= len(even), 2 * clean >= len(even), len(even))
@@ -216,8 +235,11 @@ def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: s
     }
     # A point is in doubt only beside semicolons, which are used where the comma is the decimal mark.
     doubtful = {",", "."} - sure if delimiter == ";" else {","} - sure
-    headings = []
+    headings, declarations = [], declarations_of(head.names or ())
     for position, seen in enumerate(marks):
+        declared = declarations[position] if declarations else Declaration("")
+        if declared.values in ("text", "ignored"):
+            seen = set()
         if hints.decimal is None and len(seen) == 1 and seen <= doubtful:
             (mark,) = seen
             number, cell = next((n, row[position]) for n, row in body if mark in row[position])
@@ -227,5 +249,8 @@ def _headings(name: str, body: list[Cells], head: Head, width: int, delimiter: s
             )
         mark = hints.decimal or ("," if (seen or sure) == {","} else ".")
         length = max(map(vector_width, columns[position])) if kinds[position] == "vector" else 0
-        headings.append(Heading(head.names[position] if head.names else None, kinds[position], mark, length))
+        if declared.between:
+            length = next((cell.count(declared.between) + 1 for cell in columns[position] if cell), 0)
+        heading = Heading(head.names[position] if head.names else None, kinds[position], mark, length)
+        headings.append(heading._replace(role="feat") if position in head.features else heading)
     return headings

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from gprep.errors import DataError
 from gprep.readers.cells import are_plain_numbers, is_integer, is_number
+from gprep.readers.declared import declarations_of
 from gprep.readers.problems import quoted
 from gprep.readers.table import MAX_COLUMNS
 from gprep.readers.text.options import TextOptions
 from gprep.readers.text.records import SPACES, Cells
 
 _MAX_TITLES = 20
+_JODIE_NAMES, _JODIE_FEATURES = 5, "comma_separated_list_of_features"
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 
@@ -38,16 +40,20 @@ class Hints(TextOptions, kw_only=True):
 
     `columns` are those that were asked for. A row that has a word from each set in `usual` is a header. A `keyed`
     table has a row for each id, so one column is enough; its `delimiter` is used only if it fits. Rows of `molecules`
-    may start as JSON does, and may end in a name with spaces.
+    may start as JSON does, and may end in a name with spaces. After a file whose header has `declared` its columns,
+    only another such row is a header.
     """
 
     columns: tuple[str | int | None, ...] = ()
     usual: tuple[Collection[str], ...] = ()
     keyed: bool = False
     molecules: bool = False
+    declared: bool = False
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether a row has the names that were asked for, or the usual ones."""
+        if declarations_of(cells) is not None:
+            return True
         asked = {name.casefold() for name in self.columns if isinstance(name, str) and not is_integer(name)}
         if asked and asked <= {cell.casefold() for cell in cells}:
             return True
@@ -55,21 +61,27 @@ class Hints(TextOptions, kw_only=True):
 
 
 class Head(NamedTuple):
-    """The names of the columns, if there are any, and the last line that is a title or the header."""
+    """The names of the columns, if there are any, and the last line that is a title or the header.
+
+    `features` are the positions that the header's last name stands for, if it stands for all the remaining cells.
+    """
 
     names: list[str] | None
     skip: int
     warnings: list[str]
+    features: range = range(0)
 
 
 def find_head(name: str, rows: list[Cells], comment: list[Cells], width: int, delimiter: str, hints: Hints) -> Head:
     """`comment` holds the last comment above the rows, if any, which is where SNAP and NumPy put a header."""
+    if hints.header is not False and not hints.keyed and (short := _head_with_features(rows, width, hints)):
+        return short
     top = _Top(name, rows, width, hints)
     index, header = None, None
     if hints.header is not False:
         header = next((row for row in comment if len(row[1]) == width and hints.is_header(row[1])), None)
         index = top.header_by_names()
-        if index is None and header is None:
+        if index is None and header is None and not hints.declared:
             index = top.header_by_contrast()
     if index is not None:
         header = rows[index]
@@ -89,6 +101,24 @@ def find_head(name: str, rows: list[Cells], comment: list[Cells], width: int, de
     number, names = header
     last_line = number + sum(name.count("\n") for name in names)
     return Head([names[p] if p < len(names) else "" for p in range(width)], max(skip, last_line), warnings)
+
+
+def _head_with_features(rows: list[Cells], width: int, hints: Hints) -> Head | None:
+    """JODIE's layout, whose last name stands for the rest of each row.
+
+    A row that is only a little wider than its header more likely has a delimiter within a cell, so the name must tell.
+    """
+    for index, (number, names) in enumerate(rows[:_MAX_TITLES]):
+        if any(map(is_number, names)):
+            break
+        first = len(names) - 1
+        is_named = first >= 2 and len(names) < width and "feat" in names[-1].casefold()
+        is_jodie = len(names) == _JODIE_NAMES and (width > len(names) + 2 or names[-1] == _JODIE_FEATURES)
+        if (is_named or is_jodie) and all(names) and index + 1 < len(rows):
+            rest = rows[index + 1][1][first:]
+            if len(rest) == width - first and all(is_number(cell) or cell in ("", *hints.missing) for cell in rest):
+                return Head([*names[:-1], *(f"feat_{k}" for k in range(len(rest)))], number, [], range(first, width))
+    return None
 
 
 def _check_not_a_short_header(name: str, title: Cells, width: int, delimiter: str, hints: Hints) -> None:

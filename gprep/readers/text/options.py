@@ -13,6 +13,8 @@ from gprep.readers.missing import MISSING, NULLS
 Several = str | list[str | int] | None
 """A list, or its items between commas."""
 
+DOUBLE_COLON = "::"
+
 _DELIMITERS = {"comma": ",", "semicolon": ";", "space": " ", "tab": "\t", "\\t": "\t"}
 _EVERY_FILE = Scope("every", also=ALL_USES)
 _ONE_TEXT_FILE = Scope("edges", also=("append", "attach", "smiles"), formats=("text",))
@@ -28,7 +30,7 @@ class TextOptions(Struct, kw_only=True, omit_defaults=True):
 
     delimiter: Annotated[
         str | None,
-        Option("What separates cells: a character, 'tab' or 'space'.", "CHAR"),
+        Option("What separates cells: a character, '::', 'tab' or 'space'.", "CHAR"),
         Scope("every", also=ALL_USES, formats=("text",)),
     ] = None
     header: Annotated[bool | None, Option("Whether the first row names the columns."), _ONE_TEXT_FILE] = None
@@ -53,10 +55,12 @@ class TextOptions(Struct, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.na = items_of(self.na)
-        if self.delimiter is not None:
+        if self.delimiter is not None and self.delimiter != DOUBLE_COLON:
             self.delimiter = _DELIMITERS.get(self.delimiter.lower(), self.delimiter)
             if len(self.delimiter) != 1 or not self.delimiter.isascii() or self.delimiter in '\0\r\n"':
-                raise UsageError(f"--delimiter is {self.delimiter!r}; give one ASCII character, or 'tab' or 'space'.")
+                raise UsageError(
+                    f"--delimiter is {self.delimiter!r}; give one ASCII character, or '::', 'tab' or 'space'."
+                )
         if self.comment and not all("!" <= mark <= "~" and not mark.isdigit() for mark in self.comment):
             raise UsageError(f"--comment is {self.comment!r}; list the ASCII marks that start a comment, as in '#%'.")
         check_count("--skip-rows", self.skip_rows)
