@@ -120,7 +120,7 @@ def test_columns_are_chosen_by_name_or_position(read):
         ({"src": "scr", "dst": "dst"}, "Unknown column 'scr'. Did you mean src"),
         ({"src": 0, "dst": 3}, "`dst` is 3, but .* has columns 0 to 2"),
         ({"src": 0, "dst": "src"}, "both choose column 'src'"),
-        ({"delimiter": "::"}, "one ASCII character"),
+        ({"delimiter": "||"}, "one ASCII character"),
         ({"edges_in": "rows"}, "`edges_in` does not apply"),
         ({"relabel": True, "num_nodes": 9}, "relabelling counts the nodes"),
         ({"label": "y"}, "Name it with `nodes`"),

@@ -13,7 +13,7 @@ from tests.support.cli import invoke, invoke_json, shell
 from tests.support.files import lists, named_pairs, pairs, table, typed_pairs
 
 TWO = [
-    *("user_id,item_id", "userId,movieId", "user_id:token,item_id:token", "USERID,PRODUCTID", "customer,product"),
+    *("user_id,item_id", "userId,movieId", "user_id:long,item_id:long", "USERID,PRODUCTID", "customer,product"),
     *("author id,paper id", "id_user,id_item", "drug_key,gene_key", "user_name,item_name"),
     *("user_id,startup_id", "user_id,user_group_id", "order_id,order_item_id", "from_user_id,to_item_id"),
 ]
@@ -102,8 +102,9 @@ def test_types_that_the_header_declares(file):
     assert lists(dataset[0]["User"].node)["feat"] == [[30]]
     assert typed_pairs(gprep.append(dataset, path)[0])["User", "to", "Item"] == [(1, 1), (1, 2)] * 2
     assert gprep.import_(path, src_type="a", dst_type="b").node_types == ["a", "b"]
+    assert lists(gprep.import_(path, nodes=users)[0]["User"].node)["feat"] == [[30]]
     with pytest.raises(UsageError, match='as in `nodes="User=FILE"`'):
-        gprep.import_(path, nodes=users)
+        gprep.import_(path, nodes=file("id,age\n1,30\n"))
     with pytest.raises(UsageError, match="Unknown node type 'Usr'"):
         gprep.import_(path, nodes=f"Usr={users}")
 
