@@ -93,5 +93,6 @@ def unknown(what: str, name: object, known: Iterable[object]) -> UnknownKeyError
         hint = f"Did you mean {' or '.join(near)}?"
     else:
         more = " and more" if len(choices) > _MAX_LISTED else ""
-        hint = f"Choose from: {', '.join(choices[:_MAX_LISTED])}{more}." if choices else "There are none."
+        between = "; " if any("," in choice for choice in choices) else ", "
+        hint = f"Choose from: {between.join(choices[:_MAX_LISTED])}{more}." if choices else "There are none."
     return UnknownKeyError(f"Unknown {what} {name!r}. {hint}")

@@ -6,8 +6,7 @@ import pickle
 import pytest
 
 import gprep
-from gprep.ingest.importing import ImportOptions
-from gprep.options import keys_of
+from gprep.ingest.tables.options import OPTIONS
 from gprep.spelling import Keywords, as_flags
 from gprep.steps.dedup import Dedup
 from tests.support.cli import invoke
@@ -15,7 +14,7 @@ from tests.support.datasets import stored
 
 
 def parameters():
-    return [*keys_of(ImportOptions), *Dedup.parameters()]
+    return [*OPTIONS.values(), *Dedup.parameters()]
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ class Command(click.Command):
             if signal.getsignal(signal.SIGINT) is signal.SIG_DFL:  # As `gprep.__main__` leaves it.
                 signal.signal(signal.SIGINT, signal.default_int_handler)
             with output.listening(), spelling(as_flags):
+                self.check(params)
                 if "dataset" in params:
                     params["dataset"] = self._open(params, root)
                 if "force" in run and not params.get("dry_run"):
@@ -81,6 +82,9 @@ class Command(click.Command):
             with contextlib.suppress(OSError):
                 output.failure(_explain(error), getattr(error, "problems", ()))
             context.exit(_status(error))
+
+    def check(self, params: dict[str, Any]) -> None:
+        """Refuse wrong options before waiting for a pipe's dataset."""
 
     def _open(self, params: dict[str, Any], root: "Root") -> "Dataset | str":
         """A URL is pulled, except for an `info` that needs the manifest alone."""

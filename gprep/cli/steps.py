@@ -32,6 +32,9 @@ class _StepCommand(Command):
         self._read_help()
         super().format_help_text(context, formatter)
 
+    def check(self, params: dict[str, Any]) -> None:
+        load_step(self._step).of(**given(self._step, dict(params)))
+
     def _read_help(self) -> None:
         self.help = as_flags(docstring_of(self._step)).replace(EXAMPLE, f"\b\n{EXAMPLE}")
 

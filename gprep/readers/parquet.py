@@ -51,7 +51,10 @@ class ParquetTable(Table):
         """The first rows."""
         if not self.count:
             return self.schema.empty_table()
-        return _joined(next(parquet.iter_batches(_SAMPLE_ROWS, None, names, False)) for names in self._pieces())
+        pieces = [next(parquet.iter_batches(_SAMPLE_ROWS, None, names, False), None) for names in self._pieces()]
+        if any(piece is None for piece in pieces):
+            raise DataError(f"{self._file.name} cannot be read: it declares {self.count:,} rows, but has none.")
+        return _joined(pieces)
 
     def _pieces(self, chosen: list[str] | None = None) -> list[list[str] | None]:
         """The chosen columns, a few at a time if they can be named, since Arrow takes buffers for each."""

@@ -72,7 +72,7 @@ def test_a_typed_graph_takes_its_largest_type_or_the_one_named(tmp_path):
     largest = invoke_json("bench-spmm", path, *QUICK)
     assert (largest["matrix"]["rows"], largest["matrix"]["columns"], largest["cases"][0]["dim"]) == (3, 2, 128)
     assert invoke_json("bench-spmm", path, *QUICK, "--edge-type", "cites")["edge_type"] == ["paper", "cites", "paper"]
-    assert "author/writes/paper" in invoke("bench-spmm", path, *QUICK, "--edge-type", "reads", code=2).stderr
+    assert "author,writes,paper" in invoke("bench-spmm", path, *QUICK, "--edge-type", "reads", code=2).stderr
 
 
 def test_the_chart_names_every_contender(graph, tmp_path):

@@ -63,5 +63,7 @@ def test_a_gpu_that_the_assembler_refuses_is_named(monkeypatch):
 
 def test_no_kernel_is_launched_another_way():
     sources = {path: path.read_text() for path in Path(gprep.__file__).parent.rglob("*.py")}
-    with_triton = {path: text for path, text in sources.items() if re.search(r"import triton|import launch", text)}
+    with_triton = {
+        path: text for path, text in sources.items() if re.search(r"import triton|import launch|def launch", text)
+    }
     assert [path.name for path, text in with_triton.items() if re.search(r"\w\[.*\]\(", text)] == ["launch.py"]

@@ -56,7 +56,7 @@ def test_what_dgl_cannot_read_is_changed_with_a_warning(tmp_path):
 
 
 def test_a_graph_without_parts_is_refused(tmp_path):
-    with pytest.raises(gprep.UsageError, match="Run gprep partition"):
+    with pytest.raises(gprep.UsageError, match="Run `gprep partition"):
         gprep.export(stored(tmp_path, num_nodes=3), "dgl-chunked")
 
 

@@ -10,7 +10,6 @@ from gprep.format.manifest import Span
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, spans
 from gprep.ops.filtering import EDGE_BYTES
-from gprep.ops.links.stored import first_ids
 from gprep.progress import track
 
 Masks = dict[str, np.ndarray]
@@ -22,6 +21,7 @@ def components(snapshot: Snapshot, engine: Engine) -> tuple[np.ndarray, np.ndarr
 
     Nodes count through all types. A component goes by its first node, so the other nodes' sizes are 0.
     """
+    from gprep.ops.links.stored import first_ids
     from gprep.steps.subgraph.components import flatten, join
 
     count, firsts = snapshot.num_nodes, first_ids(snapshot.manifest)
@@ -38,6 +38,8 @@ def components(snapshot: Snapshot, engine: Engine) -> tuple[np.ndarray, np.ndarr
 
 def largest_component(snapshot: Snapshot, engine: Engine) -> Masks:
     """Of several as large, the one with the first node."""
+    from gprep.ops.links.stored import first_ids
+
     roots, sizes = components(snapshot, engine)
     chosen, firsts = roots == (sizes.argmax() if len(sizes) else 0), first_ids(snapshot.manifest)
     return {name: chosen[firsts[name] :][: nodes.count] for name, nodes in snapshot.manifest.nodes.items()}
