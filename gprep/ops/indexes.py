@@ -97,7 +97,8 @@ class TimeOrder:
 
     @cached_property
     def key(self) -> str:
-        return digest_of(["time", *map(_digests, (self.parts, self.own, [self.source] if self.source else []))])
+        sources = [self.source] if self.source else []
+        return digest_of(["time", _digests(self.parts), _digests(self.own), _digests(sources)])
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -267,7 +268,7 @@ def _sorted_rows(read: _Read, offsets: np.ndarray) -> _Piece:
     return _Piece(edges[order], times[order], any(piece.late for piece in pieces))
 
 
-def _hub_pieces(blocks: list[Callable[[], _Piece]], engine: Engine) -> Iterator[Callable[[], _Piece]]:
+def _hub_pieces(blocks: Sequence[Callable[[], _Piece]], engine: Engine) -> Iterator[Callable[[], _Piece]]:
     """One row that is too long for a block, through the sort on disk. That may use a cluster, so it reads files."""
     assert engine.scratch
     copies, ends, late = list[tuple[int, ArrayReader]](), list[np.ndarray](), False

@@ -100,6 +100,14 @@ class SamplingBackend(ABC):
         return self.xp.concatenate(parts, out=out) if parts else out
 
 
+def divided(values: Array, divisor: int) -> tuple[Array, Array]:
+    """Quotients and remainders. NumPy vectorises a division by one number, but not `%`."""
+    quotients = values // divisor
+    remainders = quotients * -divisor
+    remainders += values
+    return quotients, remainders
+
+
 def bad_position(reader: ArrayReader) -> Exception:
     return reader.damaged("it names an edge that does not exist")
 

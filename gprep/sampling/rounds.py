@@ -11,7 +11,7 @@ from gprep.errors import DataError
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType, describe
 from gprep.ops.indexes import TimeOrder, WeightSums
-from gprep.sampling.backend import ALL, Array, SamplingBackend
+from gprep.sampling.backend import ALL, Array, SamplingBackend, divided
 from gprep.sampling.eligible import Eligible, Frontier, Pieces, Runs, View, where
 from gprep.sampling.history import joined_numbers
 from gprep.sampling.indexes import open_index
@@ -125,7 +125,7 @@ class Rounds:
         """Take the new and allowed ones among a round's draws, and give the pieces that are left for the next."""
         backend, stride = self._backend, self._eligible.stride
         spent, _ = backend.relabel(backend.empty(0), owners * stride + places, len(frontier.nodes) * stride)
-        distinct = spent % stride, spent // stride
+        distinct = divided(spent, stride)[::-1]
         if self._rules.replace:
             chosen.add(*self._eligible.allowed(places, owners, frontier, view))
             places, owners = self._eligible.allowed(*distinct, frontier, view)
@@ -135,7 +135,8 @@ class Rounds:
         spent, pieces = spent[chosen.lacking[spent // stride] > 0], pieces.where(chosen.lacking[pieces.rows] > 0)
         starts = backend.sort(backend.join([pieces.rows * stride + pieces.starts, spent + 1]))
         stops = backend.sort(backend.join([pieces.rows * stride + pieces.stops, spent]))
-        return Pieces(starts // stride, starts % stride, stops % stride)
+        rows, starts = divided(starts, stride)
+        return Pieces(rows, starts, stops - rows * stride)
 
     def _among(
         self, places: Array, owners: Array, runs: Runs, frontier: Frontier, fanout: int, key: int

@@ -9,7 +9,7 @@ import numpy as np
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import Attributes, EdgeType
 from gprep.model.subgraph import SampledEdges, SampledNodes, Subgraph
-from gprep.sampling.backend import Array, SamplingBackend
+from gprep.sampling.backend import Array, SamplingBackend, divided
 from gprep.sampling.choice import Choice
 from gprep.sampling.eligible import Frontier, View, time_order
 from gprep.sampling.indexes import open_index
@@ -62,7 +62,8 @@ class _Found:
             return Frontier(items, self._streams, None)
         if not timed:
             return Frontier(items, items, None)
-        return Frontier(items % self.total, items, items // self.total)
+        seeds, nodes = divided(items, self.total)
+        return Frontier(nodes, items, seeds)
 
 
 def build_indexes(snapshot: Snapshot, rules: Rules) -> None:
@@ -141,7 +142,7 @@ class Sampler:
         if name in request.seeds:
             nodes.batch_size = len(request.seeds[name])
         if request.before is not None:
-            nodes.n_id, nodes.batch = found.items % found.total, found.items // found.total
+            nodes.batch, nodes.n_id = divided(found.items, found.total)
             if name in request.seeds:
                 nodes.seed_time = self.backend.array(request.before[name])
         return nodes

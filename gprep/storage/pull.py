@@ -86,8 +86,8 @@ def rank_files(snapshot: Snapshot, rank: int, world_size: int) -> list[File]:
         for part in array.parts
         if shard_of(part.path) in shards[group]
     }
-    # Only sampling reads the indexes, and it needs every shard.
-    files = structs.replace(manifest, indexes={}).all_files()
+    # Sampling needs every shard, so the indexes are of use only where all ranks share a root. One rank gets them.
+    files = (manifest if rank == 0 else structs.replace(manifest, indexes={})).all_files()
     return [file for file in files if shard_of(file.path) in own or file in sliced]
 
 

@@ -13,7 +13,6 @@ from gprep.format.draft import Draft
 from gprep.format.manifest_io import digest_of
 from gprep.model.meaning import NO_TIME
 from gprep.ops.indexes import TimeOrder, WeightSums
-from gprep.storage.pull import rank_files
 from tests.support.datasets import change_array, change_manifest, edit_manifest, file_bytes, stored, tiny_blocks
 from tests.support.sampling import TIMED_KINDS, contents, prepared, timed_graph, typed_graph
 
@@ -135,12 +134,6 @@ def test_a_dataset_without_indexes_gets_them_once_at_first_use(tmp_path, monkeyp
     monkeypatch.delattr("gprep.sampling.indexes._build")
     assert contents(gprep.sample(bare, None, [3, 2], **options)) == expected and file_bytes(bare) == files
     assert_indexed(gprep.csr(bare))
-
-
-def test_a_rank_pulls_no_index(tmp_path):
-    snapshot = prepared(timed_graph("edges"), tmp_path)._snapshot
-    counts = [sum(file.path.startswith("indexes/") for file in rank_files(snapshot, 0, ranks)) for ranks in (1, 3)]
-    assert counts == [3, 0]
 
 
 def test_a_damaged_index_is_an_error_and_no_crash(tmp_path):

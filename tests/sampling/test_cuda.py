@@ -65,7 +65,7 @@ def test_typed_links(typed, assert_same_batches, options):
 @pytest.mark.parametrize(
     "options", [{}, {"newest": True}, {"weight": "weight"}, {"weight": "weight", "replace": True}], ids=str
 )
-@pytest.mark.parametrize("kind", ["late sources", "float sources"])
+@pytest.mark.parametrize("kind", ["late sources", "sources", "float sources"])
 def test_links_in_a_window(tmp_path, assert_same_batches, kind, options):
     dataset = prepared(timed_graph(kind), tmp_path)
     links, before = dataset[0].edge_index[:, :200:40], np.arange(5) * 4 + 20

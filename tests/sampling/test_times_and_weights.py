@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+from msgspec import structs
 
 import gprep
 from gprep import Graph, UsageError
@@ -18,6 +19,7 @@ from gprep.sampling.cpu.backend import MappedTable, NumbaSampling
 from gprep.sampling.eligible import Eligible
 from gprep.sampling.rules import check_rules
 from gprep.sampling.sampler import Request, Sampler
+from tests.support.datasets import change_manifest
 from tests.support.sampling import TIMED_KINDS, assert_sample_of, contents, prepared, timed_graph
 
 
@@ -295,6 +297,17 @@ def test_a_type_with_no_time_at_all_must_be_declared_static(tmp_path):
     fanout = {name: [2 * (name != HOLDS)] for name in dataset.edge_types}
     assert gprep.sample(dataset, ("item", [0]), fanout, before=10).num_edges == 1
     assert gprep.sample(dataset, ("item", [0]), [-1]).num_edges == 3
+
+
+def test_a_type_that_is_stored_as_static_and_its_reverse_need_no_keyword(tmp_path):
+    held_by = "item", "held_by", "category"
+    ends = {BUYS: [[0], [0]], HOLDS: [[0], [0]], held_by: [[0], [0]]}
+    path = prepared(Graph({"user": 1, "item": 1, "category": 1}, ends, edge={BUYS: {"time": [5]}}), tmp_path, 1).path
+    buys, holds, held = gprep.open(path)._snapshot.manifest.edges
+    holds, held = structs.replace(holds, reverse="held_by"), structs.replace(held, reverse="holds")
+    for stored, static in ((False, ["held_by"]), (True, None)):
+        change_manifest(path, edges=(buys, structs.replace(holds, static=stored), held))
+        assert gprep.sample(path, ("item", [0]), [1, 1], before=9, static=static).num_edges == 3
 
 
 def test_a_static_type_has_no_window_but_its_sources_must_exist(tmp_path):

@@ -21,6 +21,7 @@ from gprep.storage.bucket import Bucket
 from tests.support.cli import COMMAND, invoke, invoke_json, shell
 from tests.support.datasets import change_array, stored
 from tests.support.remote import contents, killed, once_each, ring
+from tests.support.sampling import prepared, timed_graph
 
 FEAT = "nodes/node/feat.values.npy"
 STORED = sorted((Path(__file__).parents[1] / "compatibility").glob("v*/*/manifest.json"))
@@ -36,6 +37,13 @@ def pushed(bucket, tmp_path):
 
 def arrays(keys):
     return sorted(key for key in keys if key.endswith(".npy"))
+
+
+def test_the_first_rank_pulls_the_indexes(bucket, tmp_path):
+    dataset = prepared(timed_graph("edges"), tmp_path)
+    url = gprep.push(dataset, f"{bucket.url}/x")
+    assert not (gprep.pull(url, rank=1, world_size=2).path / "indexes").exists()
+    assert contents(gprep.pull(url, rank=0, world_size=2)) == contents(dataset)
 
 
 @pytest.mark.parametrize("folder", [path.parent for path in STORED], ids=lambda path: path.name)
