@@ -33,7 +33,7 @@ def test_an_unknown_optional_feature_is_passed_over_and_its_loss_is_told(dataset
     edit_manifest(dataset.path, lambda content: content.update(features={"colours": "optional"}, colours=["red"]))
     assert gprep.validate(dataset.path).num_edges == 4
     with pytest.warns(gprep.GprepWarning, match="lacks the feature 'colours'"):
-        assert features(gprep.csr(dataset.path)) is None
+        assert features(gprep.csr(dataset.path)) == {"indexes": "optional"}
 
 
 def test_an_unknown_required_feature_is_refused(dataset):
@@ -53,7 +53,7 @@ def test_keys_categories_and_rounding_last_through_every_step_and_through_write(
         result = gprep.prepare(
             gprep.cast(gprep.reorder(start, by="degree")), count=2, self_loops="add", fill={"time": 0, "kind": "a"}
         )
-        assert set(features(result)) == {"categories", "keys", "rounded"}
+        assert set(features(result)) == {"categories", "keys", "rounded", "indexes"}
         assert result[0].edge["kind"].categories == ["a", "b"]
         assert sorted(edge[2:] for edge in edge_list(result[0], "time", "kind")) == [(0, 0)] * 5 + [
             (1, 1),
