@@ -80,10 +80,12 @@ class Block:
     def _run_typed(
         self, convs: dict[EdgeType, Any], aggr: str | None, x: Mapping[str, Any], args: Any, kwargs: Any
     ) -> dict[str, Tensor]:
+        for given in (convs, *args, *kwargs.values()):
+            stray = [name for name in given if name not in self._relations] if isinstance(given, Mapping) else []
+            if stray:
+                raise unknown("edge type", stray[0], self._relations)
         results: dict[str, list[Tensor]] = {}
         for edge_type, each in convs.items():
-            if edge_type not in self._relations:
-                raise unknown("edge type", edge_type, self._relations)
             own_args = tuple(_for_type(value, edge_type) for value in args if _has_type(value, edge_type))
             own = {name: _for_type(value, edge_type) for name, value in kwargs.items() if _has_type(value, edge_type)}
             out = self._run(each, self._relations[edge_type], x, own_args, own)

@@ -1,6 +1,6 @@
 """A block's edges of one type: as a matrix, as an `edge_index`, with attributes, and normalised by degree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -94,6 +94,9 @@ class Relation:
         counts = self._matrix.indptr.to(device).long().diff()
         destinations = torch.repeat_interleave(counts, output_size=self.num_edges)
         return torch.stack([self._matrix.indices.to(device).long(), destinations])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._attributes)
 
     def __getitem__(self, name: str) -> Tensor:
         """An attribute, with a row for each edge."""

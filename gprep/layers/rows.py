@@ -170,7 +170,8 @@ class Space:
         memory = np.empty(size + CACHE_LINE, np.uint8)
         self._memory = memory[-memory.ctypes.data % CACHE_LINE :][:size]
         # If the largest layer has to be in a file, wide strips of it gain more than small layers in memory would.
-        self._limit = int(size * _LAYERS_SHARE) if largest <= size * _LAYERS_SHARE else 0
+        self.keeps_layers = largest <= size * _LAYERS_SHARE
+        self._limit = int(size * _LAYERS_SHARE) if self.keeps_layers else 0
         self._folder, self._numbers = folder, count()
         self._occupied: dict[int, int] = {}
 

@@ -35,7 +35,9 @@ def edge_attributes(graph: Any, edge_type: EdgeType, store: Any) -> dict[str, An
         return store.edge
     keys = vars(graph).get("_attribute_keys", {}).get(edge_type, {"feat": "edge_attr"})
     found = {name: store[key] for name, key in keys.items() if key in store}
-    return found | {key: value for key, value in store.items() if key not in found and isinstance(value, Tensor)}
+    rows = store.edge_index.shape[1:]
+    others = {key: value for key, value in store.items() if isinstance(value, Tensor) and value.shape[:1] == rows}
+    return found | {key: value for key, value in others.items() if key not in found}
 
 
 def whole_graph(graph: Any) -> tuple[dict[str, int], dict[EdgeType, Relation]]:

@@ -167,6 +167,17 @@ def test_each_seed_has_the_graph_of_its_time(plain, name, window):
     assert_same_with_gradients(found, torch.stack(expected), [x])
 
 
+@pytest.mark.parametrize("name", ["gcn", "gcn weighted"])
+def test_degrees_count_the_history_as_far_as_a_seed_sees_it(tmp_path, name):
+    graph, (convs, attributes) = layers.plain_graph(), stack(name)
+    graph.edge_index[:, 130] = 4  # Which of two weighted self-loops is the last depends on the order.
+    dataset = gprep.csr(gprep.split(layers.stored(graph, tmp_path), on="edges", by="time", negatives=0))
+    batch, x = batch_of(dataset, before=95), features(graph)
+    assert batch.e_id.max() >= dataset.num_edges
+    expected = on_whole_graph(convs, graph, x, attributes, tensor(graph.edge["time"]) < 95)[SEEDS]
+    assert_close(through(convs, gprep.blocks(batch), x[batch.n_id], *attributes), expected)
+
+
 @pytest.mark.parametrize("replace", [False, True])
 @pytest.mark.parametrize("name", ["gcn", "gcn loopless"])
 def test_sampled_sums_are_unbiased(plain, name, replace):
@@ -319,6 +330,7 @@ def test_other_mistakes_get_clear_errors(plain, typed):
         (lambda: block(conv, x), "takes a HeteroConv"),
         (lambda: block({BUYS: conv}, {"user": x["user"]}), "x lacks the node type 'item'"),
         (lambda: block({("user", "likes", "user"): conv}, x), "Unknown edge type"),
+        (lambda: block({FOLLOWS: conv}, x, edge_weight={"follows": "weight"}), "Unknown edge type 'follows'"),
         (lambda: block({BUYS: pyg.GCNConv(WIDTH, 2)}, x), "joins two"),
         (lambda: block({BOUGHT: pyg.GATConv((4, WIDTH), 2), FOLLOWS: conv}, x), "add_self_loops=False"),
     ]

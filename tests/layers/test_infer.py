@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from torch_geometric import nn as pyg
 
 import gprep
-from gprep.layers import inference, passes, rows
+from gprep.layers import passes, rows, run
 from tests.support import layers
 from tests.support.layers import BUYS, LAYERS, NODES, WIDTH, on_whole_graph, stack, tensor
 
@@ -29,7 +29,7 @@ def small_pieces(monkeypatch):
 def shrink(monkeypatch, size):
     """Leave the layers so many bytes of memory. Gives the list of the files that they then take."""
     files, in_file = [], rows.InFile
-    monkeypatch.setattr(inference, "Space", lambda _, largest, folder: rows.Space(size, largest, folder))
+    monkeypatch.setattr(run, "Space", lambda _, largest, folder: rows.Space(size, largest, folder))
     monkeypatch.setattr(rows, "InFile", lambda *arguments: files.append(arguments) or in_file(*arguments))
     return files
 
@@ -51,7 +51,8 @@ def test_every_layer_gives_the_whole_graphs_rows_in_memory_and_on_disk(plain, na
     found = scores(plain, model, x=x, device=device)
     assert_close(found, expected)
     files = shrink(monkeypatch, 4 * 8 * NODES)
-    assert torch.equal(scores(plain, model, x=x, device=device), found)
+    tolerance = 0 if device == "cpu" else 1e-12  # On a GPU, PyG adds in any order.
+    assert_close(scores(plain, model, x=x, device=device), found, rtol=0, atol=tolerance)
     assert files
 
 
@@ -186,7 +187,7 @@ def test_progress(plain, capsys):
 def test_a_hub_that_cannot_fit_is_named(plain, monkeypatch):
     monkeypatch.setattr(passes, "_GATHERED_BYTES", 1)
     with pytest.warns(gprep.GprepWarning, match="The edges into node .* cannot be divided"):
-        gprep.infer(plain, [pyg.GATConv(WIDTH, 2)], memory="800MiB")
+        gprep.infer(plain, [pyg.GATConv(WIDTH, 2)], memory="900MiB")
 
 
 @pytest.mark.parametrize(
