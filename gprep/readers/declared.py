@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ _ROLES: dict[str, Role] = {"start_id": "src", "end_id": "dst", "id": "id", "type
 _NEPTUNE: dict[str, Role] = {"~from": "src", "~to": "dst", "~id": "id", "~label": "type"}
 # A name and a type. Then come an id space or a cardinality, options, and the brackets of an array.
 _TYPED = re.compile(r"(?P<name>.*?):(?P<type>\w+)(?:\((?P<space>[^()]*)\))?(?:\{.*\})?(?P<array>\[\])?")
-_RECBOLE = re.compile(r"(?P<name>.+):(?P<type>token|float)(?P<array>_seq)?")
+_RECBOLE = re.compile(r"(?P<name>.+):(?P<type>token|float)(?P<array>_seq)?", re.IGNORECASE)
 _RECBOLE_ENDS = [{"user_id": "user", "item_id": "item"}, {"item_id": "item", "entity_id": None}]
 _RECBOLE_ENDS += [{"head_id": None, "tail_id": None}, {"source_id": "user", "target_id": "user"}]
 _JODIE = ["user_id", "item_id", "timestamp", "state_label"]
@@ -48,7 +48,7 @@ class Declaration(NamedTuple):
     between: str | None = None
 
 
-def declarations_of(names: Sequence[Any]) -> list[Declaration] | None:
+def declarations_of(names: Sequence[str]) -> list[Declaration] | None:
     """What a header says of each column, or None if it is an ordinary one."""
     if list(names[:4]) == _JODIE and len(names) > len(_JODIE):
         return [
@@ -58,9 +58,8 @@ def declarations_of(names: Sequence[Any]) -> list[Declaration] | None:
         ]
     if not any(":" in name or name.startswith("~") for name in names):
         return None
-    typed = [_RECBOLE.fullmatch(name) for name in names]
-    if all(typed) and any(match["type"] == "token" for match in filter(None, typed)):
-        return _recbole(list(filter(None, typed)))
+    if any(name.casefold().endswith(":token") for name in names):
+        return _recbole(names)
     found = list(map(_of_bulk_loader, names))
     roles = [each.role for each in found]
     if roles.count("src") == roles.count("dst") == 1:
@@ -87,21 +86,27 @@ def _of_bulk_loader(name: str) -> Declaration:
     return Declaration(typed["name"] or name, values=_VALUES[kind], between=";" if typed["array"] else None)
 
 
-def _recbole(typed: list[re.Match[str]]) -> list[Declaration]:
-    found = {}
-    for match in typed:
-        name, values = match["name"], _VALUES.get(match["type"], "text")
-        if match["array"] or values != "text":
-            found[match[0]] = Declaration(name, values=values, between=" " if match["array"] else None)
-        else:
-            found[match[0]] = Declaration(name, "category")
+def _recbole(names: Sequence[str]) -> list[Declaration]:
+    found = list(map(_of_recbole, names))
+    tokens = {each.name.casefold(): position for position, each in enumerate(found) if each.role == "category"}
     sides: tuple[Role, ...] = ("src", "dst")
     for ends in (*_RECBOLE_ENDS, {"user_id": "user"}, {"item_id": "item"}):
-        if all(f"{name}:token" in found for name in ends):
+        if tokens.keys() >= ends.keys():
             for (name, node_type), side in zip(ends.items(), sides, strict=False):
-                found[f"{name}:token"] = Declaration(name, side if len(ends) > 1 else "id", node_type)
+                found[tokens[name]] = found[tokens[name]]._replace(
+                    role=side if len(ends) > 1 else "id", node_type=node_type
+                )
             break
-    return [found[match[0]] for match in typed]
+    return found
+
+
+def _of_recbole(name: str) -> Declaration:
+    if not (typed := _RECBOLE.fullmatch(name)):
+        return Declaration(name)
+    values = _VALUES.get(typed["type"].casefold(), "text")
+    if values == "text" and not typed["array"]:
+        return Declaration(typed["name"], "category")
+    return Declaration(typed["name"], values=values, between=" " if typed["array"] else None)
 
 
 class _Column(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from gprep.errors import DataError
@@ -108,17 +109,25 @@ def _head_with_features(rows: list[Cells], width: int, hints: Hints) -> Head | N
 
     A row that is only a little wider than its header more likely has a delimiter within a cell, so the name must tell.
     """
-    for index, (number, names) in enumerate(rows[:_MAX_TITLES]):
+    if not rows or any(map(is_number, rows[0][1])):
+        return None
+    filled = max(len(_without_padding(cells)) for _, cells in rows[: 2 * _MAX_TITLES])
+    for (number, cells), (_, below) in pairwise(rows[: _MAX_TITLES + 2]):
+        names = _without_padding(cells)
         if any(map(is_number, names)):
             break
         first = len(names) - 1
-        is_named = first >= 2 and len(names) < width and "feat" in names[-1].casefold()
-        is_jodie = len(names) == _JODIE_NAMES and (width > len(names) + 2 or names[-1] == _JODIE_FEATURES)
-        if (is_named or is_jodie) and all(names) and index + 1 < len(rows):
-            rest = rows[index + 1][1][first:]
-            if len(rest) == width - first and all(is_number(cell) or cell in ("", *hints.missing) for cell in rest):
-                return Head([*names[:-1], *(f"feat_{k}" for k in range(len(rest)))], number, [], range(first, width))
+        is_named = first >= 2 and len(names) < filled and "feat" in names[-1].casefold()
+        is_jodie = len(names) == _JODIE_NAMES and (filled > len(names) + 2 or names[-1] == _JODIE_FEATURES)
+        are_numbers = all(is_number(cell) or cell in ("", *hints.missing) for cell in below[first:])
+        if (is_named or is_jodie) and all(names) and len(below) == width >= filled > first and are_numbers:
+            features = [f"feat_{k}" for k in range(filled - first)]
+            return Head([*names[:-1], *features, *[""] * (width - filled)], number, [], range(first, filled))
     return None
+
+
+def _without_padding(cells: list[str]) -> list[str]:
+    return cells[: max((position + 1 for position, cell in enumerate(cells) if cell), default=0)]
 
 
 def _check_not_a_short_header(name: str, title: Cells, width: int, delimiter: str, hints: Hints) -> None:

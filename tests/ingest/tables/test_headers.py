@@ -132,6 +132,11 @@ def test_jodie(file, width):
     np.testing.assert_array_equal(again[0]["user", "to", "item"].edge["feat"], np.tile(feat, (2, 1)))
 
 
+@pytest.mark.parametrize("text", ["u,i,ts,label,feat,\n0,1,5,0,1.5,2,\n", "u,i,ts,label,feat,\n0,1,5,0,1.5,2\n"])
+def test_wider_rows_as_a_spreadsheet_pads_them(read, text):
+    assert read(text).edge["feat"][:].tolist() == [[1.5, 2]]
+
+
 @pytest.mark.parametrize(("features", "expected"), [("3-4", [3, 4]), ("3-", [3, 4, 5]), ("2,4-5", [2, 4, 5])])
 def test_features_takes_a_range(read, features, expected):
     assert read("0,1,2,3,4,5\n", src=0, dst=1, features=features).edge["feat"][0].tolist() == expected
