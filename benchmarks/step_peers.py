@@ -66,8 +66,9 @@ def check_links(result: Path, dataset: Path) -> None:
     assert np.array_equal(keys(*links), distinct(keys(before[0].edge_index.T))), "Each edge is in one split."
     assert np.array_equal(keys(links[0]), distinct(keys(after[0].edge_index.T))), "The graph is the training split."
     assert list(map(len, negatives)) == list(map(len, links[1:])), "Each held-out link has a negative."
-    everything = keys(*links, *negatives)
-    assert len(distinct(everything)) == len(everything), "No negative is a link, or is drawn twice."
+    known, drawn = keys(*links), keys(*negatives)
+    assert (known.take(known.searchsorted(drawn), mode="clip") != drawn).all(), "No negative is a link."
+    assert all((a[:, 0] == b[:, 0]).all() for a, b in zip(links[1:], negatives, strict=True)), "It keeps its source."
     print(*map(len, links))
 
 

@@ -70,7 +70,8 @@ def hits(h, predictor, split, evaluator):
 def main(dataset, epochs, every, seed):
     torch.manual_seed(seed)
     options = {"batch_size": BATCH_SIZE, "shuffle": True, "seed": seed, "hide": False, "to": "torch"}
-    training = gprep.LinkLoader(dataset, [], "train", negatives=1, **options)  # Pairs alone, with no neighbours.
+    # Pairs alone, with no neighbours. The baseline's negatives have two random ends.
+    training = gprep.LinkLoader(dataset, [], "train", negatives=1, corrupt="both", **options)
     sage, predictor, evaluator = Sage(dataset), Predictor(), dataset.evaluator()
     model = nn.ModuleList([sage, predictor])
     optimiser, scores = torch.optim.Adam(model.parameters(), LEARNING_RATE), []

@@ -34,7 +34,7 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
         edges.type: structs.asdict(Declarations.of(edges)) | {"keys": manifest.dedup_keys(edges)}
         for edges in manifest.edges
     }
-    history = manifest.history and HistoryTables(manifest.history.time, manifest.history.since)
+    history = HistoryTables(manifest.history.time, manifest.history.since) if manifest.history else None
     job.layout = layout = Layout(history=history, partial=job.chosen is not None)
     listed = [(layout.groups, group, sheet) for group, sheet in job.sheets.items()]
     if history:

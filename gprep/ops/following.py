@@ -114,7 +114,7 @@ class _Follower:
         """Replace the negatives that lost a node. Returns how many links had to go, for want of any."""
         snapshot, history = self._snapshot, self._snapshot.manifest.history
         types = snapshot.node_types if None in links.type[::2] else list(dict.fromkeys(map(str, links.type[::2])))
-        time = shared_time(snapshot, types, links.attributes, history and history.time)
+        time = shared_time(snapshot, types, links.attributes, history.time if history else None)
         pool = Pool(snapshot, types, time, {name: self._renumberings[name].old_ids.read() for name in types})
         known = known_links(snapshot, links, self._engine, training)
         drawn: list[tuple[Side, ...]] = [SIDES]

@@ -14,7 +14,7 @@ from gprep.format.draft import Draft
 from gprep.format.graph_writer import GraphWriter
 from gprep.format.manifest import EdgeSet, History, Manifest, Span
 from gprep.format.snapshot import Snapshot
-from gprep.model.names import SIDES, EdgeType, describe, end_type
+from gprep.model.names import SIDES, EdgeType, Side, describe, end_type
 from gprep.model.times import is_late, lacks_time
 from gprep.ops.filtering import EDGE_BYTES, filter_edges
 from gprep.ops.sorted_copy import EdgeTable, stored_table, written_table
@@ -39,7 +39,7 @@ def timed_types(manifest: Manifest, time: str) -> list[EdgeType]:
         edges.type
         for edges in manifest.edges
         if not edges.static
-        if any(time in rows.attributes for rows in (edges, *(manifest.nodes[end] for end in edges.type[::2])))
+        if time in edges.attributes or any(time in manifest.nodes[end].attributes for end in edges.type[::2])
     ]
 
 
@@ -76,13 +76,13 @@ def cut_at(
     return structs.replace(manifest, edges=tuple(early.values()), history=history, shards=())
 
 
-def _late(table: EdgeTable, ends: dict, time: str, since: float, span: Span) -> np.ndarray:
+def _late(table: EdgeTable, ends: dict[Side, ColumnReader | None], time: str, since: float, span: Span) -> np.ndarray:
     if time in table.attributes:
         return is_late(edge_times(table.attributes[time], table.edges.type, time, span), since)
     late = np.zeros(span[1] - span[0], bool)
     for side, ids in table.edges.read(*span).items():
-        if ends[side] is not None:
-            late |= is_late(np.asarray(ends[side].rows_at(ids)).reshape(-1), since)
+        if (times := ends[side]) is not None:
+            late |= is_late(np.asarray(times.rows_at(ids)).reshape(-1), since)
     return late
 
 

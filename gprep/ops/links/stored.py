@@ -46,8 +46,8 @@ def known_links(
     )
     others = [s.links for s in splits if s.links and any(s.links.may_be(edges.type) for edges in own)]
     unordered = is_unordered(links, own)
-    related = all(RELATION in each.attributes for each in (links, *own, *others))
-    names = (RELATION,) if related else ()
+    attributes = [edges.attributes for edges in own] + [each.attributes for each in (links, *others)]
+    names = (RELATION,) if all(RELATION in each for each in attributes) else ()
     keys = [read for edges in own if graph for read in keys_of_edges(snapshot, edges, engine, unordered, names)]
     for edges in () if training else snapshot.history.manifest.edges:
         if links.may_be(edges.type):

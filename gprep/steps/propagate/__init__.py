@@ -20,6 +20,7 @@ from gprep.model.names import describe
 from gprep.model.narrow import narrow, narrow_encoding
 from gprep.model.packed import Encoding, Packed, pack
 from gprep.ops.choosing import TypeName, choose_edges, holds_numbers, require_one_number, title, type_name, width_of
+from gprep.ops.labels import LABEL
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
 from gprep.pipeline.stage import Summary, Transform
@@ -69,6 +70,11 @@ class Propagate(Transform, frozen=True, kw_only=True):
         features, what = snapshot.columns[node_type][self.attribute], title(node_type, self.attribute)
         if not holds_numbers(features) or not width_of(features):
             raise UsageError(f"The {what} holds {features.encoding}; only numbers can be propagated.")
+        if self.attribute == LABEL and any(node_type in split.nodes for split in manifest.splits):
+            raise UsageError(
+                f"Hops of the {what} would give the held-out ones away. Attach the training labels under another "
+                "name, with zeros for the rest, and propagate that."
+            )
         require_space(
             draft.folder, self.hops * len(features) * width_of(features) * VALUE_BYTES[self.dtype], "Propagating"
         )

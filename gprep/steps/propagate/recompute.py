@@ -72,18 +72,20 @@ def _steps(how: Propagation, columns: dict[str, Column]) -> Iterator[Transform]:
 
 
 def _only_needed(manifest: Manifest, how: Propagation) -> Manifest:
-    """The source, the edges with their weights, and the splits on which statistics are fitted."""
+    """The source, the edges with their weights, and the splits and times that say which rows statistics come from."""
     edges = manifest.edge_set(how.edge_type)
     order = edges.order and Order(rows=edges.order.rows)
-    needed: dict[Group, str | None] = {how.edge_type[0]: how.source, how.edge_type: how.weight}
+    time = manifest.history.time if manifest.history else None
+    needed: dict[Group, set[str | None]] = {how.edge_type[0]: {how.source, time}, how.edge_type: {how.weight}}
     small = Manifest(
         name=manifest.name,
         num_graphs=manifest.num_graphs,
         nodes=manifest.nodes,
         edges=(structs.replace(edges, order=order, keys=(), reverse=None),),
+        history=manifest.with_history(()).history,
         splits=tuple(Split(scheme=s.scheme, name=s.name, graphs=s.graphs, nodes=s.nodes) for s in manifest.splits),
     )
-    return small.map_attributes(lambda group, columns: {n: c for n, c in columns.items() if n == needed.get(group)})
+    return small.map_attributes(lambda group, columns: {n: c for n, c in columns.items() if n in needed.get(group, ())})
 
 
 def _apply(
