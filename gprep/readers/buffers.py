@@ -16,6 +16,16 @@ def to_int64(cells: pa.Array) -> np.ndarray:
     return np.frombuffer(cells.buffers()[1] or b"", np.int64, len(cells), 8 * cells.offset)
 
 
+def to_numpy(cells: pa.Array) -> np.ndarray:
+    """Booleans, integers or floats. Only floats may have nulls, which become NaN."""
+    if pa.types.is_boolean(cells.type):
+        return to_numpy(cells.cast(pa.uint8())).view(bool)
+    kind = "f" if pa.types.is_floating(cells.type) else "i" if pa.types.is_signed_integer(cells.type) else "u"
+    dtype = np.dtype(f"{kind}{cells.type.byte_width}")
+    values = np.frombuffer(cells.buffers()[1] or b"", dtype, len(cells), dtype.itemsize * cells.offset)
+    return np.where(to_numpy(cells.is_valid()), values, dtype.type("nan")) if cells.null_count else values
+
+
 def from_int64(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int64))])
 

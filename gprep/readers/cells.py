@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gprep.readers.buffers import to_int64
+from gprep.readers.buffers import to_int64, to_numpy
 from gprep.readers.missing import MISSING
 
 Kind = Literal["integer", "number", "text", "time", "vector", "words", "empty", "other"]
@@ -183,7 +183,7 @@ def numbers(cells: pa.Array, decimal: str | None, missing: Collection[str] = MIS
     if cells.null_count and not pa.types.is_floating(cells.type):
         check_fits_float(_without_nulls(cells).to_numpy(zero_copy_only=False))
         cells = cells.cast(pa.float64())
-    return cells.to_numpy(zero_copy_only=False)
+    return to_numpy(cells)
 
 
 def check_fits_float(values: np.ndarray) -> None:

@@ -20,7 +20,7 @@ from gprep.ingest.tables.spec import Reference
 from gprep.model.indexing import index_dtype, spans
 from gprep.model.packed import pack
 from gprep.readers import cells
-from gprep.readers.buffers import from_strings, to_arrow
+from gprep.readers.buffers import from_strings, to_arrow, to_numpy
 from gprep.readers.problems import quoted
 from gprep.readers.table import RowBlock
 from gprep.units import counted
@@ -40,7 +40,7 @@ class _KeySink(IdSink):
         if not keys.null_count and not pa.types.is_floating(keys.type):
             return super().convert(rows)
         is_given = pc.invert(keys.is_null(nan_is_null=True))
-        given = np.flatnonzero(cells.plain(is_given).to_numpy(zero_copy_only=False))
+        given = np.flatnonzero(to_numpy(is_given))
         if not given.size:
             return np.full(len(rows), NO_PARENT, np.int32), NO_PARENT
         columns = [keys.filter(is_given)] * len(rows.headings)  # Only its own is looked at.
