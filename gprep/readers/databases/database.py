@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -15,6 +15,7 @@ from gprep.engine.engine import Engine
 from gprep.errors import DataError, GprepError, unknown
 from gprep.optional import require
 from gprep.readers import cells
+from gprep.readers.buffers import from_strings
 from gprep.readers.databases.places import Server
 from gprep.readers.inputs import Input
 from gprep.readers.listing import printable
@@ -76,32 +77,28 @@ class Database:
 
     extra: ClassVar[str]
     driver: ClassVar[str]
+    example_rows: ClassVar[int] = 0
+    """So many rows of `_query` come before the table's."""
 
     def __init__(self, place: str | Server, engine: Engine, scratch: Path) -> None:
         self.place, self.name = place, printable(str(place))
         self._engine, self._scratch = engine, scratch
         self._module = require(self.driver, self.extra)
-        self._adbc = require("adbc_driver_manager.dbapi", self.extra)
+        # Its DB-API would load pandas and Polars, which take more memory than a small budget has.
+        self._adbc = require("adbc_driver_manager", self.extra)
 
     def __enter__(self) -> "Database":
-        with self._reading(f"{self.name} cannot be opened", GprepError):
-            database = self._connect()
-            try:
-                handle = require("adbc_driver_manager", self.extra).AdbcConnection(database)
-            except BaseException:
-                database.close()
-                raise
-            self._connection = self._adbc.Connection(database, handle, autocommit=True)
-        try:
+        with ExitStack() as stack:
+            with self._reading(f"{self.name} cannot be opened", GprepError):
+                database = stack.enter_context(self._connect())
+                self._connection = stack.enter_context(self._adbc.AdbcConnection(database))
             for statement in self._opening():
                 self._rows(statement)
-        except BaseException:
-            self._connection.close()
-            raise
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._connection.close()
+        self._stack.close()
 
     @cached_property
     def tables(self) -> dict[str, Listing]:
@@ -131,14 +128,13 @@ class Database:
         with (
             self._reading(f"{self.title(name)} cannot be read"),
             tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as file,
-            self._connection.cursor() as cursor,
+            self._stream(self._query(name, [how.sql for how in selected.values()], limit)) as batches,
             progress.track(f"Reading {self.title(name)}", None, "rows") as advance,
         ):
-            types, batches = self._batches(cursor, name, [how.sql for how in selected.values()], limit)
-            found = dict(zip(selected, types, strict=False))
+            found = dict(zip(selected, batches.schema.types, strict=False))
             fields = pa.schema([(column, found.get(column, pa.null())) for column in schema.types])
             with pq.ParquetWriter(file, fields, compression=None, use_dictionary=False, write_statistics=False) as out:
-                for rows in _blocks(batches, self._engine.block_bytes):
+                for rows in _blocks(batches, self._engine.block_bytes, self.example_rows):
                     columns = dict(zip(selected, rows.columns, strict=False))
                     for column, sample in samples.items():
                         if len(sample) < SAMPLE_ROWS:
@@ -181,20 +177,25 @@ class Database:
     def _order(self, name: str) -> tuple[str, ...]:
         return self.schema(name).primary_key
 
-    def _batches(
-        self, cursor: Any, name: str, columns: Sequence[str], limit: int | None
-    ) -> tuple[list[pa.DataType], Iterator[pa.RecordBatch]]:
-        cursor.execute(self._query(name, columns, limit))
-        reader = cursor.fetch_record_batch()
-        return reader.schema.types, iter(reader)
+    @contextmanager
+    def _stream(self, query: str, parameter: str | None = None) -> Iterator[pa.RecordBatchReader]:
+        with self._adbc.AdbcStatement(self._connection) as statement:
+            if options := self._options():
+                statement.set_options(**options)
+            statement.set_sql_query(query)
+            if parameter is not None:
+                statement.bind(pa.record_batch([from_strings([parameter])], ["0"]))
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as batches:
+                yield batches
 
-    def _rows(self, query: str, table: str | None = None, parameters: Any = None) -> list[tuple[Any, ...]]:
+    def _options(self) -> dict[str, str]:
+        return {}
+
+    def _rows(self, query: str, table: str | None = None, parameter: str | None = None) -> list[tuple[Any, ...]]:
         """The result of a small query."""
         what = f"{self.name if table is None else self.title(table)} cannot be read"
-        with self._reading(what), self._connection.cursor() as cursor:
-            cursor.execute(query, parameters)
-            rows = cursor.fetch_record_batch().read_all()
-            return list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
+        with self._reading(what), self._stream(query, parameter) as batches:
+            return list(zip(*(column.to_pylist() for column in batches.read_all().columns), strict=True))
 
     @contextmanager
     def _reading(self, what: str, kind: type[GprepError] = DataError) -> Iterator[None]:
@@ -217,11 +218,12 @@ def _plain_reason(message: str) -> str:
     return " ".join(message.split()).rstrip(".")
 
 
-def _blocks(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
+def _blocks(batches: Iterator[pa.RecordBatch], size: int, skip: int) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     total = 0
     for batch in batches:
-        held.append(batch)
+        held.append(batch.slice(skip))
+        skip = max(0, skip - len(batch))
         total += batch.get_total_buffer_size()
         if total >= size // 2:
             yield pa.Table.from_batches(held)

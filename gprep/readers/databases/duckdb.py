@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gprep.optional import require
 from gprep.readers.databases.database import Database, ForeignKey, Listing, Schema, Selected, identifier
 
 _OWN = "database_name = current_database()"
@@ -41,7 +40,7 @@ class Duckdb(Database):
         return {name: Schema(types[name], primary.get(name, ()), tuple(foreign[name])) for name in types}
 
     def _connect(self) -> Any:
-        return require("adbc_driver_manager", self.extra).AdbcDatabase(
+        return self._adbc.AdbcDatabase(
             driver=self._module.driver_path(),
             entrypoint="duckdb_adbc_init",
             path=str(Path(str(self.place)).resolve()),

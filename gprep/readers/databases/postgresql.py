@@ -2,12 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import groupby
 from typing import Any
-
-import pyarrow as pa
 
 from gprep.readers.databases.database import Database, ForeignKey, Listing, Schema, Selected, identifier
 from gprep.readers.databases.places import Server
@@ -102,13 +100,8 @@ class Postgresql(Database):
     ) -> dict[str, Selected]:
         return {column: _selected(f"t.{identifier(column)}", kind, column in keys) for column, kind in types.items()}
 
-    def _batches(
-        self, cursor: Any, name: str, columns: Sequence[str], limit: int | None
-    ) -> tuple[list[pa.DataType], Iterator[pa.RecordBatch]]:
-        cursor.adbc_statement.set_options(
-            **{"adbc.postgresql.batch_size_hint_bytes": str(self._engine.block_bytes // 2)}
-        )
-        return super()._batches(cursor, name, columns, limit)
+    def _options(self) -> dict[str, str]:
+        return {"adbc.postgresql.batch_size_hint_bytes": str(self._engine.block_bytes // 2)}
 
 
 def _selected(sql: str, kind: str, is_key: bool) -> Selected:

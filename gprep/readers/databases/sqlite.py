@@ -1,11 +1,9 @@
 """SQLite, in which each cell has a type of its own, whatever its column declares."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from gprep.model.indexing import spans
 from gprep.readers.cells import FLOAT64_EXACT
@@ -17,14 +15,14 @@ _EXAMPLES = {"INTEGER": "0", "REAL": "0.0", "TEXT": "''", "BLOB": "x'00'"}
 
 
 class Sqlite(Database):
-    extra, driver = "sqlite", "adbc_driver_sqlite"
+    extra, driver, example_rows = "sqlite", "adbc_driver_sqlite", 1
 
     def schema(self, name: str) -> Schema:
-        columns = self._rows("SELECT name, type, pk FROM pragma_table_xinfo(?, 'main') WHERE hidden != 1", name, [name])
+        columns = self._rows("SELECT name, type, pk FROM pragma_table_xinfo(?, 'main') WHERE hidden != 1", name, name)
         query = (
             """SELECT id, "table", "from", coalesce("to", '') FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq"""
         )
-        keys = [list(parts) for _, parts in groupby(self._rows(query, name, [name]), lambda row: row[0])]
+        keys = [list(parts) for _, parts in groupby(self._rows(query, name, name), lambda row: row[0])]
         return Schema(
             {column: kind for column, kind, _ in columns},
             tuple(column for column, _, place in sorted(columns, key=lambda row: row[2]) if place),
@@ -80,13 +78,9 @@ class Sqlite(Database):
                     selected[column] = Selected(f"CAST({sql} AS {'REAL' if has_reals else 'INTEGER'})")
         return selected
 
-    def _batches(
-        self, cursor: Any, name: str, columns: Sequence[str], limit: int | None
-    ) -> tuple[list[pa.DataType], Iterator[pa.RecordBatch]]:
+    def _query(self, name: str, columns: Sequence[str], limit: int | None) -> str:
         """The driver takes the types from the first rows, which may be null, so a row of examples goes before them."""
         examples = ", ".join(_EXAMPLES[sql.rpartition(" ")[2].rstrip(")")] for sql in columns) or "1"
         # Without a limit, SQLite need not keep the order of a subquery.
-        query = self._query(name, columns, limit) + ("" if limit else " LIMIT -1")
-        cursor.execute(f"SELECT {examples} UNION ALL SELECT * FROM ({query})")
-        reader = cursor.fetch_record_batch()
-        return reader.schema.types, chain([reader.read_next_batch().slice(1)], reader)
+        query = super()._query(name, columns, limit) + ("" if limit else " LIMIT -1")
+        return f"SELECT {examples} UNION ALL SELECT * FROM ({query})"
