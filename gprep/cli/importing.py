@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import gprep
-from gprep.cli import output
+from gprep.cli import output, tables
 from gprep.cli.command import Deferred, command
 from gprep.cli.options import Decorator, step_options
 from gprep.cli.steps import flag_for
@@ -36,18 +36,26 @@ def file_options(use: Use = "import") -> Decorator:
 @command("import")
 @click.argument("path", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
 @click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
+@click.option("--print-spec", is_flag=True, help="Print the spec that would be used, and import nothing.")
 @file_options()
 @step_options
-def import_(path: tuple[str, ...], name: str | None, files: dict[str, Any], run: dict[str, Any]) -> None:
-    """Convert your own tables or SMILES, a TUDataset, or an OGB folder or archive.
+def import_(
+    path: tuple[str, ...], name: str | None, print_spec: bool, files: dict[str, Any], run: dict[str, Any]
+) -> None:
+    """Convert your own tables, database or SMILES, a TUDataset, or OGB's files.
 
     PATH has the edges, as text (compressed or not; - for stdin), Parquet, .npy, .npz or Matrix Market. A folder, a
     glob or several files are one table. A .toml file describes several tables, of several types. The layout of text
     is worked out from the file; where it could be read in two ways, the error names the option that settles it.
-    With --smiles, PATH has a molecule in each row.
+    With --smiles, PATH has a molecule in each row. A SQLite or DuckDB file, or a postgresql:// URL, gives a node
+    for each row and an edge for each foreign key.
 
     \b
     Example: gprep import follows.csv --src user --dst friend --nodes users.csv | gprep dedup
     """
+    if print_spec:
+        tables.print_spec(path, name, files, run)
+        return
     dataset = gprep.import_(path, name=name, **files, **run)
+    tables.say_tables(dataset)
     output.show(dataset, **dataset.report)

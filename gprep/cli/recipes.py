@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import gprep
-from gprep.cli import output
+from gprep.cli import output, tables
 from gprep.cli.command import command
 from gprep.cli.fetch import download_options, mirror_option
 from gprep.cli.importing import file_options
@@ -37,6 +37,7 @@ def prepare(source: tuple[str, ...], files: dict[str, Any], run: dict[str, Any],
     start = source[0] if len(source) == 1 else source
     of_steps = given("dedup", options) | given("csr", options) | given("shard", options)
     dataset = gprep.prepare(start, **of_steps, **options, **files, **run)
+    tables.say_tables(dataset)
     show(dataset, load_step("dedup")().summary(dataset), num_shards=dataset.report["num_shards"])
 
 

@@ -8,12 +8,11 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gprep.engine.engine import Engine, Work
-from gprep.engine.jit import bare
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.edges import EdgeReader
@@ -28,9 +27,10 @@ from gprep.model.names import EdgeType, describe
 from gprep.model.packed import blank, pack
 from gprep.model.times import lacks_time
 from gprep.ops.rows import take_rows
-from gprep.ops.sorting.buckets import BlockBudget, EqualKeys, sorted_pieces, stable_order
-from gprep.ops.sorting.job import Block
 from gprep.progress import track
+
+if TYPE_CHECKING:
+    from gprep.ops.sorting.job import Block
 
 # An edge's row, its source, its times and their sort keys, with the copies that a sort makes.
 _EDGE_BYTES = 128
@@ -196,6 +196,8 @@ class WeightSums:
 
     def write(self, draft: Draft, engine: Engine, ordered: np.ndarray | None = None) -> Index:
         """`ordered` has the edges in `order`."""
+        from gprep.ops.row_sums import sum_in_rows
+
         count, step = sum(map(len, self.weights)), engine.block_rows(8)
         writer, total = _writer(draft, self.key, "sums", np.dtype(np.float64)), 0.0
         with track(f"Indexing {describe(self.parts[0].type)} by weight", count, " edges") as advance:
@@ -205,7 +207,7 @@ class WeightSums:
                         sums = np.array(self.weights[0].rows(start, stop), np.float64).reshape(-1)
                     else:
                         sums = numbers_at(self.weights, ordered[start:stop]).astype(np.float64)
-                    _accumulate(offsets.clip(start, stop) - start, sums, total if start > offsets[0] else 0.0)
+                    sum_in_rows(offsets.clip(start, stop) - start, sums, total if start > offsets[0] else 0.0)
                     writer.append(sums)
                     total = sums.item(-1)
                     advance(len(sums))
@@ -259,6 +261,10 @@ def _sort_keys(times: np.ndarray) -> np.ndarray:
 def _sorted_rows(read: _Read, offsets: np.ndarray) -> _Piece:
     """Whole rows, by stable sorts from the lowest bits of the time up to the row."""
     pieces = [read(part, (own.item(0), own.item(-1))) for part, own in enumerate(offsets)]
+    if len(pieces) == 1 and _rises_in_rows(pieces[0].times, offsets[0]):
+        return pieces[0]
+    from gprep.ops.sorting.buckets import stable_order  # It loads Numba.
+
     edges, times = np.concatenate([piece.edges for piece in pieces]), np.concatenate([piece.times for piece in pieces])
     order, width = np.arange(len(times)), 64 - len(times).bit_length()
     for keys in (_sort_keys(times), np.concatenate([owners(own, 0, np.uint64) for own in offsets])):
@@ -268,8 +274,17 @@ def _sorted_rows(read: _Read, offsets: np.ndarray) -> _Piece:
     return _Piece(edges[order], times[order], any(piece.late for piece in pieces))
 
 
+def _rises_in_rows(times: np.ndarray, offsets: np.ndarray) -> bool:
+    """As they do if a table's rows came in the order of time."""
+    falls = np.append(times[1:] < times[:-1], False)
+    falls[offsets - offsets[0] - 1] = False
+    return not falls.any()
+
+
 def _hub_pieces(blocks: Sequence[Callable[[], _Piece]], engine: Engine) -> Iterator[Callable[[], _Piece]]:
     """One row that is too long for a block, through the sort on disk. That may use a cluster, so it reads files."""
+    from gprep.ops.sorting.buckets import BlockBudget, EqualKeys, sorted_pieces
+
     assert engine.scratch
     copies, ends, late = list[tuple[int, ArrayReader]](), list[np.ndarray](), False
     for piece in engine.map(operator.call, blocks, local=True):
@@ -286,7 +301,9 @@ def _hub_pieces(blocks: Sequence[Callable[[], _Piece]], engine: Engine) -> Itera
             yield partial(_as_piece, each, late)
 
 
-def _keyed(first: int, copy: ArrayReader, least: np.uint64) -> Block:
+def _keyed(first: int, copy: ArrayReader, least: np.uint64) -> "Block":
+    from gprep.ops.sorting.job import Block
+
     times = copy.read()
     return Block(_sort_keys(times) - least, {"edges": pack(first + np.arange(len(times))), "times": pack(times)})
 
@@ -294,16 +311,3 @@ def _keyed(first: int, copy: ArrayReader, least: np.uint64) -> Block:
 def _as_piece(task: Work, late: bool) -> _Piece:
     attributes = task().attributes
     return _Piece(attributes["edges"].arrays["values"], attributes["times"].arrays["values"], late)
-
-
-@bare
-def _accumulate(offsets: np.ndarray, weights: np.ndarray, total: float) -> None:
-    """Replace `weights` with their sums within each row. The first row goes on from `total`."""
-    for row in range(len(offsets) - 1):
-        for at in range(offsets[row], offsets[row + 1]):
-            if weights[at] > 0:
-                total += max(weights[at], total * 2.0**-52)
-            if not (weights[at] >= 0 and total < np.inf):
-                total = np.nan
-            weights[at] = total
-        total = 0.0

@@ -14,7 +14,7 @@ import msgspec
 from gprep.errors import UsageError, unknown
 from gprep.ingest.tables.spec import Chosen, EdgeSpec, NodeSpec, Spec, TableSpec
 from gprep.options import Option, Parameter, Scope, Use
-from gprep.readers.text.options import TextOptions
+from gprep.readers.text.options import Several, TextOptions
 
 
 class _Layout(msgspec.Struct):
@@ -45,6 +45,11 @@ class _Layout(msgspec.Struct):
         Option("Table with a row for each graph of a collection, or a part of it.", "FILE", repeat=True, path=True),
         Scope(also=("attach",)),
     ] = None
+    static: Annotated[
+        Several,
+        Option("A table of a database or spec whose rows have no time.", "TABLE", repeat=True, parse=",".join),
+        Scope(),
+    ] = None
     smiles: Annotated[
         Chosen,
         Option("Column of SMILES. Each row becomes a molecule, with OGB's features.", "COLUMN"),
@@ -74,6 +79,18 @@ def _declared() -> Iterator[FileOption]:
 
 
 OPTIONS = {option.name: option for option in _declared()}
+# Only an import reads several tables that each have a time of their own.
+_ONE_TIME = OPTIONS["time"]
+OPTIONS["time"] = replace(
+    _ONE_TIME,
+    type=Chosen | list[str | int],
+    option=Option(
+        f"{_ONE_TIME.option.help} For a database or spec, TABLE.COLUMN.",
+        "COLUMN",
+        repeat=True,
+        parse=lambda columns: columns[0] if len(columns) == 1 else list(columns),
+    ),
+)
 FILE_LAYOUT = [option for option in OPTIONS.values() if option.scope.formats]
 
 
@@ -81,7 +98,7 @@ FILE_LAYOUT = [option for option in OPTIONS.values() if option.scope.formats]
 def options_for(use: Use) -> dict[str, FileOption]:
     """By keyword, and with the help that suits that use."""
     found = {}
-    for name, each in OPTIONS.items():
+    for name, each in (OPTIONS if use == "import" else OPTIONS | {"time": _ONE_TIME}).items():
         if use in each.scope.helps:
             found[name] = replace(each, option=replace(each.option, help=each.scope.helps[use], default=""))
         elif use in ("import", *each.scope.also):

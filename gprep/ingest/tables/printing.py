@@ -69,8 +69,7 @@ def _resolved(read: KeyedTable | EdgeSource, shown: Callable[[Any], str]) -> dic
 def _edge_keys(edges: EdgeSource, shown: Callable[[Any], str], context: Context) -> dict[str, Any]:
     """A column that is named like a time or a split is one only if its cells are."""
     keys, positions = _resolved(edges, shown), edges.positions
-    if edges.spec.has_type or edges.spec.type != EDGE:
-        keys["type"] = list(edges.spec.type)
+    keys["type"] = edges.spec.type if edges.spec.has_type or edges.spec.type != EDGE else None
     checks: dict[str, Callable[[list[str]], bool]] = {
         "time": lambda cells: edges.spec.time_unit is not None or all(map(times.is_time, cells)),
         "split_column": lambda cells: any(word(cell) in roles.LINK_SPLITS for cell in cells),

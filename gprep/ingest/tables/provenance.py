@@ -13,6 +13,7 @@ from gprep.format.manifest import Column, Manifest
 from gprep.format.source import Chosen, NodeTable, Source
 from gprep.ingest.tables.spec import Spec, TableSpec, as_list
 from gprep.pipeline.stage import stamps
+from gprep.readers.databases.places import Server, has_journal
 from gprep.readers.listing import STDIN, deciding_files, is_glob, printable, top_folder
 from gprep.readers.text.options import items_of
 
@@ -77,9 +78,9 @@ def paths_of(spec: Spec) -> list[Any]:
 
 
 def stamps_of(spec: Spec) -> list[Any] | None:
-    """None if something cannot be recognised again, such as stdin or a table in memory."""
+    """None if something cannot be recognised again, such as stdin, a table in memory or a database in use."""
     paths = paths_of(spec)
-    if not all(isinstance(path, str) and path != STDIN for path in paths):
+    if not all(isinstance(path, str) and path != STDIN and not has_journal(path) for path in paths):
         return None
     # What is not there is a member of an .npz file, or is about to be reported.
     found = [stamps(deciding_files(path)) if is_glob(path) or Path(path).exists() else [] for path in paths]
@@ -106,4 +107,6 @@ def hide_folders(draft: Draft, paths: list[Any]) -> None:
 
 
 def _shown(path: Any) -> str:
+    if isinstance(path, Server):
+        return printable(path.name)
     return file_name(path) if isinstance(path, str) else "(table)"

@@ -14,7 +14,6 @@ from gprep.ingest.tables import provenance
 from gprep.ingest.tables.folders import is_export
 from gprep.ingest.tables.spec import Spec
 from gprep.pipeline.stage import Source, stamps
-from gprep.readers.databases.places import has_journal
 
 IMPORT = "import"
 
@@ -33,8 +32,7 @@ class ImportTables(Source, frozen=True, kw_only=True):
         return self.dataset
 
     def identity(self) -> Any:
-        paths = provenance.paths_of(self.spec)
-        return None if any(map(has_journal, paths)) else provenance.stamps_of(self.spec)
+        return provenance.stamps_of(self.spec)
 
     def with_paths(self, change: Callable[[Any], Any]) -> Self:
         return structs.replace(self, spec=self.spec.map_paths(change))

@@ -87,9 +87,9 @@ def system_starting(start: bytes) -> System | None:
     return "duckdb" if start[8:12] == b"DUCK" and b"\0" in start[12:16] else None
 
 
-def has_journal(path: Any) -> bool:
+def has_journal(path: str) -> bool:
     """Whether a database has changes that are not in its file. They may show without any file changing again."""
-    if not isinstance(path, str) or system_of(path) is None:
+    if system_of(path) is None:
         return False
     journals = (Path(f"{Path(path).resolve()}{suffix}") for suffix in _JOURNALS)
     with suppress(FileNotFoundError):
