@@ -17,7 +17,7 @@ from gprep.readers.databases.places import as_server
 from gprep.readers.listing import STDIN
 from gprep.readers.text.options import Several, TextOptions, check_count, items_of, list_option
 from gprep.settings import checked, read_toml
-from gprep.storage.urls import named_in
+from gprep.storage.urls import is_url, named_in
 
 T = TypeVar("T", bound="TableSpec")
 
@@ -338,7 +338,15 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
             raise UsageError(f"no edge type has [nodes.{stray[0]}] at an end. They join: {', '.join(sorted(ends))}.")
         for table in spec.tables():
             table.time_unit = table.time_unit or spec.time_unit
-        return spec.map_paths(lambda name: as_server(named_in(origin or path, _checked_path(name))))
+        arrays = [*spec.node_attr.values(), *spec.edge_attr.values(), *spec.split.values()]
+
+        def located(name: Any) -> Any:
+            """An attached array that is no file may be a member of the .npz file."""
+            place = named_in(origin or path, _checked_path(name))
+            is_member = name in arrays and not Path(name).suffix and not is_url(place) and not Path(place).exists()
+            return name if is_member else as_server(place)
+
+        return spec.map_paths(located)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 

@@ -49,7 +49,7 @@ def content(path):
         "odd.csv --relabel",
         "bare.txt --node-attr feat=x.npy",
         "bare.txt --time 2 --time-unit s --num-nodes 9",
-        "g.npz",
+        "g.npz --node-attr age=other",
         "neo.csv",
         "bonds.csv --graph-id mol --graphs mols.csv",
         "parts",
