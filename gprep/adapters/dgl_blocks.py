@@ -50,6 +50,9 @@ def blocks(sample: Subgraph, features: dict[Group, dict[str, Any]], tensor: Call
         return ids if sample.typed else ids[NODE]
 
     layers = [block(hop) for hop in reversed(range(len(next(iter(reach.values()))) - 1))]
+    for name, seeds in sample._nodes.items() if layers else ():
+        of_seeds = fields(seeds, ("seed_time", "seed_label"))
+        layers[-1].dstnodes[key[name]].data.update({field: tensor(values) for field, values in of_seeds.items()})
     links = {name: edges for name, edges in sample._edges.items() if edges.edge_label_index is not None}
     if not links:
         return nodes(-1), nodes(0), layers

@@ -97,6 +97,8 @@ def _sampled(source: Subgraph) -> dict[Group, dict[str, Any]]:
         own |= {name: values(array) for name, array in fields(rows, (*rows._IDS, *rows._VALUES)).items()}
         if "mask" in own:
             own["node_mask" if isinstance(group, str) else "edge_mask"] = own.pop("mask")
+        if "seed_label" in own:
+            own["y"] = _label(own.pop("seed_label"))
     return found
 
 

@@ -71,6 +71,7 @@ def info(dataset: "Dataset | str", stats: bool, plot: str | None, run: dict[str,
         ("", ("Type", "Count", "Layout"), types),
         ("", ("Of", "Attribute", *columns), [(a["of"], a["name"], *_column(a)) for a in facts["attributes"]]),
         ("", ("Split", *columns), [(split["name"], *_column(split)) for split in facts["splits"]]),
+        ("", ("Task", "Of", "Rows", "Times", "Label", "Sees"), [row for t in facts["tasks"] for row in _task_rows(t)]),
         ("", ("Part", "Nodes", "Edges in", "From other parts", "Halo"), parts),
         *(("", (f"In-degree ({e['type']})", "Nodes", ""), _bars(e["in_degrees"])) for e in facts["edges"]),
         *(stats_tables(facts["stats"]) if "stats" in facts else ()),
@@ -155,6 +156,23 @@ def _show_freed(freed: dict[Path, int], dry_run: bool) -> None:
     if freed:
         output.table("", ("Path", "Frees"), [(path, format_size(size)) for path, size in freed.items()], result=True)
     output.say(f"{'Would free' if dry_run else 'Freed'} {format_size(sum(freed.values()))}")
+
+
+def _task_rows(task: dict[str, Any]) -> list[tuple[Any, ...]]:
+    sees = ["up to its time" if task["inclusive"] else "before its time"]
+    sees += [] if task["until"] is None else [f"until {task['until']}"]
+    sees += [f"no {name}" for name in task["remove_columns"]]
+    return [
+        (
+            f"{task['name']}/{split['name']}",
+            task["type"],
+            split["count"],
+            " to ".join(map(str, split["times"])),
+            _column(split["label"])[1] if split["label"] else "",
+            ", ".join(sees) if split is task["splits"][0] else "",
+        )
+        for split in task["splits"]
+    ]
 
 
 def _order(order: dict[str, Any] | None) -> str:

@@ -12,7 +12,7 @@ from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.folder import Folder
 from gprep.format.manifest import Column, Span
-from gprep.format.paths import split_path
+from gprep.format.paths import split_path, task_path
 from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
 from gprep.model.meaning import NO_TIME
@@ -160,6 +160,12 @@ class Context:
 
     def publish_split(self, scheme: str, name: str, field: str | None, column: Column) -> Column:
         return self.draft.move_column(column, self.temporary, split_path(scheme, name, field))
+
+    def publish_task(self, task: str, split: str, columns: dict[str, Column]) -> dict[str, Column]:
+        return {
+            name: self.draft.move_column(column, self.temporary, f"{task_path(task, split)}.{name}")
+            for name, column in columns.items()
+        }
 
 
 def with_gaps(name: str, column: ColumnReader, context: Context) -> Encoding:

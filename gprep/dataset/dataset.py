@@ -15,6 +15,7 @@ from gprep.dataset.collection import Collection
 from gprep.dataset.epochs import EpochCounter
 from gprep.dataset.evaluators import evaluator_of
 from gprep.dataset.subset import Subset
+from gprep.dataset.tasks import Task, Tasks
 from gprep.dataset.views import CollectionShard, Shard, whole, window
 from gprep.errors import OutOfRangeError, UsageError
 from gprep.format.snapshot import PathLike, Snapshot
@@ -175,6 +176,11 @@ class Dataset:
         """Every scheme's splits, the default first."""
         names = dict.fromkeys(split.scheme for split in self._snapshot.manifest.splits)
         return Schemes({name: self._scheme(name) for name in names})
+
+    @property
+    def tasks(self) -> Tasks:
+        """Each task's splits, as in `ds.tasks["churn"]["train"]["label"]`. The arrays are the caller's own."""
+        return Tasks({name: Task(self._snapshot, task) for name, task in self._snapshot.manifest.tasks.items()})
 
     @public
     def index_of(self, ids: Any, type: str | None = None) -> Any:

@@ -85,6 +85,13 @@ def _chosen(source: Snapshot, names: str | Sequence[str]) -> list[Key]:
     return chosen
 
 
+def _warn_of_removed_columns(job: Export) -> None:
+    for name, task in job.snapshot.manifest.tasks.items():
+        if task.remove_columns and job.chosen is None and job.format != "parquet":
+            columns = ", ".join(map(".".join, task.remove_columns))
+            job.warnings.append(f"The export has {columns}, which a model for the task {name!r} must not see.")
+
+
 def _build(
     snapshot: Snapshot,
     format: Format,
@@ -107,6 +114,7 @@ def _build(
             import_module(f"{__name__}.{format.replace('-', '_')}").write(job)
             if snapshot.history.num_edges and job.layout is None:
                 job.leave_out("the history", f"{format} gets the training graph alone, but `--format parquet` has both")
+            _warn_of_removed_columns(job)
             receipt.write(job, key)
         return folder
     except BaseException:

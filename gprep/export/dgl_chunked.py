@@ -49,6 +49,8 @@ def write(job: Export) -> None:
 
     nodes = {name: sheet for name, sheet in sheets.items() if isinstance(name, str)}
     edges = {name: sheet for name, sheet in sheets.items() if isinstance(name, tuple)}
+    for name in manifest.tasks:
+        job.leave_out(f"task {name!r}", "DGL's chunks have one row for each node, but `--format parquet` has tasks")
     masks = _masks(job)
     metadata: dict[str, Any] = {"graph_name": re.sub(r"\W", "_", snapshot.name, flags=re.ASCII)}
     for kind, of_kind in (("node", nodes), ("edge", edges)):

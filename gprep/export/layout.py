@@ -39,11 +39,22 @@ class HistoryTables(msgspec.Struct, frozen=True):
     edges: list[GroupTable] = []
 
 
+class TaskTables(msgspec.Struct, frozen=True):
+    """A task, with the file of each split. The other fields are those in the manifest."""
+
+    files: dict[str, str]
+    type: str
+    inclusive: bool
+    until: int | None
+    remove_columns: tuple[tuple[str, str], ...]
+
+
 class Layout(msgspec.Struct, frozen=True):
-    """Both lists are in the dataset's order, so the first split's scheme is the default."""
+    """All are in the dataset's order, so the first split's scheme is the default."""
 
     groups: list[GroupTable] = []
     splits: list[SplitTable] = []
     history: HistoryTables | None = None
     partial: bool = False
     """Whether it has only the tables of some attributes, which are no graph."""
+    tasks: dict[str, TaskTables] = {}

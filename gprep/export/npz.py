@@ -11,7 +11,7 @@ import numpy as np
 
 from gprep.export.arrays import save_field, stem_of, values_of, write_array
 from gprep.export.job import Export
-from gprep.export.sheets import Field, Sheet, split_sheets
+from gprep.export.sheets import Field, Sheet, split_sheets, task_sheets
 from gprep.format.manifest import EdgeSet
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import index_dtype, spans
@@ -23,7 +23,8 @@ Member = tuple[Any, int, Iterable[np.ndarray]]
 def write(job: Export) -> None:
     for edges in job.snapshot.manifest.edges:
         _write_adjacency(job, edges)
-    for sheet in job.sheets.values():
+    of_tasks = [sheet for name in job.snapshot.manifest.tasks for _, sheet in task_sheets(job.snapshot, name)]
+    for sheet in (*job.sheets.values(), *of_tasks):
         for field in job.held(sheet, _objection):
             _write_field(job, stem_of(sheet, field), sheet, field)
     for split in job.snapshot.manifest.splits:

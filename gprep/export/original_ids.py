@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gprep.export.sheets import Field, Sheet
-from gprep.format.manifest import Column
+from gprep.format.manifest import ID, Column
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import Ids, fields_of
 from gprep.model.names import ORIGINAL_ID, SIDES, Group, end_type
@@ -44,6 +44,11 @@ def original_split_sheet(snapshot: Snapshot, split: Split[Column], ids: Ids | No
         return replace(sheet, fields=[numbers])
     names = [f"{field.name}_{i}" for i in range(field.width)] if field.width > 1 else [field.name]
     return replace(sheet, fields=[Field(n, field.title, _TEXT, partial(_text, read, i)) for i, n in enumerate(names)])
+
+
+def original_task_sheet(snapshot: Snapshot, node_type: str, sheet: Sheet) -> Sheet:
+    fields = [_end(snapshot, field, node_type) if field.name == ID else field for field in sheet.fields]
+    return replace(sheet, fields=fields)
 
 
 def _encoding(snapshot: Snapshot, node_type: str) -> Encoding:

@@ -1,4 +1,4 @@
-"""Splits as GraphBolt's tasks: one for each scheme, with a set of seeds for training, validation and testing."""
+"""Each split scheme and each task as a task of GraphBolt's, with seeds for training, validation and testing."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gprep.export.arrays import save
+from gprep.export.arrays import save, save_field, stem_of
 from gprep.export.job import Export
+from gprep.export.sheets import task_sheets
 from gprep.format.column import ColumnReader
 from gprep.format.manifest import Column
 from gprep.format.paths import slug, split_path
@@ -19,6 +20,7 @@ from gprep.model.splits import NEGATIVE, Links, Split
 from gprep.ops.links.stored import edge_types_of, link_blocks
 
 _SETS = {"train": "train_set", "valid": "validation_set", "val": "validation_set", "test": "test_set"}
+_ITEMS = {"id": "seeds", "time": "timestamp", "label": "labels"}
 
 Entry = dict[str, Any]
 
@@ -53,7 +55,21 @@ def tasks(job: Export) -> list[Entry]:
                 reason = "GraphBolt's seeds are the nodes or links of train, valid and test"
                 job.leave_out(f"split {field.label!r}", reason)
     classes = {"num_classes": manifest.task.num_classes} if manifest.task and manifest.task.num_classes else {}
-    return [task | classes for task in found.values()]
+    taken = set(found)
+    timed = [{"name": job.claim(name, taken, f"task {name!r}")} | _task_sets(job, name) for name in manifest.tasks]
+    return [task | classes for task in found.values()] + timed
+
+
+def _task_sets(job: Export, name: str) -> Entry:
+    task = job.snapshot.manifest.tasks[name]
+    found: Entry = {"num_classes": len(task.classes)} if task.classes else {}
+    for split, sheet in task_sheets(job.snapshot, name):
+        if split in _SETS:
+            paths = {_ITEMS[f.name]: save_field(job, stem_of(sheet, f), sheet.count, f) for f in sheet.fields}
+            found[_SETS[split]] = [_set(job, task.type, paths)]
+        else:
+            job.leave_out(f"task {f'{name}/{split}'!r}", "GraphBolt's seeds are those of train, valid and test")
+    return found
 
 
 def _node_set(job: Export, split: Split[Column], node_type: str) -> Entry:

@@ -13,8 +13,8 @@ import numpy as np
 
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader, find_owners
-from gprep.format.manifest import Array, Column
-from gprep.format.paths import slug, split_path
+from gprep.format.manifest import ID, Array, Column
+from gprep.format.paths import slug, split_path, task_path
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import NO_IDS, Ids, constants_of, fields_of
@@ -79,6 +79,13 @@ def split_sheets(snapshot: Snapshot, split: Split[Column]) -> Iterator[tuple[str
         row = pack(np.array([text], object))
         field = Field(name, f"split {f'{split.label}/{name}'!r}", row.encoding, partial(_repeated, row))
         yield name, NO_IDS, Sheet(split_path(split.scheme, split.name, name), count, [], [field])
+
+
+def task_sheets(snapshot: Snapshot, name: str) -> Iterator[tuple[str, Sheet]]:
+    """Each split of a task, with the sheet of its ids, times and labels."""
+    for split, rows in snapshot.manifest.tasks[name].splits.items():
+        fields = [stored_field(key, f"task {f'{name}/{split}/{key}'!r}", snapshot.column(c)) for key, c in rows.items()]
+        yield split, Sheet(task_path(name, split), rows[ID].shape[0], [], fields)
 
 
 def _repeated(row: Packed, start: int, stop: int) -> Packed:

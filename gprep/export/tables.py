@@ -9,9 +9,9 @@ import pyarrow as pa
 from msgspec import structs
 
 from gprep.export.job import Export
-from gprep.export.layout import GroupTable, HistoryTables, Layout, SplitTable
-from gprep.export.original_ids import original_sheet, original_split_sheet
-from gprep.export.sheets import Field, Sheet, split_sheets
+from gprep.export.layout import GroupTable, HistoryTables, Layout, SplitTable, TaskTables
+from gprep.export.original_ids import original_sheet, original_split_sheet, original_task_sheet
+from gprep.export.sheets import Field, Sheet, split_sheets, task_sheets
 from gprep.format.categories import packed_names
 from gprep.format.graph_writer import Declarations
 from gprep.model.meaning import NO_TIME
@@ -21,7 +21,7 @@ from gprep.readers.buffers import to_arrow
 
 
 def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tuple[str, Sheet, list[Field]]]:
-    """Each sheet, splits included, with its file's name and the columns that the format can hold.
+    """Each sheet, splits and tasks included, with its file's name and the columns that the format can hold.
 
     It also fills in `job.layout`.
     """
@@ -58,6 +58,12 @@ def tables(job: Export, objection: Callable[[Field], str | None]) -> Iterator[tu
                 file = f"{sheet.stem}.{job.format}"
                 layout.splits.append(SplitTable(file, split.scheme, split.name, name, ids))
                 yield file, sheet, fields
+    for name, task in manifest.tasks.items() if job.chosen is None else ():
+        layout.tasks[name] = TaskTables({}, task.type, task.inclusive, task.until, task.remove_columns)
+        for split_name, numbered in task_sheets(snapshot, name):
+            sheet = original_task_sheet(snapshot, task.type, numbered) if job.original_ids else numbered
+            layout.tasks[name].files[split_name] = file = f"{sheet.stem}.{job.format}"
+            yield file, sheet, job.held(sheet, refuse)
 
 
 def numbers(values: np.ndarray, encoding: Encoding) -> pa.Array:

@@ -15,6 +15,8 @@ from gprep.model.splits import Links, Split
 
 FORMAT_VERSION = 3
 MAX_COUNT = 2**48
+ID = "id"
+"""The array of a task that holds node ids."""
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Shape = Annotated[tuple[Count, ...], Meta(max_length=16)]
@@ -143,6 +145,27 @@ class Task(Record, frozen=True, kw_only=True):
     dedup_keys: tuple[str, ...] = ()
 
 
+class NodeTask(Record, frozen=True, kw_only=True):
+    """Predictions for nodes of one `type` at given times. Each split has "id", "time" and perhaps "label"."""
+
+    type: str
+    splits: dict[str, dict[str, Column]]
+    inclusive: bool = False
+    """Whether a row also sees the events at exactly its time."""
+    until: int | None = None
+    """A row with a later time sees only what a row with this time would."""
+    remove_columns: tuple[tuple[str, str], ...] = ()
+    """What would give the labels away: a node type, with an attribute or a source of its "feat"."""
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return next((rows["label"].categories for rows in self.splits.values() if "label" in rows), ())
+
+    def columns(self) -> Iterator[tuple[str, str, Column]]:
+        """Each array, after its split and its name."""
+        return ((split, name, column) for split, rows in self.splits.items() for name, column in rows.items())
+
+
 class ShardSpan(Record, frozen=True, kw_only=True):
     """The graphs, the nodes by type, and the edges in the order of `Manifest.edges`, that one shard holds."""
 
@@ -173,6 +196,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     splits: tuple[Split[Column], ...] = ()
     """The first one's scheme is the default."""
     task: Task | None = None
+    tasks: dict[str, NodeTask] = {}
     files: dict[str, File] = {}
     indexes: dict[str, Index] = {}
     """By a digest of the arrays that each was made from. The pipeline keeps them up to date, and steps need not."""
@@ -227,13 +251,15 @@ class Manifest(Record, frozen=True, kw_only=True):
         yield None, self.num_graphs, self.graph
 
     def columns(self) -> Iterator[Column]:
-        """Every attribute, and every array of a split."""
+        """Every attribute, and every array of a split or a task."""
         for _, _, attributes in self.groups():
             yield from attributes.values()
         for edges in self.history_edges:
             yield from edges.attributes.values()
         for split in self.splits:
             yield from split.all_arrays()
+        for task in self.tasks.values():
+            yield from (column for _, _, column in task.columns())
         yield from self.obsolete
 
     def map_attributes(self, change: Callable[[Group, dict[str, Column]], dict[str, Column]]) -> "Manifest":
@@ -276,7 +302,7 @@ def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each record of this kind within it."""
     if isinstance(value, kind):
         return change(value)
-    if isinstance(value, Manifest | NodeSet | EdgeSet | History | Index | Split | Links | Column):
+    if isinstance(value, Manifest | NodeSet | EdgeSet | History | Index | Split | Links | NodeTask | Column):
         return structs.replace(value, **_map_records(structs.asdict(value), kind, change))
     if isinstance(value, dict):
         return {name: _map_records(item, kind, change) for name, item in value.items()}
@@ -290,5 +316,6 @@ FEATURES: dict[str, tuple[Need, Callable[[Manifest], bool]]] = {
     "parts": ("optional", lambda manifest: bool(manifest.parts)),
     "indexes": ("optional", lambda manifest: bool(manifest.indexes)),
     "history": ("optional", lambda manifest: manifest.history is not None),
+    "tasks": ("optional", lambda manifest: bool(manifest.tasks)),
 }
 """Each feature that this gprep knows: whether a reader needs to know it, and whether a manifest uses it."""

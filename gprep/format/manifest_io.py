@@ -12,7 +12,7 @@ from msgspec import structs
 
 from gprep.errors import DamagedError, DataError
 from gprep.format import npy
-from gprep.format.manifest import FEATURES, FORMAT_VERSION, MAX_COUNT, Array, Column, EdgeSet, Manifest
+from gprep.format.manifest import FEATURES, FORMAT_VERSION, ID, MAX_COUNT, Array, Column, EdgeSet, Manifest, NodeTask
 from gprep.format.split_fields import SplitField
 from gprep.format.upgrade import upgraded
 from gprep.model.names import describe, end_type
@@ -114,6 +114,8 @@ def _problems(manifest: Manifest) -> Iterator[str]:
     for index in manifest.indexes.values():
         if {name: array.dtype for name, array in index.arrays.items()} not in _INDEX_ARRAYS:
             yield "an index has the wrong arrays"
+    for name, task in manifest.tasks.items():
+        yield from _task_problems(f"the task {name!r}", task, manifest)
     yield from _shard_problems(manifest)
     yield from _part_problems(manifest)
 
@@ -212,6 +214,18 @@ def _split_problems(split: Split[Column], manifest: Manifest) -> Iterator[str]:
     by_link = [column for role, column in links.arrays.items() if role != NEGATIVE + PAIRS]
     if any(column.shape[0] != links.count for column in (*by_link, *links.attributes.values())):
         yield f"an array of {what} does not have a row for each of its {links.count:,} links"
+
+
+def _task_problems(what: str, task: NodeTask, manifest: Manifest) -> Iterator[str]:
+    if manifest.num_graphs != 1 or not {task.type, *(name for name, _ in task.remove_columns)} <= set(manifest.nodes):
+        yield f"{what} refers to an unknown node type, or is in a collection"
+    for split, rows in task.splits.items():
+        if rows.keys() - {"label"} != {ID, "time"} or any(column.kind != "dense" for column in rows.values()):
+            yield f"{what} has the wrong arrays in {split!r}"
+        for name, column in rows.items():
+            yield from _column_problems(f"{name} of {what}", column, None if name == ID else rows[ID].shape[0])
+            if name != "label" and (column.dtype, len(column.shape)) != ("int64", 1):
+                yield f"{name} of {what} should have one int64 for each row"
 
 
 def _shard_problems(manifest: Manifest) -> Iterator[str]:

@@ -30,6 +30,10 @@ def split_path(scheme: str, name: str, field: str | None) -> str:
     return f"splits/{slug(scheme)}/{slug(name)}" + ("" if field is None else f".{slug(field)}")
 
 
+def task_path(task: str, split: str) -> str:
+    return f"tasks/{slug(task)}/{slug(split)}"
+
+
 def shard_of(path: str) -> int | None:
     """The shard that keeps the file at `path`, if one does."""
     return int(match[1]) if (match := _SHARD.match(path)) else None

@@ -11,13 +11,18 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.errors import DataError
 from gprep.format.edges import EdgeReader
 from gprep.format.integrity import check_sizes
-from gprep.format.manifest import Column, Manifest, Record
+from gprep.format.manifest import Column, Manifest, NodeTask, Record
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import fields_of
 from gprep.ingest.catalogue import DEMO, catalogue
+from gprep.model.indexing import spans
 from gprep.model.names import Side, describe
+from gprep.model.times import TIME, iso_dates
 from gprep.ops.degrees import add_degrees
+from gprep.ops.labels import LABEL
 from gprep.pipeline.root import Root
+
+_BLOCK_ROWS = 1 << 20
 
 
 def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
@@ -51,6 +56,7 @@ def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
         "splits": [
             {"name": f.label, **_column(f.column)} for split in manifest.splits for f in fields_of(split, manifest)
         ],
+        "tasks": [_task(snapshot, name, task, read) for name, task in manifest.tasks.items()],
         "files": list(manifest.files),
         "steps": list(map(_fields, manifest.steps)),
     }
@@ -89,6 +95,29 @@ def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
         dict(zip(("name", "level", "task", "metric"), task, strict=True), local=task[0] in names) for task in tasks
     ]
     return {"catalogue": known, "local": sorted(local, key=lambda dataset: (dataset["name"], len(dataset["steps"])))}
+
+
+def _task(snapshot: Snapshot, name: str, task: NodeTask, read: bool) -> dict[str, Any]:
+    dated = any(rows[TIME].time == "dates" for rows in task.splits.values())
+
+    def shown(times: list[int]) -> list[Any]:
+        return iso_dates(np.array(times)).tolist() if dated and times else times
+
+    def of_split(rows: dict[str, Column]) -> dict[str, Any]:
+        times = snapshot.column(rows[TIME])
+        blocks = (np.asarray(times.rows(*span)) for span in spans(len(times) if read else 0, _BLOCK_ROWS))
+        ends = [int(end) for block in blocks for end in (block.min(), block.max())]
+        label = _column(rows[LABEL]) if LABEL in rows else None
+        return {"count": len(times), "times": shown(ends and [min(ends), max(ends)]), "label": label}
+
+    return {
+        "name": name,
+        "type": task.type,
+        "inclusive": task.inclusive,
+        "until": None if task.until is None else shown([task.until])[0],
+        "remove_columns": list(map(".".join, task.remove_columns)),
+        "splits": [{"name": split, **of_split(rows)} for split, rows in task.splits.items()],
+    }
 
 
 def _parts(snapshot: Snapshot) -> list[dict[str, int]]:

@@ -12,7 +12,7 @@ class SampledNodes(Nodes):
     """`n_id` has the ids in the whole graph: the seeds, then each hop's new nodes, as `num_sampled_nodes` counts."""
 
     _IDS = ("n_id", "batch", "input_id")
-    _VALUES = ("seed_time", "seed_mask", "mask")
+    _VALUES = ("seed_time", "seed_label", "seed_mask", "mask")
     _COUNTS = ("batch_size", "num_sampled_nodes")
 
     n_id: Any
@@ -21,6 +21,7 @@ class SampledNodes(Nodes):
     batch: Any = None
     input_id: Any = None
     seed_time: Any = None
+    seed_label: Any = None
     seed_mask: Any = None
     mask: Any = None
 
@@ -63,6 +64,7 @@ class Subgraph(Graph):
     num_sampled_nodes = _of_nodes("num_sampled_nodes")
     batch = _of_nodes("batch")
     seed_time = _of_nodes("seed_time")
+    seed_label = _of_nodes("seed_label")
     seed_mask = _of_nodes("seed_mask")
     node_mask = _of_nodes("mask")
     e_id = _of_edges("e_id")

@@ -1,4 +1,4 @@
-"""Splits that follow their nodes to new ids."""
+"""Splits and tasks that follow their nodes to new ids."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +8,14 @@ from msgspec import structs
 
 from gprep.engine.engine import Engine
 from gprep.errors import DamagedError
-from gprep.format.column import ColumnReader
+from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
-from gprep.format.manifest import Column, Span
+from gprep.format.manifest import ID, Column, NodeTask, Span
+from gprep.format.paths import split_path, task_path
 from gprep.format.snapshot import Snapshot
 from gprep.format.split_fields import fields_of
 from gprep.format.split_writer import LinkWriter
+from gprep.format.writer import ColumnWriter
 from gprep.model.indexing import spans
 from gprep.model.names import SIDES, Side
 from gprep.model.packed import pack
@@ -22,7 +24,7 @@ from gprep.ops.keys import link_keys, random_keys
 from gprep.ops.links.negatives import PAIR_BYTES, Pool, Search, Wanted, blocks_at_once, complete, shared_time
 from gprep.ops.links.stored import Known, end_firsts, first_ids, known_links, link_blocks
 from gprep.ops.numbering import DROPPED, Renumbering
-from gprep.ops.split_ids import wrong_split_ids
+from gprep.ops.split_ids import wrong_split_ids, wrong_task_ids
 from gprep.units import counted
 
 
@@ -32,6 +34,14 @@ def renumber_splits(
     """A link goes if one of its ends does. If it stays, it keeps its number of negatives."""
     follower = _Follower(snapshot, renumberings, draft, engine)
     return tuple(map(follower.split, snapshot.manifest.splits))
+
+
+def renumber_tasks(
+    snapshot: Snapshot, renumberings: dict[str, Renumbering], draft: Draft, engine: Engine
+) -> dict[str, NodeTask]:
+    """A row goes if its node does. The others keep their order."""
+    follower = _Follower(snapshot, renumberings, draft, engine)
+    return {name: follower.task(name, task) for name, task in snapshot.manifest.tasks.items()}
 
 
 @dataclass
@@ -57,13 +67,30 @@ class _Follower:
         nodes = {node_type: self._members(split, node_type) for node_type in split.nodes}
         return structs.replace(split, nodes=nodes, links=split.links and self._links(split, split.links))
 
+    def task(self, name: str, task: NodeTask) -> NodeTask:
+        splits = {}
+        for split, rows in task.splits.items():
+            if wrong := next(wrong_task_ids(self._snapshot, task, split, self._engine), None):
+                raise DamagedError(f"The task {name}/{split} is damaged in row {wrong[0]}: {wrong[2]}")
+            changing = rows if self._drops else {ID: rows[ID]}
+            paths = {key: f"{task_path(name, split)}.{key}" for key in changing}
+            splits[split] = rows | self._rows(task.type, changing, paths)
+        return structs.replace(task, splits=splits)
+
     def _members(self, split: Split[Column], node_type: str) -> Column:
-        old = self._snapshot.column(split.nodes[node_type])
-        writer = self._draft.split_column(split.scheme, split.name, node_type, old.encoding)
-        for span in spans(len(old), self._engine.block_rows(old.row_bytes)):
-            ids = self._renumberings[node_type].new_ids.take(np.asarray(old.rows(*span)))
-            writer.append(pack(ids[ids != DROPPED]))
-        return writer.close()
+        path = split_path(split.scheme, split.name, node_type)
+        return self._rows(node_type, {ID: split.nodes[node_type]}, {ID: path})[ID]
+
+    def _rows(self, node_type: str, columns: dict[str, Column], paths: dict[str, str]) -> dict[str, Column]:
+        """The rows whose node stays, with its new id."""
+        old = {name: self._snapshot.column(column) for name, column in columns.items()}
+        writers = {name: ColumnWriter(self._draft.folder, paths[name], each.encoding) for name, each in old.items()}
+        for span in row_blocks(old.values(), len(old[ID]), self._engine.block_bytes):
+            ids = self._renumberings[node_type].new_ids.take(np.asarray(old[ID].rows(*span)))
+            stays = ids != DROPPED
+            for name, writer in writers.items():
+                writer.append(pack(ids[stays]) if name == ID else old[name].read(*span).take(np.flatnonzero(stays)))
+        return {name: writer.close() for name, writer in writers.items()}
 
     def _links(self, split: Split[Column], links: Links[Column]) -> Links[Column]:
         # Where every link stays, so do the files of all but the ids.

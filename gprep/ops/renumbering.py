@@ -13,7 +13,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import index_dtype, offsets_of, spans
 from gprep.model.names import ORIGINAL_ID, SIDES, end_type
 from gprep.model.packed import pack
-from gprep.ops.following import renumber_splits
+from gprep.ops.following import renumber_splits, renumber_tasks
 from gprep.ops.numbering import Renumbering
 from gprep.ops.sorting.rows import renumber_rows
 from gprep.ops.sorting.sort import sort_edges
@@ -24,7 +24,7 @@ BY_ORIGINAL_ID = f"by_{ORIGINAL_ID}/"
 
 
 def renumber(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engine: Engine, **job: Any) -> Manifest:
-    """Attributes, edges and splits follow their nodes, or go with them. The edges end up sorted, as `job` says.
+    """Attributes, edges, splits and tasks follow their nodes, or go with them. The edges end up sorted, as `job` says.
 
     Nodes stay in their parts, if there are any, and take the new order within each.
     """
@@ -63,8 +63,8 @@ def _rewrite(snapshot: Snapshot, renumberings: Renumberings, draft: Draft, engin
     edges = _sorted_edges(snapshot, renumberings, draft, engine, **job)
     manifest = manifest.with_history(_sorted_edges(snapshot.history, renumberings, draft.history, engine, **job))
     splits = renumber_splits(snapshot, renumberings, draft, engine)
-    files = _files(snapshot, draft)
-    return structs.replace(manifest, nodes=nodes, edges=edges, splits=splits, files=files, shards=())
+    tasks, files = renumber_tasks(snapshot, renumberings, draft, engine), _files(snapshot, draft)
+    return structs.replace(manifest, nodes=nodes, edges=edges, splits=splits, tasks=tasks, files=files, shards=())
 
 
 def _sorted_edges(

@@ -1,4 +1,4 @@
-"""The check that a split's ids exist, shared by ingest and validate."""
+"""The check that the ids of a split or a task exist, shared by ingest and validate."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,12 +7,20 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.column import ColumnReader
-from gprep.format.manifest import Column, Manifest
-from gprep.format.split_fields import SplitField
+from gprep.format.manifest import ID, Column, Manifest, NodeTask
+from gprep.format.snapshot import Snapshot
+from gprep.format.split_fields import Ids, SplitField
 from gprep.model.indexing import id_span, spans
 
 # The Python string that names a row's node type.
 _NAME_BYTES = 100
+
+
+def wrong_task_ids(snapshot: Snapshot, task: NodeTask, split: str, engine: Engine) -> Iterator[tuple[int, int, str]]:
+    """As `wrong_split_ids`."""
+    ids = Ids(space="nodes", node_type=task.type)
+    field = SplitField(scheme="", name=split, field=ID, ids=ids, column=task.splits[split][ID])
+    return wrong_split_ids(field, [], snapshot.manifest, snapshot.column, engine)
 
 
 def wrong_split_ids(

@@ -1,4 +1,4 @@
-"""Which rows a model may learn from, by the default scheme's training split."""
+"""Which rows a model may learn from, by the default scheme's training split and by the tasks' times."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +8,15 @@ import numpy as np
 from gprep.engine.engine import Engine
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader, find_owners
-from gprep.format.manifest import Span
+from gprep.format.manifest import Manifest, NodeTask, Span
 from gprep.format.reader import ArrayReader
 from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import row_ids, spans
 from gprep.model.names import SIDES, Group, Side, end_type
 from gprep.model.splits import PARTS, TRAIN
-from gprep.model.times import is_late
+from gprep.model.times import TIME, is_late, lacks_time
+from gprep.ops.choosing import require_one_number, title
+from gprep.ops.rows import read_blocks
 
 
 def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
@@ -38,6 +40,64 @@ def training_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[
     if manifest.history and group is not None and manifest.history.time in snapshot.columns[group]:
         return partial(_early, snapshot.columns[group][manifest.history.time], manifest.history.since, in_split)
     return in_split
+
+
+def fitted_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
+    """The `training_rows` that every task's training times can see."""
+    tests = [training_rows(snapshot, group, engine), _seen_rows(snapshot, group, engine)]
+    return partial(_all, [test for test in tests if test]) if any(tests) else None
+
+
+def is_held_out_by_time(manifest: Manifest) -> bool:
+    """Whether some task's times keep rows out of `fitted_rows`."""
+    has_times = any(TIME in columns for group, _, columns in manifest.groups() if group is not None)
+    return has_times and any(not task.splits.keys().isdisjoint(PARTS) for task in manifest.tasks.values())
+
+
+def _seen_rows(snapshot: Snapshot, group: Group, engine: Engine) -> Callable[[Span], np.ndarray] | None:
+    """As in sampling, a node with no time has always been there, and an edge with none is never seen."""
+    limits = [_limit(snapshot, task, engine) for task in snapshot.manifest.tasks.values()]
+    limit = min((each for each in limits if each is not None), default=None)
+    if limit is None or group is None:
+        return None
+    edges = snapshot.manifest.edge_set(group) if isinstance(group, tuple) else None
+    if (times := _times(snapshot, group)) is not None and not (edges and edges.static):
+        return partial(_seen, times, limit, edges is None)
+    masks = {}
+    for side in SIDES if edges else ():
+        if edges and (times := _times(snapshot, end_type(edges.type, side))) is not None:
+            engine.require_memory(4 * len(times), f"Marking the training times among {len(times):,} rows")
+            blocks = spans(len(times), engine.block_rows(8)) or [(0, 0)]
+            masks[side] = np.concatenate([_seen(times, limit, True, span) for span in blocks])
+    return partial(_between, masks, snapshot.edges(edges)) if edges and masks else None
+
+
+def _limit(snapshot: Snapshot, task: NodeTask, engine: Engine) -> tuple[int, bool] | None:
+    """The latest time of training, and whether that time itself is seen. Without training, the first held-out time."""
+    train = TRAIN in task.splits
+    columns = [task.splits[name][TIME] for name in ([TRAIN] if train else PARTS) if name in task.splits]
+    blocks = (block.arrays["values"] for column in columns for block in read_blocks(snapshot.column(column), engine))
+    extremes = [int(times.max() if train else times.min()) for times in blocks]
+    if not extremes:
+        return None
+    time = max(extremes) if train else min(extremes)
+    return time if task.until is None else min(time, task.until), task.inclusive
+
+
+def _times(snapshot: Snapshot, group: Group) -> ColumnReader | None:
+    times = snapshot.columns[group].get(TIME)
+    if times is not None:
+        require_one_number(times, title(group, TIME), "what a task's times are compared with")
+    return times
+
+
+def _seen(times: ColumnReader, limit: tuple[int, bool], untimed: bool, span: Span) -> np.ndarray:
+    values, (time, inclusive) = np.asarray(times.rows(*span)).reshape(-1), limit
+    return np.where(lacks_time(values), untimed, values <= time if inclusive else values < time)
+
+
+def _all(tests: list[Callable[[Span], np.ndarray]], span: Span) -> np.ndarray:
+    return np.logical_and.reduce([test(span) for test in tests])
 
 
 def _mask(snapshot: Snapshot, group: str | None, engine: Engine) -> np.ndarray | None:

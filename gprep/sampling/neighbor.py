@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from gprep.dataset.dataset import snapshot_of
+from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.format.ranks import follows_parts
+from gprep.format.snapshot import PathLike
 from gprep.model.indexing import ceil_div
 from gprep.model.subgraph import Subgraph
 from gprep.sampling.loader import Loader
 from gprep.sampling.padding import FixedShapes
+from gprep.sampling.rules import open_graph
 from gprep.sampling.sampler import Sampler
 from gprep.sampling.seeds import Seeds
+from gprep.sampling.tasks import TaskSeeds
+from gprep.spelling import public
 
 
 class NeighborLoader(Loader):
@@ -32,11 +36,32 @@ class NeighborLoader(Loader):
 
     After `gprep.partition`, each rank gets the seeds of its own parts, spread over as many steps as every other rank.
     A store that was loaded with a process group gives `rank` and `world_size`.
+
+    With a `task`, `split` names one of its splits. Each row is a seed that is sampled before its own time, and has
+    `seed_time` and `seed_label`, which PyG calls `y`. Batches lack the task's `remove_columns`, or have zeros for them.
     """
+
+    @public
+    def __init__(
+        self, dataset: Dataset | PathLike, fanout: Any, split: Any = None, *, task: str | None = None, **options: Any
+    ) -> None:
+        self._task, self._until = None, None
+        if task is not None:
+            dataset = dataset if isinstance(dataset, Dataset) else Dataset(open_graph(dataset))
+            self._task = TaskSeeds(snapshot_of(dataset), task, split)
+            split = self._task.nodes
+            options.setdefault("inclusive", self._task.record.inclusive)
+            if options.get("before") is None:
+                options["before"], self._until = self._task.times, self._task.record.until
+        super().__init__(dataset, fanout, split, **options)
+        if self._task is not None:
+            self._attributes.keys = self._task.shown(self._attributes.keys, options.get("attributes") is not None)
 
     def _read_inputs(self, split: Any, before: Any) -> int:
         self._seeds = Seeds(self._dataset, split)
         self._seeds.set_times(before, self._rules)
+        if self._until is not None and self._seeds.before is not None:
+            self._seeds.before = np.minimum(self._seeds.before, self._until)
         return len(self._seeds)
 
     def _assign_batches(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -66,6 +91,14 @@ class NeighborLoader(Loader):
         batch = sampler.sample(self._seeds.request(by_type), random)
         for name, rows in by_type.items():
             batch._nodes[name].input_id = sampler.backend.array(self._seeds.input_ids(name, rows))
+        if self._task is not None:
+            self._task.label(batch, positions, sampler.backend.array)
+        return batch
+
+    def _with_rows(self, batch: Subgraph) -> Subgraph:
+        batch = super()._with_rows(batch)
+        if self._task is not None:
+            self._task.hide_columns(batch)
         return batch
 
 

@@ -50,7 +50,7 @@ class FixedShapes:
         _pad_fields(nodes, ("input_id",), self._inputs, NO_ID)
         if nodes.batch_size is not None:
             nodes.seed_mask, nodes.batch_size = np.arange(self._seeds[name]) < nodes.batch_size, self._seeds[name]
-            _pad_fields(nodes, ("seed_time",), nodes.batch_size, 0)
+            _pad_fields(nodes, ("seed_time", "seed_label"), nodes.batch_size, 0)
         nodes.num_nodes, nodes.num_sampled_nodes = rows, None
 
     def _pad_edges(self, name: EdgeType, edges: SampledEdges) -> None:
@@ -88,4 +88,5 @@ def _largest(snapshot: Snapshot, rules: Rules, seeds: Mapping[str, int]) -> dict
 
 def _pad_fields(owner: SampledNodes | SampledEdges, names: tuple[str, ...], rows: int, fill: int) -> None:
     for name, values in fields(owner, names).items():
-        setattr(owner, name, np.pad(values, (0, rows - len(values)), constant_values=fill))
+        widths = [(0, rows - len(values))] + [(0, 0)] * (values.ndim - 1)
+        setattr(owner, name, np.pad(values, widths, constant_values=fill))

@@ -23,10 +23,11 @@ from gprep.model.names import Group
 from gprep.model.packed import Encoding, Packed
 from gprep.model.scaling import Scaler, scaled_encoding
 from gprep.model.splits import PARTS, TRAIN, Split
+from gprep.model.times import TIME
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import find_attribute, holds_numbers, title, width_of
 from gprep.ops.statistics import Moments, find_moments
-from gprep.ops.training_rows import training_rows
+from gprep.ops.training_rows import fitted_rows, is_held_out_by_time
 from gprep.options import Option
 from gprep.pipeline.declaration import function_of
 from gprep.pipeline.stage import Summary, Transform
@@ -56,8 +57,8 @@ def _plain_fill(fill: Any) -> float | str:
 class Normalize(Transform, frozen=True, kw_only=True):
     """Standardise features, or scale their rows.
 
-    The statistics come from the training split alone, and a column that is constant there becomes zeros. The report
-    has each attribute's mean and std, for use at inference.
+    The statistics come from the training split alone, and from the rows that every task's training times can see. A
+    column that is constant there becomes zeros. The report has each attribute's mean and std, for use at inference.
 
     Example: gprep prepare demo | gprep normalize --fill mean
     """
@@ -100,7 +101,7 @@ class Normalize(Transform, frozen=True, kw_only=True):
         chosen = [item for name in self._names for item in find_attribute(manifest, name).items()]
         for group, name in chosen:
             self._check(manifest, group, name, snapshot.columns[group][name])
-        if self._learns and manifest.default_scheme().keys().isdisjoint(PARTS):
+        if self._learns and manifest.default_scheme().keys().isdisjoint(PARTS) and not is_held_out_by_time(manifest):
             draft.warnings.append(
                 f"{snapshot.name} has no split named {TRAIN}, so the statistics are those of all rows. "
                 "To keep held-out rows out of them, run `gprep split` first."
@@ -131,6 +132,8 @@ class Normalize(Transform, frozen=True, kw_only=True):
                 f"The {what} has {width_of(column):,} columns, and the manifest keeps the statistics of at most "
                 f"{MAX_COLUMNS:,}. Use `--method l1` or l2, and no `--fill mean`."
             )
+        if name == TIME and manifest.tasks:
+            raise UsageError(f"The {what} is what the tasks' times are compared with, so it must stay exact.")
         for edges in manifest.edges:
             if edges.type == group and name in (
                 *manifest.dedup_keys(edges),
@@ -173,9 +176,10 @@ class Normalize(Transform, frozen=True, kw_only=True):
     def _learn(self, snapshot: Snapshot, group: Group, name: str, engine: Engine) -> Moments:
         column, what = snapshot.columns[group][name], title(group, name)
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = find_moments(column, training_rows(snapshot, group, engine), engine)
+            moments = find_moments(column, fitted_rows(snapshot, group, engine), engine)
         if len(column) and width_of(column) and not moments.size.any():
-            raise DataError(f"The {what} has no finite value in the training split, so there are no statistics.")
+            among = "that training can see" if snapshot.manifest.tasks else "in the training split"
+            raise DataError(f"The {what} has no finite value {among}, so there are no statistics.")
         if not np.isfinite(moments.squares).all():
             raise DataError(f"The {what} has values whose squares are too large for float64.")
         return moments

@@ -15,7 +15,7 @@ from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations
 from gprep.format.manifest import Manifest, Span
-from gprep.ingest.tables import attached, splits
+from gprep.ingest.tables import attached, splits, tasks
 from gprep.ingest.tables.assembly import Assembly
 from gprep.ingest.tables.collection import build_collection
 from gprep.ingest.tables.databases import copy_tables, forget_copies
@@ -41,12 +41,13 @@ def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) 
         from gprep.ingest.tables import from_networkx
 
         spec = from_networkx.as_tables(*network, spec)
+    tasks.check_columns(spec, context)
     manifest = context.reading(lambda: _build(spec, context, indexed_next))
     if network:
         manifest = from_networkx.with_graph_attributes(manifest, network[0], context)
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
-    return manifest
+    return tasks.with_tasks(manifest, spec.tasks, draft.attribute, spec.missing_nodes, context)
 
 
 def _check_databases(spec: Spec, context: Context) -> None:

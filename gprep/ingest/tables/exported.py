@@ -12,11 +12,11 @@ from gprep.columns.context import Context, dense
 from gprep.engine.engine import Engine
 from gprep.errors import DataError, UsageError
 from gprep.export import receipt
-from gprep.export.layout import GroupTable, Layout
+from gprep.export.layout import GroupTable, Layout, TaskTables
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations, GraphWriter
-from gprep.format.manifest import Column, History, Manifest
+from gprep.format.manifest import ID, Column, History, Manifest, NodeTask
 from gprep.format.split_fields import Ids, SplitField, splits_from
 from gprep.ingest.tables import collection
 from gprep.ingest.tables.assembly import Assembly
@@ -78,11 +78,12 @@ class _Export:
             if count > 1:
                 in_graphs[edge_type] = context.values(columns.pop("graph"))
             assembly.add_edges(edge_type, EdgeRows(src, dst, _attributes(columns, table)), Declarations.of(table))
-        # These two come before the original ids move into the dataset.
+        # These come before the original ids move into the dataset.
         fields, history = list(self._split_fields()), self._history()
+        tasks = {name: self._task(name, tables) for name, tables in self._layout.tasks.items()}
         manifest = assembly.publish() if count == 1 else self._collection(assembly, in_graphs, count)
         graphs, splits = context.publish(None, graphs), splits_from(fields, manifest)
-        return structs.replace(manifest, graph=graphs, splits=splits, history=history)
+        return structs.replace(manifest, graph=graphs, splits=splits, history=history, tasks=tasks)
 
     def _edges(self, edge_type: EdgeType, table: GroupTable) -> tuple[Column, Column, dict[str, Column]]:
         """Both ends, and the other columns."""
@@ -108,6 +109,14 @@ class _Export:
                 moved = draft.move_column(column, temporary, draft.path_of(table.type, name))
                 writer.add_attributes(table.type, {name: moved})
         return History(time=history.time, since=history.since, edges=writer.close().edges)
+
+    def _task(self, name: str, tables: TaskTables) -> NodeTask:
+        keys, splits = structs.asdict(tables), {}
+        for split, file in keys.pop("files").items():
+            rows = self._columns(file)
+            rows[ID] = self._numbers(rows[ID], tables.type, file)
+            splits[split] = self._context.publish_task(name, split, rows)
+        return NodeTask(splits=splits, **keys)
 
     def _collection(self, assembly: Assembly, in_graphs: dict[Any, np.ndarray], count: int) -> Manifest:
         context, writer = self._context, GraphWriter(self._context.draft)

@@ -62,7 +62,7 @@ class KeyedTable:
         self.graph = claims.choose(graph_id, "--graph-id")
         self._time = claims.choose(spec.time, "--time")
         self._type = claims.choose(spec.type_column, "--node-type-column")
-        self._label_columns = [claims.take(column, "--label") for column in _listed(spec.label, table)]
+        self._label_columns = [claims.take(column, "--label") for column in listed_labels(spec.label, table)]
         self._split = claims.choose(spec.split_column, "split_column")
         self._take_keys(claims, id_flag, node_type)
         features = {*table.positions(spec.features, "--features"), *ends}
@@ -281,7 +281,7 @@ class KeyedTable:
         return flags == 1
 
 
-def _listed(label: Chosen | Several, table: Table) -> list[str | int]:
+def listed_labels(label: Chosen | Several, table: Table) -> list[str | int]:
     """Commas part the columns of labels, unless the whole is one column's name."""
     if isinstance(label, str) and not table.named(label):
         return items_of(label) or []

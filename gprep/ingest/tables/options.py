@@ -92,6 +92,17 @@ OPTIONS["time"] = replace(
     ),
 )
 FILE_LAYOUT = [option for option in OPTIONS.values() if option.scope.formats]
+TASK_OPTIONS = [
+    Parameter("task", str | None, Option("Add the rows as this task: many for a node, each with a time.", "NAME")),
+    Parameter("inclusive", bool | None, Option("Whether the task's rows see events at exactly their time.")),
+    Parameter("until", Any, Option("The task's rows see no further than this time.", "TIME")),
+    Parameter(
+        "remove_columns",
+        Several,
+        Option("Columns that would give the task's labels away.", "TYPE.COLUMN,...", repeat=True, parse=",".join),
+    ),
+]
+"""The options of `attach` that only a task has."""
 
 
 @cache

@@ -68,7 +68,7 @@ class ImportPlan:
 
     def source(self) -> Source:
         """The record of how the tables were read. Some columns have their roles only once they have been."""
-        keys = provenance.params_of(self.spec)
+        keys = provenance.params_of(structs.replace(self.spec, tasks={}))
         # A position is in one table's keys by now.
         time = None if self.spec.time is None or is_position(self.spec.time) else self.spec.time
         keys["time"] = time

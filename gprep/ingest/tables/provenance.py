@@ -86,6 +86,7 @@ def stamps_of(spec: Spec) -> list[Any] | None:
     found = [stamps(deciding_files(path)) if is_glob(path) or Path(path).exists() else [] for path in paths]
     # Parameters are compared whatever the order of their keys, so that order has to be told here.
     order = [[*spec.nodes, *spec.node_attr, *spec.edge_attr, *spec.split], [list(edges.split) for edges in spec.edges]]
+    order += [[name, *task.split] for name, task in spec.tasks.items()]
     return None if None in found else [found, order]
 
 

@@ -25,6 +25,7 @@ Chosen = str | int | None
 """A column, by its name or by its position from 0."""
 
 _OF_EDGES = Scope("edges", also=("append",))
+_NOT_FOR_TASKS = ("features", "type_column", "references", "unique", "static")
 
 
 class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
@@ -48,7 +49,7 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     split_column: Annotated[
         Chosen,
         Option("Column that puts each edge in train, valid or test.", "COLUMN"),
-        Scope("edges", also=("smiles",)),
+        Scope("edges", also=("attach", "smiles"), helps={"attach": "Column that puts each row in a split."}),
     ] = None
     type_column: Chosen = None
     time: Chosen = None
@@ -135,6 +136,29 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
         return [*as_list(self.id), *as_list(labels), *super().chosen_columns()]
 
 
+class TaskSpec(NodeSpec, kw_only=True, omit_defaults=True):
+    """Rows that each have a node of `type`, a time and a label. There is a `path`, or a table for each `split`."""
+
+    type: str | None = None
+    split: dict[str, Any] = {}
+    inclusive: bool | None = None
+    until: Any = None
+    remove_columns: Several = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if stray := [key for key in _NOT_FOR_TASKS if getattr(self, key)]:
+            raise UsageError(f"A task has ids, times and labels, so {stray[0]} does not apply to it.")
+        if self.split and (self.path or self.split_column is not None):
+            raise UsageError("Give a task one table with a column of splits, or a table for each split, but not both.")
+        self.remove_columns = items_of(self.remove_columns)
+        self.until = None if self.until is None else str(self.until)
+
+    def map_paths(self, change: Callable[[Any], Any]) -> Self:
+        split = {name: list(map(change, as_list(paths))) for name, paths in self.split.items()}
+        return structs.replace(super().map_paths(change), split=split)
+
+
 class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
     type: EdgeType = EDGE
     src: Annotated[Chosen, Option("Column of sources: its name, or its position from 0.", "COLUMN"), _OF_EDGES] = None
@@ -191,6 +215,7 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     nodes: dict[str, NodeSpec] = {}
     edges: list[EdgeSpec] = []
     graphs: NodeSpec | None = None
+    tasks: dict[str, TaskSpec] = {}
     time: Annotated[
         Chosen,
         Option("Column of times: integers or dates.", "COLUMN"),
@@ -239,7 +264,11 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     split: Annotated[
         dict[str, Any],
         Option("Attach a split: node ids or a mask, or a table of edges.", "NAME=FILE", path=True),
-        Scope("spec", also=("attach",), helps={"attach": "A split: an array of original ids, or a mask."}),
+        Scope(
+            "spec",
+            also=("attach",),
+            helps={"attach": "A split: an array of original ids, or a mask; or a task's table."},
+        ),
     ] = {}
 
     def __post_init__(self) -> None:
@@ -289,11 +318,13 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
         yield from self.nodes.values()
         if self.graphs is not None:
             yield self.graphs
+        yield from self.tasks.values()
 
     def map_tables(self, change: Callable[[Any], Any]) -> Self:
         nodes = {name: change(table) for name, table in self.nodes.items()}
         graphs = None if self.graphs is None else change(self.graphs)
-        return structs.replace(self, nodes=nodes, edges=list(map(change, self.edges)), graphs=graphs)
+        tasks = {name: change(table) for name, table in self.tasks.items()}
+        return structs.replace(self, nodes=nodes, edges=list(map(change, self.edges)), graphs=graphs, tasks=tasks)
 
     def map_paths(self, change: Callable[[Any], Any]) -> Self:
         """With `change` applied to every path, table in memory and attached array."""
@@ -324,6 +355,10 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         tables += [(table, EdgeSpec, f"[[edges]] {number}") for number, table in enumerate(content["edges"], 1)]
         if "graphs" in content:
             tables.append((content["graphs"], NodeSpec, "[graphs]"))
+        tasks = content.get("tasks", {})
+        if not isinstance(tasks, dict) or not all(isinstance(table, dict) for table in tasks.values()):
+            raise UsageError("each task needs a heading with its name, such as [tasks.churn].")
+        tables += [(table, TaskSpec, f"[tasks.{name}]") for name, table in tasks.items()]
         for table, kind, where in tables:
             paths = checked(table, kind, where).path
             if not all(isinstance(name, str) for name in paths) or not (paths or table.get("split")):

@@ -1,4 +1,4 @@
-"""Add attributes, labels and splits to a dataset."""
+"""Add attributes, labels, splits and tasks to a dataset."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -22,7 +22,7 @@ from gprep.ingest.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_tabl
 from gprep.ingest.tables.keyed import KeyedTable, shown_id
 from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_keyed
-from gprep.ingest.tables.options import checked_options, options_for, split_options
+from gprep.ingest.tables.options import TASK_OPTIONS, checked_options, options_for, split_options
 from gprep.ingest.tables.plan import ID_SHARE, inheriting
 from gprep.ingest.tables.spec import NodeSpec, Spec
 from gprep.model.names import ORIGINAL_ID, EdgeType, Group, describe
@@ -35,11 +35,12 @@ from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from gprep.progress import log
+from gprep.steps.attach.tasks import attach_task, spec_of_task
 from gprep.steps.attach.updating import Updater
 from gprep.units import counted
 
 
-@with_keywords([*options_for("attach").values()])
+@with_keywords([*TASK_OPTIONS, *options_for("attach").values()])
 def attach(
     dataset: Dataset | PathLike,
     *,
@@ -51,8 +52,11 @@ def attach(
 
     `type` names the node type, or the edge type of `edge_attr`, if there are several. Nodes without a row keep their
     values and splits, and "feat" its other columns, unless `replace` is set. docs/tables.md lists the options.
+
+    With `task`, the table's rows become that task instead; see docs/tasks.md.
     """
     files, rest = split_options(options)
+    files |= {each.name: rest.pop(each.name) for each in TASK_OPTIONS if each.name in rest}
     return produce(dataset, [Attach.of(type, replace, **files)], rest)
 
 
@@ -65,18 +69,23 @@ class Attach(Transform, frozen=True, kw_only=True):
 
     @classmethod
     def parameters(cls) -> list[Parameter]:
-        return [*super().parameters()[1:], *options_for("attach").values()]
+        return [*super().parameters()[1:], *TASK_OPTIONS, *options_for("attach").values()]
 
     @classmethod
     def of(cls, type: str | EdgeType | None = None, replace: bool = False, **files: Any) -> Self:
         type = ",".join(type) if isinstance(type, tuple) else type
+        of_task = {each.name: value for each in TASK_OPTIONS if (value := files.pop(each.name, None)) is not None}
         options = checked_options(files, "attach")
+        if options.get("missing_nodes") == "add":
+            raise UsageError("attach adds no nodes. Use `gprep append`.")
+        if "task" in of_task:
+            return cls(spec=spec_of_task(of_task.pop("task"), of_task | {"type": type}, options), replace=replace)
+        if stray := [each.flag for each in TASK_OPTIONS if each.name in of_task]:
+            raise UsageError(f"{stray[0]} goes with --task.")
         if not options.keys() & {"nodes", "graphs", "node_attr", "edge_attr", "split"}:
             raise UsageError("There is nothing to attach. Give --nodes, --graphs, --node-attr, --edge-attr or --split.")
         if options.keys() >= {"nodes", "graphs"}:
             raise UsageError("Attach a table of nodes or one of graphs, and then the other.")
-        if options.get("missing_nodes") == "add":
-            raise UsageError("attach adds no nodes. Use `gprep append`.")
         of_table = keys_of_lone_table(options)
         spec = Spec(**keys_by_table(options, [])["spec"])
         if "graphs" in options:
@@ -101,6 +110,8 @@ class Attach(Transform, frozen=True, kw_only=True):
 
     def apply(self, snapshot: Snapshot, draft: Draft, engine: Engine) -> Manifest:
         context, spec, manifest = Context(draft, engine), self.spec, snapshot.manifest
+        if spec.tasks:
+            return attach_task(snapshot, spec, self.replace, context)
         has_nodes = spec.nodes or spec.node_attr or (spec.split and snapshot.num_graphs == 1)
         if self.type is not None and not (has_nodes or spec.edge_attr):
             raise UsageError("Graphs have no type. Leave out --type.")

@@ -15,6 +15,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.meaning import Propagation
 from gprep.model.names import Group
 from gprep.model.splits import Split
+from gprep.model.times import TIME
 from gprep.pipeline.stage import Transform
 from gprep.progress import log
 from gprep.steps.cast import Cast
@@ -76,7 +77,7 @@ def _only_needed(manifest: Manifest, how: Propagation) -> Manifest:
     edges = manifest.edge_set(how.edge_type)
     order = edges.order and Order(rows=edges.order.rows)
     time = manifest.history.time if manifest.history else None
-    needed: dict[Group, set[str | None]] = {how.edge_type[0]: {how.source, time}, how.edge_type: {how.weight}}
+    needed: dict[Group, set[str | None]] = {how.edge_type[0]: {how.source, time, TIME}, how.edge_type: {how.weight}}
     small = Manifest(
         name=manifest.name,
         num_graphs=manifest.num_graphs,
@@ -84,6 +85,7 @@ def _only_needed(manifest: Manifest, how: Propagation) -> Manifest:
         edges=(structs.replace(edges, order=order, keys=(), reverse=None),),
         history=manifest.with_history(()).history,
         splits=tuple(Split(scheme=s.scheme, name=s.name, graphs=s.graphs, nodes=s.nodes) for s in manifest.splits),
+        tasks=manifest.tasks,
     )
     return small.map_attributes(lambda group, columns: {n: c for n, c in columns.items() if n in needed.get(group, ())})
 

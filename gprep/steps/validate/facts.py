@@ -23,6 +23,7 @@ from gprep.units import counted
 def find_facts(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
     manifest = snapshot.manifest
     labels = [attributes["label"] for attributes in snapshot.columns.values() if "label" in attributes]
+    labels += [snapshot.column(c) for task in manifest.tasks.values() for _, name, c in task.columns() if name == LABEL]
     return {
         "duplicates": sum(_duplicates(snapshot, edges, engine) for edges in manifest.edges),
         "self_loops": sum(_self_loops(snapshot.edges(edges), engine) for edges in manifest.edges),

@@ -11,6 +11,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import spans
 from gprep.model.splits import RELATION, TRAIN, Links
 from gprep.progress import log
+from gprep.steps.validate.tasks import shared_rows
 
 
 def find_leaks(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
@@ -35,6 +36,8 @@ def find_leaks(snapshot: Snapshot, engine: Engine) -> dict[str, int]:
                 add("overlapping_ids", search.overlapping(earlier), where)
                 add("leaked_edges", search.leaked(), where)
             add("false_negatives", search.false_negatives(list(by_name.values())), where)
+    for name, task in snapshot.manifest.tasks.items():
+        add("overlapping_ids", shared_rows(snapshot, task, engine), f"The task {name}")
     return counts
 
 

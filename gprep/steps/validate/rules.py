@@ -23,6 +23,7 @@ from gprep.model.splits import Split
 from gprep.model.times import is_late
 from gprep.ops.budget import row_work
 from gprep.ops.split_ids import wrong_split_ids
+from gprep.steps.validate.tasks import task_problems
 
 Check = Callable[[], list[Problem]]
 
@@ -39,6 +40,7 @@ def find_problems(snapshot: Snapshot, engine: Engine) -> list[Problem]:
     if snapshot.manifest.history:
         for problems, obstacle in engine.map(_attempt, _history_checks(snapshot, snapshot.manifest.history, engine)):
             results.append(([each._replace(first=f"in the history, {each.first}") for each in problems], obstacle))
+    results += [_attempt(partial(task_problems, snapshot, name, engine)) for name in snapshot.manifest.tasks]
     found += [problem for problems, _ in results for problem in problems]
     # What stops one check has been reported by another, with a better name.
     found = found or [Problem("unreadable data", 1, obstacle) for _, obstacle in results if obstacle]

@@ -11,6 +11,7 @@ import gprep
 from tests.support.cli import invoke_json
 from tests.support.graphs import random_graph
 from tests.support.sampling import WRITES, plain_graph, prepared, typed_graph
+from tests.support.tasks import import_shop, shop_tables
 
 ON_TORCH = os.environ["DGLBACKEND"] == "pytorch"
 
@@ -70,3 +71,11 @@ def test_graphbolt_is_checked_and_timed(tmp_path):
     options = "--fanout", "3,2", "--batch-size", 8, "--batches", 2, "--repeat", 1, "--threads", 2
     report = invoke_json("bench-sample", prepared(plain_graph(), tmp_path).path, *options)
     assert [r["setting"] for r in report["results"] if r["method"] == "GraphBolt"] == ["no workers", "2 workers"]
+
+
+def test_a_tasks_seeds_have_their_times_and_labels(tmp_path):
+    dataset = gprep.csr(import_shop(tmp_path, shop_tables()))
+    ((_, outputs, blocks),) = gprep.NeighborLoader(dataset, [3, 2], "train", task="spend", to="dgl")
+    seeds, rows = blocks[-1].dstnodes["user"].data, dataset.tasks["spend"]["train"]
+    for found, name in ((outputs["user"], "id"), (seeds["seed_time"], "time"), (seeds["seed_label"], "label")):
+        np.testing.assert_array_equal(found.numpy(), rows[name])

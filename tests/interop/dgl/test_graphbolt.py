@@ -11,6 +11,7 @@ from gprep.format.manifest import Task
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Transform
 from tests.support.graphs import EDGE_TYPES, random_graph, random_graphs
+from tests.support.tasks import import_shop, shop_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out:gprep.errors.GprepWarning")
 
@@ -107,3 +108,12 @@ def test_a_type_with_a_colon_and_one_without_edges_load(tmp_path):
         "likes": 0,
         "rdf_type": 1,
     }
+
+
+def test_a_task_gives_seeds_with_times_and_labels(tmp_path):
+    dataset = import_shop(tmp_path, shop_tables())
+    (task,), rows = load(dataset).tasks, dataset.tasks["spend"]["valid"]
+    (batch,) = gb.ItemSampler(task.validation_set, batch_size=100)
+    assert task.metadata["name"] == "spend"
+    for found, name in ((batch.seeds, "id"), (batch.timestamp, "time"), (batch.labels, "label")):
+        np.testing.assert_array_equal(found["user"].numpy(), rows[name])
