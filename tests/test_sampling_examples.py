@@ -10,6 +10,7 @@ import pytest
 import gprep
 from tests.support.archives import plain, write_tree
 from tests.support.sampling import WRITES, prepared
+from tests.support.tasks import SPLITS, import_shop, shop_tables
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 CLASSES = 4
@@ -46,6 +47,19 @@ def test_sage(tmp_path, last_figure, typed):
     path = gprep.cast(prepared(graph, tmp_path, splits=splits), "int8").path
     # A node's own features reach about 0.55.
     assert last_figure("sage.py", path, "--cache", 0.2, "--epochs", 3, "--batch-size", 64) > 0.85
+
+
+def test_f1(tmp_path, last_figure):
+    """A user's label is the mean total of the orders so far."""
+    tables = shop_tables()
+    orders = tables["orders"].merge(tables["placed"])
+    for split in SPLITS:
+        rows = tables[split].merge(orders, on="user_id").query("at < day")
+        tables[split] = rows.groupby(["user_id", "day"]).total.mean().div(10).reset_index(name="spend")
+    tables["test"] = tables["valid"] = tables["train"]
+    dataset = gprep.csr(gprep.normalize(import_shop(tmp_path, tables)))
+    baseline = (tables["test"].spend - tables["test"].spend.median()).abs().mean()
+    assert last_figure("f1.py", dataset.path, "--task", "spend", "--epochs", 40) < baseline / 2
 
 
 def test_ddi(tmp_path, last_figure):

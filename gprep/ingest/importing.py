@@ -16,6 +16,7 @@ from gprep.ingest.ogb.tree import dataset_folder, large_scale_name, open_tree
 from gprep.ingest.tables.flags import spec_of_flags, with_flags
 from gprep.ingest.tables.folders import is_export, tudataset_stems
 from gprep.ingest.tables.options import OPTIONS, checked_options, options_for, plain, split_options
+from gprep.ingest.tables.relbench import is_relbench, spec_of_relbench
 from gprep.ingest.tables.spec import Spec, as_list, read_spec
 from gprep.ingest.tables.stages import ImportFolder, ImportTables
 from gprep.ingest.tables.table_flags import check_one_table, tables_left_out, with_table_flags
@@ -69,7 +70,9 @@ def source_for(path: Tables, name: str | None, file_options: dict[str, Any], roo
         return ImportTables(spec=_spec_of_database(paths[0], options), dataset=dataset)
     is_spec = len(paths) == 1 and isinstance(paths[0], str) and _is_spec(Path(paths[0]))
     if is_spec:
-        spec, options = with_table_flags(read_spec(Path(paths[0]), given[0]), options)
+        place = Path(paths[0])
+        spec = spec_of_relbench(place) if place.is_dir() else read_spec(place, given[0])
+        spec, options = with_table_flags(spec, options)
     check_one_table(options)
     if is_spec:
         return ImportTables(spec=with_flags(spec, options, paths[0]), dataset=dataset)
@@ -129,7 +132,8 @@ def _spec_of_database(place: str | Server, options: dict[str, Any]) -> Spec:
 
 
 def _is_spec(place: Path) -> bool:
-    return place.suffix.lower() == ".toml" and place.exists() and not place.is_dir()
+    """A RelBench folder's manifests say all that a spec does."""
+    return is_relbench(place) if place.is_dir() else place.suffix.lower() == ".toml" and place.exists()
 
 
 def checked_paths(given: Tables) -> list[Any]:
