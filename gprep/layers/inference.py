@@ -158,5 +158,5 @@ class Infer(Transform, frozen=True, kw_only=True):
         return found
 
 
-def _advance(bar: tqdm, amount: float) -> None:
+def _advance(bar: Any, amount: float) -> None:
     bar.update(min(amount, bar.total - bar.n))  # Shares may add up to a little more than the whole.

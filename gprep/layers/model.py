@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -145,13 +145,14 @@ def evaluating(layers: list[Any]) -> Iterator[None]:
             before.update({each: each.training for each in module.modules() if each not in before})
             module.eval()
 
-    with ExitStack() as stack:
-        stack.callback(lambda: [setattr(module, "training", training) for module, training in before.items()])
-        stack.enter_context(nn.modules.module.register_module_forward_pre_hook(enter))
-        stack.enter_context(torch.no_grad())
-        for module in modules_in(layers):
-            enter(module)
-        yield
+    try:
+        with nn.modules.module.register_module_forward_pre_hook(enter), torch.no_grad():
+            for module in modules_in(layers):
+                enter(module)
+            yield
+    finally:
+        for module, training in before.items():
+            module.training = training
 
 
 @contextmanager

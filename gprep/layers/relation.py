@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -102,14 +101,19 @@ class Relation:
         """An attribute, with a row for each edge."""
         if name not in self._attributes:
             raise unknown(f"{describe(self.type)} attribute", name, self._attributes)
-        return self._keep(("attribute", name), lambda: self._read(name))
+        if isinstance(values := self._attributes[name], Tensor):
+            return self._keep(("attribute", name), lambda: values[: self.num_edges])
+        return self._converted(name)
 
-    def _read(self, name: str) -> Tensor:
-        values = self._attributes[name]
-        values = values if isinstance(values, Tensor) else tensors.values(values[: self.num_edges])
-        if isinstance(values, np.ndarray):
-            raise UsageError(f"The {describe(self.type)} attribute {name!r} is text; a layer takes numbers.")
-        return values[: self.num_edges].to(self.device)
+    @torch.compiler.disable  # It may read files.
+    def _converted(self, name: str) -> Tensor:
+        def convert() -> Tensor:
+            values = tensors.values(self._attributes[name][: self.num_edges])
+            if not isinstance(values, Tensor):
+                raise UsageError(f"The {describe(self.type)} attribute {name!r} is text; a layer takes numbers.")
+            return values.to(self.device)
+
+        return self._keep(("attribute", name), convert)
 
     def per_edge(self, given: Any, device: torch.device) -> Any:
         """A layer's argument for these edges, from an attribute's name or from rows for all of the batch's edges."""

@@ -24,7 +24,7 @@ from gprep.model.structure import Structure
 
 _BIPARTITE = ("GATConv", "GATv2Conv", "TransformerConv", "GINEConv", "RGCNConv", "SAGEConv", "GraphConv", "GINConv")
 # The trial graph's nodes, and the sources and destinations of its block.
-_NODES, _SOURCES, _DESTINATIONS = 16, 10, 4
+_NODES, _SOURCES, _DESTINATIONS = 48, 28, 12
 
 
 class Call(NamedTuple):
@@ -59,12 +59,16 @@ def run_sliced(conv: nn.Module, call: Call) -> Any:
             "Give it add_self_loops=False."
         )
     if relation.part is None:
-        return call.run(conv, call.x if relation.is_square else (call.x, call.x_dst))
+        return (_as_whole if relation.is_square else _as_pair)(conv, call)
     if getattr(conv, "flow", None) == "target_to_source":
         raise UsageError(f"{name} has flow='target_to_source', but a block has only the edges into its destinations.")
     if getattr(conv, "is_sorted", False):
         raise UsageError(f"{name} has is_sorted=True, but a block's edges are sorted by destination. Leave it out.")
     return (_as_pair if stock_name(type(conv)) in _BIPARTITE else _way_for(conv, call))(conv, call)
+
+
+def _as_whole(conv: nn.Module, call: Call) -> Any:
+    return call.run(conv, call.x)
 
 
 def _as_pair(conv: nn.Module, call: Call) -> Any:
@@ -73,7 +77,7 @@ def _as_pair(conv: nn.Module, call: Call) -> Any:
 
 def _as_square(conv: nn.Module, call: Call) -> Any:
     """For a layer that takes no pair: the sources that are no destinations get rows too, which are dropped."""
-    out, count = call.run(conv, call.x), call.relation.num_dst
+    out, count = _as_whole(conv, call), call.relation.num_dst
     return (out[0][:count], *out[1:]) if isinstance(out, tuple) else out[:count]
 
 
@@ -102,32 +106,38 @@ def _way_for(conv: nn.Module, call: Call) -> Way:
 
 
 def _try_ways(conv: Any, call: Call) -> Way:
-    (whole, block), name = _trial_calls(call), type(conv).__name__
-    ways = [_as_pair, _as_square] if call.relation.is_square else [_as_pair]
+    name, ways = type(conv).__name__, [_as_pair, _as_square] if call.relation.is_square else [_as_pair]
     if call.relation.is_square and derives_from(conv, "GCNConv", "LGConv") and conv.normalize:
         ways = [_as_normalised]
     elif getattr(conv, "cached", False):
         raise UsageError(f"{name} has cached=True, so it would use the first block's edges for all. Leave that out.")
-    try:
-        expected = whole.run(_for_trial(conv), whole.x if call.relation.is_square else (whole.x, whole.x_dst))
-    except Exception as error:
-        expected = _attempt(_as_pair, conv, whole)
-        if expected is None:
-            error.add_note(f"This was in a trial of {name} on {_NODES} nodes, to see whether it can run on a block.")
-            raise
-    for way in ways:
-        found = _attempt(way, conv, block)
-        if found is not None and agree(_rows(found), _rows(expected)[:_DESTINATIONS]):
-            return way
-    raise UsageError(
-        f"{name} gives other rows on one hop than on the whole graph, as a layer does that takes several hops, counts "
-        "its sources' edges or pools over all nodes. So it cannot run on a block. gprep.Block(ds[0]) runs it whole."
-    )
+    # Weights that start at 0, or a ReLU that gives only zeros, would hide a difference. So a second round shakes them.
+    for shaken in (False, True):
+        whole, block = _trial_calls(call, shaken)
+        try:
+            expected = (_as_whole if call.relation.is_square else _as_pair)(_for_trial(conv, shaken), whole)
+        except Exception as error:
+            expected = _attempt(_as_pair, conv, whole, shaken)
+            if expected is None and shaken:  # It may take positive inputs alone.
+                break
+            if expected is None:
+                error.add_note(f"This was in a trial of {name} on {_NODES} nodes, to see whether it runs on a block.")
+                raise
+        found = {way: _attempt(way, conv, block, shaken) for way in ways}
+        rows = _rows(expected)[:_DESTINATIONS]
+        ways = [way for way, out in found.items() if out is not None and agree(_rows(out), rows)]
+    if not ways:
+        raise UsageError(
+            f"{name} gives other rows on one hop than on the whole graph, as a layer does that takes several hops, "
+            "counts its sources' edges or pools over all nodes. So it cannot run on a block. "
+            "gprep.Block(ds[0]) runs it on the whole graph."
+        )
+    return ways[0]
 
 
-def _attempt(way: Way, conv: nn.Module, call: Call) -> Any:
+def _attempt(way: Way, conv: nn.Module, call: Call, shaken: bool) -> Any:
     try:
-        return way(_for_trial(conv), call)
+        return way(_for_trial(conv, shaken), call)
     except Exception:  # A layer that takes no pair, say, may fail in any way at all.
         return None
 
@@ -153,29 +163,39 @@ def twin(module: nn.Module, **changes: Any) -> Any:
     return other
 
 
-def _for_trial(module: nn.Module) -> nn.Module:
+def _for_trial(module: nn.Module, shaken: bool) -> nn.Module:
     """A twin without dropout, running statistics or a cache, whose results no hook records."""
-    children = {name: None if child is None else _for_trial(child) for name, child in module._modules.items()}
-    fresh = dict.fromkeys(name for name in vars(module) if name.startswith("_cached_"))
-    return twin(module, training=False, _modules=children, _buffers=dict(module._buffers), _forward_hooks={}, **fresh)
+    children = {name: None if child is None else _for_trial(child, shaken) for name, child in module._modules.items()}
+    changes: dict[str, Any] = dict.fromkeys(name for name in vars(module) if name.startswith("_cached_"))
+    if shaken:
+        changes["_parameters"] = {name: _shake(parameter) for name, parameter in module._parameters.items()}
+    return twin(module, training=False, _modules=children, _buffers=dict(module._buffers), _forward_hooks={}, **changes)
 
 
-def _trial_calls(call: Call) -> tuple[Call, Call]:
-    """Inputs like those of `call` for a small graph, and for the block of its first nodes."""
+def _shake(parameter: Any) -> Any:
+    """With the same noise each time."""
+    if parameter is None or nn.parameter.is_lazy(parameter) or not parameter.is_floating_point():
+        return parameter
+    noise = np.random.default_rng(0).normal(0, max(parameter.shape, default=1) ** -0.5, parameter.shape)
+    return parameter.detach() + torch.as_tensor(noise).to(parameter.device, parameter.dtype)
+
+
+def _trial_calls(call: Call, signed: bool) -> tuple[Call, Call]:
+    """Inputs like those of `call` for a small graph, and for the block of its first nodes. x may be `signed`."""
     random, edge_type = np.random.default_rng(0), call.relation.type
     counts = 2 + np.arange(_NODES) % 3
     indptr, destinations = offsets_of(counts), np.arange(_NODES).repeat(counts)
     sources = random.integers(np.where(destinations < _DESTINATIONS, _SOURCES, _NODES))
     sources[0] = 0  # A self-loop.
 
-    def like(given: Any, rows: int) -> Any:
+    def like(given: Any, rows: int, least: float = 0.1) -> Any:
         if not isinstance(given, Tensor) or not given.ndim:
             return given
         if given.is_floating_point():
-            return torch.from_numpy(random.uniform(0.1, 2, (rows, *given.shape[1:]))).to(given.device, given.dtype)
+            return torch.from_numpy(random.uniform(least, 2, (rows, *given.shape[1:]))).to(given.device, given.dtype)
         return given[torch.arange(rows) % len(given)] if len(given) else given.new_zeros((rows, *given.shape[1:]))
 
-    x = like(call.x, _NODES)
+    x = like(call.x, _NODES, -2 if signed else 0.1)
     x_dst = x if call.relation.is_square else like(call.x_dst, _NODES)
     args, kwargs = call.arguments(lambda given: like(call.relation.per_edge(given, x.device), len(sources)))
     attributes = {str(place): value for place, value in enumerate([*args, *kwargs.values()])}

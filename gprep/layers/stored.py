@@ -75,11 +75,10 @@ class StoredGraph:
     ) -> tuple[Block, dict[str, np.ndarray]]:
         """The edges of `types` into a range of nodes, or the first `fanout` of each, and the ids of their sources."""
         edges = {name: self._edges(name, span, fanout) for name in types if name[2] == node_type}
-        ids, local = {}, {}
-        for name in self.counts:
-            own = span if name == node_type else (0, 0)
-            sources = {edge_type: found[1] for edge_type, found in edges.items() if edge_type[0] == name}
-            ids[name], renumbered = _renumber(own, sources)
+        ids, local = {}, dict[EdgeType, np.ndarray]()
+        for source_type in self.counts:
+            sources = {name: found[1] for name, found in edges.items() if name[0] == source_type}
+            ids[source_type], renumbered = _renumber(span if source_type == node_type else (0, 0), sources)
             local |= renumbered
         num_dst = {name: span[1] - span[0] if name == node_type else 0 for name in self.counts}
         relations = {}

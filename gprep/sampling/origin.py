@@ -146,7 +146,7 @@ class Origin:
             )
         else:
             counts = eligible.counts(Frontier(nodes, nodes, seeds), view)
-            table = _measure(counts, *np.empty((2, 0), np.int64), None, fill)
+            table = _measure(counts, counts[:0], counts[:0], None, fill)
             if weight is None:
                 has_loop = PairFinder(graph.rules.edges(graph.snapshot, name)).are_joined(nodes, nodes)
             rows = np.flatnonzero(counts if weight is not None else has_loop & bool(fill))

@@ -282,6 +282,20 @@ def test_what_cannot_be_right_is_refused_by_name(plain, conv, message):
         gprep.blocks(batch)[0](conv, batch.x.float())
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_zeros_do_not_hide_that_a_layer_cannot_run_on_a_block(plain, seed):
+    torch.manual_seed(seed)
+    batch, silent, dead = batch_of(plain), pyg.TAGConv(WIDTH, 2), pyg.ARMAConv(WIDTH, 1)
+    for parameter in silent.parameters():
+        nn.init.zeros_(parameter)
+    for parameter in dead.parameters():
+        if not nn.parameter.is_lazy(parameter):
+            nn.init.uniform_(parameter, -1, 0)
+    for conv in (silent, dead):
+        with pytest.raises(gprep.UsageError, match="gives other rows on one hop"):
+            gprep.blocks(batch)[0](conv, batch.x.float())
+
+
 def test_degrees_need_the_stored_weights(plain):
     batch, conv = batch_of(plain), pyg.GCNConv(WIDTH, 2).double()
     block = gprep.blocks(batch)[0]
