@@ -57,7 +57,7 @@ class Scope:
     also: tuple[Use, ...] = ()
     """Its uses besides "import"."""
     formats: tuple[str, ...] = ()
-    """It describes the layout of one file, of such a format. Others refuse it, and `append` does not repeat it."""
+    """It describes the layout of one file, of such a format. Others refuse it, and only such files repeat it."""
     helps: Mapping[Use, str] = field(default_factory=dict)
     """For the uses in which it means something else."""
 

@@ -47,12 +47,18 @@ def attach(dataset: "Dataset", files: dict[str, Any], run: dict[str, Any], **opt
 @file_options("append")
 @step_options
 def append(dataset: "Dataset", path: tuple[str, ...], files: dict[str, Any], run: dict[str, Any]) -> None:
-    """Add edges and nodes to a dataset. Its nodes keep their numbers.
+    """Add new data to a dataset, prepared as its own was.
 
-    PATH is read as the dataset's own files were, unless options say otherwise. DATASET is - to take it from a pipe.
+    PATH has edges, molecules, or a spec or database. It is read as the dataset's own files were, unless options say
+    otherwise, and gets the dataset's steps, with its vocabularies and statistics. Old nodes keep their numbers, and a
+    row for one updates it. DATASET is - to take it from a pipe.
 
     \b
-    Example: gprep append shop new-orders.csv | gprep dedup
+    Example: gprep append shop new-orders.csv --nodes user=new-users.csv
     """
+    from gprep.steps.append import summary_of
+
     result = gprep.append(dataset, path or None, **files, **run)
+    for line in summary_of(result):
+        output.say(line)
     output.show(result, **result.report)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from gprep.cli.command import Deferred, command
 from gprep.cli.options import Decorator, step_options
 from gprep.cli.steps import flag_for
 from gprep.options import Parameter, Use
+
+if TYPE_CHECKING:
+    from gprep.dataset.dataset import Dataset
 
 
 def file_options(use: Use = "import") -> Decorator:
@@ -33,14 +36,31 @@ def file_options(use: Use = "import") -> Decorator:
     return decorate
 
 
+def like_option(help: str) -> Decorator:
+    return click.option("--like", metavar="DATASET", type=click.Path(readable=False), help=help)
+
+
+def say_unseen(dataset: "Dataset") -> None:
+    from gprep.ingest.like import unseen_in
+
+    for line in unseen_in(dataset.report):
+        output.say(line)
+
+
 @command("import")
 @click.argument("path", nargs=-1, required=True, type=click.Path(readable=False, allow_dash=True))
 @click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
+@like_option("Read the files as this dataset's were, with its columns of feat, categories and classes.")
 @click.option("--print-spec", is_flag=True, help="Print the spec that would be used, and import nothing.")
 @file_options()
 @step_options
 def import_(
-    path: tuple[str, ...], name: str | None, print_spec: bool, files: dict[str, Any], run: dict[str, Any]
+    path: tuple[str, ...],
+    name: str | None,
+    like: str | None,
+    print_spec: bool,
+    files: dict[str, Any],
+    run: dict[str, Any],
 ) -> None:
     """Convert your own tables, database or SMILES, a TUDataset, or OGB's files.
 
@@ -53,9 +73,13 @@ def import_(
     \b
     Example: gprep import follows.csv --src user --dst friend --nodes users.csv | gprep dedup
     """
+    if print_spec and like:
+        raise click.UsageError("--print-spec does not go with --like, which takes the spec that the dataset stores.")
     if print_spec:
         tables.print_spec(path, name, files, run)
         return
-    dataset = gprep.import_(path, name=name, **files, **run)
+    dataset = gprep.import_(path, name=name, like=like, **files, **run)
     tables.say_tables(dataset)
+    if like:
+        say_unseen(dataset)
     output.show(dataset, **dataset.report)

@@ -8,7 +8,7 @@ import gprep
 from gprep.cli import output, tables
 from gprep.cli.command import command
 from gprep.cli.fetch import download_options, mirror_option
-from gprep.cli.importing import file_options
+from gprep.cli.importing import file_options, like_option, say_unseen
 from gprep.cli.options import step_options
 from gprep.cli.steps import given, options_of, show
 from gprep.steps import load_step
@@ -20,6 +20,7 @@ from gprep.steps import load_step
 )
 @download_options
 @click.option("--name", help="The result's name. For an OGB folder or archive, its catalogue entry.")
+@like_option("Read the files as this dataset's were, and repeat its steps with its vocabularies and statistics.")
 @options_of("dedup")
 @click.option("--reorder", is_flag=True, help="Renumber the nodes by community, for faster SpMM.")
 @options_of("csr")
@@ -38,7 +39,11 @@ def prepare(source: tuple[str, ...], files: dict[str, Any], run: dict[str, Any],
     of_steps = given("dedup", options) | given("csr", options) | given("shard", options)
     dataset = gprep.prepare(start, **of_steps, **options, **files, **run)
     tables.say_tables(dataset)
-    show(dataset, load_step("dedup")().summary(dataset), num_shards=dataset.report["num_shards"])
+    if options["like"]:
+        say_unseen(dataset)
+        output.show(dataset, **dataset.report)
+    else:
+        show(dataset, load_step("dedup")().summary(dataset), num_shards=dataset.report["num_shards"])
 
 
 @command("run")

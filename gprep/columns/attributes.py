@@ -63,6 +63,8 @@ class OtherColumns:
         self.names |= {p: "weight" for p, name in self.names.items() if name.casefold() == "weight"}
         self.count = 0
         self.feat_titles: list[str | int] = []
+        self.kept: list[str | int] = []
+        """The columns that have become attributes."""
         self._old_sources = {feature.source: feature for feature in stored[FEAT].columns} if FEAT in stored else {}
         self._spellings = {str(source).casefold(): source for source in self._old_sources}
 
@@ -111,6 +113,7 @@ class OtherColumns:
                 if isinstance(sinks[position], TextSink) and self._is_gathered(position):
                     self._check_not_numbers(position, column)
                 add_attribute(attributes, name, column, self._table.name)
+        self.kept = [self._table.key_of(position) for position in sorted(done) if done[position]]
         self._tell_of_feat(features, sinks)
         return attributes
 

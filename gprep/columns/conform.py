@@ -44,13 +44,13 @@ class Conformer:
         if not len(old) and not stored.columns:
             return None  # No rows decide no type.
         if not len(new):
-            return self._context.store([], _raw(stored, stored))
+            return self._context.store([], raw_encoding(stored, stored))
         placement = None
         if stored.columns and (own.columns or own.shape == (0,)) and own.columns != stored.columns:
             placement = Placement(own.columns, stored.columns, where)
             self._unseen.update(placement.unseen)
             own = own._replace(shape=stored.shape)
-        raw = _raw(stored, own)
+        raw = raw_encoding(stored, own)
         if own.kind == raw.kind == "dense" and self._fits(name, new, raw):
             own = own._replace(dtype=raw.dtype)
         elif raw.categories and not own.categories and own.kind == "dense":
@@ -103,7 +103,7 @@ class Conformer:
         return True
 
 
-def _raw(stored: Encoding, new: Encoding) -> Encoding:
+def raw_encoding(stored: Encoding, new: Encoding) -> Encoding:
     """What the stored rows were before they were scaled or cast. Their dtype is taken to be that of the new ones."""
     if not (stored.scalings or stored.cast):
         return stored

@@ -1,7 +1,9 @@
 """Columns in a stage's scratch folder, and the few things that are done to them before they are published."""
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,7 +47,10 @@ class Context:
 
     def __init__(self, draft: Draft, engine: Engine) -> None:
         self.draft, self.engine = draft, engine
-        self.temporary, self._names = draft.temporary("columns"), count()
+        self.temporary, self._names = (
+            draft.temporary(Path(tempfile.mkdtemp("-columns", dir=draft.scratch)).name),
+            count(),
+        )
         self.inputs: dict[tuple[str, str | None], Any] = {}
         self._misread: set[tuple[str, ...]] = set()
         self._said: set[str] = set()
@@ -173,6 +178,8 @@ def with_gaps(name: str, column: ColumnReader, context: Context) -> Encoding:
     encoding = column.encoding
     if is_time(name, encoding):
         return encoding._replace(dtype="int64", time=encoding.time or "numbers")
+    if name == "label" and encoding.kind == "dense" and np.dtype(encoding.dtype).kind in "bu":
+        return encoding._replace(dtype="int64")
     coded = encoding.categories or name in ("label", "feat", ORIGINAL_ID)
     if encoding.kind != "dense" or np.dtype(encoding.dtype).kind == "f" or coded:
         return encoding

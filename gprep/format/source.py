@@ -32,17 +32,21 @@ class _Keys(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class SourceTable(_Keys, frozen=True, kw_only=True):
-    """One table. `inferred` lists the keys that gprep filled in; the user gave the others."""
+    """One table. `inferred` lists the keys that gprep filled in; the user gave the others.
+
+    `attributes` are its columns that were kept under their own names, which a later table must have too.
+    """
 
     path: tuple[str, ...] = ()
     features: tuple[Chosen, ...] | None = None
     split_column: Chosen | None = None
     type_column: Chosen | None = None
     inferred: tuple[str, ...] = ()
+    attributes: tuple[Chosen, ...] = ()
 
     def as_spec(self) -> dict[str, Any]:
         fields = structs.asdict(self)
-        del fields["options"], fields["inferred"]
+        del fields["options"], fields["inferred"], fields["attributes"]
         return self.options | {key: value for key, value in fields.items() if value is not None}
 
 

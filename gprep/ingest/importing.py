@@ -8,8 +8,9 @@ from typing import Any
 from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest_io import MANIFEST
-from gprep.format.snapshot import PathLike
+from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ingest import catalogue
+from gprep.ingest.like import ImportLike, NewFiles
 from gprep.ingest.molecules.source import ImportMolecules
 from gprep.ingest.ogb.source import OgbFiles
 from gprep.ingest.ogb.tree import dataset_folder, large_scale_name, open_tree
@@ -22,6 +23,7 @@ from gprep.ingest.tables.stages import ImportFolder, ImportTables
 from gprep.ingest.tables.table_flags import check_one_table, tables_left_out, with_table_flags
 from gprep.ingest.write import ImportGraphs, holds_graphs
 from gprep.pipeline.declaration import with_keywords
+from gprep.pipeline.opening import open_input
 from gprep.pipeline.produce import engine_for, produce
 from gprep.pipeline.pull import local_copy
 from gprep.pipeline.stage import Source
@@ -35,10 +37,14 @@ Tables = PathLike | Sequence[PathLike] | Any
 _OGB = "an OGB dataset"
 # What tells a graph of NetworkX and a matrix of SciPy, so that neither is imported to find out.
 _OF_GRAPHS = ("is_multigraph", "tocoo")
+# Files that may say what their tables are.
+_DESCRIBING = (".toml", ".zip", ".sqlite", ".db", ".duckdb")
 
 
 @with_keywords([*OPTIONS.values()])
-def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset:
+def import_(
+    path: Tables, *, name: str | None = None, like: Dataset | PathLike | None = None, **options: Any
+) -> Dataset:
     """Convert the user's tables or arrays, a TOML spec of them, a database, SMILES, a TUDataset, or OGB's files.
 
     `path` is a file ("-" is stdin), a folder or a glob, a list of those, a pandas, Polars or Arrow table, or a
@@ -46,8 +52,12 @@ def import_(path: Tables, *, name: str | None = None, **options: Any) -> Dataset
     DGL, a graph of NetworkX, or a sparse matrix of SciPy.
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
     keys. docs/tables.md lists the options for other files, and docs/molecules.md those for SMILES.
+    With `like`, the files are read as that dataset's were, and get its columns of "feat", categories and classes.
     """
     file_options, rest = split_options(options)
+    if like is not None:
+        model = open_input(like, rest.get("root"))
+        return produce(source_like(path, name, file_options, model, rest.get("root")), [], rest)
     return produce(source_for(path, name, file_options, rest.get("root")), [], rest)
 
 
@@ -90,6 +100,37 @@ def source_for(path: Tables, name: str | None, file_options: dict[str, Any], roo
     if layout == _OGB:
         return OgbFiles(path=place, dataset=_ogb_name(place.resolve(), name))
     return ImportFolder(path=place, dataset=dataset)
+
+
+def source_like(
+    path: Tables, name: str | None, file_options: dict[str, Any], like: Snapshot, root: PathLike | None
+) -> ImportLike:
+    files = new_files(path, checked_options(file_options), root, name)
+    dataset = files.dataset_name() if isinstance(files, Source) else printable(name or _name_of(checked_paths(path)))
+    return ImportLike(files=files, like=like, dataset=dataset)
+
+
+def new_files(
+    path: Tables | None, options: dict[str, Any], root: PathLike | None, name: str | None = None
+) -> NewFiles | Source:
+    """Files that are to be read as a dataset's were, or the source for a layout that says all about itself."""
+    if holds_graphs(path):
+        return source_for(path, name, options, root)
+    paths = [] if path is None else checked_paths(path)
+    lone = paths[0] if len(paths) == 1 else None
+    if is_url(lone) and Path(str(lone)).suffix.lower() in _DESCRIBING:
+        lone = local_copy(lone, root)
+    if lone is not None and not is_url(lone) and system_of(lone) and "table" not in options:
+        return NewFiles(spec=_spec_of_database(lone, {}), options=options, kind="database")
+    if isinstance(lone, str) and (Path(lone).is_dir() or Path(lone).suffix.lower() in _DESCRIBING):
+        bare = source_for(path, name, {}, root)
+        if not isinstance(bare, ImportTables | ImportMolecules):
+            return source_for(path, name, options, root)
+        if isinstance(bare, ImportTables) and (bare.spec.nodes or _is_spec(Path(lone))):
+            described = source_for(path, name, options, root)
+            assert isinstance(described, ImportTables)
+            return NewFiles(spec=described.spec, kind="spec")
+    return NewFiles.of_flags(paths, options)
 
 
 def printed_spec(path: Tables, name: str | None, file_options: dict[str, Any], **options: Any) -> str:

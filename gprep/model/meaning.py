@@ -67,7 +67,8 @@ class Scaling(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The node attribute `source`, multiplied `hop` times by the normalised adjacency of `edge_type`.
 
-    By then the source had had its first `source_scalings` scalings, and was cast to `source_cast`.
+    By then the source had had its first `source_scalings` scalings, and was cast to `source_cast`. The weight had had
+    `weight_scalings`.
     """
 
     source: str
@@ -78,3 +79,4 @@ class Propagation(Struct, frozen=True, kw_only=True, omit_defaults=True):
     weight: str | None = None
     source_scalings: int = 0
     source_cast: Narrow | None = None
+    weight_scalings: int = 0

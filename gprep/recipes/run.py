@@ -10,13 +10,15 @@ import msgspec
 from gprep.dataset.dataset import Dataset
 from gprep.engine.release import releasing
 from gprep.errors import UsageError, unknown
+from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike
 from gprep.ingest.tables.options import OPTIONS, checked_options, split_options
 from gprep.options import Parameter, keys_of
+from gprep.pipeline.opening import open_input
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.listing import STDIN
-from gprep.recipes.start import starting_point
+from gprep.recipes.start import repeated_steps, starting_point
 from gprep.settings import checked, read_toml
 from gprep.spelling import Keywords, public, spelling
 from gprep.steps import load_step, step_names
@@ -33,6 +35,7 @@ class _Source(TypedDict, total=False):
     mirror: str
     sha256: str
     connections: int
+    like: str
 
 
 class _Options(TypedDict, total=False):
@@ -85,7 +88,10 @@ def _run(path: Path, tables: dict[str, Any], given: dict[str, Any]) -> Dataset:
         source["mirror"] = mirror
     files, source = split_options(source)
     with releasing():
-        start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source)
+        like = open_input(source.pop("like"), settings.get("root")) if "like" in source else None
+        start = starting_point(source.pop("path", None) or source.pop("name"), settings, files, **source, like=like)
+        if like is not None:
+            steps = [*repeated_steps(start, like), *steps]
         if not isinstance(start, Source) and not steps:
             raise UsageError(f"{path}: its source is a dataset already, and it has no [[steps]].")
         return produce(start, steps, settings, keep=True)
@@ -118,7 +124,11 @@ def _with_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
         option = OPTIONS.get(key)
         if option and option.option.path and option.is_mapping:  # What is not a file is a member of an .npz file.
             fields[key] = value | {name: path for name, path in _located(value, folder).items() if Path(path).exists()}
-        elif key in ("path", "mirror") or (option and option.option.path):
+        elif (
+            (key == "like" and (folder / value / MANIFEST).exists())
+            or key in ("path", "mirror")
+            or (option and option.option.path)
+        ):  # Otherwise it is a name in the root.
             fields[key] = _located(value, folder)
     return fields
 

@@ -13,14 +13,16 @@ from gprep.format.manifest_io import MANIFEST
 from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ingest import catalogue
 from gprep.ingest.fetch import CONNECTIONS, fetch_source
-from gprep.ingest.importing import Tables, source_for
+from gprep.ingest.importing import Tables, source_for, source_like
+from gprep.ingest.like import ImportLike
 from gprep.ingest.tables.options import OPTIONS
 from gprep.ingest.tables.stages import IMPORT, ImportTables
 from gprep.pipeline.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
-from gprep.pipeline.stage import Options, Source
+from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.databases.places import as_server
 from gprep.readers.listing import STDIN, is_glob
+from gprep.steps.like import Conform, steps_like
 from gprep.storage.urls import is_url, redact
 
 
@@ -32,18 +34,19 @@ def starting_point(
     mirror: PathLike | None = None,
     sha256: str | None = None,
     connections: int = CONNECTIONS,
+    like: Snapshot | None = None,
 ) -> Snapshot | Source:
     """A catalogue name is fetched, a path is imported, and a dataset, or the name of an import, is taken as it is."""
     source = as_server(source)
     if not isinstance(source, str | os.PathLike):
-        return _import(source, name, files, options)
+        return _import(source, name, files, options, like)
     text, path = os.fspath(source), Path(source)
     if is_url(text):
         root = Root(options.get("root"))
         if sha256:
             raise UsageError("--sha256 pins the archive of a catalogue dataset, but a URL was given.")
         if not holds_dataset(text, root):
-            return _import(text, name, files, options)
+            return _import(text, name, files, options, like)
         path = pulled(text, root)
         text, imported, is_path = redact(text), None, True
     elif _holds_data(text):
@@ -58,7 +61,7 @@ def starting_point(
     if is_path and sha256:
         raise UsageError(f"--sha256 pins the archive of a catalogue dataset, but {text} is a path.")
     if is_path and not (path / MANIFEST).exists():
-        return _import(source, name, files, options)
+        return _import(source, name, files, options, like)
     if name or files:
         flag = "--name" if name else OPTIONS[next(iter(files))].flag
         raise UsageError(f"{flag} is for importing files, but {text} is a dataset.")
@@ -67,7 +70,16 @@ def starting_point(
     return imported or fetch_source(text, options, mirror, sha256, connections)
 
 
-def _import(path: Tables, name: str | None, files: Any, options: Options) -> Source:
+def repeated_steps(start: Snapshot | Source, like: Snapshot) -> list[Transform]:
+    """What follows `start`, so that its result is prepared as `like` was."""
+    if isinstance(start, ImportLike):
+        return steps_like(like, start.is_mirrored)
+    return [Conform(like=like), *steps_like(like, is_mirrored=True)]
+
+
+def _import(path: Tables, name: str | None, files: Any, options: Options, like: Snapshot | None) -> Source:
+    if like is not None:
+        return source_like(path, name, files, like, options.get("root"))
     source = source_for(path, name, files, options.get("root"))
     return structs.replace(source, indexed_next=True) if isinstance(source, ImportTables) else source
 

@@ -71,7 +71,8 @@ def test_steps_keep_them(people):
 def test_an_array_in_its_place_has_none(people, file):
     dataset = gprep.attach(people, node_attr={"feat": [[1.0, 2, 3]] * 3})
     assert dataset[0].node["feat"].columns is None
-    assert lists(gprep.append(dataset, nodes=file("id,age,c\n3,60,FR\n"))[0].node)["feat"][3] == [0, 0, 0]
+    with pytest.raises(DataError, match="lack 'feat'"):
+        gprep.append(dataset, nodes=file("id,age,c\n3,60,FR\n"))
     wider = gprep.attach(dataset, nodes=file("id,x\n0,1\n"), features="x")
     assert wider[0].node["feat"].columns == ["feat[0]", "feat[1]", "feat[2]", "x"]
 

@@ -218,7 +218,7 @@ def test_rows_that_are_filled_in_have_no_time(csv):
     timed = gprep.append(gprep.import_(csv("src,dst / 0,1")), csv("src,dst,time / 1,0,2024-03-05T12:00", "new.csv"))
     assert dated(timed[0].edge["time"]) == ("dates", [NO_TIME, NOON])
     shipped = gprep.import_(pa.table({"src": [0], "dst": [1], "shipped": pa.array([NOON], pa.timestamp("us"))}))
-    assert dated(gprep.append(shipped, csv("src,dst / 1,1"))[0].edge["shipped"]) == ("dates", [NOON, NO_TIME])
+    assert dated(gprep.append(shipped, csv("src,dst,shipped / 1,1,"))[0].edge["shipped"]) == ("dates", [NOON, NO_TIME])
 
 
 @pytest.fixture

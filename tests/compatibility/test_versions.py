@@ -23,7 +23,9 @@ PINS = {
     "fetch": (1, "36b4a4098949"),
     "import": (4, "f7a12d2df1f8"),
     "attach": (3, "5f999a46bdde"),
-    "append": (3, "a440c6f85292"),
+    "conform": (1, "4ad4bea05784"),
+    "derive": (1, "00c4a7224a0d"),
+    "append": (4, "a440c6f85292"),
     "dedup": (5, "319bffaf31e0"),
     "csr": (2, "a1ae3a834c69"),
     "reorder": (2, "85f8b010cdb2"),
@@ -60,6 +62,10 @@ def table(folder, text):
     return folder / "table.csv"
 
 
+def coded(folder):
+    return gprep.import_(table(folder, "src,dst,r\n0,1,a\n1,0,b\n"), relation="r")
+
+
 def tudataset(folder):
     files = {"A": "1, 2\n2, 1\n3, 4\n", "graph_indicator": "1\n1\n2\n2\n", "graph_labels": "1\n-1\n"}
     for name, text in (files | {"node_attributes": "0.5\n1\n2\n3\n"}).items():
@@ -76,6 +82,10 @@ RUNS = {
     "import": lambda folder: gprep.import_(SHOP),
     "attach": lambda folder: gprep.attach(graph(folder), nodes=table(folder, "id,score\n5,0.5\n2,1\n")),
     "append": lambda folder: gprep.append(graph(folder), table(folder, "src,dst,w\n5,600,1\n")),
+    "conform": lambda folder: gprep.prepare(
+        gprep.import_(table(folder, "src,dst,r\n0,1,b\n"), relation="r"), like=coded(folder)
+    ),
+    "derive": lambda folder: gprep.prepare(graph(folder), like=gprep.cast(gprep.normalize(graph(folder), method="l1"))),
     "dedup": lambda folder: gprep.dedup(graph(folder), undirected=True, reduce={"w": "max"}, keep_ids=True),
     "csr": lambda folder: gprep.csr(graph(folder), rows="src"),
     "reorder": lambda folder: gprep.reorder(graph(folder)),

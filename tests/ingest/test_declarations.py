@@ -86,8 +86,5 @@ def test_write_and_export_keep_every_declaration(tmp_path, count):
 def test_append_keeps_every_declaration(tmp_path, file):
     dataset, purchases = with_all_declared(tmp_path / "graph", shop()), file("src,dst,day\n1,1,3\n")
     assert declared(gprep.append(dataset, file("src,dst\n0,2\n2,0\n"), edge_type="knows")) == ALL
-    with pytest.warns(gprep.errors.GprepWarning, match="got none of the new edges. .* pass --reverse rev_buys"):
-        assert declared(gprep.append(dataset, purchases, edge_type="buys")) == ALL
-    with pytest.warns(gprep.errors.GprepWarning, match="The old edges have no day"):
-        both = gprep.append(dataset, purchases, edge_type="buys", reverse="rev_buys")
+    both = gprep.append(dataset, purchases, edge_type="buys")
     assert (declared(both), both[0][BOUGHT].edge_index[:, -1].tolist()) == (ALL, [1, 1])

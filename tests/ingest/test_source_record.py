@@ -46,6 +46,7 @@ def test_it_has_the_columns_that_were_given_and_those_that_were_inferred(tmp_pat
             "categories": [3],
             "options": {"delimiter": ";"},
             "inferred": ["id", "label", "features"],
+            "attributes": ["city"],
         }
     ]
     assert str(tmp_path) not in json.dumps(source)

@@ -50,8 +50,14 @@ RUNS = {
     "validate": gprep.validate,
 }
 CHANGED = {"cast": "feat", "normalize": "feat"}
-FOR_ONE_GRAPH = ("append", "partition", "reorder", "subgraph")
-CASES = [(name, shape) for name in RUNS for shape in SHAPES if shape != "collection" or name not in FOR_ONE_GRAPH]
+FOR_ONE_GRAPH = ("partition", "reorder", "subgraph")
+# What `append` adds to a collection is whole graphs, which test_append_graphs.py tries.
+CASES = [
+    (name, shape)
+    for name in RUNS
+    for shape in SHAPES
+    if shape != "collection" or name not in (*FOR_ONE_GRAPH, "append")
+]
 pytestmark = pytest.mark.filterwarnings("ignore:The new edges have no")
 
 

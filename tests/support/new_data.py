@@ -1,12 +1,17 @@
 """Random tables of people, and the steps that change their features."""
 
+from collections import Counter
 from functools import partial
 
 import pyarrow as pa
+from hypothesis import settings
 from hypothesis import strategies as st
 
 import gprep
+from tests.support.files import lists, named_pairs
 
+few_examples = settings(max_examples=settings.default.max_examples // 4)
+"""For properties whose every example runs several steps."""
 FEATURES = "age,city,tags,emb"
 SCHEMA = pa.schema(
     {
@@ -54,3 +59,11 @@ def scale(dataset, steps):
         if not all(step in SCALINGS and SCALINGS[step].func is gprep.cast for step in (name, following)):
             dataset = SCALINGS[name](dataset)
     return dataset
+
+
+def contents(dataset):
+    """The nodes and the edges of a plain graph, by original ids and in no order."""
+    graph = dataset[0]
+    rows = zip(named_pairs(graph), *(values for _, values in sorted(lists(graph.edge).items())), strict=True)
+    marks = "is_reverse" in graph.edge
+    return set(lists(graph.node)["orig_id"]), Counter(row[:1] + row[2:] if marks else row for row in rows)

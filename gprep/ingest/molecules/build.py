@@ -1,5 +1,6 @@
 """A collection from a table with a SMILES in each row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,7 +20,7 @@ from gprep.ingest.tables import provenance, splits
 from gprep.ingest.tables.keyed import KeyedTable
 from gprep.ingest.tables.spec import NodeSpec
 from gprep.model.names import EDGE, NODE, ORIGINAL_ID
-from gprep.model.packed import pack
+from gprep.model.packed import Encoding, pack
 from gprep.model.splits import in_order
 from gprep.optional import require
 from gprep.progress import track
@@ -29,12 +30,20 @@ from gprep.units import counted
 
 
 def build_molecules(
-    table: Table, spec: NodeSpec, context: Context, skip_invalid: bool = False, any_valence: bool = False
+    table: Table,
+    spec: NodeSpec,
+    context: Context,
+    skip_invalid: bool = False,
+    any_valence: bool = False,
+    stored: Mapping[str, Encoding] | None = None,
 ) -> Manifest:
-    """`spec.id` is the column of SMILES. `any_valence` keeps molecules whose only fault is an atom's valence."""
+    """`spec.id` is the column of SMILES. `any_valence` keeps molecules whose only fault is an atom's valence.
+
+    `stored` are attributes of graphs to agree with.
+    """
     report = context.draft.report
     report["rdkit"] = require("rdkit", "rdkit").__version__
-    rows = KeyedTable(table, spec, context, {}, gather=False, id_flag="--smiles")
+    rows = KeyedTable(table, spec, context, stored or {}, gather=False, id_flag="--smiles")
     if not table.headings[rows.id].is_text and table.headings[rows.id].kind != "empty":
         raise DataError(f"{table.name}: {table.title(rows.id)} holds no text. Choose the SMILES with --smiles.")
     rows.read([text := TextSink(table, rows.id, spec, context)])

@@ -10,11 +10,10 @@ from gprep.columns.context import Context
 from gprep.columns.dates import check_unit_is_used
 from gprep.columns.ids import RowsWithIds
 from gprep.columns.lookalikes import lookalikes, refuse_placeholders
-from gprep.engine.engine import Engine
 from gprep.errors import DataError
-from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations
 from gprep.format.manifest import Manifest, Span
+from gprep.format.snapshot import Snapshot
 from gprep.ingest.tables import attached, splits, tasks
 from gprep.ingest.tables.assembly import Assembly
 from gprep.ingest.tables.collection import build_collection
@@ -25,7 +24,7 @@ from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import lone_network
 from gprep.ingest.tables.plan import ImportPlan
 from gprep.ingest.tables.spec import Spec
-from gprep.ingest.tables.subtypes import NodeRows, Subtypes, split_edges
+from gprep.ingest.tables.subtypes import NodeRows, Subtypes, split_edges, types_of
 from gprep.ingest.tables.unused import check_unused
 from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.ops.times import check_one_kind_of_time
@@ -34,20 +33,20 @@ from gprep.readers.databases.database import SAMPLE_ROWS
 from gprep.units import counted
 
 
-def build(spec: Spec, draft: Draft, engine: Engine, indexed_next: bool = False) -> Manifest:
-    context = Context(draft, engine)
-    _check_databases(spec, context)
+def build(spec: Spec, context: Context, indexed_next: bool = False, like: Snapshot | None = None) -> Manifest:
+    if like is None:
+        _check_databases(spec, context)
     if network := lone_network(spec, context):
         from gprep.ingest.tables import from_networkx
 
         spec = from_networkx.as_tables(*network, spec)
     tasks.check_columns(spec, context)
-    manifest = context.reading(lambda: _build(spec, context, indexed_next))
+    manifest = context.reading(lambda: _build(spec, context, indexed_next, like))
     if network:
         manifest = from_networkx.with_graph_attributes(manifest, network[0], context)
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
-    return tasks.with_tasks(manifest, spec.tasks, draft.attribute, spec.missing_nodes, context)
+    return tasks.with_tasks(manifest, spec.tasks, context.draft.attribute, spec.missing_nodes, context)
 
 
 def _check_databases(spec: Spec, context: Context) -> None:
@@ -64,8 +63,8 @@ def _check_databases(spec: Spec, context: Context) -> None:
         copy_tables(spec.tables(), context)
 
 
-def _build(spec: Spec, context: Context, indexed_next: bool) -> Manifest:
-    plan = ImportPlan(spec, context)
+def _build(spec: Spec, context: Context, indexed_next: bool, like: Snapshot | None) -> Manifest:
+    plan = ImportPlan(spec, context, like)
     try:
         if plan.graphs is not None:
             manifest = build_collection(plan, plan.graphs, context)
@@ -109,8 +108,8 @@ def assemble(plan: ImportPlan, missing_nodes: str, context: Context, indexed_nex
     plan.relations.add_times({name: rows.attributes for name, rows in node_rows.items()})
     for name, rows in node_rows.items():
         nodes = plan.nodes[name]
-        if nodes.table and nodes.table.types:
-            subtypes[name] = Subtypes(nodes.arranged({"": nodes.table.types})[""], nodes.table.table.name, context)
+        if types := types_of(nodes, context):
+            subtypes[name] = Subtypes(types, (nodes.table.table if nodes.table else plan.tables[0]).name, context)
         for node_type, of_type in (subtypes[name].split(rows) if name in subtypes else {name: rows}).items():
             assembly.add_nodes(node_type, of_type)
     for edges, edge_rows in zip(plan.edges, numbered, strict=True):
@@ -179,7 +178,8 @@ def _node_rows(nodes: NodeIndex, plan: ImportPlan, context: Context) -> NodeRows
             refuse_placeholders(nodes.ids, nodes.count - nodes.added, plan.tables[0].name, context)
         # Ids that an earlier import or reorder kept are the more original ones.
         attributes.setdefault(ORIGINAL_ID, nodes.ids)
-    return NodeRows(nodes.count, attributes, members)
+    rows = NodeRows(nodes.count, attributes, members)
+    return rows._replace(listed=nodes.where(np.ones(count, bool))) if table and plan.extends else rows
 
 
 def _report(plan: ImportPlan, report: dict[str, Any]) -> None:

@@ -131,6 +131,10 @@ class EdgeSource:
         return {"src": src, "dst": dst, "time": self._time, "relation": self._relation, "split_column": self._split}
 
     @property
+    def kept(self) -> list[str | int]:
+        return self._others.kept
+
+    @property
     def feat_titles(self) -> list[str | int]:
         return self._others.feat_titles
 

@@ -122,6 +122,10 @@ class KeyedTable:
         return {"id": list(self.key), "label": self._label_columns, "time": self._time, "split_column": self._split}
 
     @property
+    def kept(self) -> list[str | int]:
+        return self._others.kept
+
+    @property
     def count(self) -> int:
         return self._others.count
 
@@ -242,7 +246,8 @@ class KeyedTable:
         listed = self.table.positions(self.spec.categories, "--categories")
         stored = self._stored.get("label")
         if self.table.headings[position].is_text or position in listed or (stored and stored.categories):
-            return ClassSink(self.table, position, self.spec, self._context, stored.categories if stored else ())
+            known = stored.categories if stored else ()
+            return ClassSink(self.table, position, self.spec, self._context, known, position in listed)
         return NumberSink(position, self.spec, self._context)
 
     def _labels(self, sink: CategorySink | NumberSink) -> Column:

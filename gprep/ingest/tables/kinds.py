@@ -38,7 +38,7 @@ def check_one_kind(
 
     Where the names leave it open, integer ids that look numbered apart are refused too.
     """
-    names = [edges.table.headings[position].name or "" for position in edges.ends]
+    names = _names_of(edges)
     kinds = _kinds_named(*names)
     if kinds == "one" or (kinds != "two" and (nodes.strings or not _look_numbered_apart(src, dst, kinds, context))):
         return
@@ -53,6 +53,15 @@ def check_one_kind(
         f"different things, {two}. If they share one set of ids, pass `--src-type {NODE} --dst-type {NODE}`. "
         "In a spec, give the edges a type."
     )
+
+
+def are_one_kind(edges: EdgeSource) -> bool:
+    """Whether the names of the ends alone show it."""
+    return _kinds_named(*_names_of(edges)) == "one"
+
+
+def _names_of(edges: EdgeSource) -> list[str]:
+    return [edges.table.headings[position].name or "" for position in edges.ends]
 
 
 def _stem(name: str) -> list[str]:

@@ -38,6 +38,8 @@ class NodeIndex:
         self.rows: np.ndarray | None = None
         self.ids: Column | None = None
         self.count = self.inherited = self.added = 0
+        self.old_types: dict[str, int] = {}
+        """If a column of types divides these nodes, how many of the inherited ones each type has."""
         self._context, self._listed = context, 0
         self._sinks: list[IdSink] = []
 

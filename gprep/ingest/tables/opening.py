@@ -87,6 +87,14 @@ def declaring_tables(spec: TableSpec, context: Context) -> Iterator[tuple[Any, T
             yield listed.path, None
 
 
+def format_of(spec: TableSpec, context: Context) -> str | None:
+    """That of the table's first file, or None if it is in memory."""
+    listed = _list(spec.path)[:1]
+    if listed and system_of(listed[0].path):
+        return "database"
+    return next((file.format for file in _inputs(listed, spec, context) if isinstance(file, Input)), None)
+
+
 def _check_options_apply(spec: EdgeSpec, whole: Spec, file: Input) -> None:
     """Ignoring an option that does not apply would let the user believe that it had been followed."""
     for option in FILE_LAYOUT:

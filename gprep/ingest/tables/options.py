@@ -35,7 +35,7 @@ class _Layout(msgspec.Struct):
         Scope(
             also=("append", "attach"),
             helps={
-                "append": "Table of new nodes, or a part of it.",
+                "append": "Table of new nodes and of updates to old ones, or a part of it.",
                 "attach": "Table with a row for each node, joined on the original id, or a part of it.",
             },
         ),
@@ -43,7 +43,7 @@ class _Layout(msgspec.Struct):
     graphs: Annotated[
         Any,
         Option("Table with a row for each graph of a collection, or a part of it.", "FILE", repeat=True, path=True),
-        Scope(also=("attach",)),
+        Scope(also=("append", "attach")),
     ] = None
     static: Annotated[
         Several,
@@ -53,10 +53,12 @@ class _Layout(msgspec.Struct):
     smiles: Annotated[
         Chosen,
         Option("Column of SMILES. Each row becomes a molecule, with OGB's features.", "COLUMN"),
-        Scope(also=("smiles",)),
+        Scope(also=("append", "smiles")),
     ] = None
     skip_invalid: Annotated[
-        bool, Option("Leave out rows with no valid SMILES, and keep row numbers as orig_id."), Scope(also=("smiles",))
+        bool,
+        Option("Leave out rows with no valid SMILES, and keep row numbers as orig_id."),
+        Scope(also=("append", "smiles")),
     ] = False
 
 

@@ -19,13 +19,13 @@ from gprep.ingest.tables.databases import copy_tables
 from gprep.ingest.tables.edges import EdgeSource
 from gprep.ingest.tables.headers import with_declared
 from gprep.ingest.tables.keyed import KeyedTable
+from gprep.ingest.tables.like import stored_of, types_within, with_recorded_columns
 from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.opening import open_edges, open_keyed, share_out
-from gprep.ingest.tables.recall import with_recorded_columns
 from gprep.ingest.tables.relations import Relations, with_keys
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec
 from gprep.model.names import ORIGINAL_ID, Group
-from gprep.model.packed import Encoding
+from gprep.model.packed import TEXT, Encoding
 from gprep.readers.table import Table, is_position
 
 # The rest of the budget is for the blocks in flight, and for a table's old arrays while it grows.
@@ -33,22 +33,23 @@ ID_SHARE = 0.45
 
 
 class ImportPlan:
-    """`base` is a dataset whose nodes keep their numbers, and whose attributes the new ones are to agree with."""
+    """`like` is a dataset whose attributes the new ones are to agree with. If it `extends`, its nodes come first."""
 
-    def __init__(self, spec: Spec, context: Context, base: Snapshot | None = None) -> None:
+    def __init__(self, spec: Spec, context: Context, like: Snapshot | None = None, extends: bool = False) -> None:
+        base, self.extends = like if extends else None, extends
         spec = _with_link_files(spec, context)
         copy_tables(spec.tables(), context)
-        self._context, self._base = context, base
-        if base is None:
+        self._context, self._base, self._like = context, base, like
+        if like is None:
             spec = with_declared(spec, context)
         opened = [open_edges(edges, spec, context) for edges in spec.edges]
         self.spec = spec
         tables: list[tuple[Table, Any]] = [(file.table, edges) for file, edges in opened]
         tables += [(open_keyed(keyed, context), keyed) for keyed in (*spec.nodes.values(), spec.graphs) if keyed]
-        if base is not None:
-            groups: list[Group] = [*(edges.type for edges in spec.edges), *spec.nodes]
+        if like is not None:
+            groups: list[Group] = [*(edges.type for edges in spec.edges), *spec.nodes, *([None] if spec.graphs else [])]
             tables = [
-                (table, with_recorded_columns(own, table, spec, base.manifest.source, group))
+                (table, with_recorded_columns(own, table, spec, like, group))
                 for (table, own), group in zip(tables, groups, strict=True)
             ]
         self.tables = [table for table, _ in tables]
@@ -102,8 +103,10 @@ class ImportPlan:
         return nodes
 
     def _stored(self, group: Group) -> Mapping[str, Encoding]:
-        columns: Mapping[str, ColumnReader] = self._base.columns.get(group, {}) if self._base else {}
-        return {name: column.encoding for name, column in columns.items()}
+        return stored_of(self._like, group) if self._like else {}
+
+    def _had_strings(self, group: Group) -> bool:
+        return self._stored(group).get(ORIGINAL_ID) == TEXT
 
     def _node_index(self, name: str, node_tables: dict[str, KeyedTable]) -> NodeIndex:
         spec, source, table = self.spec, self.tables[0].name, node_tables.get(name)
@@ -114,9 +117,11 @@ class ImportPlan:
             columns += [
                 (edges.table, p) for p, end in zip(edges.ends, edges.spec.type[::2], strict=True) if end == name
             ]
-        strings = _has_strings(columns, self._context) or spec.string_ids
+        strings = _has_strings(columns, self._context) or spec.string_ids or self._had_strings(name)
         if self._base and name in self._base.manifest.nodes:
             return inheriting(self._base, name, table, self._limit, self._context)
+        if self._base and (types := types_within(self._base, name)):
+            return _inheriting_types(self._base, types, table, self._limit, self._context)
         if table and not table.has_id:
             if any(name in edges.spec.type[::2] for edges in self.edges):
                 raise UsageError(f"Edges end at {name}, so [nodes.{name}] needs `id`: the column of its keys.")
@@ -155,9 +160,9 @@ class ImportPlan:
             file, spec = opened
             if spec.id is None and isinstance(graph_id, str) and file.named(graph_id):
                 spec = structs.replace(spec, id=graph_id)
-            table = KeyedTable(file, spec, self._context, {})
+            table = KeyedTable(file, spec, self._context, self._stored(None))
             columns.append((file, table.id))
-        strings = _has_strings(columns, self._context) or self.spec.string_ids
+        strings = _has_strings(columns, self._context) or self.spec.string_ids or self._had_strings(None)
         return NodeIndex(self._context, IdSpace(strings, self._limit, self._context), table, "graph")
 
     def _check_arrays(self) -> None:
@@ -192,6 +197,18 @@ def inheriting(
         raise DataError(f"{table.table.name} has string ids, but the dataset has no {ORIGINAL_ID} to find them in.")
     nodes = NodeIndex(context, space, table, "graph" if group is None else "node")
     nodes.inherit(base.num_graphs if group is None else base.manifest.nodes[group].count, ids)
+    return nodes
+
+
+def _inheriting_types(
+    base: Snapshot, types: list[str], table: KeyedTable | None, limit: float, context: Context
+) -> NodeIndex:
+    """The nodes that a column of types made of one table. They share one set of ids, and come type by type."""
+    columns = [base.columns[name][ORIGINAL_ID] for name in types]
+    ids = context.store((rows for column in columns for rows in context.blocks(column)), columns[0].encoding)
+    nodes = NodeIndex(context, IdSpace(ids.kind == "string", limit, context), table)
+    nodes.inherit(ids.shape[0], context.reader(ids))
+    nodes.old_types = dict(zip(types, map(len, columns), strict=True))
     return nodes
 
 

@@ -30,6 +30,8 @@ class ReadTable(Protocol):
     def spec(self) -> TableSpec: ...
     @property
     def positions(self) -> Mapping[str, int | list[int] | None]: ...
+    @property
+    def kept(self) -> list[Chosen]: ...
 
 
 def resolved_keys(read: ReadTable, shared_time: Chosen | None = None, feat: Column | None = None) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def resolved_keys(read: ReadTable, shared_time: Chosen | None = None, feat: Colu
         inferred.append("features")
     if shared_time is not None and keys.get("time") == shared_time:
         inferred.append("time")
-    return keys | {"inferred": inferred}
+    return keys | {"inferred": inferred, "attributes": read.kept}
 
 
 def with_attached(source: Source, read: ReadTable, node_type: str | None) -> Source:

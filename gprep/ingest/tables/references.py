@@ -118,9 +118,7 @@ class Link:
         dtype = index_dtype(self._target.count)
         if self._key or self._space.count > self._space.listed or self._space.has_spilled or parents.dtype != dtype:
             parents = self._numbered(parents, known, missing_nodes)
-        self.parents = context.take_rows(
-            parents, self._new_rows(), self.nodes.count, pack(np.array([NO_PARENT], dtype))
-        )
+        self.parents = context.take_rows(parents, self.nodes.rows, self.nodes.count, pack(np.array([NO_PARENT], dtype)))
 
     def edges(self) -> EdgeRows:
         """From each node that has a parent to that parent, in the order of the nodes."""
@@ -141,15 +139,6 @@ class Link:
         both = ReferenceRows(self.parents, self._target.count, self._context).both_ways()
         self.count = both[0].indices.shape[0]
         return both
-
-    def _new_rows(self) -> np.ndarray | None:
-        """A dataset's own nodes have their edges already, so their rows do not count."""
-        rows, inherited = self.nodes.rows, self.nodes.inherited
-        if not inherited:
-            return rows
-        rows = np.arange(self.table.count) if rows is None else rows.copy()
-        rows[:inherited] = -1
-        return rows
 
     def _numbered(self, codes: Column, known: int, missing_nodes: str) -> Column:
         context, first = self._context, None

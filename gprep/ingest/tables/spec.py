@@ -240,7 +240,9 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
         ),
     ] = None
     graph_id: Annotated[
-        Chosen, Option("Column that says which graph of a collection a row is in.", "COLUMN"), Scope("spec")
+        Chosen,
+        Option("Column that says which graph of a collection a row is in.", "COLUMN"),
+        Scope("spec", also=("append",)),
     ] = None
     relabel: Annotated[
         bool,
@@ -254,12 +256,26 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     node_attr: Annotated[
         dict[str, Any],
         Option("Attach a file, or a member of the .npz file, with a row per node.", "NAME=ARRAY", path=True),
-        Scope("spec", also=("attach",), helps={"attach": "An array with a row for each node, in the dataset's order."}),
+        Scope(
+            "spec",
+            also=("append", "attach"),
+            helps={
+                "append": "An array with a row for each row of the node table.",
+                "attach": "An array with a row for each node, in the dataset's order.",
+            },
+        ),
     ] = {}
     edge_attr: Annotated[
         dict[str, Any],
         Option("Attach an array with a row per edge.", "NAME=ARRAY", path=True),
-        Scope("spec", also=("attach",), helps={"attach": "An array with a row for each edge, in the dataset's order."}),
+        Scope(
+            "spec",
+            also=("append", "attach"),
+            helps={
+                "append": "An array with a row for each new edge.",
+                "attach": "An array with a row for each edge, in the dataset's order.",
+            },
+        ),
     ] = {}
     split: Annotated[
         dict[str, Any],

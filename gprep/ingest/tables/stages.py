@@ -41,9 +41,10 @@ class ImportTables(Source, frozen=True, kw_only=True):
         return {"spec": provenance.params_of(self.spec)}
 
     def create(self, draft: Draft, engine: Engine) -> Manifest:
+        from gprep.columns.context import Context
         from gprep.ingest.tables.build import build
 
-        manifest = build(self.spec, draft, engine, indexed_next=self.indexed_next)
+        manifest = build(self.spec, Context(draft, engine), self.indexed_next)
         provenance.hide_folders(draft, provenance.paths_of(self.spec))
         return manifest
 

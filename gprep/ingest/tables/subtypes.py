@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
-from gprep.columns.context import Context, dense
+from gprep.columns.categories import extended
+from gprep.columns.context import NO_CODE, Context, dense
 from gprep.errors import DataError
 from gprep.format.manifest import Column, Span
 from gprep.ingest.tables.edges import EdgeRows
+from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.splits import Members
 from gprep.model.indexing import index_dtype
 from gprep.model.names import EdgeType
@@ -16,9 +19,12 @@ MAX_TYPES = 1000
 
 
 class NodeRows(NamedTuple):
+    """Where a dataset is extended, `listed` are the nodes that have a row in the table, in ascending order."""
+
     length: int
     attributes: dict[str, Column]
     members: Members
+    listed: np.ndarray = np.empty(0, np.int64)
 
 
 class Subtypes:
@@ -39,8 +45,26 @@ class Subtypes:
             members = {key: self.numbers[ids[self.codes[ids] == code]] for key, ids in nodes.members.items()}
             members = {key: ids.astype(np.int64) for key, ids in members.items() if len(ids)}
             attributes = dict(zip(nodes.attributes, columns, strict=True))
-            by_type[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members)
+            listed = self.numbers[nodes.listed[self.codes[nodes.listed] == code]].astype(np.int64)
+            by_type[self.names[code]] = NodeRows(int(self.counts[code]), attributes, members, listed)
         return by_type
+
+
+def types_of(nodes: NodeIndex, context: Context) -> Column | None:
+    """The type of each node, if a column gives it. A dataset's own nodes keep theirs."""
+    given = nodes.arranged({"": nodes.table.types})[""] if nodes.table and nodes.table.types else None
+    if not nodes.old_types:
+        return given
+    names, old = tuple(nodes.old_types), np.repeat(np.arange(len(nodes.old_types)), list(nodes.old_types.values()))
+    codes = np.full(nodes.count, NO_CODE)
+    if given is not None:
+        all_names, new_codes = extended(names, given.categories, context)
+        names, codes = tuple(all_names), new_codes[context.values(given)]
+    if nodes.ids and (moved := np.flatnonzero((codes[: len(old)] != old) & (codes[: len(old)] != NO_CODE))).size:
+        node = np.asarray(context.reader(nodes.ids).rows_at(moved[:1])).item()
+        raise DataError(f"The node {node!r} is a {names[old[moved[0]]]} in the dataset, and cannot change its type.")
+    codes[: len(old)] = old
+    return structs.replace(context.put(codes), categories=names)
 
 
 def split_edges(

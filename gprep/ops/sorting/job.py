@@ -44,8 +44,8 @@ class Job:
 
     With `rules`, which name a reduction for any attribute that should not just keep its first value, merge
     duplicates too: the edges that agree in all of these and in the attributes `compared`, by which nothing is sorted.
-    `loop_values` holds one row for each attribute if self-loops are to be added. `renumberings` gives the nodes of both
-    ends new ids first; an edge goes if one of its nodes does.
+    `loop_values` holds one row for each attribute if the nodes from `loops_from` on are to get self-loops.
+    `renumberings` gives the nodes of both ends new ids first; an edge goes if one of its nodes does.
 
     With `mark_reverses`, an undirected job gives each event's other direction IS_REVERSE. If both were stored, it is
     the one from the higher id. During the sort, the attribute says whether the event itself ran from the higher id,
@@ -63,6 +63,7 @@ class Job:
     mark_reverses: bool = False
     drop_loops: bool = False
     loop_values: Mapping[str, Packed] | None = None
+    loops_from: int = 0
     add_ids: bool = False
     renumberings: Mapping[Side, Renumbering] = field(default_factory=dict)
 

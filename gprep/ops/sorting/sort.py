@@ -1,7 +1,7 @@
 """A whole sort: from a job to its pieces, and from those to stored CSR arrays."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -69,7 +69,7 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
         if job.loop_values is not None:
             loop_bytes = sum(int(values.bytes_before(np.array(1))) for values in job.loop_values.values())
             loop_budget = replace(budget, overhead=budget.overhead + ATTRIBUTE_COPIES * loop_bytes)
-            blocks += loop_budget.blocks(job.loops, (), 0, job.num_rows)
+            blocks += loop_budget.blocks(job.loops, (), job.loops_from, job.num_rows)
         tasks = sorted_pieces(blocks, job.most_edges, job.key_bits, job.tag_bits, budget, engine)
     with track(f"Sorting {describe(job.edges.type)}", job.most_edges, " edges") as advance:
         for piece in engine.map(operator.call, _finishing(job, tasks, budget, engine)):
@@ -78,11 +78,15 @@ def pieces(job: Job, engine: Engine) -> Iterator[Piece]:
 
 
 def write_sorted(job: Job, draft: Draft, engine: Engine) -> SortResult:
-    group, rules = job.edges.type, job.rules or {}
     if not job.presorted:  # Only the spilled copy is certain: the result may be small.
         edge_bytes = _SPILLED_KEY_BYTES + sum(attribute.row_bytes for attribute in job.attributes.values())
-        require_space(draft.folder, job.edges.count * job.copies * edge_bytes, f"Sorting {describe(group)}")
-    indptr = draft.array(group, "indptr", index_dtype(job.most_edges))
+        require_space(draft.folder, job.edges.count * job.copies * edge_bytes, f"Sorting {describe(job.edges.type)}")
+    return write_pieces(job, pieces(job, engine), job.most_edges, draft, engine)
+
+
+def write_pieces(job: Job, finished: Iterable[Piece], most_edges: int, draft: Draft, engine: Engine) -> SortResult:
+    group, rules = job.edges.type, job.rules or {}
+    indptr = draft.array(group, "indptr", index_dtype(most_edges))
     row_cuts, cuts = np.array(draft.forecast.node_cuts or [], np.int64), list[int]()
     shards = cuts if len(row_cuts) else None
     indices = draft.sharded_array(group, "indices", index_dtype(job.num_nodes(opposite(job.rows))), shards)
@@ -90,7 +94,7 @@ def write_sorted(job: Job, draft: Draft, engine: Engine) -> SortResult:
         n: draft.column(group, n, reduced_encoding(e, rules.get(n, "first")), shards) for n, e in job.encodings.items()
     }
     tally, step = Tally(), engine.block_rows(_INDPTR_BYTES)
-    for piece in pieces(job, engine):
+    for piece in finished:
         if len(piece.rows):
             starts, coming = piece.starts + indices.rows, row_cuts[len(cuts) :]
             cuts += starts[piece.rows.searchsorted(coming[coming <= piece.rows[-1]])].tolist()

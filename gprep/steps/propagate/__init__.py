@@ -137,6 +137,7 @@ class Propagate(Transform, frozen=True, kw_only=True):
                 weight=self.weight,
                 source_scalings=len(features.encoding.scalings),
                 source_cast=features.encoding.cast,
+                weight_scalings=0 if self.weight is None else len(edges.attributes[self.weight].scalings),
             )
             writer = draft.column(edges.type[0], name, encoding._replace(propagation=how))
             hops.write_next(writer, partial(self._encode, name), is_last=hop == self.hops)

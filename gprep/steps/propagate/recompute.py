@@ -1,6 +1,5 @@
 """Propagated attributes, computed again once edges have left the graph, so that they do not give those edges away."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from msgspec import structs
 from gprep.engine.engine import Engine
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest, Order
-from gprep.format.manifest_io import write_manifest
 from gprep.format.snapshot import Snapshot
 from gprep.model.meaning import Propagation
 from gprep.model.names import Group
 from gprep.model.splits import Split
 from gprep.model.times import TIME
+from gprep.pipeline.interim import find, interim, side_draft
 from gprep.pipeline.stage import Transform
 from gprep.progress import log
 from gprep.steps.cast import Cast
@@ -33,24 +32,24 @@ def with_fresh_hops(snapshot: Snapshot, manifest: Manifest, draft: Draft, engine
     }
     for node_type, nodes in snapshot.manifest.nodes.items():
         fresh: set[str] = set()
-        for how, names in _runs(nodes.attributes).items():
+        for how, names in runs_of(nodes.attributes).items():
             if how.edge_type not in changed and how.source not in fresh:
                 continue
             log.info("Computing %s again", ", ".join(names))
-            folders, job = [draft.folder, snapshot.path], _only_needed(manifest, how)
+            folders, job = [draft.folder, snapshot.path], only_needed(manifest, how)
             for step in _steps(how, {name: nodes.attributes[name] for name in names}):
                 job = _apply(step, job, folders, snapshot.manifest, draft, engine)
             for name in names:
                 column = job.nodes[node_type].attributes[name]
                 for path in (part.path for array in column.arrays.values() for part in array.parts):
                     (draft.folder / path).parent.mkdir(parents=True, exist_ok=True)
-                    _find(path, folders).replace(draft.folder / path)
+                    find(path, folders).replace(draft.folder / path)
                 manifest = manifest.with_attribute(node_type, name, column)
             fresh.update(names)
     return manifest
 
 
-def _runs(columns: dict[str, Column]) -> dict[Propagation, list[str]]:
+def runs_of(columns: dict[str, Column]) -> dict[Propagation, list[str]]:
     """The attributes that one run of `propagate` gives, by how it does. A run comes after any that gives its source."""
     runs: dict[Propagation, list[str]] = {}
     for name, column in columns.items():
@@ -59,11 +58,15 @@ def _runs(columns: dict[str, Column]) -> dict[Propagation, list[str]]:
     return runs
 
 
-def _steps(how: Propagation, columns: dict[str, Column]) -> Iterator[Transform]:
+def propagate_for(how: Propagation, columns: dict[str, Column]) -> Propagate:
     hops = max(column.propagation.hop for column in columns.values() if column.propagation)
-    yield Propagate(
+    return Propagate(
         hops=hops, norm=how.norm, self_loops=how.self_loops, attribute=how.source, weight=how.weight, type=how.edge_type
     )
+
+
+def _steps(how: Propagation, columns: dict[str, Column]) -> Iterator[Transform]:
+    yield propagate_for(how, columns)
     for name, column in columns.items():
         for scaling in column.scalings:
             yield Normalize(attribute=name, method=scaling.method, fill=scaling.fill)
@@ -72,7 +75,7 @@ def _steps(how: Propagation, columns: dict[str, Column]) -> Iterator[Transform]:
             yield Cast(dtype=narrow, attributes=(name,))
 
 
-def _only_needed(manifest: Manifest, how: Propagation) -> Manifest:
+def only_needed(manifest: Manifest, how: Propagation) -> Manifest:
     """The source, the edges with their weights, and the splits and times that say which rows statistics come from."""
     edges = manifest.edge_set(how.edge_type)
     order = edges.order and Order(rows=edges.order.rows)
@@ -94,15 +97,8 @@ def _apply(
     step: Transform, manifest: Manifest, folders: list[Path], original: Manifest, draft: Draft, engine: Engine
 ) -> Manifest:
     """Run a step on the files in `folders`, the newest first. The folder with its own files is put before them."""
-    work = Path(tempfile.mkdtemp(dir=draft.scratch))
-    own = Draft(work / "output", work / "scratch")
-    for folder in (work / "input", own.folder, own.scratch):
-        folder.mkdir()
-    for file in set(manifest.all_files()):
-        (work / "input" / file.path).parent.mkdir(parents=True, exist_ok=True)
-        (work / "input" / file.path).symlink_to(_find(file.path, folders))
-    write_manifest(work / "input", manifest)
-    result = step.apply(Snapshot(work / "input"), own, engine)
+    own = side_draft(draft)
+    result = step.apply(interim(manifest, folders, draft), own, engine)
     folders.insert(0, own.folder)
     for entry in own.report.get("normalize", ()):
         entries = draft.report.setdefault("normalize", scalings_reported(original))
@@ -111,7 +107,3 @@ def _apply(
             del entries[same.index(True)]
         entries.append(entry)
     return result
-
-
-def _find(path: str, folders: list[Path]) -> Path:
-    return next(folder / path for folder in folders if (folder / path).exists())

@@ -1,0 +1,1 @@
+from tests.support.tables import file  # noqa: F401
