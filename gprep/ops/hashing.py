@@ -104,6 +104,13 @@ def mark_keys(table: np.ndarray, keys: np.ndarray, marks: np.ndarray) -> None:
             marks[slot] = True
 
 
+@bare
+def find_keys(table: np.ndarray, keys: np.ndarray, found: np.ndarray) -> None:
+    """Set `found` for each key that is in the table."""
+    for at in range(len(keys)):
+        found[at] |= table[_probe(table, keys, at)] != _EMPTY
+
+
 def _probe(table: np.ndarray, keys: np.ndarray, at: int) -> np.uint64:
     """The slot that holds `keys[at]`, or the empty one where it would go. The key 0 is stored as 1."""
     size, later = U(len(table)), keys[min(at + _AHEAD, len(keys) - 1)]

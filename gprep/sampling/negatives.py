@@ -10,6 +10,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.model.indexing import expand_ranges, owners
 from gprep.model.names import EdgeType, end_type
 from gprep.model.splits import RELATION
+from gprep.ops.hashing import find_keys, insert_keys
 from gprep.ops.keys import link_keys
 from gprep.ops.links.negatives import DRAWN, Corrupt, Pool, Search, Wanted
 from gprep.ops.links.stored import first_ids, known_links
@@ -22,7 +23,7 @@ _MOST_CANDIDATES = 1 << 18
 class Negatives:
     """For the `links` of one edge type. `times` has the name of the nodes' time and a value for each link, if any.
 
-    Edges are looked up in the graph's rows. Other links are held as sorted keys, 8 bytes each.
+    Edges are looked up in the graph's rows. Other links are held as keys in a hash table, which is half full.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Negatives:
         self._incoming = MappedIncoming(snapshot.edges(snapshot.manifest.edge_set(name)))
         with Engine() as engine:
             known = known_links(snapshot, links.outline(name), engine, training=not links.held_out, graph=False)
-            keys = [np.empty(0, np.uint64), *engine.map(lambda read: read(), known.keys, local=True)]
+            keys = list(engine.map(lambda read: read(), known.keys, local=True))
         self._unordered = known.unordered
         self._relations = [np.asarray(links.fields[each]) for each in known.attributes]
         self._of_edges = MappedColumn(snapshot.columns[name][RELATION]) if known.attributes else None
@@ -50,8 +51,9 @@ class Negatives:
             own = np.flatnonzero(links.kinds == links.types.index(name))
             src, dst = links.pairs[:, own] + self._firsts
             keys.append(link_keys(src, dst, known.unordered, [values[own] for values in self._relations]))
-        self._keys = np.concatenate(keys)
-        self._keys.sort()
+        self._table = np.zeros(2 * sum(map(len, keys)) + 1, np.uint64)
+        while keys:
+            insert_keys(self._table, keys.pop())
 
     def draw(self, positions: np.ndarray, each: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The positions of the links that can have negatives, and (2, links * each) of those."""
@@ -68,17 +70,13 @@ class Negatives:
             for candidates in search.candidates(number, _MOST_CANDIDATES):
                 src, dst = candidates[1:] - self._firsts
                 of_links = relations[0][candidates[0]] if relations else None
-                known = self._are_edges(src, dst, of_links) | self._are_links(search.keys(candidates))
+                known = self._are_edges(src, dst, of_links)
+                find_keys(self._table, search.keys(candidates), known)
                 if self._unordered and self._name[0] == self._name[2]:
                     known |= self._are_edges(dst, src, of_links)
                 search.answer(candidates, known)
         pairs, found = search.result()
         return positions[found > 0], pairs[:, found > 0].reshape(2, -1) - self._firsts
-
-    def _are_links(self, keys: np.ndarray) -> np.ndarray:
-        if not len(self._keys):
-            return np.zeros(len(keys), bool)
-        return self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
 
     def _are_edges(self, src: np.ndarray, dst: np.ndarray, relations: np.ndarray | None) -> np.ndarray:
         starts, stops = self._incoming.between(src, dst)

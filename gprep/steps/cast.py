@@ -91,18 +91,15 @@ class Cast(Transform, frozen=True):
             }
 
         def follow(edges: EdgeSet) -> EdgeSet:
-            later = draft.history
-            later.report["cast"] = []
             cast = {
-                name: self._write(snapshot, edges.type, name, column, later, engine)
+                name: self._write(snapshot, edges.type, name, column, draft.history, engine)
                 for name, column in edges.attributes.items()
                 if (edges.type, name) in chosen
             }
             return structs.replace(edges, attributes=edges.attributes | cast)
 
-        return structs.replace(manifest.map_attributes(change), shards=()).with_history(
-            map(follow, manifest.history_edges)
-        )
+        manifest = manifest.map_attributes(change).with_history(map(follow, manifest.history_edges))
+        return structs.replace(manifest, shards=())
 
     def _choose(self, manifest: Manifest) -> set[tuple[Group, str]]:
         columns = {(group, name): column for group, _, named in manifest.groups() for name, column in named.items()}
@@ -138,7 +135,9 @@ class Cast(Transform, frozen=True):
         new = writer.close()
         sizes = {"bytes_before": old.nbytes, "bytes_after": new.nbytes}
         group_json = list(group) if isinstance(group, tuple) else group
-        draft.report["cast"].append({"group": group_json, "name": name, "dtype": self.dtype} | sizes | error.figures())
+        draft.report.setdefault("cast", []).append(
+            {"group": group_json, "name": name, "dtype": self.dtype} | sizes | error.figures()
+        )
         return new
 
 

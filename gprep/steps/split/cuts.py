@@ -59,7 +59,8 @@ def time_of(key: np.uint64, dtype: np.dtype) -> float:
 
 
 def shown(time: float, column: ColumnReader) -> str:
-    return str(iso_dates(np.array([math.ceil(time)]))[0] if column.encoding.time == "dates" else time)
+    is_date = column.encoding.time == "dates" and abs(time) < _SIGN
+    return str(iso_dates(np.array([math.ceil(time)]))[0] if is_date else time)
 
 
 def _text(time: Any) -> str:
