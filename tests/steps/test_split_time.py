@@ -177,8 +177,8 @@ def test_a_step_changes_the_history_as_it_would_have_changed_those_edges(tmp_pat
 
 def test_the_history_is_pushed_and_pulled_and_other_exports_say_that_they_lack_it(tmp_path, bucket):
     split = gprep.shard(gprep.split(with_every_attribute(tmp_path), on="edges", at=40), count=2)
-    gprep.push(split, bucket.url("split"))
-    assert edges_of(gprep.pull(bucket.url("split"), rank=1, world_size=2).history) == edges_of(split.history)
+    gprep.push(split, f"{bucket.url}/split")
+    assert edges_of(gprep.pull(f"{bucket.url}/split", rank=1, world_size=2).history) == edges_of(split.history)
     with pytest.warns(gprep.GprepWarning, match="Left out the history"):
         gprep.export(gprep.split(chain(tmp_path, DAYS), on="edges", by="time"), "npz")
 
