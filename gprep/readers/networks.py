@@ -14,7 +14,7 @@ from gprep.readers.pajek import plain_pajek
 from gprep.readers.text.records import decode
 
 # Bytes of memory for each byte of a file. The terser the format, the more objects a byte gives.
-EXPANSION = {"graphml": 40, "gexf": 40, "gml": 80, "pajek": 150}
+EXPANSION = {"graphml": 40, "gexf": 40, "gml": 60, "pajek": 250}
 _NAMES = {"graphml": "GraphML", "gexf": "GEXF", "gml": "GML", "pajek": "Pajek"}
 _BLOCK_BYTES = 1 << 20
 _OTHER_DIRECTION = {True: ("false", "undirected"), False: ("true", "directed")}
