@@ -27,7 +27,7 @@ def without_node_columns(edges: EdgeSource, table: Table, nodes: KeyedTable, oth
 
     `others` are the columns of `nodes` that are the ends of some edges.
     """
-    spec, named = edges.spec, set(table.positions(edges.spec.chosen_columns(), "A column"))
+    spec, named = edges.spec, set(table.positions(_with_roles(edges.spec), "A column"))
     if leaked := set(_same_columns(nodes.table, as_list(nodes.positions["label"]), table)) & set(edges.ends):
         raise UsageError(
             f"{table.name}: {table.title(leaked.pop())} is both the label of its nodes and an end of its edges, so the "
@@ -36,6 +36,11 @@ def without_node_columns(edges: EdgeSource, table: Table, nodes: KeyedTable, oth
     own = set(_same_columns(nodes.table, nodes.never_shared | others, table)) - named - set(edges.ends)
     src, dst = map(table.key_of, edges.ends)
     return structs.replace(spec, src=src, dst=dst, drop=[*(spec.drop or ()), *map(table.key_of, sorted(own))])
+
+
+def _with_roles(spec: EdgeSpec) -> list[str | int]:
+    """--categories holds for every table that has the column, so it does not ask for the column on the edges."""
+    return structs.replace(spec, categories=None).chosen_columns()
 
 
 def _files(spec: TableSpec) -> set[Any]:

@@ -9,7 +9,7 @@ from msgspec import structs
 from gprep.columns.attributes import add_attribute
 from gprep.columns.context import Context
 from gprep.columns.sinks import scan
-from gprep.errors import UsageError
+from gprep.errors import DataError, UsageError
 from gprep.format.column import ColumnReader
 from gprep.format.graph_writer import Declarations
 from gprep.format.manifest import Column
@@ -71,6 +71,12 @@ class Relations:
             if spec.is_relational and name not in own and not table.spec.static
             if name in self.timed or name not in self._old
         ]
+        self._untimed_edges = [
+            source
+            for source in edges
+            if spec.is_relational and source.positions["time"] is None and not source.spec.static
+            if source.spec.type not in self._old
+        ]
         self.heirs = row_times.heirs_among(self.undeclared, self.timed, spec.references)
         self.timed.update(self.heirs)
 
@@ -83,6 +89,12 @@ class Relations:
     def check_dates(self) -> None:
         if self._has_times:
             row_times.refuse_undeclared({n: self.dates_of(n) for n in self.undeclared if n not in self._old})
+        for edges in self._untimed_edges if self._has_times else ():
+            if found := row_times.date_columns(edges.table, edges.spec, self._context):
+                raise DataError(
+                    f"{edges.table.name} has dates in {edges.table.title(found[0])}, but its edges have no time. Under "
+                    "their heading, give them a `time`, or `static = true` if they were always there."
+                )
 
     def read(self) -> None:
         for (name, attribute), key in self._keys.items():

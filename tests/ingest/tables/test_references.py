@@ -117,6 +117,14 @@ def test_dates_without_a_time_are_refused(spec, cell):
     assert "time" in gprep.import_(spec(SPEC + 'drop = ["made_at"]', results=results))[0]["results"].node
 
 
+def test_edges_beside_references_need_their_time_too(spec):
+    text = SPEC + '[[edges]]\npath = "likes.csv"\ntype = ["drivers", "likes", "races"]\n'
+    with pytest.raises(DataError, match="has dates in column 'since', but its edges have no time"):
+        gprep.import_(spec(text, likes="src,dst,since\nham,10,2024-01-01\n"))
+    edges = snapshot_of(gprep.import_(spec(text + "static = true"))).manifest.edges
+    assert [own.static for own in edges if own.type[1] == "likes"] == [True]
+
+
 def test_without_any_time_dates_are_columns_like_others(spec):
     ds = gprep.import_(spec(SPEC.replace("static = true", "").replace('time = "date"', "")))
     assert not any("time" in ds[0][name].node for name in ds[0].node_types)
@@ -249,7 +257,7 @@ def test_a_file_of_nodes_and_edges_leaks_nothing(spec):
     text = '[nodes.order]\npath = "orders.csv"\nlabel = "fraud"\n'
     for end in ("buyer", "shop"):
         text += f'[[edges]]\ntype = ["order", "has", "{end}"]\npath = "./orders.csv"\nsrc = "id"\ndst = "{end}"\n'
-    ds = gprep.import_(spec(text, orders=orders))
+    ds = gprep.import_(spec(text, orders=orders), categories="fraud")
     graph = ds[0]
     assert lists(graph["order"].node)["feat"] == [[1.5], [2.5]]
     assert typed_pairs(graph)["order", "has", "buyer"] == [(1, 70), (2, 80)]
