@@ -6,6 +6,7 @@ The shop has customers, products, orders and their lines. Ids are serial numbers
 customer, and lines take the time of their order. Each contender is a new process.
 
 gprep and the Polars script check the keys, and end with ids, features, times, and CSR in both directions on disk.
+`gprep import` also indexes the edges by time and syncs its files, and `gprep prepare` cuts them into shards too.
 RelBench's `make_pkey_fkey_graph` ends with a graph in memory, and its time leaves out its imports. It is given
 keys that count from 0 and a time for each line, as it requires. It runs on a share of the rows, beside gprep on the
 same share, and needs `pip install relbench pytorch-frame`. All results are compared before any is timed.
@@ -25,6 +26,7 @@ from benchmarks.processes import measure, median
 from gprep.units import format_size, parse_size
 
 SELF = "python -m benchmarks.import_shop --role"
+COMMANDS = ("import", "prepare")
 SHARES = {"customers": 0.05, "products": 0.01, "orders": 0.24, "lines": 0.70}
 FEATURES = {"customers": ["age", "score"], "products": ["price", "weight"], "orders": ["total"]}
 FEATURES["lines"] = ["quantity", "discount"]
@@ -145,12 +147,17 @@ def with_relbench(folder: Path, rows: int) -> None:
 
 
 def check(folder: Path, rows: int) -> None:
+    for command in COMMANDS:
+        check_result(folder, rows, command)
+
+
+def check_result(folder: Path, rows: int, command: str) -> None:
     import numpy as np
 
     import gprep
 
     ids, feat, parents, times = shop(rows)
-    graph, expected, ours = gprep.open(folder / "gprep")[0], {}, {}
+    graph, expected, ours = gprep.open(folder / command)[0], {}, {}
     for attribute, by_table in {"orig_id": ids, "feat": feat, "time": times}.items():
         for name, values in by_table.items():
             expected[f"{name}.{attribute}"], ours[f"{name}.{attribute}"] = values, graph[name].node[attribute]
@@ -164,7 +171,7 @@ def check(folder: Path, rows: int) -> None:
             expected[f"{relation}.indices"] = src[np.argsort(dst, kind="stable")]
             ours[f"{relation}.indptr"], ours[f"{relation}.indices"] = csr.indptr, csr.indices
     for name, values in expected.items():
-        for contender, found in (("gprep", ours[name]), ("polars", np.load(folder / "polars" / f"{name}.npy"))):
+        for contender, found in ((command, ours[name]), ("polars", np.load(folder / "polars" / f"{name}.npy"))):
             if not np.array_equal(np.asarray(found), values):
                 sys.exit(f"{contender} gave the wrong {name}.")
 
@@ -175,24 +182,24 @@ def compare(work: Path, rows: int, memory: int, repeat: int, peer: str) -> None:
     measure(child, "write", work)
     if peer == "relbench":
         measure(child, "write-relbench", work)
-    ours = "gprep prepare {} --out {} --root {} --memory {} --quiet"
+    ours = "gprep {} {} --out {} --root {} --memory {} --quiet"
 
     def run(name: str):
         for folder in (name, "root"):
             shutil.rmtree(work / folder, ignore_errors=True)
-        if name == "gprep":
-            return measure(ours, work / "shop.toml", work / "gprep", work / "root", memory)
+        if name in COMMANDS:
+            return measure(ours, name, work / "shop.toml", work / name, work / "root", memory)
         used = measure(child, name, work)
         return used._replace(wall=float(used.output)) if name == "relbench" else used
 
-    run("gprep")
-    run("polars")
+    for name in (*COMMANDS, "polars"):
+        run(name)
     measure(child, "check", work)
-    rounds = [{name: run(name) for name in (peer, "gprep")} for _ in range(repeat)]
+    rounds = [{name: run(name) for name in (peer, *COMMANDS)} for _ in range(repeat)]
     print(f"{rows:,} rows, --memory {format_size(memory)}")
-    usage = {name: median([results[name] for results in rounds]) for name in (peer, "gprep")}
+    usage = {name: median([results[name] for results in rounds]) for name in (peer, *COMMANDS)}
     for name, used in usage.items():
-        print(f"  {name:9}{used}  {used.wall / usage['gprep'].wall:5.2f}x gprep's time")
+        print(f"  {name:9}{used}  {used.wall / usage['import'].wall:5.2f}x the time of gprep import")
     shutil.rmtree(work)
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from gprep.dataset.dataset import Dataset
 from gprep.errors import DataError, UsageError
@@ -26,7 +26,7 @@ from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.opening import open_input
 from gprep.pipeline.produce import engine_for, produce
 from gprep.pipeline.pull import local_copy
-from gprep.pipeline.stage import Source
+from gprep.pipeline.stage import Options, Source
 from gprep.progress import log
 from gprep.readers.databases.places import Server, as_server, system_of
 from gprep.readers.listing import COMPRESSED, STDIN, is_glob, printable, top_folder
@@ -133,7 +133,7 @@ def new_files(
     return NewFiles.of_flags(paths, options)
 
 
-def printed_spec(path: Tables, name: str | None, file_options: dict[str, Any], **options: Any) -> str:
+def printed_spec(path: Tables, name: str | None, file_options: dict[str, Any], **options: Unpack[Options]) -> str:
     """The spec that `import_` would use, as TOML with absolute paths and without any password."""
     from gprep.ingest.tables.printing import recipe_text, spec_text
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from gprep.errors import DataError
+from gprep.readers.databases.places import system_starting
 from gprep.readers.listing import STDIN, printable
 
 Format = Literal["text", "parquet", "npy", "npz", "mtx", "graphml", "gexf", "gml", "pajek"]
@@ -105,6 +106,10 @@ class Input:
     def _look(self) -> None:
         with self.open() as stream:
             start = stream.read(_START_BYTES)
+        if system_starting(start):
+            raise DataError(
+                f"{self.name} is a database, which can be read only as a plain file. Save or unpack it first."
+            )
         self.start, self.format = start, _format_of(start)
         self.is_blank = len(start) < _START_BYTES and not start.removeprefix(codecs.BOM_UTF8).strip()
 

@@ -1,5 +1,6 @@
 """Parquet files, and tables that are in memory already."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from gprep.readers.table import WIDE, Heading, Reading, RowBlock, Table, TypedTa
 _SAMPLE_ROWS = 64
 # What a task makes of a row is a few times its size.
 _EXPANSION = 4
+_NUMBER_BYTES = 8
 # A row group of up to this many blocks is decoded whole by one task, so that all threads decode.
 _BLOCKS_AT_ONCE = 16
 # Each column of a block takes some calls, so a wide file's blocks have this many rows if the budget allows.
@@ -81,9 +83,12 @@ class ParquetTable(Table):
             if self._selects_by_name
             else None
         )
+        # Of a few columns of numbers, a whole row group is likely to be small enough for one task.
+        are_numbers = chosen and all(pa.types.is_primitive(self.schema.field(name).type) for name in chosen)
+        most = _EXPANSION * _NUMBER_BYTES * len(positions) if are_numbers else math.inf
         start = 0
         for group, (count, size) in enumerate(self._groups):
-            row_bytes = max(self._row_bytes, _EXPANSION * size / max(count, 1))
+            row_bytes = min(most, max(self._row_bytes, _EXPANSION * size / max(count, 1)))
             step, read_whole = engine.block_rows(row_bytes), partial(self._read_group, group, chosen, positions, start)
             if count <= _BLOCKS_AT_ONCE * step:
                 yield read_whole

@@ -41,9 +41,9 @@ def usual_id(name: str, table: Table, spec: NodeSpec, referring: Sequence[Refere
     if not referring:
         return []
     alike = {reference.columns for reference in referring if reference.source != name}
-    columns = (items_of(alike.pop()) or []) if len(alike) == 1 else []
-    if columns and all(table.named(str(column)) for column in columns):
-        return columns
+    keys = [key for key in map(items_of, alike) if key and all(table.named(str(column)) for column in key)]
+    if len(keys) == 1:
+        return keys[0]
     raise UsageError(f"{referring[0].title} refers to {name}, so [nodes.{name}] needs `id`: the column of its keys.")
 
 

@@ -21,7 +21,7 @@ from gprep.ingest.tables.keyed import KeyedTable
 from gprep.ingest.tables.keys import usual_id
 from gprep.ingest.tables.nodes import NodeIndex
 from gprep.ingest.tables.references import Link, UniqueKey
-from gprep.ingest.tables.spec import NodeSpec, Reference, Spec
+from gprep.ingest.tables.spec import NodeSpec, Reference, Spec, as_list
 from gprep.ingest.tables.subtypes import Subtypes, split_edges
 from gprep.model.times import TIME
 from gprep.ops.times import timed_rows
@@ -36,7 +36,12 @@ def with_keys(name: str, table: Table, spec: NodeSpec, whole: Spec) -> NodeSpec:
     unique = list(dict.fromkeys([*spec.unique, *(reference.key for reference in referring if reference.key)]))
     if spec.id is not None or any(name in edges.type[::2] for edges in whole.edges):
         return structs.replace(spec, unique=unique)
-    key = usual_id(name, table, spec, [reference for reference in referring if reference.key is None])
+    by_id = [reference for reference in referring if reference.key is None]
+    # A task's ids must not pass for the numbers of rows.
+    for title, task in whole.tasks.items():
+        if task.type == name or (task.type is None and len(whole.nodes) == 1):
+            by_id.append(Reference(f"tasks.{title}", ",".join(map(str, as_list(task.id))) or "id", name))
+    key = usual_id(name, table, spec, by_id)
     return structs.replace(spec, unique=unique, id=key[0] if len(key) == 1 else key)
 
 
@@ -136,8 +141,8 @@ class Relations:
         for link in self._links:
             forward, reverse = link.reference.types
             if not self._old and not subtypes.keys() & forward[::2]:
-                for own, other, rows in zip((forward, reverse), (reverse, forward), link.sorted_rows(), strict=True):
-                    assembly.add_sorted(own, rows, Declarations(reverse=other[1], static=self._is_static(own[0])))
+                for own, other, csr in zip((forward, reverse), (reverse, forward), link.sorted_rows(), strict=True):
+                    assembly.add_sorted(own, csr, Declarations(reverse=other[1], static=self._is_static(own[0])))
                 continue
             for edge_type, rows in split_edges(link.edges(), forward, subtypes, forward[0], self._context).items():
                 assembly.add_edges(edge_type, rows, Declarations(static=self._is_static(forward[0])))

@@ -60,7 +60,7 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.path = as_list(self.path)
+        self.path = list(map(as_server, as_list(self.path)))
         self.features, self.categories, self.drop = map(items_of, (self.features, self.categories, self.drop))
         if self.static and self.time is not None:
             raise UsageError(
@@ -296,7 +296,8 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
             raise UsageError("The edges and the node table cannot both come from stdin.")
         if "" in (*self.node_attr, *self.edge_attr, *self.split):
             raise UsageError("An attached array needs a name, as in feat=x.npy.")
-        types = [edge_type for table in (*self.edges, *self.references) for edge_type in table.types]
+        types = [edge_type for edges in self.edges for edge_type in edges.types]
+        types += [edge_type for reference in self.references for edge_type in reference.types]
         if unnamed := [edge_type for edge_type in types if not edge_type[1]]:
             raise UsageError(f"A reference of {unnamed[0][0]} names no column.")
         if self.is_collection and self.is_relational:

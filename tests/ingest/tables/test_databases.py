@@ -1,5 +1,6 @@
 """SQLite and DuckDB files, and what needs no PostgreSQL server. tests/interop/postgres has the rest."""
 
+import gzip
 import socket
 import sqlite3
 import subprocess
@@ -228,6 +229,11 @@ def test_a_damaged_database(shop):
     shop.write_bytes(shop.read_bytes()[:200])
     with pytest.raises(GprepError, match="cannot be"):
         gprep.import_(shop)
+
+
+def test_a_compressed_database_is_not_taken_for_text(shop, file):
+    with pytest.raises(DataError, match="is a database, which can be read only as a plain file"):
+        gprep.import_(file(gzip.compress(shop.read_bytes()), "shop.gz"))
 
 
 def test_a_missing_driver(shop, monkeypatch):

@@ -125,6 +125,14 @@ def test_edges_beside_references_need_their_time_too(spec):
     assert [own.static for own in edges if own.type[1] == "likes"] == [True]
 
 
+def test_a_tasks_ids_are_not_taken_for_the_numbers_of_rows(spec):
+    text = SPEC + '[tasks.t]\ntype = "results"\nsplit = { train = "t.csv" }\nid = "code"\ntime = "at"\nlabel = "y"'
+    with pytest.raises(UsageError, match=r"tasks.t.code refers to results, so \[nodes.results\] needs `id`"):
+        gprep.import_(spec(text, t="code,at,y\n1,2022-01-01,5\n"))
+    ds = gprep.import_(spec(text, results="raceId,driverId,code\n10,ham,1\n20,ham,0\n"))
+    assert ds.tasks["t"]["train"]["id"].tolist() == [0]
+
+
 def test_without_any_time_dates_are_columns_like_others(spec):
     ds = gprep.import_(spec(SPEC.replace("static = true", "").replace('time = "date"', "")))
     assert not any("time" in ds[0][name].node for name in ds[0].node_types)

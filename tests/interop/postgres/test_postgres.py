@@ -97,6 +97,16 @@ def test_the_password_is_neither_shown_nor_stored(database, root, tmp_path, monk
     check_shop(gprep.import_(tmp_path / "spec.toml")[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*no row")
+def test_attach_and_append_read_a_table(database, root):
+    url = database(f"{SHOP} CREATE VIEW pairs AS SELECT referrer AS src, id AS dst FROM customers WHERE referrer > 0")
+    ds = gprep.import_(url, table="pairs", relabel=True)
+    ds = gprep.attach(ds, nodes=url, table="old_customers", missing_nodes="drop", categories="age")
+    ds = gprep.append(ds, url, table="pairs")
+    assert (pairs(ds[0]), lists(ds[0].node)["age"]) == ([(0, 1), (0, 1)], [-1, 1])
+    assert not any(b"hunter2" in path.read_bytes() for path in root.rglob("*") if path.is_file())
+
+
 def test_failures(database, tmp_path):
     url = database(f"{SHOP} CREATE VIEW broken AS SELECT id, 1 / (id - 9) AS n FROM customers")
     with pytest.raises(GprepError, match=r"^postgresql://me@127.*cannot be opened.*password authentication failed"):
