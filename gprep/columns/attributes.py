@@ -20,6 +20,7 @@ from gprep.format.manifest import Column
 from gprep.model.meaning import BRACKETS
 from gprep.model.names import ORIGINAL_ID
 from gprep.model.packed import Encoding
+from gprep.model.times import TIME
 from gprep.readers.buffers import to_arrow
 from gprep.readers.cells import without_missing
 from gprep.readers.problems import quoted
@@ -191,10 +192,14 @@ class OtherColumns:
         if profile is None or (profile.shape and sink.keep):
             return None
         # Leading zeros tell 02134 from 2134, and a column of nothing but NA may mean North America.
-        if (profile.padded and name not in self._stored) or (sink.is_empty and position not in (self._chosen or ())):
+        stored = self._stored.get(name)
+        is_known = stored is not None and stored.kind != "sparse" and not stored.shape
+        if (profile.padded and not stored) or (sink.is_empty and not is_known and position not in (self._chosen or ())):
             return TextSink(table, position, self._options, self._context)
         if sink.keep:
             return None
+        if is_known and name not in ("label", TIME):  # The stored rows have it exactly, beside "feat".
+            return NumberSink(position, self._options, self._context)
         if sink.holds_large_integers and self._chosen is None:
             self._context.warn(
                 f"{where} has integers too large for float32, so it is the attribute {name!r} and not in feat. "
@@ -216,7 +221,12 @@ class OtherColumns:
                 self._check_not_numbers(position, column, first)
             form = "sparse rows" if isinstance(second, RaggedSink) else "text"
             self._context.warn(f"{table.name}: kept {table.title(position)} as {form}: {first.fault}")
-        elif isinstance(first, NumberSink) and first.is_empty and not self._has_words(position, column):
+        elif (
+            isinstance(first, NumberSink)
+            and first.is_empty
+            and isinstance(second, TextSink)
+            and not self._has_words(position, column)
+        ):
             if table.headings[position].name:
                 self._context.warn(f"{table.name}: left out {table.title(position)}: it is empty.")
             return {}

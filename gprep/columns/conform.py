@@ -14,12 +14,12 @@ from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column, Span
 from gprep.model.meaning import Narrow, Scaling
 from gprep.model.names import Group
-from gprep.model.packed import Encoding, Packed, blank, pack
+from gprep.model.packed import Encoding, Kind, Packed, blank, pack
 from gprep.model.scaling import Rescaler
 from gprep.model.times import TIME, lacks_time
 from gprep.ops.budget import map_rows
 from gprep.ops.choosing import title
-from gprep.ops.labels import LABEL
+from gprep.ops.labels import LABEL, has_negative_labels
 from gprep.ops.times import GIVE_A_UNIT, check_same_unit
 from gprep.readers.cells import FLOAT64_EXACT
 
@@ -41,8 +41,8 @@ class Conformer:
         where, own, stored = f"the {title(group, name)}", new.encoding, old.encoding
         if own.scalings or own.cast:
             raise DataError(f"The new rows of {where} are normalized or cast already. Give them as they were read.")
-        if not len(old) and not stored.columns:
-            return None  # No rows decide no type.
+        if decides_nothing(old):
+            return None
         if not len(new):
             return self._context.store([], raw_encoding(stored, stored))
         placement = None
@@ -51,7 +51,7 @@ class Conformer:
             self._unseen.update(placement.unseen)
             own = own._replace(shape=stored.shape)
         raw = raw_encoding(stored, own)
-        if own.kind == raw.kind == "dense" and self._fits(name, new, raw):
+        if own.kind == raw.kind == "dense" and self._fits(name, new, old, raw):
             own = own._replace(dtype=raw.dtype)
         elif raw.categories and not own.categories and own.kind == "dense":
             raise DataError(f"The new rows of {where} are {own}, but the old ones are {stored}.")
@@ -85,22 +85,29 @@ class Conformer:
         if classes:
             self._context.warn(f"The labels have unseen classes ({classes:,} in all), whose codes follow the old ones.")
 
-    def _fits(self, name: str, new: ColumnReader, stored: Encoding) -> bool:
+    def _fits(self, name: str, new: ColumnReader, old: ColumnReader, stored: Encoding) -> bool:
         """Whether the stored dtype holds the new values, or for features rounds them as it did the old ones."""
         blocks = self._context.blocks(new)
         if stored.categories or new.encoding.categories:
             return bool(new.encoding.categories) or all((rows.arrays["values"] == NO_CODE).all() for rows in blocks)
         if new.dtype == stored.dtype or (new.encoding.time and np.dtype(stored.dtype).kind == "f"):
             return False
+        may_lack = name == LABEL and not has_negative_labels(old, self._context.engine)
         for rows in blocks:
             values, converted = rows.arrays["values"], _as_dtype(name, rows, stored).arrays["values"]
             if converted.dtype.kind == "f" and (name == FEAT or values.dtype.kind == "f") and not stored.time:
                 same = np.isfinite(converted) == np.isfinite(values)
             else:
-                same = (converted == values) | (np.isnan(values) & (name == LABEL) & (converted == NO_CODE))
+                same = (converted == values) | (np.isnan(values) & may_lack & (converted == NO_CODE))
             if not same.all():
                 return False
         return True
+
+
+def decides_nothing(stored: ColumnReader) -> bool:
+    """The dtype of an attribute without rows means nothing, unless more is known of it."""
+    encoding = stored.encoding
+    return not (len(stored) or encoding.categories or encoding.columns or encoding.scalings or encoding.cast)
 
 
 def raw_encoding(stored: Encoding, new: Encoding) -> Encoding:
@@ -108,7 +115,7 @@ def raw_encoding(stored: Encoding, new: Encoding) -> Encoding:
     if not (stored.scalings or stored.cast):
         return stored
     dtype, time = ("float32", None) if new.dtype == "object" else (new.dtype, new.time)
-    kind = "sparse" if stored.kind == "sparse" else "dense"
+    kind: Kind = "sparse" if stored.kind == "sparse" else "dense"
     return Encoding(kind, dtype, stored.shape, stored.layout, time=time, columns=stored.columns)
 
 

@@ -21,6 +21,7 @@ from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, blank, pack
 from gprep.model.times import TIME
+from gprep.ops.labels import has_negative_labels
 from gprep.ops.rows import filter_rows, read_blocks, repeat_row, split_rows, take_rows
 from gprep.progress import log
 from gprep.readers.cells import FLOAT64_EXACT
@@ -29,6 +30,8 @@ from gprep.readers.table import Table
 R = TypeVar("R")
 
 NO_CODE = -1
+NANOSECONDS = "_nanoseconds"
+"""Ends the name of the attribute with what a time has below a microsecond. Without one, that is 0."""
 
 
 def dense(dtype: Any) -> Encoding:
@@ -180,7 +183,8 @@ def with_gaps(name: str, column: ColumnReader, context: Context) -> Encoding:
         return encoding._replace(dtype="int64", time=encoding.time or "numbers")
     if name == "label" and encoding.kind == "dense" and np.dtype(encoding.dtype).kind in "bu":
         return encoding._replace(dtype="int64")
-    coded = encoding.categories or name in ("label", "feat", ORIGINAL_ID)
+    is_class = name == "label" and encoding.kind == "dense" and not has_negative_labels(column, context.engine)
+    coded = encoding.categories or is_class or name in ("feat", ORIGINAL_ID) or name.endswith(NANOSECONDS)
     if encoding.kind != "dense" or np.dtype(encoding.dtype).kind == "f" or coded:
         return encoding
     fits = not any((np.abs(rows.arrays["values"]) > FLOAT64_EXACT).any() for rows in context.blocks(column))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
-from gprep.columns.context import Context, Misread, dense
+from gprep.columns.context import NANOSECONDS, Context, Misread, dense
 from gprep.columns.sinks import ColumnSink
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Column
@@ -135,7 +135,7 @@ class TimeSink(ColumnSink):
             self.context.warn(
                 f"{self.where} lacks {self._gaps:,} of its times, which are the lowest int64, NumPy's NaT."
             )
-        finer = {} if self._nanoseconds is None else {f"{name}_nanoseconds": self._nanoseconds.close()}
+        finer = {} if self._nanoseconds is None else {name + NANOSECONDS: self._nanoseconds.close()}
         return {name: self.close()} | finer
 
 

@@ -1,19 +1,19 @@
 """A whole dataset of raw rows with the types, columns and codes of another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from msgspec import structs
 
 from gprep.columns.attributes import FEAT
 from gprep.columns.conform import Conformer, raw_encoding
-from gprep.columns.context import Context
+from gprep.columns.context import NANOSECONDS, Context
 from gprep.engine.engine import Engine
 from gprep.errors import DataError
 from gprep.format.column import ColumnReader
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations, GraphWriter
-from gprep.format.manifest import Column, Manifest
+from gprep.format.manifest import Column, Manifest, NodeTask
 from gprep.format.paths import slug, split_path
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import IS_REVERSE, ORIGINAL_ID, Group, describe
@@ -29,17 +29,23 @@ OWN_MARKS = (ORIGINAL_ID, IS_REVERSE)
 """Attributes that gprep gives, and no table has to."""
 
 
+def is_optional(name: str) -> bool:
+    """Whether new rows may lack this attribute without a word being said."""
+    return name in (*OWN_MARKS, LABEL) or name.endswith(NANOSECONDS)
+
+
 def conformed(
     manifest: Manifest, read: Callable[[Column], ColumnReader], like: Snapshot, draft: Draft, engine: Engine
 ) -> Manifest:
     context = Context(draft, engine)
-    conformer, keys = Conformer(context), {edges.type: edges.order.keys for edges in manifest.edges if edges.order}
+    conformer = Conformer(context)
+    keys: dict[Group, tuple[str, ...]] = {edges.type: edges.order.keys for edges in manifest.edges if edges.order}
     manifest = _with_all_types(manifest, like, draft)
     for group, count, columns in manifest.groups():
         _check_complete(group, count, columns, like, context)
 
     def change(group: Group, name: str, column: Column) -> Column | None:
-        stored = like.columns.get(group, {}).get(name)
+        stored = like.columns[group].get(name) if group in like.columns else None
         if stored is None or name in OWN_MARKS or stored.encoding.propagation:
             return None
         changed = conformer(group, name, read(column), stored)
@@ -48,10 +54,31 @@ def conformed(
         return changed
 
     manifest = map_copies(manifest, change, context)
+    tasks = {name: _with_classes(task, like, name, read, conformer, context) for name, task in manifest.tasks.items()}
     for key in ("feat_columns", "edge_feat_columns", "graph_feat_columns", "classes", "graph_classes"):
         draft.report.pop(key, None)  # They describe the new rows alone.
     conformer.finish()
-    return manifest
+    return structs.replace(manifest, tasks=tasks)
+
+
+def _with_classes(
+    task: NodeTask,
+    like: Snapshot,
+    name: str,
+    read: Callable[[Column], ColumnReader],
+    conform: Conformer,
+    context: Context,
+) -> NodeTask:
+    """A task whose classes have the codes of the dataset's task of that name."""
+    old = like.manifest.tasks.get(name)
+    if old is None or not old.classes:
+        return task
+    stored, splits = like.column(next(rows[LABEL] for rows in old.splits.values() if LABEL in rows)), {}
+    for split, rows in task.splits.items():
+        if LABEL in rows and (label := conform(task.type, LABEL, read(rows[LABEL]), stored)):
+            stem = rows[LABEL].arrays["values"].parts[0].path.removesuffix(".values.npy")
+            splits[split] = rows | {LABEL: context.draft.move_column(label, context.temporary, stem)}
+    return structs.replace(task, splits=task.splits | splits)
 
 
 def map_copies(manifest: Manifest, change: Change, context: Context) -> Manifest:
@@ -102,8 +129,8 @@ def _with_all_types(manifest: Manifest, like: Snapshot, draft: Draft) -> Manifes
 
 
 def _check_complete(group: Group, count: int, columns: dict[str, Column], like: Snapshot, context: Context) -> None:
-    stored = like.columns.get(group, {})
-    lacking = [n for n, c in stored.items() if n not in (*columns, *OWN_MARKS, LABEL) and not c.encoding.propagation]
+    stored: Mapping[str, ColumnReader] = like.columns.get(group, {})
+    lacking = [n for n, c in stored.items() if not (n in columns or is_optional(n) or c.encoding.propagation)]
     if not count or not lacking:
         return
     if FEAT in lacking:

@@ -31,6 +31,14 @@ def labelled(column: ColumnReader, engine: Engine) -> np.ndarray:
     return known
 
 
+def has_negative_labels(column: ColumnReader, engine: Engine) -> bool:
+    """Whether its integers, such as the classes -1 and 1, leave -1 no way to stand for a missing label."""
+    blocks = label_blocks(column, engine)
+    if column.encoding.categories or column.dtype.kind != "i":
+        return False
+    return any((np.asarray(column.rows(*span)) < 0).any() for span in blocks) and not _marks_missing(column, blocks)
+
+
 def _marks_missing(column: ColumnReader, blocks: list[Span]) -> bool:
     """-1 is a value like any other among fractions or lower numbers, and where the classes are -1 and 1."""
     has_others = False

@@ -283,3 +283,43 @@ def test_the_dedup_of_an_earlier_version_is_repeated_as_it_was(file):
     dataset = gprep.prepare(file("src,dst,w\n0,1,5\n"))
     edit_manifest(dataset.path, lambda content: content["steps"][1].update(version=2))
     assert lists(gprep.append(dataset.path, file("src,dst,w\n0,1,7\n"))[0].edge) == {"w": [5]}
+
+
+@quietly
+def test_a_missing_label_is_no_class(file):
+    dataset = gprep.import_(file("0,1\n"), nodes=file("id,y\n0,-1\n1,1\n"))
+    updated = gprep.append(dataset, nodes=file("id,y\n1,-1\n"))
+    assert lists(updated[0].node) == {"label": [-1, -1]}
+    for more in ({"path": file("0,2\n")}, {"nodes": file("id,y\n2,\n")}):
+        np.testing.assert_equal(lists(gprep.append(dataset, **more)[0].node), {"label": [-1, 1, np.nan]})
+
+
+@quietly
+def test_an_update_leaves_no_old_value_of_its_columns(file):
+    """The first `views` is too large for float32, so it is an attribute beside "feat"."""
+    nodes = file("id,views,score\n0,123456789,1\n1,5,2\n")
+    dataset = gprep.import_(file("0,1\n"), nodes=nodes, features="views")
+    node = gprep.append(dataset, nodes=file("id,views,score\n0,7,\n"))[0].node
+    np.testing.assert_equal(lists(node), {"feat": [[7], [5]], "views": [7, 5], "score": [np.nan, 2]})
+
+
+def test_times_without_nanoseconds_have_none(file):
+    dataset = gprep.import_(file("src,dst,time\n0,1,1700000000000000123\n"), time_unit="ns")
+    edge = gprep.append(dataset, file("src,dst,time\n1,0,1700000000000001000\n"))[0].edge
+    assert lists(edge)["time_nanoseconds"] == [123, 0]
+
+
+def test_tasks_keep_their_rows_and_new_ones_their_classes(file, tmp_path):
+    def spec(name, edges, rows):
+        tables = f'[[edges]]\npath = "{file(edges)}"\n[tasks.churn]\npath = "{file(rows)}"\nsplit_column = "split"\n'
+        (tmp_path / name).write_text(tables + 'id = "id"\ntime = "time"\nlabel = "y"\n')
+        return tmp_path / name
+
+    rows = "id,time,y,split\nb,5,no,train\na,6,yes,train\n"
+    dataset = gprep.prepare(spec("old.toml", "src,dst,time\na,b,1\n", rows))
+    result = gprep.validate(gprep.append(dataset, file("src,dst,time\nA0,b,2\n")))
+    assert lists(result.tasks["churn"]["train"]) == {"id": [1, 0], "time": [5, 6], "label": [0, 1]}
+    later = spec("new.toml", "src,dst,time\nx,y,7\n", "id,time,y,split\nx,8,yes,test\n")
+    assert lists(gprep.prepare(later, like=dataset).tasks["churn"]["test"])["label"] == [1]
+    with pytest.warns(GprepWarning, match="The task 'churn' got no new rows"):
+        assert gprep.append(dataset, later).num_edges == 2

@@ -54,16 +54,11 @@ def spec_like(like: Snapshot, files: Spec, graphs: list[Any], options: dict[str,
 
 def described_like(like: Snapshot, given: Spec, context: Context) -> Spec:
     """For a spec, which need say no more than each table's type and path."""
-    graphs = given.graphs and _table(NodeSpec, like, None, _given_keys(given.graphs), context)
-    return Spec(
-        **_whole_keys(like.manifest.source)
-        | _given_keys(given)
-        | {
-            "edges": [_table(EdgeSpec, like, own.type, _given_keys(own), context) for own in given.edges],
-            "nodes": {name: _table(NodeSpec, like, name, _given_keys(t), context) for name, t in given.nodes.items()},
-            "graphs": graphs,
-        }
-    )
+    keys = _whole_keys(like.manifest.source) | _given_keys(given)
+    keys["edges"] = [_table(EdgeSpec, like, own.type, _given_keys(own), context) for own in given.edges]
+    keys["nodes"] = {name: _table(NodeSpec, like, name, _given_keys(own), context) for name, own in given.nodes.items()}
+    keys["graphs"] = given.graphs and _table(NodeSpec, like, None, _given_keys(given.graphs), context)
+    return Spec(**keys)
 
 
 def database_like(like: Snapshot, schema: Spec, options: dict[str, Any], context: Context) -> Spec:
@@ -71,7 +66,7 @@ def database_like(like: Snapshot, schema: Spec, options: dict[str, Any], context
     source, names = like.manifest.source, {str(own.table).casefold(): own for own in schema.nodes.values()}
     path, nodes = next(iter(schema.nodes.values())).path, {}
     for table in source.nodes:
-        if own := names.get(table.options.get("table", table.type).casefold()):
+        if own := names.get(str(table.options.get("table", table.type)).casefold()):
             nodes[str(table.type)] = NodeSpec(path=path, table=own.table)
     edges = [EdgeSpec(path=path, type=t.type, table=t.options["table"]) for t in source.edges if "table" in t.options]
     if not nodes and not edges:
@@ -152,9 +147,9 @@ def _table(kind: type[T], like: Snapshot, group: Group, given: dict[str, Any], c
     if given.get("static") or "time" in given:
         keys |= {"time": None, "static": False}
     spec = kind(**keys | given)
-    layout = {option.key: None for option in FILE_LAYOUT if "text" in option.scope.formats and option.key in keys}
+    layout = {option.key for option in FILE_LAYOUT if "text" in option.scope.formats} & keys.keys()
     if old is not None and layout and not _shows_columns(spec, old, context):
-        spec = kind(**keys | layout | given)
+        spec = kind(**{key: value for key, value in keys.items() if key not in layout} | given)
     return _with_named_ends(spec, old, source, context) if isinstance(old, EdgeTable) else spec
 
 

@@ -71,6 +71,9 @@ def with_rows(snapshot: Snapshot, files: NewFiles, draft: Draft, engine: Engine)
 
 def _read(snapshot: Snapshot, files: NewFiles, context: Context) -> tuple[ImportPlan, Assembly]:
     spec = files.spec_like(snapshot, context)
+    if spec.tasks:
+        context.warn(f"The task {next(iter(spec.tasks))!r} got no new rows. Give it anew with `gprep attach --task`.")
+        spec = structs.replace(spec, tasks={})
     plan = ImportPlan(spec, context, snapshot, extends=True)
     # A new edge often names a new node, but a key that refers to no row is a fault.
     assembly = assemble(plan, spec.missing_nodes or ("error" if spec.is_relational else "add"), context)

@@ -16,7 +16,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.ingest.like import ImportLike
 from gprep.ingest.tables import splits
 from gprep.model.indexing import index_dtype, spans
-from gprep.model.names import ORIGINAL_ID, Group, describe
+from gprep.model.names import ORIGINAL_ID, SIDES, Group, describe
 from gprep.model.splits import Split, in_order
 from gprep.ops.lookup import NOT_FOUND, find_rows
 from gprep.pipeline.interim import interim, run_within, side_draft
@@ -71,13 +71,13 @@ class _Concatenation:
 
     def _edges(self, old: EdgeSet, new: EdgeSet) -> EdgeSet:
         """Ids are local to their graph, so they stay as they are."""
-        count, arrays, order = old.count + new.count, {}, old.order
+        count, order, arrays = old.count + new.count, old.order, dict[str, Array]()
         if order is None and new.order is not None:  # They have been mirrored, which sorts them.
-            for side in ("src", "dst"):
+            for side in SIDES:
                 blocks = spans(new.count, self._context.engine.block_rows(64))
                 ends = (self._new.edges(new).read_in_graphs(*span, [side])[side] for span in blocks)
-                parts = self._blocks(self._old.reader(old.arrays[side])), (ids - first for ids, first in ends)
-                arrays[side] = self._array(old.type, side, np.dtype(old.arrays[side].dtype), *parts)
+                own, local = self._old.reader(old.arrays[side]), (ids - first for ids, first in ends)
+                arrays[side] = self._array(old.type, side, own.dtype, self._blocks(own), local)
         for name in old.arrays.keys() - arrays.keys():
             ours, theirs = old.arrays[name], new.arrays[name]
             if name == "indptr":

@@ -30,7 +30,7 @@ from gprep.ops.sorted_copy import EdgeTable
 from gprep.ops.sorting.buckets import Sorted
 from gprep.ops.sorting.equality import differing
 from gprep.ops.sorting.job import Block, Job
-from gprep.ops.sorting.kernels import combine
+from gprep.ops.sorting.kernels import U, combine, mark_new
 from gprep.ops.sorting.merge import Piece, finish
 from gprep.ops.sorting.sort import write_pieces
 from gprep.progress import track
@@ -101,36 +101,31 @@ class Merge:
             for name, encoding in job.encodings.items()
         }
         new = job.stored(*new_span)
-        pairs = np.unique(new.keys)
+        pairs = new.keys[mark_new(new.keys, np.zeros(1, np.int64), 0)]
         rows, wanted = self._ends(pairs)
         # For each pair of nodes that gains edges, the range of the old edges that it has.
         starts, stops = (offsets[(rows - first + end).clip(0, len(offsets) - 1)] for end in (0, 1))
         _narrow_to(columns, wanted, starts, stops)
-        touched, before = expand_ranges(starts, stops)
+        touched, _ = expand_ranges(starts, stops)
         met = Block(pairs.repeat(stops - starts), {name: values.take(touched) for name, values in attributes.items()})
         merged = self._finished(met, new)
 
-        merged_rows = merged.rows.repeat(np.diff(merged.starts, append=len(merged.columns)))
-        pair = pairs.searchsorted(combine(merged_rows, merged.columns, job.row_shift, 0, 0))
-        places = (starts - before[:-1])[pair] + np.arange(len(pair))
-        is_old = np.ones(len(columns) - len(touched) + len(places), bool)
-        is_old[places] = False
+        lengths = np.diff(merged.starts, append=len(merged.columns))
+        keys = combine(merged.rows.repeat(lengths), merged.columns, job.row_shift, 0, 0)
+        ends = keys.searchsorted(pairs, "right")
 
         def spliced(old: np.ndarray, added: np.ndarray) -> np.ndarray:
-            values = np.empty(len(is_old), added.dtype)
-            values[places], values[is_old] = added, np.delete(old, touched) if len(touched) else old
+            values = np.empty(len(old) - len(touched) + len(added), added.dtype)
+            _splice(old, starts, stops, added, ends, values)
             return values
 
         if attributes:
-            order = spliced(np.arange(len(columns)), len(columns) + np.arange(len(places)))
+            order = spliced(np.arange(len(columns)), len(columns) + np.arange(len(keys)))
             attributes = {name: concat([old, merged.attributes[name]]).take(order) for name, old in attributes.items()}
-        filled, lengths = _sums_by_row(
-            (first + np.arange(len(offsets) - 1), np.diff(offsets)),
-            (rows, starts - stops),
-            (merged.rows, np.diff(merged.starts, append=len(merged.columns))),
-        )
+        old_rows = first + np.arange(len(offsets) - 1)
+        filled, sizes = _sums_by_row((old_rows, np.diff(offsets)), (rows, starts - stops), (merged.rows, lengths))
         tally = replace(merged.tally, groups=merged.tally.groups + len(columns) - len(touched))
-        return Piece(filled, offsets_of(lengths)[:-1], spliced(columns, merged.columns), attributes, tally)
+        return Piece(filled, offsets_of(sizes)[:-1], spliced(columns, merged.columns), attributes, tally)
 
     def _ends(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keys, shift = keys.astype(np.uint64), np.uint64(self.job.row_shift)
@@ -197,9 +192,29 @@ def _rows_of(edges: EdgeReader, start: int, stop: int) -> tuple[int, np.ndarray]
 
 def _sums_by_row(*counts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """From rows with a count for each, the rows whose total is not zero, and those totals."""
-    rows, places = np.unique(np.concatenate([rows for rows, _ in counts]), return_inverse=True)
-    totals = np.bincount(places, np.concatenate([each for _, each in counts])).astype(np.int64)
-    return rows[totals > 0], totals[totals > 0]
+    rows, sizes = (np.concatenate(arrays) for arrays in zip(*counts, strict=True))
+    first = rows.min()
+    totals = np.bincount(rows - first, sizes).astype(np.int64)
+    filled = np.flatnonzero(totals)
+    return first + filled, totals[filled]
+
+
+@bare
+def _splice(
+    old: np.ndarray, starts: np.ndarray, stops: np.ndarray, added: np.ndarray, ends: np.ndarray, out: np.ndarray
+) -> None:
+    """`old`, with each range replaced by the next run of `added`. Unsigned indices let the copies be vectorised."""
+    source, other, target = U(0), U(0), U(0)
+    for pair in range(len(starts) + 1):
+        count = U(starts[pair] if pair < len(starts) else len(old)) - source
+        for i in range(count):
+            out[target + i] = old[source + i]
+        target += count
+        if pair < len(starts):
+            count = U(ends[pair]) - other
+            for i in range(count):
+                out[target + i] = added[other + i]
+            source, other, target = U(stops[pair]), other + count, target + count
 
 
 @bare

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.context import Context
+from gprep.columns.context import NO_CODE, Context
 from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, NodeSet
@@ -12,8 +12,10 @@ from gprep.ingest.conform import OWN_MARKS
 from gprep.ingest.tables import splits
 from gprep.ingest.tables.subtypes import NodeRows
 from gprep.model.names import ORIGINAL_ID, describe
-from gprep.model.packed import blank
+from gprep.model.packed import Packed, blank
 from gprep.model.splits import Split, in_order
+from gprep.model.times import TIME, lacks_time
+from gprep.ops.labels import LABEL
 from gprep.steps.append.rows import Joiner
 from gprep.steps.like.fitted import attributes_of
 from gprep.units import counted
@@ -28,6 +30,9 @@ def write_nodes(
     ids = given.pop(ORIGINAL_ID, None)
     if len(listed) < count:
         given = {n: context.take_rows(c, listed, len(listed), blank(c.encoding, 1)) for n, c in given.items()}
+    numbers = dict.fromkeys(given, listed)
+    for name in given.keys() & {LABEL, TIME}:  # An empty cell takes neither from a node that has one.
+        given[name], numbers[name] = _without_gaps(given[name], listed, before, context)
     given = joiner.conformed(node_type, given) if len(listed) else {}
     added = int(np.count_nonzero(listed >= before))
     if added and FEAT in stored and FEAT not in given and not stored[FEAT].encoding.columns:
@@ -35,11 +40,13 @@ def write_nodes(
             f"The new rows of {describe(node_type)} lack {FEAT!r}, which is {stored[FEAT].encoding}. Give it as a "
             "column of lists, as columns with --features, or as an array with `--node-attr feat=FILE`."
         )
-    new = {name: (joiner.fitted(node_type, name, context.reader(column)), listed) for name, column in given.items()}
+    new = {
+        name: (joiner.fitted(node_type, name, context.reader(column)), numbers[name]) for name, column in given.items()
+    }
     if ids is not None and count > before:
-        numbers = np.arange(before, count)
-        tail = context.take_rows(ids, numbers if before else None, len(numbers), blank(ids.encoding, 1))
-        new[ORIGINAL_ID] = context.reader(tail), numbers
+        later = np.arange(before, count)
+        tail = context.take_rows(ids, later if before else None, len(later), blank(ids.encoding, 1))
+        new[ORIGINAL_ID] = context.reader(tail), later
 
     attributes = dict(attributes_of(snapshot.manifest, node_type))
     for name in dict.fromkeys([*stored, *new]):
@@ -63,6 +70,19 @@ def write_nodes(
     ptr = draft.array(node_type, "ptr", np.int64)
     ptr.append(np.array([0, count]))
     return NodeSet(count=count, ptr=ptr.close(), attributes=attributes)
+
+
+def _without_gaps(column: Column, nodes: np.ndarray, before: int, context: Context) -> tuple[Column, np.ndarray]:
+    """Its rows, which are those of `nodes`, and these nodes, without the old ones whose cell is empty."""
+    if column.kind != "dense" or not len(nodes) or nodes[0] >= before:
+        return column, nodes
+
+    def has_value(rows: Packed) -> np.ndarray:
+        values = rows.arrays["values"].reshape(len(rows), -1)
+        return (values != NO_CODE if column.categories else ~lacks_time(values)).any(axis=1)
+
+    kept = np.concatenate([*map(has_value, context.blocks(context.reader(column)))]) | (nodes >= before)
+    return context.filter_rows([column], lambda span: kept[slice(*span)])[0], nodes[kept]
 
 
 def with_members(

@@ -1,25 +1,22 @@
 """An attribute's old rows and new ones, in one column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
 
 import numpy as np
 
 from gprep.columns.attributes import FEAT
-from gprep.columns.conform import Common, Conformer, raw_encoding, widened
+from gprep.columns.conform import Common, Conformer, decides_nothing, raw_encoding, widened
 from gprep.columns.context import NO_CODE, Context, filler, with_gaps
 from gprep.format.column import ColumnReader, row_blocks
 from gprep.format.manifest import Column
 from gprep.format.snapshot import Snapshot
-from gprep.ingest.conform import OWN_MARKS
+from gprep.ingest.conform import OWN_MARKS, is_optional
 from gprep.model.indexing import spans
-from gprep.model.meaning import NO_TIME
 from gprep.model.names import ORIGINAL_ID, Group
 from gprep.model.packed import Encoding, Packed, concat, pack
 from gprep.model.scaling import Rescaler
-from gprep.model.times import TIME
 from gprep.ops.choosing import domain, title
-from gprep.ops.labels import LABEL
 from gprep.ops.rows import repeat_row
 from gprep.steps.like.fitted import fitted
 
@@ -37,7 +34,7 @@ class Joiner:
 
     def stored(self, group: Group) -> dict[str, ColumnReader]:
         """The old attributes, apart from hops, which are computed and not appended."""
-        columns = self._snapshot.columns.get(group, {})
+        columns: Mapping[str, ColumnReader] = self._snapshot.columns.get(group, {})
         return {name: column for name, column in columns.items() if column.encoding.propagation is None}
 
     def conformed(self, group: Group, columns: dict[str, Column]) -> dict[str, Column]:
@@ -59,10 +56,12 @@ class Joiner:
     ) -> Encoding:
         """What holds the rows of both and, if there are `gaps`, the row that stands for none."""
         sides = [side for side in (old, new) if side is not None]
-        if len(sides) == 2 and not len(sides[0]) and not sides[0].encoding.columns:
-            del sides[0]  # No rows decide no type.
+        if len(sides) == 2 and decides_nothing(sides[0]):
+            del sides[0]
         gaps = gaps and name not in OWN_MARKS
         first, *others = (with_gaps(name, side, self._context) if gaps else side.encoding for side in sides)
+        if others and first.categories and others[0].categories:  # The new names begin with the old ones.
+            return first._replace(categories=max(first.categories, others[0].categories, key=len))
         return Common(first, others[0], f"the {title(group, name)}", self._context).encoding if others else first
 
     def raw_gaps(self, group: Group, name: str, count: int) -> Column:
@@ -76,11 +75,10 @@ class Joiner:
         return widened(Rescaler(encoding.scalings, encoding.cast)(_raw_gap(name, encoding), str), encoding, name)
 
     def warn_of_gaps(self, group: Group, lacking: list[str], extra: list[str]) -> None:
-        """New rows need no label."""
         what = f"{domain(group)}s"
-        if lacking := [name for name in lacking if name not in (*OWN_MARKS, LABEL)]:
+        if lacking := [name for name in lacking if not is_optional(name)]:
             self._context.warn(f"The new {what} have no {', '.join(lacking)}, and get {_FILLERS}.")
-        if extra := [name for name in extra if name not in (*OWN_MARKS, LABEL)]:
+        if extra := [name for name in extra if not is_optional(name)]:
             self._context.warn(f"The old {what} have no {', '.join(extra)}, and get {_FILLERS}.")
 
     def blocks(
@@ -121,8 +119,7 @@ class Joiner:
                 return given
             if first == last and stop <= before:
                 return rest
-            taken = np.flatnonzero(_is_given(name, given)) if stop <= before else np.arange(last - first)
-            order[numbers[first:last][taken] - start] = len(rest) + taken
+            order[numbers[first:last] - start] = len(rest) + np.arange(last - first)
             return concat([rest, given]).take(order)
 
         return encoding, self._context.engine.map(block, pairwise(sorted(cuts)), local=True)
@@ -133,13 +130,3 @@ def _raw_gap(name: str, stored: Encoding) -> Packed:
         return widened(pack(np.full((1, *stored.shape), NO_CODE)), stored, name)  # As `dedup` gives the edges it adds.
     raw = raw_encoding(stored, Encoding("dense", "float32"))
     return filler(name, raw, 0 if name == FEAT or stored.kind == "int8" else np.nan)
-
-
-def _is_given(name: str, rows: Packed) -> np.ndarray:
-    """An empty cell takes no label or time from a node that has one."""
-    if name not in (LABEL, TIME) or rows.encoding.kind != "dense" or not len(rows):
-        return np.ones(len(rows), bool)
-    values = rows.arrays["values"].reshape(len(rows), -1)
-    if values.dtype.kind == "f":
-        return ~np.isnan(values).all(axis=1)
-    return (values != (NO_CODE if name == LABEL else NO_TIME)).any(axis=1)
