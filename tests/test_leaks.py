@@ -218,7 +218,7 @@ PLANTED = {
         {"before": ["propagate"]},
     ),
     "statistics count later nodes": (
-        "steps.normalize.training_rows",
+        "steps.normalize.fitted_rows",
         lambda *_: None,
         "plain",
         "future",
