@@ -16,6 +16,7 @@ from gprep.ingest.fetch import CONNECTIONS, fetch_source
 from gprep.ingest.importing import Tables, source_for, source_like
 from gprep.ingest.like import ImportLike
 from gprep.ingest.tables.options import OPTIONS
+from gprep.ingest.tables.relbench import is_relbench
 from gprep.ingest.tables.stages import IMPORT, ImportTables
 from gprep.pipeline.pull import holds_dataset, pulled
 from gprep.pipeline.root import LATEST, Root
@@ -87,7 +88,8 @@ def _import(path: Tables, name: str | None, files: Any, options: Options, like: 
 def _holds_data(text: str) -> bool:
     """Any other folder may be no more than the one in which the root keeps the results of that name."""
     path = Path(text)
-    return text == STDIN or path.is_file() or (path / "raw").is_dir() or (path / MANIFEST).exists()
+    has_layout = (path / "raw").is_dir() or (path / MANIFEST).exists() or is_relbench(path)
+    return text == STDIN or path.is_file() or has_layout
 
 
 def _can_only_be_a_path(text: str) -> bool:

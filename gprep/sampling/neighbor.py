@@ -1,5 +1,6 @@
 """Batches for node tasks."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,15 @@ class NeighborLoader(Loader):
         if self._task is not None:
             self._task.hide_columns(batch)
         return batch
+
+
+def _full_signature() -> inspect.Signature:
+    """With `Loader`'s options in the place of `**options`, for `help` and for editors."""
+    shared, own = (inspect.signature(kind.__init__) for kind in (Loader, NeighborLoader))
+    return shared.replace(parameters=[*shared.parameters.values(), own.parameters["task"]])
+
+
+NeighborLoader.__init__.__signature__ = _full_signature()  # type: ignore[attr-defined]
 
 
 def _topped_up(owners: np.ndarray, ranks: int, least: int) -> np.ndarray:

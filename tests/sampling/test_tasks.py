@@ -1,5 +1,6 @@
 """A task's rows as the seeds of a NeighborLoader."""
 
+import inspect
 import pickle
 
 import jax
@@ -118,6 +119,10 @@ def test_later_events_and_held_out_labels_change_no_training_batch(shop):
     orders = TABLES["orders"].copy()
     orders.loc[orders["at"] >= START + 6 * DAY, "total"] += 1000
     assert arrays(TABLES) == arrays(TABLES | {"orders": orders, "valid": TABLES["valid"].assign(spend=0.5)})
+
+
+def test_the_signature_lists_every_option():
+    assert {"task", "batch_size", "before"} <= inspect.signature(gprep.NeighborLoader).parameters.keys()
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def build(spec: Spec, context: Context, indexed_next: bool = False, like: Snapsh
         manifest = from_networkx.with_graph_attributes(manifest, network[0], context)
     check_unit_is_used(spec.time_unit, (columns for _, _, columns in manifest.groups()))
     check_one_kind_of_time(manifest)
-    return tasks.with_tasks(manifest, spec.tasks, context.draft.attribute, spec.missing_nodes, context)
+    return tasks.with_tasks(manifest, spec, context.draft.attribute, context, like.manifest.tasks if like else {})
 
 
 def _check_databases(spec: Spec, context: Context) -> None:

@@ -43,27 +43,36 @@ def check_columns(spec: Spec, context: Context) -> None:
             _opened(name, task, [], context)
 
 
-def with_tasks(
-    manifest: Manifest, specs: Mapping[str, TaskSpec], read: Read, missing_nodes: str | None, context: Context
-) -> Manifest:
-    """`read` opens the manifest's columns. A task that it has already keeps the splits that its spec does not give."""
-    for name, spec in specs.items():
-        reader = _TaskReader(name, spec, manifest, read, missing_nodes == "drop", context)
+def with_tasks(manifest: Manifest, spec: Spec, read: Read, context: Context, like: Mapping[str, NodeTask]) -> Manifest:
+    """`read` opens the manifest's columns. A task that it has already keeps the splits that the spec does not give.
+
+    A task in `like` passes on its classes, and the rules that the spec leaves open.
+    """
+    for name, task in spec.tasks.items():
+        reader = _TaskReader(name, task, like.get(name), manifest, read, spec.missing_nodes == "drop", context)
         manifest = structs.replace(manifest, tasks=manifest.tasks | {name: reader.task()})
     return manifest
 
 
 class _TaskReader:
-    def __init__(self, name: str, spec: TaskSpec, manifest: Manifest, read: Read, drop: bool, context: Context) -> None:
+    def __init__(
+        self,
+        name: str,
+        spec: TaskSpec,
+        old: NodeTask | None,
+        manifest: Manifest,
+        read: Read,
+        drop: bool,
+        context: Context,
+    ) -> None:
         if manifest.num_graphs != 1:
             raise UsageError("A task is on the nodes of one graph, but this is a collection. Label its graphs instead.")
         self._name, self._spec, self._manifest = name, spec, manifest
         self._read, self._drop, self._context = read, drop, context
-        old = manifest.tasks.get(name)
         self._type = choose_nodes(manifest, spec.type, [old.type] if old else ())
         self._old = old or NodeTask(type=self._type, splits={})
         if self._old.type != self._type:
-            raise UsageError(f"The task {name!r} is on {self._old.type}. To put it on {self._type}, pass --replace.")
+            raise UsageError(f"The task {name!r} is on {self._old.type}. Choose another name, or pass --replace.")
         self._classes = self._old.classes
 
     def task(self) -> NodeTask:
@@ -74,7 +83,8 @@ class _TaskReader:
         # A second reading starts afresh, which must not lose what was said of the graph.
         context.draft.warnings[:] = dict.fromkeys([*warnings, *context.draft.warnings])
         context.draft.report.update(report)
-        splits = old.splits | {split: context.publish_task(self._name, split, rows) for split, rows in new.items()}
+        splits = old.splits if self._name in self._manifest.tasks else {}
+        splits = splits | {split: context.publish_task(self._name, split, rows) for split, rows in new.items()}
         splits = {split: self._with_classes(splits[split]) for split in sorted(splits, key=rank)}
         self._check_labels(splits)
         sizes = ", ".join(f"{rows[ID].shape[0]:,} in {split}" for split, rows in splits.items())
@@ -287,11 +297,9 @@ def _resolved(
 ) -> NodeSpec:
     """The spec with a position for each role, and every other column dropped. `key` is the likely name of the ids."""
     claims = roles.Claims(table, spec)
-    time, likely = claims.choose(spec.time, "--time"), key if all(map(table.named, key)) else None
-    ids = [
-        claims.take(position, "--node-id")
-        for position in key_in(table, likely if spec.id is None else spec.id, "--node-id")
-    ]
+    time = claims.choose(spec.time, "--time")
+    chosen = key if spec.id is None and all(map(table.named, key)) else spec.id
+    ids = [claims.take(position, "--node-id") for position in key_in(table, chosen, "--node-id")]
     labels = [claims.take(column, "--label") for column in labels]
     splits = claims.choose(spec.split_column, "--split-column")
     if splits is None and split is None and (splits := claims.guess({SPLIT}, "--split-column")) is None:

@@ -33,7 +33,7 @@ def attach_task(snapshot: Snapshot, spec: Spec, replace: bool, context: Context)
     if replace:
         kept = {name: task for name, task in manifest.tasks.items() if name not in spec.tasks}
         manifest = structs.replace(manifest, tasks=kept)
-    manifest = with_tasks(manifest, spec.tasks, snapshot.column, spec.missing_nodes, context)
+    manifest = with_tasks(manifest, spec, snapshot.column, context, manifest.tasks)
     is_fitted = any(scaling.mean for column in manifest.columns() for scaling in column.scalings)
     if is_fitted and spec.tasks.keys() - snapshot.manifest.tasks.keys():
         context.warn(

@@ -6,7 +6,7 @@ import pytest
 
 import gprep
 from gprep.errors import DataError, GprepWarning, UsageError
-from gprep.ingest.importing import printed_spec
+from tests.support.cli import invoke
 from tests.support.datasets import file_bytes
 from tests.support.relbench import DAY, START, TEST_DAY, forecast, forum
 
@@ -74,17 +74,18 @@ def test_a_task_that_cannot_be_held_is_left_out_by_name(tmp_path, keys, has_rows
 def test_flags_choose_columns_and_the_printed_spec_gives_the_same_dataset(folder, tmp_path):
     ds = gprep.import_(folder, drop="posts.views")
     assert ds.tasks["score"].remove_columns == [("posts", "title"), ("posts", "score")]
-    (tmp_path / "spec.toml").write_text(printed_spec(folder, None, {"drop": "posts.views"}))
+    (tmp_path / "spec.toml").write_text(invoke("import", folder, "--drop", "posts.views", "--print-spec").stdout)
     again = gprep.import_(tmp_path / "spec.toml")
     assert file_bytes(again) == file_bytes(ds)
     assert list(map(vars, again.tasks.values())) == list(map(vars, ds.tasks.values()))
 
 
-def test_a_changed_manifest_is_read_again(folder):
+def test_a_changed_manifest_is_read_again(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
     first = gprep.import_(folder)
     assert gprep.import_(folder).path == first.path
     (folder / "manifest.yaml").write_text((folder / "manifest.yaml").read_text().replace("'2020-01-21'", "2020-01-22"))
-    assert gprep.import_(folder).tasks["activity"].until - first.tasks["activity"].until == 86_400_000_000
+    assert gprep.prepare(folder.name).tasks["activity"].until - first.tasks["activity"].until == 86_400_000_000
 
 
 def test_a_dangling_key_is_an_error_unless_dropped(folder):

@@ -1,5 +1,8 @@
 """Reading a task's tables, in a spec and through attach."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +95,23 @@ def test_attaching_again_keeps_the_other_splits_and_the_classes(shop):
     assert [task[split]["label"].tolist() for split in ("train", "valid")] == [[0, 1], [2, 1]]
     replaced = gprep.attach(first, task="spend", type="user", split={"today": today}, replace=True).tasks["spend"]
     assert (list(replaced), replaced.inclusive) == (["today"], False)
+
+
+def test_new_data_gets_the_classes_and_rules_of_the_dataset_that_it_is_like(tmp_path, tables):
+    names = {"train": ["m", "z"] * 10 + ["m"], "valid": "m", "test": "z"}
+    tables |= {split: tables[split].assign(spend=names[split]) for split in SPLITS}
+    old = import_shop(tmp_path / "old", tables, TASK + "inclusive = true")
+    today = TASK[: TASK.index("split =")] + 'split = { today = "test.csv" }'
+    task = import_shop(tmp_path / "new", tables, today, like=old).tasks["spend"]
+    assert (list(task), task.classes, set(task["today"]["label"]), task.inclusive) == (["today"], ["m", "z"], {1}, True)
+
+
+def test_a_table_of_a_database(shop, tmp_path, tables):
+    with closing(sqlite3.connect(tmp_path / "labels.sqlite")) as database:
+        tables["train"].to_sql("labels", database, index=False)
+    splits = {"train": tmp_path / "labels.sqlite"}
+    ds = gprep.attach(shop, task="spend", type="user", split=splits, table="labels", time="day", label="spend")
+    assert rows_of(ds, "train") == expected_rows(tables["train"])
 
 
 def test_nodes_that_were_never_renumbered_go_by_position(tmp_path):
