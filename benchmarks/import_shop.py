@@ -9,7 +9,8 @@ gprep and the Polars script check the keys, and end with ids, features, times, a
 `gprep import` also indexes the edges by time and syncs its files, and `gprep prepare` cuts them into shards too.
 RelBench's `make_pkey_fkey_graph` ends with a graph in memory, and its time leaves out its imports. It is given
 keys that count from 0 and a time for each line, as it requires. It runs on a share of the rows, beside gprep on the
-same share, and needs `pip install relbench pytorch-frame`. All results are compared before any is timed.
+same share, and needs `pip install relbench pytorch-frame`. With "relbench-times" it also encodes the times as
+features, as its examples do. All results are checked, outside the timing.
 """
 
 import importlib.util
@@ -27,6 +28,7 @@ from gprep.units import format_size, parse_size
 
 SELF = "python -m benchmarks.import_shop --role"
 COMMANDS = ("import", "prepare")
+RELBENCH = ("relbench", "relbench-times")
 SHARES = {"customers": 0.05, "products": 0.01, "orders": 0.24, "lines": 0.70}
 FEATURES = {"customers": ["age", "score"], "products": ["price", "weight"], "orders": ["total"]}
 FEATURES["lines"] = ["quantity", "discount"]
@@ -123,7 +125,7 @@ def with_polars(folder: Path) -> None:
             np.save(out / f"{relation}.indices.npy", matrix.indices)
 
 
-def with_relbench(folder: Path, rows: int) -> None:
+def with_relbench(folder: Path, rows: int, encode_times: bool) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"
     import numpy as np
     import pandas as pd
@@ -137,6 +139,8 @@ def with_relbench(folder: Path, rows: int) -> None:
         keys = {key: target for source, key, target in REFERENCES if source == name}
         tables[name] = Table(frame, keys, "id", "placed_at" if "placed_at" in frame else None)
     types = {name: dict.fromkeys(columns, stype.numerical) for name, columns in FEATURES.items()}
+    for name in ("orders", "lines") if encode_times else ():
+        types[name]["placed_at"] = stype.timestamp
     data, _ = make_pkey_fkey_graph(Database(tables), types)
     print(time.perf_counter() - start)
     _, _, parents, times = shop(rows)
@@ -176,11 +180,11 @@ def check_result(folder: Path, rows: int, command: str) -> None:
                 sys.exit(f"{contender} gave the wrong {name}.")
 
 
-def compare(work: Path, rows: int, memory: int, repeat: int, peer: str) -> None:
+def compare(work: Path, rows: int, memory: int, repeat: int, peers: tuple[str, ...]) -> None:
     work.mkdir()
     child = f"{SELF} {{}} --folder {{}} --rows {rows}"
     measure(child, "write", work)
-    if peer == "relbench":
+    if peers == RELBENCH:
         measure(child, "write-relbench", work)
     ours = "gprep {} {} --out {} --root {} --memory {} --quiet"
 
@@ -190,16 +194,16 @@ def compare(work: Path, rows: int, memory: int, repeat: int, peer: str) -> None:
         if name in COMMANDS:
             return measure(ours, name, work / "shop.toml", work / name, work / "root", memory)
         used = measure(child, name, work)
-        return used._replace(wall=float(used.output)) if name == "relbench" else used
+        return used._replace(wall=float(used.output)) if name in RELBENCH else used
 
     for name in (*COMMANDS, "polars"):
         run(name)
     measure(child, "check", work)
-    rounds = [{name: run(name) for name in (peer, *COMMANDS)} for _ in range(repeat)]
+    rounds = [{name: run(name) for name in (*peers, *COMMANDS)} for _ in range(repeat)]
     print(f"{rows:,} rows, --memory {format_size(memory)}")
-    usage = {name: median([results[name] for results in rounds]) for name in (peer, *COMMANDS)}
+    usage = {name: median([results[name] for results in rounds]) for name in (*peers, *COMMANDS)}
     for name, used in usage.items():
-        print(f"  {name:9}{used}  {used.wall / usage['import'].wall:5.2f}x the time of gprep import")
+        print(f"  {name:15}{used}  {used.wall / usage['import'].wall:5.2f}x the time of gprep import")
     shutil.rmtree(work)
 
 
@@ -215,14 +219,16 @@ def main(rows: int, memory: int, relbench_share: float, repeat: int, folder: str
         return with_polars(Path(folder))
     if role == "write-relbench":
         return write(Path(folder), rows, for_relbench=True)
+    if role in RELBENCH:
+        return with_relbench(Path(folder), rows, encode_times=role == "relbench-times")
     if role:
-        return {"write": write, "check": check, "relbench": with_relbench}[role](Path(folder), rows)
+        return {"write": write, "check": check}[role](Path(folder), rows)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        compare(Path(scratch, "whole"), rows, memory, repeat, "polars")
+        compare(Path(scratch, "whole"), rows, memory, repeat, ("polars",))
         if relbench_share and importlib.util.find_spec("relbench") is None:
             print("RelBench is not installed, so it is left out.")
         elif relbench_share:
-            compare(Path(scratch, "share"), int(rows * relbench_share), memory, repeat, "relbench")
+            compare(Path(scratch, "share"), int(rows * relbench_share), memory, repeat, RELBENCH)
     return None
 
 

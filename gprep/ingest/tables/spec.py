@@ -13,7 +13,7 @@ from gprep.errors import UsageError, unknown
 from gprep.model.meaning import TimeUnit
 from gprep.model.names import EDGE, EdgeType, describe
 from gprep.options import ALL_USES, Option, Scope
-from gprep.readers.databases.places import as_server
+from gprep.readers.databases.places import Server, as_server
 from gprep.readers.listing import STDIN
 from gprep.readers.text.options import Several, TextOptions, check_count, items_of, list_option
 from gprep.settings import checked, read_toml
@@ -378,7 +378,7 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
         tables += [(table, TaskSpec, f"[tasks.{name}]") for name, table in tasks.items()]
         for table, kind, where in tables:
             paths = checked(table, kind, where).path
-            if not all(isinstance(name, str) for name in paths) or not (paths or table.get("split")):
+            if not all(isinstance(name, str | Server) for name in paths) or not (paths or table.get("split")):
                 raise UsageError(f"{where} needs a path: a file, a folder or a glob, or a list of them.")
         spec: Spec = checked(content, Spec, "the top level")
         for edges, table in zip(spec.edges, content["edges"], strict=True):
@@ -394,6 +394,8 @@ def read_spec(path: Path, origin: str | None = None) -> Spec:
 
         def located(name: Any) -> Any:
             """An attached array that is no file may be a member of the .npz file."""
+            if isinstance(name, Server):
+                return name
             place = named_in(origin or path, _checked_path(name))
             is_member = name in arrays and not Path(name).suffix and not is_url(place) and not Path(place).exists()
             return name if is_member else as_server(place)

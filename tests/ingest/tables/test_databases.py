@@ -258,19 +258,19 @@ def test_a_url_is_parted_from_its_password(url, full):
 
 
 @pytest.mark.parametrize(
-    "url",
+    ("url", "reason"),
     [
-        "postgresql://me:hunter2@{}/shop",
-        "postgresql://me:hunter2%zz@{}/shop?unknown=1",
-        "postgresql://me:1/hunter2@{}/shop",
-        "postgresql://me:hunter2/x@{}/shop",
-        "postgresql://{}/shop?password=x&hunter2",
-        "postgresql://me:hunter2@{}/shop?a=b=c",
-        "mysql://me:hunter2@{}/shop",
-        "host={} password=hunter2",
+        ("postgresql://me:hunter2@{}/shop", "Connection refused"),
+        ("postgresql://me:hunter2%zz@{}/shop?unknown=1", "invalid URI query parameter"),
+        ("postgresql://me:1/hunter2@{}/shop", "is not of the form"),
+        ("postgresql://me:hunter2/x@{}/shop", "is not of the form"),
+        ("postgresql://{}/shop?password=x&hunter2", "is not of the form"),
+        ("postgresql://me:hunter2@{}/shop?a=b=c", "cannot be opened"),
+        ("mysql://me:hunter2@{}/shop", "is not a URL that gprep can use"),
+        ("host={} password=hunter2", "Give the database as a URL"),
     ],
 )
-def test_a_failed_connection_shows_no_password(url, file):
+def test_a_failed_connection_shows_no_password(url, reason, file):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))  # It is ours, and refuses all since it does not listen.
         url = url.format("{}:{}".format(*closed.getsockname()))
@@ -278,6 +278,7 @@ def test_a_failed_connection_shows_no_password(url, file):
         for source in (url, spec):
             with pytest.raises(GprepError) as caught:
                 gprep.prepare(source)
+            assert reason in str(caught.value)
             assert "hunter2" not in "".join(traceback.format_exception(caught.value))
         for command in ("import", "validate"):
             result = CliRunner().invoke(main, [command, url, "--json"], catch_exceptions=False)
