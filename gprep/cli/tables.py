@@ -23,7 +23,9 @@ def print_spec(path: tuple[str, ...], name: str | None, files: dict[str, Any], r
 def say_tables(dataset: "Dataset") -> None:
     from gprep.dataset.dataset import snapshot_of
 
-    if tables := snapshot_of(dataset).manifest.steps[0].report.get("tables"):
+    steps = snapshot_of(dataset).manifest.steps
+    has_other_rows = any(step.name in ("append", "subgraph") for step in steps)
+    if not has_other_rows and (tables := steps[0].report.get("tables")):
         rows = [(name, table["rows"], _time(table), _references(table)) for name, table in tables.items()]
         output.table("", ("Table", "Rows", "Time", "References"), rows)
 

@@ -37,7 +37,7 @@ def spec_text(spec: Spec, shown: Callable[[Any], str], engine: Engine) -> str:
         context = Context(Draft(Path(folder, "draft"), Path(folder)), engine)
         copy_tables(spec.tables(), context, SAMPLE_ROWS)
         plan = ImportPlan(spec, context)
-        top = msgspec.to_builtins(plan.spec.map_paths(shown))
+        top = _plain(plan.spec.map_paths(shown))
         top = {key: value for key, value in top.items() if key not in _IN_TABLES}
         tasks = top.pop("tasks", {})
         sections = [_lines(top)]
@@ -58,8 +58,13 @@ def recipe_text(keys: Mapping[str, Any]) -> str:
     return "\n".join(["# These files need no spec. This is a recipe, for `gprep run`.", "[source]", *_lines(keys)])
 
 
+def _plain(spec: Any) -> dict[str, Any]:
+    """A spec makes a server of any URL that it is given, so those become text only here."""
+    return msgspec.to_builtins(spec, enc_hook=lambda server: server.url)
+
+
 def _resolved(read: KeyedTable | EdgeSource, shown: Callable[[Any], str]) -> dict[str, Any]:
-    keys = msgspec.to_builtins(read.spec.map_paths(shown))
+    keys = _plain(read.spec.map_paths(shown))
     for key, found in read.positions.items():
         if columns := list(map(read.table.key_of, as_list(found))):
             keys.setdefault(key, columns[0])

@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, unquote
@@ -21,13 +20,20 @@ _PARAMETERS = re.compile(r"(\w+=[^&]*(&|$))*")
 _JOURNALS = ("-wal", "-journal", ".wal")
 
 
-@dataclass(frozen=True)
 class Server:
-    """A PostgreSQL database. It is no string, so that what shows or stores paths cannot come upon its `secrets`."""
+    """A PostgreSQL database. `secrets` are further parameters for its `url`, such as password=...
 
-    url: str
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    """Parameters for the URL, such as password=..."""
+    It is neither a string nor a record that could be serialised, so what shows or stores paths cannot come upon them.
+    """
+
+    def __init__(self, url: str, secrets: tuple[str, ...] = ()) -> None:
+        self.url, self.secrets = url, secrets
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Server) and self.url == other.url
+
+    def __hash__(self) -> int:
+        return hash(self.url)
 
     def __str__(self) -> str:
         return self.url.partition("?")[0]

@@ -107,6 +107,16 @@ def test_attach_and_append_read_a_table(database, root):
     assert not any(b"hunter2" in path.read_bytes() for path in root.rglob("*") if path.is_file())
 
 
+def test_new_data_comes_from_the_database_too(database, root):
+    url = database(SHOP)
+    ds = gprep.prepare(url, **TIMES)
+    check_shop(gprep.prepare(url, like=ds)[0])
+    execute(url, "INSERT INTO orders VALUES (3, 5, '2025-01-01', 1); INSERT INTO lines VALUES (3, 1, 1)")
+    graph = gprep.append(ds, url)[0]
+    assert sorted(pairs(graph["lines", "order_id", "orders"]))[-1] == (3, 2)
+    assert not any(b"hunter2" in path.read_bytes() for path in root.rglob("*") if path.is_file())
+
+
 def test_failures(database, tmp_path):
     url = database(f"{SHOP} CREATE VIEW broken AS SELECT id, 1 / (id - 9) AS n FROM customers")
     with pytest.raises(GprepError, match=r"^postgresql://me@127.*cannot be opened.*password authentication failed"):
