@@ -131,6 +131,12 @@ def _with_all_types(manifest: Manifest, like: Snapshot, draft: Draft) -> Manifes
 def _check_complete(group: Group, count: int, columns: dict[str, Column], like: Snapshot, context: Context) -> None:
     stored: Mapping[str, ColumnReader] = like.columns.get(group, {})
     lacking = [n for n, c in stored.items() if not (n in columns or is_optional(n) or c.encoding.propagation)]
+    if count and FEAT in stored and FEAT in columns and columns[FEAT].columns:
+        given = {feature.source for feature in columns[FEAT].columns}
+        # A column of names gives "feat" nothing if all its cells are empty, but is then an attribute without names.
+        empty = {name for name, column in columns.items() if column.kind != "string" and not column.categories}
+        if missing := [f.source for f in stored[FEAT].encoding.columns if f.source not in given | empty]:
+            raise DataError(f"The new rows lack the column {missing[0]!r} in the {title(group, FEAT)}.")
     if not count or not lacking:
         return
     if FEAT in lacking:
@@ -141,8 +147,8 @@ def _check_complete(group: Group, count: int, columns: dict[str, Column], like: 
         }
         raise DataError(f"The new data lacks the {title(group, FEAT)}. {ways[domain(group)]}")
     keys = like.manifest.dedup_keys(like.manifest.edge_set(group)) if isinstance(group, tuple) else ()
-    if missing := [name for name in lacking if name in keys]:
+    if absent := [name for name in lacking if name in keys]:
         raise DataError(
-            f"The new edges lack {missing[0]!r}, which tells the dataset's apart. See --time and --relation."
+            f"The new edges lack {absent[0]!r}, which tells the dataset's apart. See --time and --relation."
         )
     context.warn(f"The new data lacks the {describe(group)} attributes {', '.join(lacking)}, which the dataset has.")

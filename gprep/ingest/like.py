@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from msgspec import Struct, structs
 
@@ -12,7 +12,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.ingest.tables import provenance
-from gprep.ingest.tables.flags import node_files
+from gprep.ingest.tables.flags import node_files, spec_of_flags
 from gprep.ingest.tables.options import OPTIONS, options_for
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, as_list
 from gprep.ingest.tables.stages import IMPORT, ImportTables
@@ -33,7 +33,7 @@ class NewFiles(Struct, frozen=True, kw_only=True):
     spec: Spec
     graphs: list[Any] = []
     options: dict[str, Any] = {}
-    kind: str = "flags"
+    kind: Literal["flags", "spec", "database"] = "flags"
 
     @classmethod
     def of_flags(cls, paths: list[Any], options: dict[str, Any]) -> Self:
@@ -62,9 +62,20 @@ class NewFiles(Struct, frozen=True, kw_only=True):
     def are_molecules(self, like: Snapshot) -> bool:
         return self.kind == "flags" and ("smiles" in self.options or like.manifest.source.molecules is not None)
 
-    def spec_like(self, like: Snapshot, context: "Context") -> Spec:
+    def network(self, context: "Context") -> tuple[Any, str] | None:
+        """A graph of NetworkX with its name, if the files are one."""
+        from gprep.ingest.tables.opening import lone_network
+
+        return lone_network(self.spec, context) if self.kind == "flags" and "table" not in self.options else None
+
+    def spec_like(self, like: Snapshot, network: tuple[Any, str] | None, context: "Context") -> Spec:
         from gprep.ingest.tables.like import database_like, described_like, spec_like
 
+        if network is not None:
+            from gprep.ingest.tables.from_networkx import as_tables
+
+            options = self.options | {"nodes": {name: table.path for name, table in self.spec.nodes.items()}}
+            return described_like(like, as_tables(*network, spec_of_flags(self.spec.edges[0].path, options)), context)
         if self.kind == "database":
             return database_like(like, self.spec, self.options, context)
         if self.kind == "spec":
@@ -126,7 +137,8 @@ def _tables(files: NewFiles, like: Snapshot, draft: Draft, engine: Engine) -> Ma
     from gprep.ingest.tables.build import build
 
     context = Context(draft, engine)
-    spec = files.spec_like(like, context)
+    network = files.network(context)
+    spec = files.spec_like(like, network, context)
     if like.num_graphs > 1 and not spec.is_collection:
         raise UsageError(
             f"{like.name} is a collection. Name the column that says which graph a row is in with --graph-id, or that "
@@ -134,7 +146,12 @@ def _tables(files: NewFiles, like: Snapshot, draft: Draft, engine: Engine) -> Ma
         )
     if not (spec.edges or spec.is_relational):
         raise UsageError("There is no table of edges.")
-    return build(spec, context, like=like)
+    manifest = build(spec, context, like=like)
+    if network is None:
+        return manifest
+    from gprep.ingest.tables.from_networkx import with_graph_attributes
+
+    return with_graph_attributes(manifest, network[0], context)
 
 
 def _molecules(files: NewFiles, like: Snapshot, draft: Draft, engine: Engine) -> Manifest:

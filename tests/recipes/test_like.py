@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import networkx
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -102,10 +103,22 @@ def test_a_dataset_or_molecules_may_be_the_new_data(today, file):
     options = {"nodes": file("id,city,age\ncy,Rome,50\n"), "features": "city,age"}
     other = gprep.import_(file("src,dst\ncy,cy\n"), **options)
     assert lists(gprep.prepare(other, like=today)[0].node)["feat"] == [[2, -1, 1]]
+    with pytest.raises(DataError, match="lack the column 'city'"):
+        gprep.prepare(gprep.import_(file("src,dst\ncy,cy\n"), nodes=options["nodes"]), like=today)
     with pytest.raises(DataError, match="normalized or cast already"):
         gprep.prepare(today, like=today)
     molecules = gprep.prepare(file("s,y\nC,a\nCC,b\n"), smiles="s", label="y")
     assert lists(gprep.prepare(file("s,y\nCCO,b\nO,b\n"), like=molecules).batch([0, 1]).graph)["label"] == [1, 1]
+
+
+def test_a_graph_of_networkx_may_be_too():
+    club = networkx.karate_club_graph()
+    dataset = gprep.normalize(gprep.prepare(club, features="club"))
+    assert_same_graphs(gprep.prepare(club, like=dataset), [dataset[0]])
+    more = networkx.Graph([(0, 99, {"weight": 1})])
+    networkx.set_node_attributes(more, "Officer", "club")
+    graph = gprep.append(dataset, more)[0]
+    assert (graph.num_edges - dataset.num_edges, graph.node["feat"][[0, 34]].tolist()) == (2, [[-1, 1]] * 2)
 
 
 def test_a_recipe_may_say_like(today, file, tmp_path):

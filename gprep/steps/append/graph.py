@@ -70,7 +70,7 @@ def with_rows(snapshot: Snapshot, files: NewFiles, draft: Draft, engine: Engine)
 
 
 def _read(snapshot: Snapshot, files: NewFiles, context: Context) -> tuple[ImportPlan, Assembly]:
-    spec = files.spec_like(snapshot, context)
+    spec = files.spec_like(snapshot, files.network(context), context)
     if spec.tasks:
         context.warn(f"The task {next(iter(spec.tasks))!r} got no new rows. Give it anew with `gprep attach --task`.")
         spec = structs.replace(spec, tasks={})
