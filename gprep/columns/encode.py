@@ -8,7 +8,7 @@ import numpy as np
 
 from gprep.columns.attributes import FEAT
 from gprep.columns.categories import as_names, check_are_names
-from gprep.columns.features import FeatureMatrix, FeatureSource, Placement
+from gprep.columns.features import IMPORT_AGAIN, FeatureMatrix, FeatureSource, Placement
 from gprep.columns.name_lists import items_of, separator_like
 from gprep.errors import DataError, UsageError
 from gprep.format.manifest import Manifest
@@ -92,6 +92,11 @@ class Encoder:
     def _find(self, table: Table, source: str | int) -> int:
         if isinstance(source, int) and source < len(table.headings):
             return source
+        if not self._by_source and not table.named(FEAT):
+            raise DataError(
+                f"No columns are recorded for {self._where}, so give it whole, as a column {FEAT!r} of lists. "
+                f"{IMPORT_AGAIN}"
+            )
         if len(found := table.named(str(source))) != 1:
             raise DataError(
                 f"There {'are several columns named' if found else 'is no column'} {source!r} in {table.name}, "

@@ -23,6 +23,8 @@ from gprep.readers.table import WIDE, RowBlock
 from gprep.readers.text.options import TextOptions
 from gprep.readers.vectors import numbers_of, plain_numbers
 
+IMPORT_AGAIN = "If an earlier gprep made it from a table without recording the columns, run `gprep import` again."
+
 
 class FeatureSource(NamedTuple):
     """A column of the table in "feat". With `categories`, it is one-hot or, with a `separator` too, multi-hot.

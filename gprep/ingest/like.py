@@ -16,6 +16,7 @@ from gprep.ingest.tables.flags import node_files, spec_of_flags
 from gprep.ingest.tables.options import OPTIONS, options_for
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, as_list
 from gprep.ingest.tables.stages import IMPORT, ImportTables
+from gprep.optional import require
 from gprep.pipeline.stage import Source
 
 if TYPE_CHECKING:
@@ -106,8 +107,11 @@ class ImportLike(Source, frozen=True, kw_only=True):
         return self.dataset
 
     def identity(self) -> Any:
-        own = self.files.identity() if isinstance(self.files, Source) else self.files.stamps()
-        return own and [own, getattr(self.files, "version", None)]
+        if isinstance(self.files, Source):
+            own = self.files.identity()
+            return own and [own, self.files.version]
+        own = self.files.stamps()
+        return own and [own, self.files.are_molecules(self.like) and require("rdkit", "rdkit").__version__]
 
     def paths(self) -> list[Any]:
         return self.files.paths()

@@ -23,7 +23,6 @@ from gprep.pipeline.root import LATEST, Root
 from gprep.pipeline.stage import Options, Source, Transform
 from gprep.readers.databases.places import as_server
 from gprep.readers.listing import STDIN, is_glob
-from gprep.steps.like import Conform, steps_like
 from gprep.storage.urls import is_url, redact
 
 
@@ -73,6 +72,8 @@ def starting_point(
 
 def repeated_steps(start: Snapshot | Source, like: Snapshot) -> list[Transform]:
     """What follows `start`, so that its result is prepared as `like` was."""
+    from gprep.steps.like import Conform, steps_like  # It loads Arrow.
+
     if isinstance(start, ImportLike):
         return steps_like(like, start.is_mirrored)
     return [Conform(like=like), *steps_like(like, is_mirrored=True)]

@@ -323,3 +323,14 @@ def test_tasks_keep_their_rows_and_new_ones_their_classes(file, tmp_path):
     assert lists(gprep.prepare(later, like=dataset).tasks["churn"]["test"])["label"] == [1]
     with pytest.warns(GprepWarning, match="The task 'churn' got no new rows"):
         assert gprep.append(dataset, later).num_edges == 2
+
+
+@quietly
+def test_what_an_earlier_version_left_out_says_what_to_run_again(file):
+    dataset = gprep.normalize(gprep.import_(file("0,1\n"), nodes=file("id,age\n0,20\n1,40\n")))
+    longer = gprep.append(dataset, nodes=file("id,age\n2,50\n"))
+    edit_manifest(longer.path, lambda content: content["steps"][-1].update(version=3))
+    with pytest.raises(DataError, match=r"left them unscaled. Run .*append` again"):
+        gprep.append(longer.path, file("0,2\n"))
+    with pytest.raises(DataError, match=r"No columns are recorded .* run .*import_?` again"):
+        gprep.open(STORED / "v1" / "plain").encode({"age": [1]})

@@ -75,6 +75,7 @@ def test_a_large_merge_is_that_of_a_set_whatever_the_blocks(tmp_path, monkeypatc
     both = np.hstack([old, new, old[::-1], new[::-1]])
     assert pairs(result[0]) == sorted(set(map(tuple, both.T.tolist())), key=lambda pair: pair[::-1])
     assert (sorted_counts, len(result.shards)) == ([2_000], 3)
+    monkeypatch.setattr("gprep.steps.append.merge._READ_AT_ONCE", 2)
     with tiny_blocks(4096):
         again = gprep.append(dataset, more, threads=3, root=tmp_path / "other")
     assert file_bytes(again) == file_bytes(result)

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.engine.engine import Engine
-from gprep.errors import UsageError
+from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Manifest
 from gprep.format.snapshot import PathLike, Snapshot
@@ -20,6 +20,8 @@ from gprep.pipeline.declaration import with_keywords
 from gprep.pipeline.produce import produce
 from gprep.pipeline.stage import Source, Transform
 from gprep.units import counted
+
+_LAST_RAW = 3
 
 
 @with_keywords([*options_for("append").values()])
@@ -69,6 +71,7 @@ class Append(Transform, frozen=True, kw_only=True):
         from gprep.steps.append.graph import with_rows
         from gprep.steps.append.graphs import with_graphs
 
+        _refuse_raw_rows(snapshot.manifest)
         source = snapshot.manifest.source
         if snapshot.num_graphs != 1 or source.molecules or source.graph_id is not None:
             manifest = with_graphs(snapshot, ImportLike(files=self.files, like=snapshot, dataset=""), draft, engine)
@@ -82,6 +85,19 @@ class Append(Transform, frozen=True, kw_only=True):
         draft.report.update(added_nodes=nodes - snapshot.num_nodes, added_edges=edges - snapshot.num_edges)
         provenance.hide_folders(draft, self.files.paths())
         return structs.replace(manifest, shards=())
+
+
+def _refuse_raw_rows(manifest: Manifest) -> None:
+    """Earlier versions put raw rows beside scaled ones, and nothing says which rows those are."""
+    scaled: set[str] = set()
+    for step in manifest.steps:
+        for entry in step.report.get("normalize", ()):
+            scaled.add("added_edges" if isinstance(entry["group"], list) else "added_nodes")
+        if step.name == Append.name and step.version <= _LAST_RAW and any(map(step.report.get, scaled)):
+            raise DataError(
+                f"An earlier gprep appended rows to {manifest.name} after `normalize`, and left them unscaled. Run "
+                "`gprep append` again with those files too, on the dataset that `normalize` made."
+            )
 
 
 def summary_of(result: Dataset) -> list[str]:

@@ -4,7 +4,6 @@ Only those that join the same nodes as a new edge are looked at, by the code tha
 """
 
 import operator
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,6 +39,7 @@ from gprep.units import counted
 _OLD_BYTES, _PLACE_BYTES, _NEW_BYTES = 8, 16, 32
 # A piece holds its edges as they were read, joined, and in their new order.
 _COPIES = 4
+_READ_AT_ONCE = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,10 @@ def _first_from(edges: EdgeReader, row: int, column: int) -> int:
     if row >= len(indptr) - 1:
         return edges.count
     start, stop = read_offsets(indptr, row, row + 1, edges.count).tolist()
-    return bisect_left(range(stop), column, start, key=lambda at: indices.read(at, at + 1).item())
+    while stop - start > _READ_AT_ONCE:
+        middle = (start + stop) // 2
+        start, stop = (middle + 1, stop) if indices.read(middle, middle + 1).item() < column else (start, middle)
+    return start + int(indices.read(start, stop).searchsorted(column))
 
 
 def _rows_of(edges: EdgeReader, start: int, stop: int) -> tuple[int, np.ndarray]:

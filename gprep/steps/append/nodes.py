@@ -4,6 +4,7 @@ import numpy as np
 
 from gprep.columns.attributes import FEAT
 from gprep.columns.context import NO_CODE, Context
+from gprep.columns.features import IMPORT_AGAIN
 from gprep.errors import DataError, UsageError
 from gprep.format.draft import Draft
 from gprep.format.manifest import Column, NodeSet
@@ -38,7 +39,7 @@ def write_nodes(
     if added and FEAT in stored and FEAT not in given and not stored[FEAT].encoding.columns:
         raise DataError(
             f"The new rows of {describe(node_type)} lack {FEAT!r}, which is {stored[FEAT].encoding}. Give it as a "
-            "column of lists, as columns with --features, or as an array with `--node-attr feat=FILE`."
+            f"column of lists, as columns with --features, or as an array with `--node-attr feat=FILE`. {IMPORT_AGAIN}"
         )
     new = {
         name: (joiner.fitted(node_type, name, context.reader(column)), numbers[name]) for name, column in given.items()
