@@ -80,7 +80,7 @@ class Conformer:
             more = f" and {len(unseen) - _NAMES_SHOWN:,} more" if len(unseen) > _NAMES_SHOWN else ""
             self._context.warn(
                 f"There is no column for {', '.join(unseen[:_NAMES_SHOWN])}{more} in feat, which keeps its width. "
-                "An unseen category is zeros there."
+                "An unseen category is zeros there, before any scaling."
             )
         if classes:
             self._context.warn(f"The labels have unseen classes ({classes:,} in all), whose codes follow the old ones.")

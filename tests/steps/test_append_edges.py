@@ -108,6 +108,14 @@ def test_a_merge_that_needs_what_is_not_stored_is_refused(file, rule, why):
     )
 
 
+def test_an_attribute_that_one_side_lacks_tells_no_edges_apart(file):
+    dataset = gprep.attach(gprep.prepare(file("0,1\n"), self_loops="add"), edge_attr={"score": [1.0, 2, 3]})
+    graph = gprep.validate(gprep.append(dataset, file("src,dst,fee\n0,1,7\n1,2,8\n")))[0]
+    assert pairs(graph) == [(0, 0), (0, 1), (1, 1), (1, 2), (2, 2)]
+    assert lists(graph.edge)["score"][:3] == [1, 2, 3] and np.isnan(graph.edge["score"][3:]).all()
+    np.testing.assert_equal(lists(graph.edge)["fee"], [np.nan, 7, np.nan, 8, np.nan])
+
+
 def test_a_sum_from_a_later_dedup_grows(file):
     dataset = gprep.dedup(gprep.prepare(file("src,dst,w\n0,1,2\n0,1,3\n")), reduce="sum")
     assert lists(gprep.append(dataset, file("src,dst,w\n0,1,5\n"))[0].edge) == {"w": [10]}

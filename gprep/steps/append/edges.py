@@ -12,7 +12,7 @@ from gprep.columns.context import Context
 from gprep.errors import DataError
 from gprep.format.draft import Draft
 from gprep.format.graph_writer import Declarations, GraphWriter
-from gprep.format.manifest import EdgeSet, Manifest
+from gprep.format.manifest import Column, EdgeSet, Manifest
 from gprep.format.snapshot import Snapshot
 from gprep.ingest.conform import OWN_MARKS
 from gprep.ingest.tables.assembly import Assembly, write_edges
@@ -45,13 +45,15 @@ class _Repeat(Dedup, frozen=True, kw_only=True):
     only_mirrors: bool = False
 
     def within(self, manifest: Manifest) -> Self:
-        """Without what it says of attributes that only other types have."""
-        names = {OTHERS, *(name for edges in manifest.edges for name in edges.attributes)}
+        """Without what it says of attributes that only other types have. Self-loops lack those that came since."""
+        columns = {name: column for edges in manifest.edges for name, column in edges.attributes.items()}
+        names, adds_loops = {OTHERS, *columns}, self.self_loops == "add"
+        gaps = {name: _no_value(column) for name, column in columns.items() if adds_loops and name not in OWN_MARKS}
         return structs.replace(
             self,
             keys=None if self.keys is None else [key for key in self.keys if key in names],
             reduce={name: rule for name, rule in self._reduce.items() if name in names},
-            fill={name: value for name, value in self._fill.items() if name in names},
+            fill=gaps | {name: value for name, value in self._fill.items() if name in names},
         )
 
     def job_for(self, snapshot: Snapshot, edges: EdgeSet) -> Job:
@@ -74,6 +76,8 @@ class EdgeAppender:
         self._old = {edges.type: edges for edges in snapshot.manifest.edges}
         self._history = {edges.type: edges for edges in snapshot.manifest.history_edges}
         self._dedups = _repeats(snapshot.manifest)
+        self._one_sided: dict[EdgeType, dict[str, str]] = {}
+        """The attributes that only the old edges or only the new ones have, with the rule that keeps that value."""
 
     def appended(self, assembly: Assembly) -> Manifest:
         new = self._staged(assembly)
@@ -156,8 +160,13 @@ class EdgeAppender:
             stored = self._joiner.stored(edge_type)
             empty = {name: self._context.store([], _raw(stored[name].encoding)) for name in stored}
             return rows._replace(attributes=empty)
-        self._joiner.warn_of_gaps(edge_type, lacking, [n for n in given if n not in old.attributes and old.count])
+        extra = [name for name in given if name not in (*old.attributes, *OWN_MARKS)]
+        self._joiner.warn_of_gaps(edge_type, lacking, extra if old.count else [])
+        rules = {name: "first" for name in lacking if name not in OWN_MARKS} | dict.fromkeys(extra, "last")
+        self._one_sided[edge_type] = rules
         gaps = {name: self._joiner.raw_gaps(edge_type, name, rows.length) for name in lacking}
+        for name in extra if old.count else ():  # The old edges, and any added self-loops, have gaps there.
+            given[name] = self._joiner.with_room_for_gaps(edge_type, name, given[name])
         return rows._replace(
             attributes={name: (given | gaps)[name] for name in dict.fromkeys([*old.attributes, *given])}
         )
@@ -243,6 +252,7 @@ class EdgeAppender:
         plain = [structs.replace(dedup.within(new.manifest), self_loops="keep", fill=None) for dedup in dedups]
         jobs = [dedup.job_for(new, record) for dedup in plain]
         rules = {name: rule for job in reversed(jobs) for name, rule in (job.rules or {}).items()}
+        rules |= self._one_sided.get(record.type, {})
         rules = {name: rule for name, rule in rules.items() if name in added.attributes and name not in order.keys}
         inexact = {n: why for n, rule in rules.items() if (why := _inexact(rule, added.attributes[n].encoding))}
         job = replace(
@@ -254,7 +264,8 @@ class EdgeAppender:
             compared=tuple(
                 name
                 for name in added.attributes
-                if name not in order.keys and jobs and all(name in (*each.keys, *each.compared) for each in jobs)
+                if jobs and name not in (*order.keys, *rules)
+                if all(name in (*each.keys, *each.compared) for each in jobs)
             ),
         )
         return Merge(old, job, inexact, self._fill(dedups, new, record, job) if in_graph else None)
@@ -307,6 +318,15 @@ def _repeats(manifest: Manifest) -> list[_Repeat]:
     if not any(edges.undirected for edges in manifest.edges) or any(step.undirected for step in steps):
         return steps
     return [structs.replace(steps[0] if steps else _Repeat(only_mirrors=True), mirrors=True), *steps[1:]]
+
+
+def _no_value(column: Column) -> str:
+    """As `--fill` spells it."""
+    if column.categories:
+        return "-1"
+    if column.kind != "dense":
+        return ""
+    return "nan" if column.time or np.dtype(column.dtype).kind == "f" else "0"
 
 
 def _raw(stored: Encoding) -> Encoding:

@@ -12,7 +12,7 @@ from gprep.format.snapshot import Snapshot
 from gprep.ingest.conform import OWN_MARKS
 from gprep.ingest.tables import splits
 from gprep.ingest.tables.subtypes import NodeRows
-from gprep.model.names import ORIGINAL_ID, describe
+from gprep.model.names import NODE, ORIGINAL_ID, describe
 from gprep.model.packed import Packed, blank
 from gprep.model.splits import Split, in_order
 from gprep.model.times import TIME, lacks_time
@@ -63,10 +63,11 @@ def write_nodes(
         attributes[name] = writer.close()
     lacking = [name for name in stored if name not in new] if added else []
     joiner.warn_of_gaps(node_type, lacking, [name for name in new if name not in stored] if before else [])
-    if count - before > added and (names := [name for name in attributes if name not in OWN_MARKS]):
+    if (unlisted := count - before - added) and attributes.keys() - set(OWN_MARKS):
+        of_type = "" if node_type == NODE else f" of {node_type}"
         context.warn(
-            f"An edge alone names {counted(count - before - added, 'new node')} of {describe(node_type)}. Without a "
-            f"row, a node gets zeros in feat before any scaling, no label, and no other value of {', '.join(names)}."
+            f"An edge alone names {counted(unlisted, 'new node')}{of_type}. Until it gets a row, such a node has zeros "
+            "in feat before any scaling, and no label or other value."
         )
     ptr = draft.array(node_type, "ptr", np.int64)
     ptr.append(np.array([0, count]))
@@ -80,7 +81,7 @@ def _without_gaps(column: Column, nodes: np.ndarray, before: int, context: Conte
 
     def has_value(rows: Packed) -> np.ndarray:
         values = rows.arrays["values"].reshape(len(rows), -1)
-        return (values != NO_CODE if column.categories else ~lacks_time(values)).any(axis=1)
+        return np.asarray((values != NO_CODE if column.categories else ~lacks_time(values)).any(axis=1))
 
     kept = np.concatenate([*map(has_value, context.blocks(context.reader(column)))]) | (nodes >= before)
     return context.filter_rows([column], lambda span: kept[slice(*span)])[0], nodes[kept]

@@ -70,6 +70,11 @@ class Joiner:
         row = _raw_gap(name, stored)
         return self._context.store(repeat_row(row, count, self._context.engine), row.encoding)
 
+    def with_room_for_gaps(self, group: Group, name: str, column: Column) -> Column:
+        reader = self._context.reader(column)
+        encoding = with_gaps(name, reader, self._context)
+        return self._context.store(self.blocks(group, name, reader, len(reader), encoding), encoding)
+
     def gap(self, name: str, encoding: Encoding) -> Packed:
         """The row of a node or an edge that was given none, scaled and cast like any other."""
         return widened(Rescaler(encoding.scalings, encoding.cast)(_raw_gap(name, encoding), str), encoding, name)
