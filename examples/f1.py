@@ -2,7 +2,7 @@
 
 Usage: python examples/f1.py "$(gprep run FOLDER/f1.toml)" --seeds 5
 
-docs/tasks.md says how to prepare FOLDER. It needs gprep[pyg], and no pyg-lib.
+docs/guides/tasks.md says how to prepare FOLDER. It needs gprep[pyg], and no pyg-lib.
 """
 
 import argparse

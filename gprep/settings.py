@@ -44,7 +44,7 @@ def checked(fields: Any, kind: Any, where: str) -> Any:
     known = getattr(kind, "__struct_fields__", kind.__annotations__)
     try:
         if isinstance(fields, dict) and (stray := [key for key in fields if key not in known]):
-            raise unknown("key", stray[0], known)
+            raise unknown("setting", stray[0], known)
         return msgspec.convert(fields, kind)
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"in {where}: {error}") from error

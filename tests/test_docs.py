@@ -10,9 +10,10 @@ import gprep
 from gprep.cli import main
 from tests.support import archives
 from tests.support.cli import invoke, shell
-from tests.support.commands_page import COMMANDS, REPOSITORY, commands_page
+from tests.support.reference import PAGES as GENERATED
+from tests.support.reference import REFERENCE, REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -23,8 +24,14 @@ def pages_with(language):
     return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.stem)
 
 
-def test_the_page_of_commands_is_current():
-    assert COMMANDS.read_text() == commands_page(), "Run python -m tests.support.commands_page"
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_reference_is_current(name):
+    assert (REFERENCE / name).read_text() == GENERATED[name](), "Run python -m tests.support.reference"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(REPOSITORY)})" not in readme] == []
 
 
 def test_help_lists_each_command_once_under_a_purpose():
@@ -43,9 +50,9 @@ def test_help_has_an_example(name):
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / target if target else page).read_bytes().decode(errors="replace")
-        assert not heading or heading in [
-            h.lower().replace(" ", "-") for h in re.findall("^#+ (.*)", text, re.MULTILINE)
-        ]
+        names = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in re.findall("^#+ (.*)", text, re.M)]
+        anchors = [*names, *(f"{name}-1" for name in names if names.count(name) > 1)]
+        assert not heading or heading in anchors
 
 
 @pages_with("python")
@@ -54,6 +61,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("GPREP_MIRROR", str(tmp_path / "mirror"))
     for name in set(re.findall(r'"(ogb[nlg]-\w+)"', page.read_text())):
         archives.write_entry(name, tmp_path)
+    Path("examples").symlink_to(REPOSITORY / "examples")
     Path("follows.csv").write_text("user,friend\nu1,u2\n")
     Path("users.csv").write_text("id,age\nu1,31\nu2,45\n")
     names = {}
@@ -78,14 +86,6 @@ def test_recipes_run(page, tmp_path):
     for block in blocks(page, "toml"):
         (tmp_path / "recipe.toml").write_text(block)
         assert gprep.run(tmp_path / "recipe.toml").shards
-
-
-def test_the_readme_goes_from_tables_to_a_batch(monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
-    (code,), names = blocks(REPOSITORY / "README.md", "python shop"), {}
-    exec(code, names)
-    assert sorted(names["x"][:2, 0].tolist()) == [29, 41]  # The ages of the two training users.
-    assert names["edge_index"].shape[1] > 0
 
 
 def test_the_readmes_output_is_real(root):

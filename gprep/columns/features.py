@@ -138,7 +138,7 @@ class Placement:
         were, are = _kinds(stored), _kinds(new)
         for source in dict.fromkeys([*were, *are]):
             if source not in were:
-                raise DataError(f"The column {source!r} is a feature of the new rows, but no part of {where}.")
+                raise DataError(f"The column {source!r} is a feature of the new rows, but not of {where}.")
             if source not in are and were[source] != "names":
                 raise DataError(f"The new rows lack the column {source!r}, which {where} is made of.")
             if are.get(source, "names") != were[source]:

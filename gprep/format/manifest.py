@@ -1,4 +1,4 @@
-"""The records in `manifest.json`. docs/format.md says what each field means."""
+"""The records in `manifest.json`. docs/reference/format.md says what each field means."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal

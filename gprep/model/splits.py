@@ -37,7 +37,7 @@ B = TypeVar("B")
 
 
 class Links(Struct, Generic[A], frozen=True, kw_only=True, omit_defaults=True):
-    """The links of one split. docs/format.md gives the names and shapes of the `arrays`.
+    """The links of one split. docs/reference/format.md gives the names and shapes of the `arrays`.
 
     A part of `type` is None if it differs between links, and an array then names it for each. A relation may also be
     None because the links' source did not say.

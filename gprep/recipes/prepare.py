@@ -42,7 +42,7 @@ def prepare(
     If it is interrupted, the same call continues from the last finished stage.
 
     With `like`, the files are read as that dataset's were, and get its steps, with its vocabularies and statistics.
-    See docs/new-data.md.
+    See docs/guides/new-data.md.
     """
     given = [parameter for parameter in _OF_STEPS if parameter.name in options]
     steps = [_take(step, options) for step in _STEPS]

@@ -1,4 +1,4 @@
-"""Recipes: a source and its steps in a TOML file. docs/pipelines.md describes them."""
+"""Recipes: a source and its steps in a TOML file. docs/guides/pipelines.md describes them."""
 
 import os
 from collections.abc import Collection
@@ -27,7 +27,7 @@ from gprep.steps.attach import Attach
 from gprep.storage.urls import named_in
 
 
-class _Source(TypedDict, total=False):
+class RecipeSource(TypedDict, total=False):
     """Besides the options for reading files."""
 
     name: str
@@ -38,7 +38,7 @@ class _Source(TypedDict, total=False):
     like: str
 
 
-class _Options(TypedDict, total=False):
+class RecipeOptions(TypedDict, total=False):
     root: str
     out: str
     threads: int
@@ -80,7 +80,7 @@ def _run(path: Path, tables: dict[str, Any], given: dict[str, Any]) -> Dataset:
         content = checked(tables, _Recipe, "the top level")
         source = _source(content.source, path.parent)
         steps = [_step(number, fields, path.parent) for number, fields in enumerate(content.steps, 1)]
-        own = checked(content.options, _Options, "[options]")
+        own = checked(content.options, RecipeOptions, "[options]")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
     settings = own | {key: named_in(path, own[key]) for key in ("root", "out") if key in own} | given
@@ -101,16 +101,18 @@ def _keys(given: Collection[str]) -> list[Parameter]:
     """All that a recipe may have, except those whose place the caller's arguments take."""
     of_steps = [parameter for step in recipe_steps().values() for parameter in step.parameters()]
     return [
-        key for key in (*of_steps, *OPTIONS.values(), *keys_of(_Source), *keys_of(_Options)) if key.name not in given
+        key
+        for key in (*of_steps, *OPTIONS.values(), *keys_of(RecipeSource), *keys_of(RecipeOptions))
+        if key.name not in given
     ]
 
 
 def _source(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     files, rest = split_options(fields)
     try:
-        if stray := [key for key in rest if key not in _Source.__annotations__]:
-            raise unknown("key", stray[0], [*_Source.__annotations__, *OPTIONS])
-        fields = checked_options(files) | msgspec.convert(rest, _Source)
+        if stray := [key for key in rest if key not in RecipeSource.__annotations__]:
+            raise unknown("setting", stray[0], [*RecipeSource.__annotations__, *OPTIONS])
+        fields = checked_options(files) | msgspec.convert(rest, RecipeSource)
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"in [source]: {error}") from error
     if not (fields.get("name") or fields.get("path")):
@@ -154,7 +156,7 @@ def _step(number: int, fields: dict[str, Any], folder: Path) -> Transform:
     parameters = {parameter.name: parameter for parameter in step.parameters()}
     try:
         if stray := [key for key in fields if key not in parameters]:
-            raise unknown("key", stray[0], parameters)
+            raise unknown("setting", stray[0], parameters)
         values = {key: _value(parameters[key], value, folder) for key, value in fields.items()}
         return step.of(**(_with_paths(values, folder) if step in (Attach, Append) else values))
     except UsageError as error:

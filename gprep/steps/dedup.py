@@ -81,14 +81,14 @@ class Dedup(Transform, frozen=True, kw_only=True):
     reduce: Annotated[
         str | Mapping[str, str] | None,
         Option(
-            "Merge an attribute by first, last, sum, mean, min or max. Without a name, all but the keys.",
+            "Merge an attribute by first, last, sum, mean, min or max. Without a name, all but the edge keys.",
             "[NAME=]RULE",
             in_python='Beside other rules, that one goes by the name "*".',
             parse=_parse_rules,
             convert=_plain_rules,
         ),
     ] = None
-    undirected: Annotated[bool, Option("Add each edge's reverse, unless there is one with the same keys.")] = False
+    undirected: Annotated[bool, Option("Add each edge's reverse, unless there is one with the same edge keys.")] = False
     self_loops: Annotated[Literal["keep", "drop", "add"], Option("What to do about edges from a node to itself.")] = (
         "keep"
     )
@@ -204,12 +204,12 @@ class Dedup(Transform, frozen=True, kw_only=True):
             for name, column in edges.attributes.items():
                 if name in keys and name in rules:
                     raise UsageError(
-                        f"{name!r} is a key, so duplicates agree in it and there is nothing to reduce. "
+                        f"{name!r} is an edge key, so duplicates agree in it and there is nothing to reduce. "
                         f"Leave out `--key {quote(name)}` or its rule."
                     )
                 if name in keys and column.kind in ("sparse", "string_list"):
                     raise UsageError(
-                        f"{name!r} is a {column.kind} attribute, which cannot be a key. Leave out --key: "
+                        f"{name!r} is a {column.kind} attribute, which cannot be an edge key. Leave out --key: "
                         "every attribute without a --reduce rule then tells edges apart."
                     )
                 if column.time == "dates" and rules.get(name) == "sum":

@@ -37,7 +37,7 @@ class Bucket(Store):
         self.url = f"{scheme}://{self._path}"
         if without_user(self.url) != self.url or _QUERY.search(self.url):
             raise UsageError(
-                f"{redact(self.url)} was given with keys or a query. Put keys in the environment, and give a "
+                f"{redact(self.url)} was given with credentials or a query. Put them in the environment, and give a "
                 "signed URL in its https:// form."
             )
         self._module, extra = BUCKETS[scheme]

@@ -87,7 +87,7 @@ def _upload(bucket: Bucket, files: dict[str, Path], engine: Engine, before: Call
             # Two large files share the budget, so that one is sending while the other reads or completes.
             lanes = min(max(engine.budget // 2 // part - 1, 1), CONNECTIONS)
             job = partial(send_file, name, part, lanes, advance)
-            jobs.append(Work(job, min(sizes[name], part * (lanes + 1)), f"A part of {name}"))
+            jobs.append(Work(job, min(sizes[name], part * (lanes + 1)), f"A piece of {name}"))
         # From another thread, so that Ctrl-C here stops the jobs instead of waiting for them.
         (created,) = engine.side_by_side([lambda: list(engine.map(Work.__call__, jobs))])
     return [name for name, is_new in zip(names, created, strict=True) if not is_new]

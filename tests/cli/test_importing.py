@@ -11,7 +11,7 @@ from tests.support.files import lists, named_pairs, pairs
 
 def test_every_option_has_a_flag_and_a_place_in_the_manual():
     flags, shown = [option.flag for option in OPTIONS.values()], invoke("import", "--help").stdout.split()
-    manual = (Path(__file__).parents[2] / "docs" / "tables.md").read_text()
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/guides/*.md"))
     assert [flag for flag in flags if flag not in shown or f"`{flag}" not in manual] == []
 
 

@@ -9,7 +9,7 @@ import gprep
 from gprep.format.manifest_io import digest_of
 from gprep.pipeline.stage import Stage
 from tests.support import archives
-from tests.support.commands_page import REPOSITORY
+from tests.support.reference import REPOSITORY
 
 SHOP = REPOSITORY / "configs/shop.toml"
 pytestmark = pytest.mark.filterwarnings("ignore::gprep.errors.GprepWarning")

@@ -44,7 +44,7 @@ def test_the_shipped_recipe_for_a_csv_file():
     [
         (
             DEMO + '[[steps]]\nname = "dedup"\nundirectd = true',
-            "step 1 (dedup): Unknown key 'undirectd'. Did you mean undirected?",
+            "step 1 (dedup): Unknown setting 'undirectd'. Did you mean undirected?",
         ),
         (DEMO + '[[steps]]\nname = "csr"\n[[steps]]\nname = "shrad"', "Did you mean shard?"),
         (DEMO + '[[step]]\nname = "csr"', "Did you mean steps?"),

@@ -14,8 +14,8 @@ import torch
 import gprep
 from gprep import steps
 from tests.support.cli import shell
-from tests.support.commands_page import REPOSITORY
 from tests.support.datasets import stored
+from tests.support.reference import REPOSITORY
 
 (TOY,) = re.findall(r"^```python step\n(.*?)^```", (REPOSITORY / "docs/architecture.md").read_text(), re.M | re.S)
 

@@ -252,7 +252,7 @@ def _open_part(file: Any, spec: TableSpec, hints: Hints, first: Table | None, vo
     if isinstance(file, Input) and file.format == "npy" and isinstance(spec, EdgeSpec):
         return table_of_pairs(arrays.ArrayFile(file), spec)
     if isinstance(file, Input) and file.format != "parquet":
-        raise DataError(f"{file.name} holds a whole graph, so it cannot be a part of a table. Import it by itself.")
+        raise DataError(f"{file.name} holds a whole graph, so it cannot be one file of a table. Import it by itself.")
     from gprep.readers.parquet import ParquetTable, table_in_memory
 
     return ParquetTable(file, first) if isinstance(file, Input) else table_in_memory(f"the {type(file).__name__}", file)

@@ -1,4 +1,4 @@
-"""The options for reading users' files, as keywords, flags and keys of a recipe. docs/tables.md says what they mean.
+"""The options for reading users' files, as keywords, flags and keys of a recipe. docs/guides/tables.md says what they mean.
 
 An option is a field of a spec with an `Option` and a `Scope` in its type. That is the only place where it is declared.
 """
@@ -31,18 +31,18 @@ class _Layout(msgspec.Struct):
     ] = None
     nodes: Annotated[
         Any,
-        Option("Table of features, labels and splits, or a part of it.", "[TYPE=]FILE", repeat=True, path=True),
+        Option("Table of features, labels and splits, or one of its files.", "[TYPE=]FILE", repeat=True, path=True),
         Scope(
             also=("append", "attach"),
             helps={
-                "append": "Table of new nodes and of updates to old ones, or a part of it.",
-                "attach": "Table with a row for each node, joined on the original id, or a part of it.",
+                "append": "Table of new nodes and of updates to old ones, or one of its files.",
+                "attach": "Table with a row for each node, joined on the original id, or one of its files.",
             },
         ),
     ] = None
     graphs: Annotated[
         Any,
-        Option("Table with a row for each graph of a collection, or a part of it.", "FILE", repeat=True, path=True),
+        Option("Table with a row for each graph of a collection, or one of its files.", "FILE", repeat=True, path=True),
         Scope(also=("append", "attach")),
     ] = None
     static: Annotated[

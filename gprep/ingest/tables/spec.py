@@ -32,6 +32,7 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
     """`path` becomes a list of files, folders, globs and tables in memory; each `Several` becomes a list."""
 
     path: Any = None
+    """A file, a folder, a glob, a list of those, or a database."""
     table: Annotated[
         str | None,
         Option("Read only this table or view of a database, as one would a file.", "NAME"),
@@ -52,11 +53,15 @@ class TableSpec(TextOptions, kw_only=True, omit_defaults=True):
         Scope("edges", also=("attach", "smiles"), helps={"attach": "Column that puts each row in a split."}),
     ] = None
     type_column: Chosen = None
+    """Column that gives each row a type of its own."""
     time: Chosen = None
+    """Column of times: integers or dates."""
     static: bool = False
     """Whether its rows hold at all times."""
     categories: Several = None
+    """Columns to store as codes, with their names."""
     drop: Several = None
+    """Columns to leave out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,6 +115,7 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
         Option("The node table's column of ids.", "COLUMN", flag="--node-id"),
         Scope("nodes", also=("append", "attach")),
     ] = None
+    """The column of ids, a list of columns for a composite key, or `[]` to number the rows."""
     label: Annotated[
         Chosen | Several,
         list_option("The columns of labels in the table of nodes or graphs."),
@@ -119,6 +125,8 @@ class NodeSpec(TableSpec, kw_only=True, omit_defaults=True):
         Chosen, Option("The node table's column of types.", "COLUMN", flag="--node-type-column"), Scope("nodes")
     ] = None
     references: dict[str, str | Target | list[str | Target]] = {}
+    """For each column, or columns between commas, the table that it refers to, or a list of tables. To refer to a
+    unique key other than the id, write `{ type = "TABLE", key = "COLUMNS" }`."""
     unique: list[str] = []
     """The keys beside its id that references use. They are filled in when it is read, and stored as text."""
 
@@ -140,10 +148,15 @@ class TaskSpec(NodeSpec, kw_only=True, omit_defaults=True):
     """Rows that each have a node of `type`, a time and a label. There is a `path`, or a table for each `split`."""
 
     type: str | None = None
+    """The node type, if there are several."""
     split: dict[str, Any] = {}
+    """A table for each split, in place of one `path` with a column of splits."""
     inclusive: bool | None = None
+    """Whether a row also sees the events at exactly its time."""
     until: Any = None
+    """A row with a later time sees only what a row with this time would."""
     remove_columns: Several = None
+    """Columns that would give the labels away, each as `TYPE.COLUMN`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -161,6 +174,7 @@ class TaskSpec(NodeSpec, kw_only=True, omit_defaults=True):
 
 class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
     type: EdgeType = EDGE
+    """The source type, the relation and the destination type. A type without a table takes its ids from the edges."""
     src: Annotated[Chosen, Option("Column of sources: its name, or its position from 0.", "COLUMN"), _OF_EDGES] = None
     dst: Annotated[Chosen, Option("Column of destinations.", "COLUMN"), _OF_EDGES] = None
     relation: Annotated[Chosen, Option("Column of relations, as in a knowledge graph.", "COLUMN"), _OF_EDGES] = None
@@ -184,7 +198,7 @@ class EdgeSpec(TableSpec, kw_only=True, omit_defaults=True):
         Scope("edges", also=("append",), formats=("text",)),
     ] = None
     split: dict[str, Any] = {}
-    """A file for each split. Those in `Spec.split` that turn out to be tables join these."""
+    """A file of links for each split, as in `{ valid = "FILE" }`."""
     has_type: bool = False
     """Whether the user named the types of the ends, if only as "node"."""
 
@@ -213,9 +227,13 @@ class Spec(Struct, kw_only=True, omit_defaults=True):
     """`time`, `categories` and `drop` name columns of whichever tables have them."""
 
     nodes: dict[str, NodeSpec] = {}
+    """A heading `[nodes.TYPE]` for each table of nodes."""
     edges: list[EdgeSpec] = []
+    """A heading `[[edges]]` for each table of edges."""
     graphs: NodeSpec | None = None
+    """The heading `[graphs]`, for a table with a row for each graph of a collection."""
     tasks: dict[str, TaskSpec] = {}
+    """A heading `[tasks.NAME]` for each task."""
     time: Annotated[
         Chosen,
         Option("Column of times: integers or dates.", "COLUMN"),

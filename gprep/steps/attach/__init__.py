@@ -51,9 +51,9 @@ def attach(
     """Add the columns of the table `nodes` or `graphs`, joined on the original id, or arrays in the dataset's order.
 
     `type` names the node type, or the edge type of `edge_attr`, if there are several. Nodes without a row keep their
-    values and splits, and "feat" its other columns, unless `replace` is set. docs/tables.md lists the options.
+    values and splits, and "feat" its other columns, unless `replace` is set. docs/guides/tables.md lists the options.
 
-    With `task`, the table's rows become that task instead; see docs/tasks.md.
+    With `task`, the table's rows become that task instead; see docs/guides/tasks.md.
     """
     files, rest = split_options(options)
     files |= {each.name: rest.pop(each.name) for each in TASK_OPTIONS if each.name in rest}

@@ -137,7 +137,7 @@ class Updater:
 
     def _refuse_raw_values(self, name: str) -> NoReturn:
         raise UsageError(
-            f"Raw values cannot go into a part of {self._where(name)}, which has been normalized. "
+            f"Raw values cannot go into some rows of {self._where(name)}, which has been normalized. "
             "Attach them before `normalize`."
         )
 

@@ -1,4 +1,4 @@
-"""Keep a part of a graph."""
+"""Keep a subgraph."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -43,7 +43,7 @@ def _plain_ids(nodes: Any) -> tuple[int, ...]:
 
 
 class Subgraph(Transform, frozen=True, kw_only=True):
-    """Keep a part of a graph.
+    """Keep a subgraph.
 
     Attributes, edges and splits follow their nodes, and the attribute orig_id keeps the old ids.
 

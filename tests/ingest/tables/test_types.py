@@ -54,7 +54,7 @@ def test_prepare_validate_and_recipes_take_a_spec(tmp_path):
 
 def test_the_manuals_worked_example(monkeypatch):
     monkeypatch.chdir(REPOSITORY)
-    page = (REPOSITORY / "docs" / "tables.md").read_text()
+    page = (REPOSITORY / "docs/guides/tables.md").read_text()
     (spec,), (code,) = (re.findall(rf"^```{kind} shop\n(.*?)^```", page, re.M | re.S) for kind in ("toml", "python"))
     assert spec in SHOP.read_text()
     exec(code, names := {})
@@ -65,7 +65,7 @@ def test_the_manuals_worked_example(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (EDGES + 'tme = "t"', r"in \[\[edges\]\] 1: Unknown key 'tme'. Did you mean time"),
+        (EDGES + 'tme = "t"', r"in \[\[edges\]\] 1: Unknown setting 'tme'. Did you mean time"),
         (EDGES + 'time = "ordered"', "e.csv: Unknown column 'ordered'. Did you mean ordered_at"),
         (EDGES + '[nodes.node]\npath = "e.csv"\nfeature = []', r"\[nodes.node\]: .*Did you mean features"),
         (EDGES + '[nodes.usr]\npath = "e.csv"', r"no edge type has \[nodes.usr\] at an end"),
