@@ -55,6 +55,7 @@ def test_links_lead_somewhere(page):
         assert not heading or heading in anchors
 
 
+@pytest.mark.filterwarnings("ignore:There is no column for plan=student")  # A tutorial explains it.
 @pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -52,7 +52,7 @@ def bench_spmm(
     repeat: int,
     threads: int | None,
 ) -> dict[str, Any]:
-    """The report of `gprep bench-spmm`, with a case for each width and reduction. docs/performance.md lists its fields."""
+    """The report of `gprep bench-spmm`, with a case for each width and reduction."""
     snapshot = snapshot_of(dataset)
     target, edges = resolve_device(device), edges_to_time(snapshot, edge_type)
     with torch_threads(threads):

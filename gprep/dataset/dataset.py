@@ -127,22 +127,27 @@ class Dataset:
 
     @property
     def name(self) -> str:
+        """What the root and other commands know it by."""
         return self._snapshot.name
 
     @property
     def num_nodes(self) -> int:
+        """The number of nodes, of all types."""
         return self._snapshot.num_nodes
 
     @property
     def num_edges(self) -> int:
+        """The number of edges, of all types."""
         return self._snapshot.num_edges
 
     @property
     def node_types(self) -> list[str]:
+        """The names of the node types."""
         return self._snapshot.node_types
 
     @property
     def edge_types(self) -> list[EdgeType]:
+        """Each edge type, as its source type, relation and destination type."""
         return self._snapshot.edge_types
 
     @cached_property

@@ -241,7 +241,8 @@ def _parse(key: Any) -> tuple[Group, str, Any]:
         if is_group and isinstance(name, str) and not isinstance(index, str):
             return group, name, index
     raise UsageError(
-        'A store is read by (group, name) or (group, name, index), such as store["node", "feat", ids]. A group is a node type, '
+        'A store is read by (group, name) or (group, name, index), such as store["node", "feat", ids]. '
+        "A group is a node type, "
         'an edge type such as ("node", "to", "node"), or None for graphs.'
     )
 

@@ -69,7 +69,8 @@ class Column(Record, frozen=True, kw_only=True):
     @property
     def encoding(self) -> Encoding:
         fields: dict[str, Any] = {name: getattr(self, name) for name in Encoding._fields}
-        return Encoding(**fields | {"shape": self.shape[1:]})
+        fields["shape"] = self.shape[1:]
+        return Encoding(**fields)
 
     @property
     def nbytes(self) -> int:

@@ -48,8 +48,9 @@ def import_(
     """Convert the user's tables or arrays, a TOML spec of them, a database, SMILES, a TUDataset, or OGB's files.
 
     `path` is a file ("-" is stdin), a folder or a glob, a list of those, a pandas, Polars or Arrow table, or a
-    postgresql:// URL. docs/guides/databases.md has the options for databases. It may also be a graph or a dataset of PyG or
-    DGL, a graph of NetworkX, or a sparse matrix of SciPy.
+    postgresql:// URL. It may also be a graph or a dataset of PyG or DGL, a graph of NetworkX, or a sparse matrix of
+    SciPy. docs/guides/databases.md has the options for databases.
+
     `name` names the result. For OGB's layout, a catalogue name also brings that entry's inverse edges, task and
     keys. docs/guides/tables.md lists the options for other files, and docs/guides/molecules.md those for SMILES.
     With `like`, the files are read as that dataset's were, and get its columns of "feat", categories and classes.

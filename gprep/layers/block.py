@@ -40,18 +40,22 @@ class Block:
 
     @property
     def num_src(self) -> Any:
+        """The number of sources."""
         return self._by_type({name: ids.shape[0] for name, ids in self._sources.items()})
 
     @property
     def num_dst(self) -> Any:
+        """The number of destinations."""
         return self._by_type({name: ids.shape[0] for name, ids in self._destinations.items()})
 
     @property
     def n_id(self) -> Any:
+        """The sources' ids in the whole graph."""
         return self._by_type(dict(self._sources))
 
     @property
     def edge(self) -> Any:
+        """The attributes of its edges, by their names in the dataset."""
         return dict(self._relations) if self._typed else self._relations[EDGE]
 
     def _by_type(self, values: dict[str, Any]) -> Any:

@@ -68,10 +68,12 @@ class Batch(Graph):
 
     @property
     def node_mask(self) -> Any:
+        """False for the nodes of the padding."""
         return self._only_nodes().mask
 
     @property
     def edge_mask(self) -> Any:
+        """False for the edges of the padding."""
         return self._only_edges().mask
 
     def __len__(self) -> int:

@@ -109,30 +109,37 @@ class Graph:
 
     @property
     def node_types(self) -> list[str]:
+        """The names of the node types."""
         return list(self._nodes)
 
     @property
     def edge_types(self) -> list[EdgeType]:
+        """Each edge type, as its source type, relation and destination type."""
         return list(self._edges)
 
     @property
     def typed(self) -> bool:
+        """Whether its types have names of their own."""
         return self.node_types != [NODE] or self.edge_types != [EDGE]
 
     @property
     def num_nodes(self) -> int:
+        """The number of nodes, of all types."""
         return sum(nodes.num_nodes for nodes in self._nodes.values())
 
     @property
     def num_edges(self) -> int:
+        """The number of edges, of all types."""
         return sum(edges.num_edges for edges in self._edges.values())
 
     @property
     def node(self) -> Attributes[Any]:
+        """The nodes' attributes by name. With several types, use `g[type].node`."""
         return self._only_nodes().node
 
     @property
     def edge(self) -> Attributes[Any]:
+        """The edges' attributes by name. With several types, use `g[type].edge`."""
         return self._only_edges().edge
 
     @property

@@ -24,6 +24,7 @@ class Sparse:
 
     @property
     def dtype(self) -> np.dtype:
+        """That of `data`."""
         return self.data.dtype
 
     def __len__(self) -> int:
@@ -44,6 +45,7 @@ class Sparse:
         return Sparse(coords, data, self.shape[1:], self.layout) if len(coords) else data.sum(dtype=self.dtype)
 
     def toarray(self) -> np.ndarray:
+        """The same as a dense array."""
         dense = np.zeros(self.shape, self.dtype)
         dense[tuple(self.coords)] = self.data
         return dense

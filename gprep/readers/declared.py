@@ -33,8 +33,15 @@ _NEPTUNE: dict[str, Role] = {"~from": "src", "~to": "dst", "~id": "id", "~label"
 # A name and a type. Then come an id space or a cardinality, options, and the brackets of an array.
 _TYPED = re.compile(r"(?P<name>.*?):(?P<type>\w+)(?:\((?P<space>[^()]*)\))?(?:\{.*\})?(?P<array>\[\])?")
 _RECBOLE = re.compile(r"(?P<name>.+):(?P<type>token|float)(?P<array>_seq)?", re.IGNORECASE)
-_RECBOLE_ENDS = [{"user_id": "user", "item_id": "item"}, {"item_id": "item", "entity_id": None}]
-_RECBOLE_ENDS += [{"head_id": None, "tail_id": None}, {"source_id": "user", "target_id": "user"}]
+# The columns that give the ends of edges or, alone, the ids of nodes, with their node types.
+_RECBOLE_IDS: list[dict[str, str | None]] = [
+    {"user_id": "user", "item_id": "item"},
+    {"item_id": "item", "entity_id": None},
+    {"head_id": None, "tail_id": None},
+    {"source_id": "user", "target_id": "user"},
+    {"user_id": "user"},
+    {"item_id": "item"},
+]
 _JODIE = ["user_id", "item_id", "timestamp", "state_label"]
 
 
@@ -90,7 +97,7 @@ def _recbole(names: Sequence[str]) -> list[Declaration]:
     found = list(map(_of_recbole, names))
     tokens = {each.name.casefold(): position for position, each in enumerate(found) if each.role == "category"}
     sides: tuple[Role, ...] = ("src", "dst")
-    for ends in (*_RECBOLE_ENDS, {"user_id": "user"}, {"item_id": "item"}):
+    for ends in _RECBOLE_IDS:
         if tokens.keys() >= ends.keys():
             for (name, node_type), side in zip(ends.items(), sides, strict=False):
                 found[tokens[name]] = found[tokens[name]]._replace(

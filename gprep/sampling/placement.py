@@ -75,7 +75,7 @@ class Placement:
         from gprep.adapters.torch import graph
 
         self._check_process()
-        return graph(structure).to(self.gpu)  # type: ignore[attr-defined]
+        return graph(structure).to(self.gpu)
 
     def side_stream(self) -> Callable[[Work], Subgraph]:
         """A function that does work in any thread, and on a GPU on a stream that does not wait for the model's."""

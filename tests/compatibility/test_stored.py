@@ -10,7 +10,7 @@ import gprep
 from gprep.dataset.dataset import snapshot_of
 from tests.support.graphs import assert_same_graphs
 
-V1, V2 = Path(__file__).parent / "v1", Path(__file__).parent / "v2"
+V1, V2, V3 = (Path(__file__).parent / f"v{version}" for version in (1, 2, 3))
 WRITES = ("author", "writes", "paper")
 FEAT = np.array([[0, 127], [-63.5, 31.5], [0, 0]], np.float32)
 
@@ -39,7 +39,9 @@ def test_graphs(kind):
     assert_same_graphs(gprep.open(V1 / kind), EXPECTED[kind])
 
 
-@pytest.mark.parametrize("folder", sorted([*V1.iterdir(), *V2.iterdir()]), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted([*V1.iterdir(), *V2.iterdir(), *V3.iterdir()]), ids=lambda folder: folder.name
+)
 def test_every_dataset_is_valid_and_can_be_worked_on(folder):
     dataset = gprep.validate(folder)
     assert gprep.validate(gprep.shard(gprep.csr(dataset, rows="src"), count=2)).num_edges == dataset.num_edges
@@ -111,3 +113,26 @@ def test_hops_are_computed_again():
     hop = gprep.subgraph(V2 / "hops", where="w < 5")[0].node["feat_hop1"]
     raw = np.array([[8], [1], [2], [4]])
     np.testing.assert_allclose(hop, (raw - raw.mean()) / raw.std(), rtol=1e-6)
+
+
+def test_references_tasks_and_the_meaning_of_features():
+    dataset = gprep.open(V3 / "database")
+    users, rows = dataset[0]["users"].node, dataset.tasks["churn"]["train"]
+    assert (users["feat"].columns, users["city"].categories) == (["age", "city=Oslo", "city=Rome"], ["Oslo", "Rome"])
+    assert users["feat"][:].tolist() == [[-1, 1, -1], [1, -1, 1]]
+    assert dataset.encode({"age": [50], "city": ["Rome"]}, type="users").tolist() == [[2, -1, 1]]
+    assert (rows["id"].tolist(), rows["label"].tolist()) == ([1, 0], [1, 0])
+    (batch,) = gprep.NeighborLoader(dataset, [-1], "train", task="churn")
+    assert batch["orders"].n_id.tolist() == [1, 0]  # The third order is later than both rows.
+    with pytest.raises(gprep.UsageError, match="year"):
+        gprep.sample(dataset, {"users": [0]}, [1], before=2024)
+
+
+def test_history_negatives_hops_and_indexes():
+    dataset = gprep.open(V3 / "events")
+    assert (dataset[0].edge_index.tolist(), dataset.history.edge["time"][:].tolist()) == ([[1, 2], [0, 0]], [30, 40])
+    assert dataset.splits["test"]["edge"].tolist() == [[4, 0]] and dataset.splits["test"]["edge_neg"][0, 0] == 4
+    assert gprep.sample(dataset, [0], [2], before=35, newest=True).n_id.tolist() == [0, 3, 2]
+    assert snapshot_of(dataset).manifest.indexes
+    assert dataset[0].node["feat_hop1"][0].tolist() == [1.5]
+    assert gprep.subgraph(dataset, where="time < 15")[0].node["feat_hop1"][0].tolist() == [1]

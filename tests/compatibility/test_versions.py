@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from torch_geometric.nn import SimpleConv
 
 import gprep
 from gprep.format.manifest_io import digest_of
@@ -36,6 +37,7 @@ PINS = {
     "split": (4, "cd2fe77984b9"),
     "subgraph": (4, "7a75a57af37e"),
     "normalize": (3, "927475140e8d"),
+    "infer": (1, "e7197d5cd9a0"),
     "propagate": (1, "c02be7b1cabf"),
 }
 
@@ -96,6 +98,7 @@ RUNS = {
     "split": lambda folder: gprep.split(gprep.split(graph(folder), stratify="label"), on="edges", negatives=1),
     "subgraph": lambda folder: gprep.subgraph(graph(folder), where="label > 0"),
     "normalize": lambda folder: gprep.normalize(graph(folder), method="l1"),
+    "infer": lambda folder: gprep.infer(graph(folder), [SimpleConv(aggr="max")]),
     "propagate": lambda folder: gprep.propagate(graph(folder), hops=1, norm="row"),
 }
 

@@ -156,3 +156,10 @@ def test_a_first_row_that_may_give_the_size_is_refused(read):
     assert pairs(read(table(edges, " "))) == edges
     assert pairs(read(text, skip_rows=1)) == ring
     assert pairs(read(text, header=False)) == [(40, 40), *ring]
+
+
+def test_words_above_many_codes_are_a_header(read):
+    rows = [f"c{node},c{node + 1}\n" for node in range(30)]
+    assert read("caller,callee\n" + "".join(rows)).num_edges == 30
+    with pytest.raises(DataError, match="may be a header"):
+        read("caller,callee\n" + "".join(rows[:3]))

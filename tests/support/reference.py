@@ -39,8 +39,10 @@ def python_page():
     errors = {name: value for name, value in public.items() if inspect.isclass(value) and issubclass(value, Exception)}
     sections = [
         "# Python",
-        "This page is generated from the code. It lists the public interface; submodules and names that start with `_` are\n"
-        "private. A program that follows the manual keeps working, unless [the changelog](../../CHANGELOG.md) gives an upgrade step.",
+        "This page is generated from the code. It lists the public interface; submodules and names that start with "
+        "`_` are\n"
+        "private. A program that follows the manual keeps working, unless "
+        "[the changelog](../../CHANGELOG.md) gives an upgrade step.",
         ", ".join(f"[`{name}`](#{name.lower()}{suffix(name)})" for name in public if name not in errors),
         "## Options of every step",
         "A function with `**options` takes these.",
@@ -100,7 +102,7 @@ def members(name, kind):
     for member in (member for member in dir(kind) if not member.startswith("_")):
         found = inspect.getattr_static(kind, member)
         if isinstance(found, property | cached_property):
-            properties.append((f"`{member}`", inspect.getdoc(found) or ""))
+            properties.append((f"`{member}`", inspect.getdoc(found)))
         elif inspect.isfunction(found) or isinstance(found, classmethod):
             methods += [f"### {name}.{member}", *entry(member, getattr(kind, member))]
     return [table(["Property", "Holds"], properties), *methods] if properties else methods
@@ -109,10 +111,11 @@ def members(name, kind):
 def settings_page():
     sections = [
         "# Settings",
-        "This page is generated from the code. It lists what a spec and a recipe may hold. A column goes by its name or by its\n"
+        "This page is generated from the code. It lists what a spec and a recipe may hold. A column goes by its "
+        "name or by its\n"
         "position from 0, and a path is relative to the file.",
         "## Specs",
-        "[Importing tables](../guides/tables.md#several-tables) has an example. These settings go above the first heading.",
+        "[Importing tables](../guides/tables.md#several-tables) has an example. These go above the first heading.",
         settings(Spec),
         "### Any table",
         settings(TableSpec),
@@ -126,8 +129,10 @@ def settings_page():
         "Under `[tasks.NAME]`, beside `path`, `id`, `time`, `label`, `split_column` and those for reading text.",
         settings(TaskSpec, NodeSpec),
         "## Recipes",
-        "`[source]` has a `name` to fetch or a `path` to import, and takes the arguments of [`fetch`](python.md#fetch) or\n"
-        f"[`import_`](python.md#import_). Beside the options for files, those are {listed(RecipeSource.__annotations__)}.",
+        "`[source]` has a `name` to fetch or a `path` to import, and takes the arguments of "
+        "[`fetch`](python.md#fetch) or\n"
+        f"[`import_`](python.md#import_). Beside the options for files, those are "
+        f"{listed(RecipeSource.__annotations__)}.",
         f"`[options]` takes {listed(RecipeOptions.__annotations__)}.",
         "Each of `[[steps]]` has a `name`, and the arguments of that function.",
     ]

@@ -32,9 +32,9 @@ def with_declared(spec: Spec, context: Context) -> Spec:
         for files in of_nodes.values():
             old = nodes.get(NODE) or NodeSpec(**{key: getattr(given, key) for key in ("encoding", "na", "decimal")})
             nodes[NODE] = structs.replace(old, path=[*old.path, *files.paths])
-        for ends, files in of_edges.items():
+        for types, files in of_edges.items():
             paths = given.path if len(of_edges) == 1 and not of_nodes else files.paths
-            edges.append(_edge_spec(structs.replace(given, path=paths), ends, files.table, len(spec.edges) == 1))
+            edges.append(_edge_spec(structs.replace(given, path=paths), types, files.table, len(spec.edges) == 1))
     ends = list(dict.fromkeys(name for each in edges for name in each.type[::2]))
     typed: dict[str, NodeSpec] = {}
     for name, given_nodes in nodes.items():

@@ -230,7 +230,9 @@ def _joined(listed: list[Listed], files: list[Any], spec: TableSpec, hints: Hint
             if None in names:
                 hints = structs.replace(hints, header=False)
             else:
-                hints = structs.replace(hints, columns=names, declared=declarations_of(names) is not None)
+                hints = structs.replace(
+                    hints, columns=names, declared=declarations_of(list(map(str, names))) is not None
+                )
     parts = as_declared(parts, hints.missing)
     kept = [index for index, part in enumerate(parts) if not part.is_empty] or [0]
     parts, constants = [parts[index] for index in kept], [listed[filled[index]].constants for index in kept]

@@ -1,4 +1,4 @@
-"""The options for reading users' files, as keywords, flags and keys of a recipe. docs/guides/tables.md says what they mean.
+"""The options for reading users' files, as keywords, flags and settings of a recipe.
 
 An option is a field of a spec with an `Option` and a `Scope` in its type. That is the only place where it is declared.
 """

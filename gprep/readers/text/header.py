@@ -15,6 +15,7 @@ from gprep.readers.text.options import TextOptions
 from gprep.readers.text.records import SPACES, Cells
 
 _MAX_TITLES = 20
+_MANY_CODES = 20
 _JODIE_NAMES, _JODIE_FEATURES = 5, "comma_separated_list_of_features"
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
@@ -190,6 +191,8 @@ class _Top:
         numbered_names = re.findall("[0-9]+", " ".join(self._rows[first])) == ["1", "2"]
         if self._like_rest(first) and not numbered_names:
             return None
+        if self._is_above_codes(first):
+            return first
         of_ids = self._hints.keyed and self._hints.usual
         way_out = "Add a header that names the column 'id'." if of_ids else "Pass --header or --no-header."
         raise DataError(
@@ -222,6 +225,12 @@ class _Top:
 
     def _may_be_data(self, cells: list[str]) -> bool:
         return self._has_all_numbers(cells) or any(is_number(cells[p]) for p in self._numeric)
+
+    def _is_above_codes(self, index: int) -> bool:
+        """Whether a row without digits stands above many whose first cells all have one pattern, as c007 does."""
+        patterns = {re.sub("[0-9]+", "0", cells[0]) for cells in self._rows[index + 1 :]}
+        has_codes = len(self._rows) > index + _MANY_CODES and len(patterns) == 1 and "0" in patterns.pop()
+        return has_codes and not re.search("[0-9]", "".join(self._rows[index]))
 
     def _later_cells(self, index: int) -> set[str]:
         return {cell for cells in self._rows[index + 1 :] if cells != self._rows[index] for cell in cells}

@@ -29,7 +29,8 @@ def append(dataset: Dataset | PathLike, path: Tables | None = None, **options: A
     """Add the edges in `path` and the nodes in the table `nodes`, or the graphs of a collection.
 
     The files are read as the dataset's own were, and get its steps, with its vocabularies and statistics. Old nodes
-    keep their numbers, and a row for one updates it. `path` may also be a spec or a database. See docs/guides/new-data.md.
+    keep their numbers, and a row for one updates it. `path` may also be a spec or a database.
+    See docs/guides/new-data.md.
     """
     files, rest = split_options(options)
     return produce(dataset, [Append.of(path, rest.get("root"), **files)], rest)
