@@ -24,16 +24,15 @@ class GivenLinks:
     """Link `i` goes from `pairs[0, i]` to `pairs[1, i]`, and has the edge type `types[kinds[i]]`.
 
     `fields` has their other columns, such as a time. They are `for_training` if they are the training split or the
-    graph's own edges, and `held_out` if they are any other split of the dataset. All of those are `stored`.
+    graph's own edges, and `held_out` if they are any other split of the dataset, by its name or as a copy of its ids.
+    They are `stored` unless the caller gave the ids.
     """
 
     def __init__(self, dataset: Dataset, given: Any, edge_type: EdgeType | None) -> None:
         match given:
             case ((str(source), str(relation), str(destination)), links):
                 edge_type, given = (source, relation, destination), links
-        self.for_training = given is None or (isinstance(given, str) and given == TRAIN)
         self.stored = given is None or isinstance(given, str)
-        self.held_out = self.stored and not self.for_training
         if edge_type is not None and edge_type not in dataset.edge_types:
             raise unknown("edge type", edge_type, dataset.edge_types)
         self._dataset, candidates = dataset, dataset.edge_types if edge_type is None else [edge_type]
@@ -44,18 +43,20 @@ class GivenLinks:
             self.fields: Attributes[Any] = Attributes(
                 links.attributes | (shown if isinstance(given, str) else dict(given))
             )
-            self.pairs = np.stack([ids[:, 0] for ids in links.ends(slice(None)).values()])
+            self.pairs = _pairs(links)
             self.types, self.kinds = _kinds(dataset, links, candidates)
             for kind, name in enumerate(self.types):
                 self._check_ids(name, self.pairs if len(self.types) == 1 else self.pairs[:, self.kinds == kind])
-            return
-        self.types = [_only(candidates)]
-        stored = dataset[0][self.types[0]]
-        if given is None:
-            self.fields, self.pairs = stored.edge, stored.edge_index
         else:
-            self.fields, self.pairs = Attributes(), as_edge_index(given, stored.sizes, self.types[0]).copy()
-        self.kinds = np.zeros(len(self), np.int8)
+            self.types = [_only(candidates)]
+            stored = dataset[0][self.types[0]]
+            if given is None:
+                self.fields, self.pairs = stored.edge, stored.edge_index
+            else:
+                self.fields, self.pairs = Attributes(), as_edge_index(given, stored.sizes, self.types[0]).copy()
+            self.kinds = np.zeros(len(self), np.int8)
+        split = (given or TRAIN) if self.stored else self._split_with_same_ids()
+        self.for_training, self.held_out = split == TRAIN, split not in (TRAIN, None)
 
     def __len__(self) -> int:
         return self.pairs.shape[1]
@@ -116,6 +117,16 @@ class GivenLinks:
         """For one link."""
         return 0 if self._links is None else self._links.negatives_each
 
+    def _split_with_same_ids(self) -> str | None:
+        """So that `ds.splits["test"]` gets the negatives that "test" does."""
+        splits = snapshot_of(self._dataset).manifest.default_scheme()
+        for name in sorted(splits, key=lambda name: name != TRAIN):
+            links = splits[name].links
+            fits = links and links.count == len(self) and links.has_both_ends and all(map(links.may_be, self.types))
+            if fits and np.array_equal(self.pairs, _pairs(_stored(self._dataset, name))):
+                return name
+        return None
+
     def _of_scheme(self) -> list[Links[Column]]:
         """The default scheme's links, of any of the same types."""
         splits = snapshot_of(self._dataset).manifest.default_scheme().values()
@@ -146,6 +157,10 @@ class GivenLinks:
     def _check_ids(self, name: EdgeType, pairs: np.ndarray) -> None:
         node_ids(self._dataset, name[0], pairs[0])
         node_ids(self._dataset, name[2], pairs[1])
+
+
+def _pairs(links: Links[Any]) -> np.ndarray:
+    return np.stack([ids[:, 0] for ids in links.ends(slice(None)).values()])
 
 
 def _stored(dataset: Dataset, name: str) -> Links[Any]:

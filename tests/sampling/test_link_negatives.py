@@ -74,6 +74,20 @@ def test_links_that_are_given_as_ids_avoid_the_graph_and_each_other(tmp_path):
     assert [sorted(own) for own in found.values()] == [[(0, 3), (0, 4)]] * 2
 
 
+@pytest.mark.parametrize("name", ["train", "test"])
+def test_a_splits_own_ids_get_the_negatives_that_its_name_does(tmp_path, name):
+    ends = np.random.default_rng(0).integers(20, size=(2, 150))
+    ds = gprep.split(gprep.dedup(stored(tmp_path, num_nodes=20, edge_index=ends)), on="edges")
+
+    def two_passes(links):
+        loader = LinkLoader(ds, [], links, negatives=5)
+        return [batch.n_id[batch.edge_label_index].tolist() for _ in range(2) for batch in loader]
+
+    expected = two_passes(name)
+    assert two_passes(ds.splits[name]) == expected
+    assert two_passes(np.asarray(ds.splits[name]["edge"]).T) == expected
+
+
 def test_a_link_without_negatives_is_left_out_with_a_warning(tmp_path):
     ds = gprep.csr(stored(tmp_path, [Graph({"user": 2, "item": 2}, {BUYS: [[0, 0, 1], [0, 1, 0]]})]))
     with pytest.warns(gprep.GprepWarning, match="Some links can have no negative"):
