@@ -95,6 +95,11 @@ def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
         read(content)
 
 
+def test_dates_beside_two_columns_of_names_are_no_third_end(read):
+    graph = read("user,item,time,rating\nann,pen,2024-01-02,5\nbob,pen,2024-01-03,3\n")
+    assert (graph.num_nodes, graph.num_edges, set(graph.edge)) == (3, 2, {"time", "rating"})
+
+
 def test_options_settle_what_is_ambiguous(read):
     assert lists(read("src;dst;w\n0;1;1,500\n", decimal=",").edge) == {"w": [1.5]}
     assert lists(read("src;dst;w\n0;1;1.500\n", decimal=".").edge) == {"w": [1.5]}

@@ -23,7 +23,8 @@ SPLITS |= dict.fromkeys(("val", "valid", "validation"), "valid")
 LINK_SPLITS = SPLITS | {"dev": "valid"}
 
 _PLAINEST_ENDS = (({"src"}, {"dst"}), ({"source"}, {"target"}))
-_NOT_ENDS = {"id", "index", "edge", "weight", "time", "timestamp", "date", "year", "rating", "label", "type"}
+_DATES = {"time", "timestamp", "date"}
+_NOT_ENDS = {"id", "index", "edge", "weight", "year", "rating", "label", "type", *_DATES}
 # The names that pandas and R give to the row numbers that they write.
 _ROW_NUMBERS = {"", "Unnamed: 0", "__index_level_0__"}
 # Source, destination, weight and time. In a wider table without names, the ends may be anywhere.
@@ -120,6 +121,7 @@ def _first_two(claims: Claims) -> tuple[int, int]:
     usable = [p for p in claims.free() if headings[p].name or headings[p].kind != "empty"]
     first, second, *rest = usable if len(usable) > 1 else claims.unclaimed()
     text = {p for p in usable if headings[p].kind == "text" and (not headings[p].row_key or p in (first, second))}
+    text -= set(_free_named(claims, _DATES)) - {first, second}
     # An index that tells the rows apart may be the edges' own ids, with their ends beside it.
     may_name_edges = headings[first].row_key and rest and headings[second].kind == headings[rest[0]].kind
     usual = (
