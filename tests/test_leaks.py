@@ -246,3 +246,25 @@ def test_a_planted_leak_is_found(tmp_path, leak):
     target, fault, shape, secret, choices = PLANTED[leak]
     with mock.patch(f"gprep.{target}", fault), pytest.raises(AssertionError, match="A training batch has changed"):
         assert_no_leak(tmp_path, shape, secret, **choices)
+
+
+def _small(folder):
+    node = {"feat": np.arange(8.0)[:, None], "label": np.arange(8.0)}
+    graph = gprep.Graph(8, [range(8), [*range(1, 8), 0]], node=node, edge={"feat": np.arange(8.0)[:, None]})
+    return gprep.write(graph, folder / "ring")
+
+
+def test_node_features_may_be_scaled_before_a_random_split_of_edges(tmp_path):
+    with pytest.raises(gprep.UsageError, match=r"before `gprep normalize`.*node\.feat"):
+        gprep.split(gprep.normalize(_small(tmp_path)), on="edges")
+    scaled = gprep.normalize(gprep.open(tmp_path / "ring"), attribute="node.feat")
+    np.testing.assert_array_equal(gprep.split(scaled, on="edges")[0].node["feat"], scaled[0].node["feat"])
+
+
+def test_labels_are_propagated_beside_an_attached_split_only_as_the_training_ones(tmp_path):
+    ds, split = _small(tmp_path), {"train": np.arange(4), "test": np.arange(4, 8)}
+    with pytest.raises(gprep.UsageError, match="the held-out ones away"):
+        gprep.attach(gprep.propagate(ds, attribute="label"), split=split)
+    known = gprep.attach(ds, split=split, node_attr={"known": np.array([0.0, 1, 2, 3, 0, 0, 0, 0])})
+    spread = gprep.propagate(known, hops=1, norm="row", attribute="known")
+    assert np.ravel(spread[0].node["known_hop1"]).tolist() == [0, 0, 1, 2, 3, 0, 0, 0]

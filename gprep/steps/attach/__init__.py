@@ -37,6 +37,7 @@ from gprep.pipeline.stage import Transform
 from gprep.progress import log
 from gprep.steps.attach.tasks import attach_task, spec_of_task
 from gprep.steps.attach.updating import Updater
+from gprep.steps.split.checks import check_labels_unspread
 from gprep.units import counted
 
 
@@ -137,6 +138,8 @@ class Attach(Transform, frozen=True, kw_only=True):
             rows.table = rows.rows = None  # A mask in an array follows the dataset's order.
             members |= splits.members_of(rows, arrays.splits, rows.count)
             stated |= dict.fromkeys(arrays.splits, np.ones(rows.count, bool))
+            if stated and group is not None:
+                check_labels_unspread(manifest, group)
             if stated:
                 all_splits = updater.all_splits(members, stated, self.replace)
                 split_names = [f"the split {name}" for name in stated if name]

@@ -14,6 +14,8 @@ from gprep.ops.choosing import require_one_number, title
 from gprep.ops.labels import LABEL
 from gprep.ops.times import GIVE_A_UNIT
 
+_NODES_ALONE = ", or scale only the nodes first, as `gprep normalize --attribute node.feat` does"
+
 
 def check_times(snapshot: Snapshot, edges: EdgeSet, by: str) -> None:
     """Every type is cut at one time, so all must count it alike, and by the same name."""
@@ -40,7 +42,7 @@ def check_not_fitted(snapshot: Snapshot, held: Manifest, engine: Engine) -> None
     """`held` is the graph after a split of edges. No statistics may have come from what it holds out."""
     for old, new in zip(snapshot.manifest.edges, held.edges, strict=True):
         if new.count < old.count and (name := _fitted(old.attributes)):
-            raise _normalized_first(title(old.type, name), "edges")
+            raise _normalized_first(title(old.type, name), "edges", _NODES_ALONE)
     for node_type, nodes in held.nodes.items():
         if held.history and held.history.time in nodes.attributes and (name := _fitted(nodes.attributes)):
             times, earlier = snapshot.columns[node_type][held.history.time], snapshot.manifest.history
@@ -69,8 +71,8 @@ def _fitted(columns: dict[str, Column]) -> str | None:
     return None
 
 
-def _normalized_first(what: str, rows: str) -> UsageError:
+def _normalized_first(what: str, rows: str, alternative: str = "") -> UsageError:
     return UsageError(
         f"The {what} was normalized with statistics of the {rows} that are to be held out. "
-        "Run `gprep split` before `gprep normalize`."
+        f"Run `gprep split` before `gprep normalize`{alternative}."
     )
