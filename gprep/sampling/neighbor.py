@@ -12,6 +12,7 @@ from gprep.model.indexing import ceil_div
 from gprep.model.subgraph import Subgraph
 from gprep.sampling.loader import Loader
 from gprep.sampling.padding import FixedShapes
+from gprep.sampling.porting import explains_pyg
 from gprep.sampling.rules import open_graph
 from gprep.sampling.sampler import Sampler
 from gprep.sampling.seeds import Seeds
@@ -42,6 +43,7 @@ class NeighborLoader(Loader):
     `seed_time` and `seed_label`, which PyG calls `y`. Batches lack the task's `remove_columns`, or have zeros for them.
     """
 
+    @explains_pyg
     @public
     def __init__(
         self, dataset: Dataset | PathLike, fanout: Any, split: Any = None, *, task: str | None = None, **options: Any
