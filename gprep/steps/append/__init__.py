@@ -14,6 +14,7 @@ from gprep.format.snapshot import PathLike, Snapshot
 from gprep.ingest.importing import Tables, new_files
 from gprep.ingest.like import ImportLike, NewFiles, unseen_in
 from gprep.ingest.tables import provenance
+from gprep.ingest.tables.flags import node_files
 from gprep.ingest.tables.options import checked_options, options_for, split_options
 from gprep.options import Parameter
 from gprep.pipeline.declaration import with_keywords
@@ -50,9 +51,10 @@ class Append(Transform, frozen=True, kw_only=True):
     @classmethod
     def of(cls, path: Tables | None = None, root: PathLike | None = None, **files: Any) -> Self:
         options = checked_options(files, "append")
-        if path is None and not options.get("nodes"):
+        has_nodes = bool(node_files(options.get("nodes"), None))
+        if path is None and not has_nodes:
             raise UsageError("There is nothing to append. Give a table of edges, or one of nodes with --nodes.")
-        if "node_attr" in options and not options.get("nodes"):
+        if "node_attr" in options and not has_nodes:
             raise UsageError("An array of new nodes has a row for each of their table's. Give that with --nodes.")
         if "edge_attr" in options and path is None:
             raise UsageError("--edge-attr has a row for each new edge, but there is no table of edges.")

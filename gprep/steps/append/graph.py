@@ -26,7 +26,7 @@ from gprep.pipeline.interim import side_draft
 from gprep.steps.append.edges import EdgeAppender
 from gprep.steps.append.links import with_links
 from gprep.steps.append.nodes import with_members, with_parts, write_nodes
-from gprep.steps.append.references import drop_known_references
+from gprep.steps.append.references import check_inherited_times, drop_known_references, refuse_repeated_rows
 from gprep.steps.append.rows import Joiner
 from gprep.steps.like.fitted import Fitter
 
@@ -50,6 +50,8 @@ def with_rows(snapshot: Snapshot, files: NewFiles, draft: Draft, engine: Engine)
             updated += int(np.count_nonzero(rows.listed < nodes[name].count)) if name in nodes else 0
             nodes[name] = write_nodes(snapshot, name, rows, joiner, context, draft)
             splits = with_members(snapshot, splits, name, rows.members, draft)
+    if updated:
+        check_inherited_times(snapshot, nodes, draft, engine)
     for edge_type, links in new.links.items():
         splits = with_links(snapshot, splits, edge_type, links, joiner, context, draft)
     source = provenance.with_appended(old, plan.source())
@@ -77,6 +79,7 @@ def _read(snapshot: Snapshot, files: NewFiles, context: Context) -> tuple[Import
     plan = ImportPlan(spec, context, snapshot, extends=True)
     # A new edge often names a new node, but a key that refers to no row is a fault.
     assembly = assemble(plan, spec.missing_nodes or ("error" if spec.is_relational else "add"), context)
+    refuse_repeated_rows(snapshot, plan, assembly, context)
     for reference in spec.references:
         drop_known_references(snapshot, reference, assembly, context)
     for edges in plan.edges:
