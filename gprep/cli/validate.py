@@ -50,7 +50,13 @@ def validate(
     gate = chosen_findings(fail_on or ())
     root = output.settings().root
     server = as_server(target)
-    path = server if isinstance(server, Server) else choose(target, root)
+    path: Server | Path | str
+    if isinstance(server, Server):
+        path = server
+    elif target and files and Path(target).exists():  # A folder has the name of the dataset that was made of it.
+        path = Path(target)
+    else:
+        path = choose(target, root)
     if isinstance(path, str):
         path = pulled(path, root) if holds_dataset(path, root) else Path(local_copy(path, root.path))
     if isinstance(path, Server) or is_importable(path):

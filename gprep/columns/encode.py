@@ -19,6 +19,7 @@ from gprep.model.packed import Encoding, pack
 from gprep.model.scaling import Rescaler
 from gprep.ops.choosing import TypeName, choose_edges, title
 from gprep.readers import cells
+from gprep.readers.declared import declarations_of
 from gprep.readers.parquet import rows_in_memory
 from gprep.readers.table import RowBlock, Table
 from gprep.readers.text.options import TextOptions
@@ -77,6 +78,11 @@ class Encoder:
             )
         rows = rows_in_memory(f"the {type(frame).__name__}", frame)
         table = rows.origin
+        spellings = [heading.name or "" for heading in table.headings]
+        for position, declared in enumerate(declarations_of(spellings) or ()):
+            table.headings[position] = table.headings[position]._replace(
+                name=declared.name, spelling=spellings[position]
+            )
         positions = {source: self._find(table, source) for source in self._by_source or [FEAT]}
         if not len(rows):
             raw = np.empty((0, *self._encoding.shape), np.float32)

@@ -154,9 +154,10 @@ def printed_spec(path: Tables, name: str | None, file_options: dict[str, Any], *
         return urls.get(path) or (os.fspath(Path(path).absolute()) if is_file else path)
 
     paths = [shown(copied(given)) for given in checked_paths(path)]
-    if not isinstance(source, ImportTables):
-        return recipe_text({"path": paths, "name": name, **checked_options(file_options)})
-    return spec_text(source.spec.map_paths(copied), shown, engine_for(options))
+    text = None
+    if isinstance(source, ImportTables):
+        text = spec_text(source.spec.map_paths(copied), shown, engine_for(options))
+    return text or recipe_text({"path": paths, "name": name, **checked_options(file_options)})
 
 
 def _spec_of_database(place: str | Server, options: dict[str, Any]) -> Spec:

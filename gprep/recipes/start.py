@@ -114,4 +114,9 @@ def _was_read_from(manifest: Manifest, folder: str) -> bool:
     """A folder that gave an import its name may have gained files since, so it goes before that import."""
     source = manifest.source
     tables = [*source.edges, source.molecules]
+    # The record has the files of a folder that mixes nodes and edges, but the step has what it was given.
+    params = manifest.steps[0].params
+    given = params.get("spec", params.get("files", {})).get("edges", ())
+    if any(list(edges.get("path", ())) == [folder] for edges in given):
+        return True
     return source.origin == folder or any(table and table.path == (folder,) for table in tables)

@@ -70,9 +70,11 @@ class KeyedTable:
             self._time = claims.guess({TIME}, "--time", features)
         # "target" counts last, since a table or a dataset that `has_label` may mean something else by it.
         named = self._own_names(claims) if spec.label is None else set()
+        # Lists of names can be no label, and RecBole calls its genres "class".
+        lists = {p for p, heading in enumerate(table.headings) if heading.kind == "words" and heading.name != "label"}
         for names in (roles.LABEL, () if has_label or "target" in stored else ("target",)):
             if spec.label is None and not self._label_columns:
-                guess = claims.guess(names, "--label", features | named)
+                guess = claims.guess(names, "--label", features | named | lists)
                 self._label_columns = [] if guess is None else [guess]
         self._masks: dict[int, str] = {}
         for position in claims.unclaimed() if graph_id is None else ():
@@ -111,6 +113,14 @@ class KeyedTable:
     def never_shared(self) -> set[int]:
         """The columns of labels, splits and keys."""
         return {*self._label_columns, *as_list(self._split), *self._masks, *self._key_columns} - {self._time}
+
+    @property
+    def may_hold_names(self) -> bool:
+        """Whether the column that was guessed to be the label may yet turn out to hold each row's own name."""
+        if self.spec.label is not None or "label" in self._stored or not self._label_columns:
+            return False
+        heading = self.table.headings[self._label_columns[0]]
+        return word(heading.name) == "label" and heading.kind != "number"
 
     @property
     def feat_candidates(self) -> list[int]:
@@ -227,9 +237,7 @@ class KeyedTable:
         """Gephi calls a node's name its label. In other tables, a few rows may well have a class each."""
         heading = self.table.headings[position]
         is_gephi = heading.name == "Label" and [self.table.headings[p].name for p in self.key] == ["Id"]
-        if self.spec.label is not None or "label" in self._stored or word(heading.name) != "label":
-            return
-        if heading.kind != "number" and len(label.shape) == 1 and (is_gephi or label.categories):
+        if self.may_hold_names and len(label.shape) == 1 and (is_gephi or label.categories):
             values = self._context.values(label)
             values = values[values >= 0]
             distinct = len(label.categories) or len(np.unique(values))

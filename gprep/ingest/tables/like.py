@@ -11,8 +11,8 @@ from gprep.errors import DataError, GprepError, UsageError
 from gprep.format.snapshot import Snapshot
 from gprep.format.source import EdgeTable, NodeTable, Source, SourceTable
 from gprep.ingest.tables import provenance
-from gprep.ingest.tables.flags import keys_by_table, keys_of_lone_table, node_files, with_flags
-from gprep.ingest.tables.headers import with_declared
+from gprep.ingest.tables.flags import ANY_TYPE, keys_by_table, keys_of_lone_table, node_files, with_flags
+from gprep.ingest.tables.headers import declared_types, with_declared
 from gprep.ingest.tables.opening import format_of, open_edges, open_keyed
 from gprep.ingest.tables.options import FILE_LAYOUT, options_for, plain
 from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, T, TableSpec, as_list
@@ -29,9 +29,11 @@ _TYPE_OPTIONS = ("src_type", "edge_type", "dst_type")
 
 def spec_like(like: Snapshot, files: Spec, graphs: list[Any], options: dict[str, Any], context: Context) -> Spec:
     """For files that flags have named. `files` has the paths alone, since what they mean depends on the dataset."""
+    files = _with_declared_nodes(like, files, options, context)
     if not files.nodes and options.keys() <= options_for("toml").keys():
         declared = with_declared(files, context)
         if declared.nodes or len(declared.edges) > 1:  # Their headers say which table each file is.
+            declared = _as_recorded(declared, like.manifest.source)
             return described_like(like, with_flags(declared, options, "of the files' headers"), context)
     tables = {"edges": True, "nodes": bool(files.nodes), "graphs": bool(graphs)}
     keys = keys_by_table(options, [name for name, is_given in tables.items() if is_given])
@@ -50,6 +52,34 @@ def spec_like(like: Snapshot, files: Spec, graphs: list[Any], options: dict[str,
         graphs=_table(NodeSpec, like, None, keys["graphs"] | {"path": graphs}, context) if graphs else None,
         **whole,
     )
+
+
+def _with_declared_nodes(like: Snapshot, files: Spec, options: dict[str, Any], context: Context) -> Spec:
+    """Files whose headers say that they list nodes need no --nodes, and no type if they name one of the dataset's."""
+    if len(files.edges) == 1 and not files.nodes and "src" not in options:
+        of_edges, of_nodes = declared_types(
+            EdgeSpec(path=files.edges[0].path, encoding=options.get("encoding")), context
+        )
+        if of_nodes and not of_edges:
+            files = structs.replace(files, edges=[], nodes={ANY_TYPE: NodeSpec(path=files.edges[0].path)})
+    if list(files.nodes) != [ANY_TYPE] or len(like.node_types) == 1:
+        return files
+    _, found = declared_types(structs.replace(files.nodes[ANY_TYPE], encoding=options.get("encoding")), context)
+    if not found or not found.keys() <= set(like.node_types):
+        return files
+    return structs.replace(files, nodes={name: NodeSpec(path=paths) for name, paths in found.items()})
+
+
+def _as_recorded(declared: Spec, source: Source) -> Spec:
+    """Options went before the headers at the import, so a table with the same ends keeps its relation."""
+
+    def recorded(edges: EdgeSpec) -> EdgeSpec:
+        alike = [table for table in source.edges if table.type[::2] == edges.type[::2]]
+        if len(alike) != 1 or (alike[0].type_column is not None and edges.type_column is not None):
+            return edges
+        return structs.replace(edges, type=alike[0].type, type_column=None)
+
+    return structs.replace(declared, edges=list(map(recorded, declared.edges)))
 
 
 def described_like(like: Snapshot, given: Spec, context: Context) -> Spec:
@@ -194,6 +224,10 @@ def _edge_specs(
     def spec(edge_type: EdgeType, own: list[Any]) -> EdgeSpec:
         return _table(EdgeSpec, like, edge_type, keys | typed | {"path": own}, context)
 
+    if "src" not in options and "src_type" not in options and len(like.node_types) > 1:
+        ends, _ = declared_types(EdgeSpec(path=paths, encoding=options.get("encoding")), context)
+        if len(ends) == 1 and set(ends[0]) <= set(like.node_types):
+            types = [edge_type for edge_type in types if edge_type[::2] == ends[0]]
     if len(types) == 1:
         return [spec(types[0], paths)]
     by_type: dict[EdgeType, list[Any]] = {}

@@ -60,15 +60,23 @@ def lone_network(spec: Spec, context: Context) -> tuple[Any, str] | None:
     edges, (path,) = spec.edges[0], spec.edges[0].path
     if hasattr(path, "is_multigraph"):
         return path, f"the {type(path).__name__}"
-    if edges.table or not isinstance(path, str) or is_glob(path) or Path(path).is_dir():
-        return None
-    (file,) = _inputs(files_of(path), edges, context)
-    if file.format not in NETWORKS:
+    if (file := network_file(spec, context)) is None:
         return None
     from gprep.readers.networks import read_network
 
     _check_options_apply(edges, spec, file)
     return read_network(file, context.engine), file.name
+
+
+def network_file(spec: Spec, context: Context) -> Input | None:
+    """The only file of edges, if it is one that NetworkX reads."""
+    if len(spec.edges) != 1 or len(spec.edges[0].path) != 1:
+        return None
+    edges, (path,) = spec.edges[0], spec.edges[0].path
+    if edges.table or not isinstance(path, str) or is_glob(path) or Path(path).is_dir():
+        return None
+    (file,) = _inputs(files_of(path), edges, context)
+    return file if file.format in NETWORKS else None
 
 
 def declaring_tables(spec: TableSpec, context: Context) -> Iterator[tuple[Any, Table | None]]:

@@ -15,6 +15,7 @@ from gprep.ingest.tables import roles
 from gprep.ingest.tables.databases import copy_tables
 from gprep.ingest.tables.edges import EdgeSource
 from gprep.ingest.tables.keyed import KeyedTable
+from gprep.ingest.tables.opening import network_file
 from gprep.ingest.tables.plan import ImportPlan
 from gprep.ingest.tables.row_times import first_cells
 from gprep.ingest.tables.spec import Spec, as_list
@@ -31,10 +32,15 @@ _IN_TABLES = ("nodes", "edges", "graphs", "time", "categories", "drop")
 _LINE_ITEMS = 8
 
 
-def spec_text(spec: Spec, shown: Callable[[Any], str], engine: Engine) -> str:
-    """It looks at the first rows of each table. What only all the rows can decide is in comments."""
+def spec_text(spec: Spec, shown: Callable[[Any], str], engine: Engine) -> str | None:
+    """It looks at the first rows of each table. What only all the rows can decide is in comments.
+
+    A file that holds a whole graph, such as GraphML, has no spec.
+    """
     with engine, tempfile.TemporaryDirectory() as folder:
         context = Context(Draft(Path(folder, "draft"), Path(folder)), engine)
+        if network_file(spec, context):
+            return None
         copy_tables(spec.tables(), context, SAMPLE_ROWS)
         plan = ImportPlan(spec, context)
         top = _plain(plan.spec.map_paths(shown))
@@ -68,6 +74,8 @@ def _resolved(read: KeyedTable | EdgeSource, shown: Callable[[Any], str]) -> dic
     for key, found in read.positions.items():
         if columns := list(map(read.table.key_of, as_list(found))):
             keys.setdefault(key, columns[0])
+    if isinstance(read, KeyedTable) and read.may_hold_names:
+        del keys["label"]
     return keys
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gprep
+from tests.support.cli import invoke_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*empty cells are NaN")
 
@@ -164,3 +165,48 @@ def test_labels_that_are_names(file, header, count, name):
 def test_classes_under_gephis_header(file):
     nodes = file("Id,Label\n0,a\n1,b\n2,a\n3,b\n")
     assert gprep.import_(file("0,1\n"), nodes=nodes)[0].node["label"].categories == ["a", "b"]
+
+
+def test_recboles_genres_are_no_label(tmp_path):
+    items = "item_id:token\tclass:token_seq\n1\tDrama War\n2\tWar\n"
+    folder = folder_of(tmp_path, ml_inter="user_id:token\titem_id:token\n1\t1\n1\t2\n", ml_item=items)
+    assert "label" not in gprep.import_(folder)[0]["item"].node
+    assert gprep.import_(folder, features=["class"])[0]["item"].node["feat"][:].tolist() == [[1, 1], [0, 1]]
+
+
+class TestNewData:
+    @pytest.fixture
+    def folder(self, tmp_path):
+        return folder_of(
+            tmp_path,
+            people_csv="id:ID(Person),age:int,shoe:int\n1,30,7\n2,40,8\n",
+            films_csv="id:ID(Film),year:int\n1,1972\n2,1979\n",
+            saw_csv=":START_ID(Person),:END_ID(Film)\n1,2\n",
+        )
+
+    def test_features_go_to_the_nodes_that_have_them(self, folder):
+        graph = gprep.import_(folder, features=["age"])[0]
+        assert [graph[name].node["feat"].columns for name in ("Person", "Film")] == [["age"], ["year"]]
+
+    def test_a_file_of_nodes_says_their_type(self, folder, tmp_path):
+        (new := tmp_path / "new.csv").write_text("id:ID(Person),age:int,shoe:int\n3,50,9\n")
+        ds = gprep.import_(folder)
+        for grown in (gprep.append(ds, new), gprep.append(ds, nodes=new)):
+            assert grown[0]["Person"].node["feat"][:].tolist() == [[30, 7], [40, 8], [50, 9]]
+        assert ds.encode({"id:ID(Person)": [3], "age:int": [50], "shoe:int": [9]}, "Person").tolist() == [[50, 9]]
+
+    def test_edges_of_other_ends_are_not_taken_for_the_old_type(self, folder, tmp_path):
+        (new := tmp_path / "new.csv").write_text(":START_ID(Film),:END_ID(Person)\n1,2\n")
+        with pytest.raises(gprep.UsageError, match="Choose the type of the edges"):
+            gprep.append(gprep.import_(folder), new)
+
+    def test_a_relation_that_an_option_named_stays(self, folder):
+        ds = gprep.import_(folder, edge_type="saw", reverse="seen_by")
+        assert gprep.append(ds, folder).edge_types == gprep.import_(folder, like=ds).edge_types == ds.edge_types
+
+    def test_a_folder_goes_before_the_import_that_has_its_name(self, folder, monkeypatch):
+        monkeypatch.chdir(folder.parent)
+        gprep.import_("files")
+        (folder / "saw.csv").write_text(":START_ID(Person),:END_ID(Film)\n1,2\n2,2\n")
+        assert gprep.prepare("files").num_edges == 2
+        assert invoke_json("validate", "files", "--drop", "shoe")["num_edges"] == 2

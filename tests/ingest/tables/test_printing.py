@@ -3,6 +3,7 @@
 import tomllib
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -17,6 +18,7 @@ FILES = {
     "bare.txt": "0 1 5\n1 2 6\n",
     "n.csv": "age,node,y,zip\n30,a,1,5\n40,b,0,6\n50,c,1,7\n",
     "neo.csv": ":START_ID(User),:END_ID(Item)\n1,1\n",
+    "gephi.csv": "Id,Label\n0,Ada\n1,Bo\n2,Cy\n",
     "bonds.csv": "mol,src,dst\nm,0,1\nn,0,2\n",
     "mols.csv": "mol,size,label\nn,1,0\nm,2,1\n",
     "parts/train.csv": "src,dst\n0,1\n",
@@ -51,6 +53,7 @@ def content(path):
         "bare.txt --time 2 --time-unit s --num-nodes 9",
         "g.npz --node-attr age=other",
         "neo.csv",
+        "bare.txt --nodes gephi.csv",
         "bonds.csv --graph-id mol --graphs mols.csv",
         "parts",
         "parts/train.csv --split valid=parts/test.csv",
@@ -77,3 +80,9 @@ def test_molecules_get_a_recipe():
     Path("m.csv").write_text("smiles,y\nCCO,1\n")
     Path("elsewhere/r.toml").write_text(invoke("import", "m.csv", "--smiles", "smiles", "--print-spec").stdout)
     assert gprep.run("elsewhere/r.toml").num_nodes == 3
+
+
+def test_graphml_gets_a_recipe():
+    nx.write_graphml(nx.path_graph(3), "g.graphml")
+    Path("elsewhere/r.toml").write_text(invoke("import", "g.graphml", "--print-spec").stdout)
+    assert content(gprep.run("elsewhere/r.toml")) == content(gprep.import_("g.graphml"))
