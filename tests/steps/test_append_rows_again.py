@@ -44,6 +44,12 @@ def test_a_row_cannot_become_later_than_those_that_took_its_time(shop):
     assert moved(2)[0]["orders"].node["time"][1] == np.datetime64("2025-01-01", "us").astype(np.int64)
 
 
+def test_a_new_row_takes_the_time_that_an_old_one_is_given_with_it(shop):
+    orders = pd.DataFrame({"id": [2], "at": pd.to_datetime(["2025-01-01"])})
+    graph = gprep.append(shop, nodes={"orders": orders, "notes": pd.DataFrame({"order_id": [2], "stars": [1]})})[0]
+    assert graph["notes"].node["time"][1] == graph["orders"].node["time"][1] > shop[0]["orders"].node["time"][1]
+
+
 def test_a_frame_of_nodes_comes_by_itself_or_with_an_array():
     ds = gprep.import_(pd.DataFrame({"src": [0], "dst": [1]}), node_attr={"feat": np.eye(2)})
     grown = gprep.append(ds, nodes=pd.DataFrame({"id": [2]}), node_attr={"feat": np.ones((1, 2))})

@@ -98,7 +98,7 @@ class Inheritance:
     """Gives each node of some types the latest time of those that it refers to.
 
     `times` has a column for each type that has a time, and `parents` one of nodes, or -1, for each reference. `old`
-    has the times of a dataset's own nodes, which come first and stay as they are.
+    has the times of a dataset's own nodes, which come first and keep those unless they are given others.
     """
 
     def __init__(
@@ -188,6 +188,9 @@ class Inheritance:
         old = self._old.get(name)
         cut = min(max(low, 0 if old is None else len(old)), high)
         pieces = [old.read(low, cut).arrays["values"].astype(np.int64)] if old is not None and low < cut else []
+        if pieces and self._known(name):
+            given = self._context.values(self._times[name], low, cut)
+            pieces[0] = np.where(given == NO_TIME, pieces[0], given)
         if cut < high:
             pieces.append(self._context.values(self._times[name], cut, high))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
