@@ -48,7 +48,7 @@ def spec_of_flags(paths: list[Any], options: dict[str, Any]) -> Spec:
     by_type = node_files(options.get("nodes"), edge_type[::2] if has_type else None)
     if ANY_TYPE in by_type:  # The edges' header may yet name the types.
         by_type[NODE] = by_type.pop(ANY_TYPE) + by_type.get(NODE, [])
-    if not by_type and _has_own_nodes(paths[0]) and any(_needs_nodes(OPTIONS[name]) for name in options):
+    if not by_type and _may_have_nodes(paths[0]) and any(_needs_nodes(OPTIONS[name]) for name in options):
         by_type = {edge_type[0]: []}
     has_table = {"edges": True, "nodes": bool(by_type), "graphs": "graphs" in options}
     tables = [name for name in has_table if has_table[name]]
@@ -63,9 +63,10 @@ def spec_of_flags(paths: list[Any], options: dict[str, Any]) -> Spec:
     )
 
 
-def _has_own_nodes(path: Any) -> bool:
+def _may_have_nodes(path: Any) -> bool:
+    """A folder may mix files of nodes with those of edges."""
     if isinstance(path, str):
-        return not _NETWORK_SUFFIXES.isdisjoint(Path(path.lower()).suffixes)
+        return Path(path).is_dir() or not _NETWORK_SUFFIXES.isdisjoint(Path(path.lower()).suffixes)
     return hasattr(path, "is_multigraph")
 
 

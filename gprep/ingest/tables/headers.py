@@ -8,7 +8,7 @@ from msgspec import structs
 from gprep.columns.context import Context
 from gprep.errors import UsageError, unknown
 from gprep.ingest.tables.opening import declaring_tables
-from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec
+from gprep.ingest.tables.spec import EdgeSpec, NodeSpec, Spec, TableSpec, as_list
 from gprep.model.names import EDGE, NODE
 from gprep.readers.table import Role, Table
 
@@ -24,7 +24,8 @@ def with_declared(spec: Spec, context: Context) -> Spec:
     """Whatever the user has said goes first."""
     if spec.is_collection or not spec.edges:
         return spec
-    nodes, edges, features = dict(spec.nodes), [], []
+    nodes, edges = dict(spec.nodes), []
+    features: list[Any] = []
     for given in spec.edges:
         of_edges, of_nodes = _sorted(given, context)
         if not of_edges or given.src is not None:
@@ -102,10 +103,22 @@ def _node_specs(
         if node_type == NODE and NODE not in ends:
             raise UsageError(f"Say which of {', '.join(ends)} the node table lists, as in `--nodes {ends[0]}=FILE`.")
         own = spec if len(found) <= 1 else structs.replace(spec, path=files.paths)
+        if len(found) > 1:
+            own = _with_own_columns(own, files, list(found.values()))
         if columns := [column for column in features if _have([files], column)]:
             own = structs.replace(own, features=columns)
         specs[node_type] = _with_type_column(own, files.table) if node_type == NODE else own
     return specs
+
+
+def _with_own_columns(spec: NodeSpec, files: _Files, every: list[_Files]) -> NodeSpec:
+    """Without the labels and features that only other types have. A column that none has stays, to be reported."""
+
+    def own(columns: Any) -> Any:
+        kept = [column for column in as_list(columns) if _have([files], column) or not _have(every, column)]
+        return columns if len(kept) == len(as_list(columns)) else kept or None
+
+    return structs.replace(spec, label=own(spec.label), features=own(spec.features))
 
 
 def _with_type_column(spec: Any, table: Table | None) -> Any:

@@ -188,6 +188,12 @@ class TestNewData:
         graph = gprep.import_(folder, features=["age"])[0]
         assert [graph[name].node["feat"].columns for name in ("Person", "Film")] == [["age"], ["year"]]
 
+    def test_so_does_a_label(self, folder):
+        graph = gprep.import_(folder, label="shoe", features=["age"])[0]
+        assert graph["Person"].node["label"][:].tolist() == [7, 8] and "label" not in graph["Film"].node
+        with pytest.raises(gprep.UsageError, match="Unknown column 'hat'"):
+            gprep.import_(folder, label="hat")
+
     def test_a_file_of_nodes_says_their_type(self, folder, tmp_path):
         (new := tmp_path / "new.csv").write_text("id:ID(Person),age:int,shoe:int\n3,50,9\n")
         ds = gprep.import_(folder)
