@@ -7,6 +7,7 @@ import argparse
 import itertools
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -49,8 +50,13 @@ def compare(folder: Path, name: str, scratch: Path, repeat: int) -> None:
 
     print(summarise_hardware(describe_hardware(CPU)))
     print(f"{name}: {len(small):,} graphs in {len(small.shards)} shards, shuffled, {BATCH_SIZE} to a batch")
-    peer = timed(lambda: DataLoader(reference, BATCH_SIZE, shuffle=True))
-    report("PyG's DataLoader", peer)
+    containers = {"PyG, OGB's dataset": reference, "PyG, a list of Data": list(reference)}
+    peers = {
+        label: timed(partial(DataLoader, graphs, BATCH_SIZE, shuffle=True)) for label, graphs in containers.items()
+    }
+    for label, timing in peers.items():
+        report(label, timing)
+    peer = min(peers.values(), key=lambda timing: timing.median)
     tensors = timed(lambda: epoch(small, "torch"))
     report("torch tensors", tensors, f"{peer.median / tensors.median:.1f} times as fast")
     objects = timed(lambda: epoch(small, "pyg"))

@@ -1,5 +1,6 @@
 """PyG's `Data`, `HeteroData` and `Batch`, with the names and dtypes that OGB's PyG loader gives."""
 
+import weakref
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
@@ -12,7 +13,7 @@ from gprep.errors import UsageError
 from gprep.model.batch import Batch
 from gprep.model.csr import CSR
 from gprep.model.graph import Graph
-from gprep.model.names import Group, describe
+from gprep.model.names import EDGE, NODE, Group, describe
 from gprep.model.subgraph import Subgraph, fields
 from gprep.model.values import as_row, as_rows
 from gprep.optional import require
@@ -30,6 +31,8 @@ def pyg_name(group: Group, name: str) -> str:
 
 
 def graph(source: Graph) -> Any:
+    if type(source) is Batch and source.graph_mask is None and (data := _plain_batch(source)) is not None:
+        return data
     source._require_whole()
     typed, batch = source.typed, source if isinstance(source, Batch) else None
     groups = {group: attributes for group, _, attributes in source._groups()}
@@ -63,6 +66,49 @@ def graph(source: Graph) -> Any:
         vars(data).update(_origin=source._origin, _attribute_keys=keys)  # For `gprep.blocks`. PyG sees neither.
     for group in groups if typed else [None]:
         _store(data, group)._mapping.update(stores[group])  # Key by key, PyG takes longer than collating does.
+    return data
+
+
+def _plain_batch(batch: Batch) -> Any:
+    """The usual batch of small graphs, for which `graph` would take longer than collating does. None for any other."""
+    nodes, edges = batch._nodes.get(NODE), batch._edges.get(EDGE)
+    if nodes is None or edges is None or len(batch._nodes) + len(batch._edges) > 2 or batch.graph_ids is None:
+        return None
+    groups = ((NODE, tuple(nodes.node)), (EDGE, tuple(edges.edge)), (None, tuple(batch.graph)))
+    keys, from_numpy = _keys(groups, False, _RESERVED[:4]), torch.from_numpy
+    steps, unchanged = _steps(batch.num_graphs)
+    mapping, slices = {}, {}
+    try:
+        node_ptr, edge_ptr = from_numpy(nodes.ptr), from_numpy(edges.ptr)
+        for own, attributes, ptr in zip(
+            (keys[NODE], keys[EDGE], keys[None]),
+            (nodes.node, edges.edge, batch.graph),
+            (node_ptr, edge_ptr, steps),
+            strict=True,
+        ):
+            for name, key in own.items():
+                mapping[key], slices[key] = from_numpy(attributes[name]), ptr
+                if name == "label":
+                    mapping[key] = _label(mapping[key])
+        increments = dict.fromkeys(slices, unchanged)
+        slices["edge_index"], increments["edge_index"] = edge_ptr, from_numpy(nodes.ptr[:-1])
+        edge_index, owners = from_numpy(edges.edge_index), from_numpy(nodes.batch)
+    except (TypeError, ValueError):  # Text, sparse rows, or what a user has put in their place.
+        return None
+    if "graph_ids" in mapping or edge_index.dtype is not torch.int64:
+        return None
+    mapping.update(num_nodes=nodes.num_nodes, edge_index=edge_index, batch=owners, ptr=node_ptr)
+    empty = _empty_batch(pyg.Data)
+    data, store = object.__new__(type(empty)), object.__new__(type(empty._store))
+    vars(data).update(vars(empty), _store=store, graph_ids=from_numpy(batch.graph_ids))
+    vars(store).update(
+        _mapping=mapping,
+        _parent=weakref.ref(data),
+        _num_nodes=(nodes.ptr[1:] - nodes.ptr[:-1]).tolist(),
+        _num_graphs=batch.num_graphs,
+        _slice_dict=slices,
+        _inc_dict=increments,
+    )
     return data
 
 

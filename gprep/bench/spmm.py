@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,7 @@ from gprep.engine.limits import available_threads
 from gprep.errors import GprepError
 from gprep.model.csr import CSR
 from gprep.progress import log
+from gprep.spmm.cpu.multiply import aligned_empty
 
 # For calls that take this long, the one that is checked is warm-up enough.
 _SLOW_SECONDS = 1.0
@@ -94,7 +96,10 @@ def compare(case: Case, repeat: int, contenders: Sequence[Contender] = CONTENDER
 
 def random_features(rows: int, width: int, dtype: torch.dtype, device: torch.device, seed: int = 0) -> Tensor:
     require_free(rows * width * dtype.itemsize, device, f"A width of {width:,}")
-    return torch.randn((rows, width), generator=torch.Generator(device).manual_seed(seed), dtype=dtype, device=device)
+    x = torch.empty((rows, width), dtype=dtype, device=device)
+    if device.type == "cpu" and x.numel():  # NumPy asks for huge pages, which gives every contender its best case.
+        x = torch.from_numpy(aligned_empty((rows, width * dtype.itemsize), np.dtype(np.uint8))).view(dtype)
+    return x.normal_(generator=torch.Generator(device).manual_seed(seed))
 
 
 @contextmanager

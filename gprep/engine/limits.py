@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+OWN_MAPPINGS = Path("/proc/self/smaps")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
@@ -25,6 +26,19 @@ def available_memory() -> int:
     limits += [mib << 20 for mib in _numbers(os.environ.get("SLURM_MEM_PER_NODE", ""))]
     limits += [(mib << 20) * available_threads() for mib in _numbers(os.environ.get("SLURM_MEM_PER_CPU", ""))]
     return min(limits)
+
+
+def has_huge_pages(address: int) -> bool:
+    """Whether the mapping that holds `address` has asked for them."""
+    inside = False
+    with suppress(OSError), OWN_MAPPINGS.open("rb") as mappings:
+        for line in mappings:
+            if line.startswith(b"VmFlags:") and inside:
+                return b"hg" in line.split()
+            if line[:1] in b"0123456789abcdef":
+                start, stop = (int(end, 16) for end in line.partition(b" ")[0].split(b"-"))
+                inside = start <= address < stop
+    return False
 
 
 def _numbers(text: str) -> list[int]:

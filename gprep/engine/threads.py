@@ -13,6 +13,8 @@ _lent: ContextVar[ThreadPoolExecutor | None] = ContextVar("lent", default=None)
 
 def run_parts(task: Callable[[int, int], bool], bounds: list[int], threads: int) -> bool:
     """Whether `task(first, last)` is true for each range. The calling thread is one of the `threads`."""
+    if len(bounds) == 2:
+        return task(*bounds)
     pending = list(pairwise(bounds))
     queue = iter(pending)
 

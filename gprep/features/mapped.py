@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gprep.features import recycling
+from gprep.engine import recycling
 from gprep.format.column import ColumnReader
 from gprep.format.gather import Segments
 from gprep.format.manifest import Part

@@ -9,8 +9,8 @@ from contextlib import suppress
 import numpy as np
 import torch
 
+from gprep.engine import recycling
 from gprep.errors import GprepWarning
-from gprep.features import recycling
 from gprep.units import format_size
 
 CPU = torch.device("cpu")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gprep.features import recycling
+from gprep.engine import recycling
 from gprep.features.row_format import Parts, RowFormat
 from gprep.format.gather import Segments
 from gprep.optional import require

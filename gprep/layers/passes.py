@@ -169,7 +169,7 @@ class Passes:
             indices[slice(*span)] = matrix.entries(*span)[0]
 
         list(self._engine.map(load, spans(len(indices), self._engine.block_rows(16)), local=True))
-        return Plan(matrix.offsets(0, matrix.num_rows), indices, matrix.edges.sizes["src"])
+        return Plan(matrix.offsets(0, matrix.num_rows), indices, matrix.edges.sizes["src"], reused=True)
 
 
 class Total:

@@ -13,8 +13,8 @@ from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
 from gprep.engine.ahead import map_ahead
 from gprep.engine.limits import available_threads
+from gprep.engine.recycling import Recycler
 from gprep.errors import UsageError, unknown
-from gprep.features.recycling import Recycler
 from gprep.format.snapshot import PathLike
 from gprep.model.indexing import whole_number
 from gprep.model.names import Group

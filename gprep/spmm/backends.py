@@ -62,7 +62,8 @@ class NumbaBackend(Backend):
         super().__init__(structure, device)
         self._forward, self._backward = multiply, grad
         self.indptr = structure.indptr.cpu()
-        self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1], longest is None)
+        self._reused = None if longest is None else False
+        self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1], self._reused)
 
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
@@ -95,7 +96,7 @@ class NumbaBackend(Backend):
         check_structure(Structure(indptr, indices, None, shape))  # Again, because SciPy would trust it.
         positions = np.arange(len(indices), dtype=index_dtype(len(indices)))
         columns = csr_matrix((positions, indices, indptr), shape).tocsc()
-        return Plan(columns.indptr, columns.indices, shape[0], self._plan.reused), torch.from_numpy(columns.data)
+        return Plan(columns.indptr, columns.indices, shape[0], self._reused), torch.from_numpy(columns.data)
 
 
 class TritonBackend(Backend):

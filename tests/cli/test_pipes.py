@@ -155,7 +155,7 @@ def test_a_url_is_never_a_local_path(command, tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
     said = invoke(*command.split(), "s3://key:secret@bucket/x", code=2).stderr
-    assert ("is a URL" in said or "given with keys" in said) and "secret" not in said
+    assert ("is a URL" in said or "given with credentials" in said) and "secret" not in said
     with pytest.raises(gprep.UsageError, match="not a URL that gprep can use"):
         gprep.write(gprep.Graph(1), Path("hdfs://bucket/x"))
     assert not list(Path().iterdir())

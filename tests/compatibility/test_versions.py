@@ -34,7 +34,7 @@ PINS = {
     "smiles": (3, "9e867d0df57e"),
     "cast": (1, "473d6de35a05"),
     "shard": (2, "9f200f5ba541"),
-    "split": (4, "cd2fe77984b9"),
+    "split": (5, "cd2fe77984b9"),
     "subgraph": (4, "7a75a57af37e"),
     "normalize": (3, "927475140e8d"),
     "infer": (1, "e7197d5cd9a0"),

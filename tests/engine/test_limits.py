@@ -47,3 +47,10 @@ def test_slurm(cgroups, monkeypatch):
 )
 def test_sizes(text, size):
     assert parse_size(text) == size
+
+
+def test_huge_pages_go_by_the_flags_of_the_mapping(tmp_path, monkeypatch):
+    text = "1000-3000 rw-p 0 00:00 0\nAnonymous: 8 kB\nVmFlags: rd wr\nf000-ff000 rw-p 0 00:00 0\nVmFlags: rd hg\n"
+    (tmp_path / "smaps").write_text(text)
+    monkeypatch.setattr(limits, "OWN_MAPPINGS", tmp_path / "smaps")
+    assert [limits.has_huge_pages(address) for address in (0x2000, 0x5000, 0xF000)] == [False, False, True]

@@ -61,8 +61,8 @@ def test_an_id_out_of_range_is_an_error(hubs, feat, any_kernel, placement):
         (("node", "feat", slice(0, 5, 0)), "selects no rows"),
         (("node", "fet"), "Did you mean feat"),
         (("nodes", "feat"), "Unknown group 'nodes'. Did you mean node"),
-        ("feat", r"A key is \(group, name\)"),
-        (EDGE, r"A key is \(group, name\)"),
+        ("feat", r"A store is read by \(group, name\)"),
+        (EDGE, r"A store is read by \(group, name\)"),
     ],
 )
 def test_bad_keys(hubs, key, message):

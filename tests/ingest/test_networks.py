@@ -173,3 +173,8 @@ def test_a_malformed_file_is_refused_with_its_line(read, text, message):
 def test_a_file_too_large_for_the_budget(file, packed):
     with pytest.raises(gprep.UsageError, match="NetworkX holds whole"):
         gprep.import_(file(packed(GRAPHML.encode() + b" " * (16 << 20))), memory="384MiB")
+
+
+def test_appending_a_larger_matrix_adds_all_its_nodes():
+    old = gprep.prepare(scipy.sparse.csr_array([[0, 1.0], [0, 0]]))
+    assert gprep.append(old, scipy.sparse.coo_array(([2.0], ([2], [0])), (5, 5))).num_nodes == 5

@@ -244,7 +244,7 @@ def test_datasets_that_cannot_be_sampled(tmp_path):
         (unsorted, "not sorted.*gprep csr"),
         (gprep.csr(unsorted, rows="src"), "sorted by source.*gprep csr"),
         (gprep.write(random_graphs(2), tmp_path / "collection"), "collection.*ds.batches"),
-        (plain_graph(), "gprep.write"),
+        (plain_graph(), "gprep.prepare"),
     ):
         with pytest.raises(UsageError, match=message):
             gprep.sample(dataset, [0], [2])

@@ -53,11 +53,22 @@ def clustered(monkeypatch):
 
 def test_rows_are_taken_by_community_unless_they_are_already(clustered):
     (adj, community), x = clustered, np.ones((200, 100))
-    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200).order(x, threads=2).rows
+    rows = spmm_plan.Plan(adj.indptr, adj.indices, 200, reused=True).order(x, threads=2).rows
     assert sorted(rows) == list(range(200))
     assert np.count_nonzero(np.diff(community[rows[rows % 50 > 0]])) == 3
     banded = np.arange(200).repeat(20)
-    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200).order(x, threads=2).rows is None
+    assert spmm_plan.Plan(np.arange(201) * 20, banded, 200, reused=True).order(x, threads=2).rows is None
+
+
+def test_only_a_reused_matrix_with_communities_is_searched(clustered):
+    (adj, _), x = clustered, np.ones((200, 100))
+    plan = spmm_plan.Plan(adj.indptr, adj.indices, 200)
+    assert [plan.order(x, threads=2).rows is None for _ in range(3)] == [True, False, False]
+    rng, count = np.random.default_rng(0), 20_000
+    for skew in (1, 3):
+        indices = rng.permutation(count)[(count * rng.random(20 * count) ** skew).astype(int)]
+        plan = spmm_plan.Plan(np.arange(count + 1) * 20, indices, count, reused=True)
+        assert plan.order(x, threads=2).rows is None
 
 
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
@@ -69,7 +80,7 @@ def test_the_order_of_the_rows_changes_no_bit(large, clustered, monkeypatch, red
         out = gprep.spmm(adj, x, reduce, weight=weight, threads=3)
         return out, *torch.autograd.grad(out, (x, weight), normal(200, 100, seed=1))
 
-    ordered = run()
+    _, ordered = run(), run()
     monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 1 << 40)
     assert all(map(torch.equal, ordered, run()))
 
@@ -81,6 +92,7 @@ def test_an_index_spoilt_before_or_after_ordering_is_an_error(large, clustered, 
     x = normal(200, 100).numpy()
     monkeypatch.setattr(spmm_plan, "ORDER_ABOVE", 0 if ordered_first else x.nbytes - 1)
     gprep.spmm(adj, x[:, :50])
+    gprep.spmm(adj, x[:, :50] if ordered_first else x)
     getattr(adj, array)[77] = 2**31 - 1
     with pytest.raises(gprep.DataError, match="changed in place"):
         gprep.spmm(adj, x)
@@ -165,3 +177,16 @@ def test_a_copy_of_the_features_changes_no_bit(large, limits, copied_width, redu
     monkeypatch.setattr(spmm, "aligned_empty", lambda shape, kind: allocated.append(shape) or allocate(shape, kind))
     assert all(map(torch.equal, results(), expected))
     assert (70, copied_width[x.itemsize]) in allocated
+
+
+def test_a_results_memory_is_used_again_only_once_it_is_gone(large, monkeypatch):
+    monkeypatch.setattr(spmm, "RECYCLE_FROM", 1)
+    x = normal(70, 100)
+    first = gprep.spmm(large, x)
+    expected, row, address = first.clone(), first[3], first.data_ptr()
+    del first
+    second = gprep.spmm(large, -x)
+    assert second.data_ptr() != address and row.equal(expected[3])
+    del row
+    third = gprep.spmm(large, x)
+    assert third.data_ptr() == address and third.equal(expected)

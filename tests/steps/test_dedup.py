@@ -88,7 +88,7 @@ def test_sums_widen_or_fail_but_never_wrap(tmp_path):
         ("--reduce weight=total", "Unknown rule 'total'"),
         ("--reduce weight", "NAME=RULE"),
         ("--reduce first --reduce sum", "cannot both be"),
-        ("--key year --reduce year=max", "is a key"),
+        ("--key year --reduce year=max", "is an edge key"),
         ("--key year --no-key", "not both"),
         ("--self-loops add", "--fill weight=VALUE --fill year=VALUE"),
         ("--self-loops add --fill weight=0.5 --fill year=1", "does not fit 'weight'"),

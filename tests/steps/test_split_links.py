@@ -60,7 +60,8 @@ def test_nothing_leaks_and_nothing_is_lost(tmp_path, edges, undirected, symmetri
     with tiny_blocks(256):
         after = gprep.split(before, on="edges", ratios=(0.5, 0.25, 0.25), undirected=undirected, negatives=2, seed=seed)
     links = [after.splits[name]["edge"] for name in PARTS]
-    assert sorted(pairs(np.concatenate(links))) == sorted(set(unordered(edges) if undirected else edges))
+    listed = unordered(np.concatenate(links)) if undirected else pairs(np.concatenate(links))
+    assert sorted(listed) == sorted(set(unordered(edges) if undirected else edges))
     assert all(set(unordered(a)).isdisjoint(unordered(b)) for a, b in combinations(links, 2))
     assert abs(len(links[0]) - round(sum(map(len, links)) / 2)) <= (0 if undirected else 1)
     assert after.report["split"]["duplicates"] == before.num_edges - len(set(edges))

@@ -113,3 +113,9 @@ def test_a_subgraph_draws_again_by_the_same_rules(tmp_path):
         assert len(set(negatives)) == 5 and {src for src, _ in negatives} == {link[0]}
         for src, dst in original[negatives].tolist():
             assert dst <= test["time"][at] and (src, dst, test["reltype"][at]) not in triples
+
+
+def test_ids_do_not_tell_undirected_links_from_their_negatives(tmp_path):
+    graph = gprep.write(gprep.Graph(500, np.random.default_rng(0).integers(500, size=(2, 20_000))), tmp_path / "graph")
+    test = gprep.split(graph, on="edges", undirected=True, negatives=1).splits["test"]
+    assert abs((test["edge"][:, 1] > test["edge_neg"][:, 1]).mean() - 0.5) < 0.05

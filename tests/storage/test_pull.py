@@ -165,7 +165,7 @@ def test_a_rank_gets_its_shards_and_is_told_of_the_others(bucket, tmp_path):
     ]
     bucket.asked("GET")
     assert contents(gprep.open(url)) == contents(dataset)
-    assert {key.split("/")[1] for key in arrays(bucket.asked("GET"))} == {"shard-00000", "shard-00001"}
+    assert {key.split("/")[1] for key in arrays(bucket.asked("GET"))} == {"indexes", "shard-00000", "shard-00001"}
     assert np.array_equal(copy[0].node["feat"], feat)
 
 

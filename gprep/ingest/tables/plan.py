@@ -119,7 +119,10 @@ class ImportPlan:
             ]
         strings = _has_strings(columns, self._context) or spec.string_ids or self._had_strings(name)
         if self._base and name in self._base.manifest.nodes:
-            return inheriting(self._base, name, table, self._limit, self._context)
+            nodes = inheriting(self._base, name, table, self._limit, self._context)
+            if self._file and nodes.space is None and table is None and (self._file.num_nodes or 0) > nodes.count:
+                nodes.bound = Bound(self._file.num_nodes or 0, source)  # A matrix's last nodes may have no edge.
+            return nodes
         if self._base and (types := types_within(self._base, name)):
             return _inheriting_types(self._base, types, table, self._limit, self._context)
         if table and not table.has_id:

@@ -75,7 +75,7 @@ class _Hub:
         job, engine = self.job, self.engine
         assert engine.scratch and job.rules is not None
         tags = {tag for bounds in self._ranges(blocks, _tags) for tag in bounds} if job.undirected else None
-        if set(job.rules.values()) <= {"first"}:
+        if set(job.rules.values()) <= {"first", "min", "max"}:
             blocks = [block.then(partial(_without_copies, job)) for block in blocks]
         bits = count.bit_length() + _SPARE_HASH_BITS if job.compared else 0
         hashed = [block.then(partial(_keyed, partial(_hashes, job, bits), 0)) for block in blocks]
@@ -137,8 +137,9 @@ def _keyed(digit: Digit, low: int, block: Block) -> Block:
 
 
 def _without_copies(job: Job, block: Block) -> Block:
-    """If first values are kept, an edge that repeats an earlier one changes neither the result nor its tally."""
-    ignored = {*job.keys, *(job.rules or ()), ORIGINAL_ID, PLACE} - {*job.compared}
+    """If first, least or greatest values are kept, a repeat of an earlier edge changes neither result nor tally."""
+    kept_first = [name for name, rule in (job.rules or {}).items() if rule == "first"]
+    ignored = {*job.keys, *kept_first, ORIGINAL_ID, PLACE} - {*job.compared}
     firsts = first_copies(_tags(block), [values for name, values in block.attributes.items() if name not in ignored])
     return block.take(np.flatnonzero(firsts == np.arange(len(firsts))))
 

@@ -202,6 +202,8 @@ def _choose_delimiter(split: Callable[[str], list[Cells]], hints: Hints) -> str:
         even = [cells for _, cells in rows if len(cells) == width]
         # Where there are tabs, spaces that would give more cells lie inside of cells, unless they part numbers.
         inside = delimiter == SPACES and 1 < _width(tabbed) != width and (_numeric(tabbed) or not _numeric(rows))
+        if delimiter == SPACES and len(even) < len(rows) and {len(cells) for _, cells in tabbed} == {width}:
+            inside = True
         if width > 1 and not inside:
             integers = sum(all(map(is_integer, cells[:2])) for cells in even)
             clean = sum(not any(re.search("[\t;,|]", c) and not is_number(c) for c in cells[:8]) for cells in even)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gprep.features import recycling
+from gprep.engine import recycling
 from gprep.features.mapped import MappedColumn
 from gprep.format.column import ColumnReader
 from gprep.format.edges import EdgeReader

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba.core.registry import cpu_target
 
+from gprep.engine.limits import has_huge_pages
 from gprep.engine.prefetch import CACHE_LINE
 from gprep.engine.threads import run_parts
 from gprep.errors import DataError
@@ -27,6 +28,8 @@ COPY_FROM_READS, PANELS_FROM_READS = 12, 128
 # A panel has this many bytes of each row, and must fit in a core's own cache.
 PANEL_ROW_BYTES, MAX_PANEL_BYTES = 128, 1 << 20
 _MIN_PANELS = 4
+# malloc uses smaller blocks again by itself.
+RECYCLE_FROM = 32 << 20
 
 
 def multiply(
@@ -50,7 +53,11 @@ def multiply(
             return out.astype(np.float16), winners
     indptr, indices = plan.indptr, plan.indices
     shape = len(indptr) - 1, x.shape[1]
-    out = aligned_empty(shape, x.dtype) if out is None else out
+    size = math.prod(shape) * x.itemsize
+    if out is None and plan.results is not None and size >= RECYCLE_FROM:
+        out = plan.results.lend(size).view(x.dtype).reshape(shape)
+    elif out is None:
+        out = aligned_empty(shape, x.dtype)
     winners = aligned_empty(shape, index_dtype(len(indices))) if with_winners else None
     if not out.size:
         return out, winners
@@ -106,11 +113,11 @@ def _through_copy(
 
 
 def _in_huge_pages(x: np.ndarray, threads: int) -> np.ndarray:
-    """`x` if NumPy allocated it, and otherwise, as for a tensor or a mapped file, a copy that NumPy did."""
+    """`x` if it lies in them, as what NumPy allocates does, and otherwise a copy that NumPy allocated."""
     owner = x
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    if owner.flags.owndata:
+    if owner.flags.owndata or has_huge_pages(x.ctypes.data + x.nbytes // 2):
         return x
     copy = aligned_empty((len(x), x.shape[1]), x.dtype)
 

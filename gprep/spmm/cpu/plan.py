@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gprep.engine.prefetch import CACHE_LINE
+from gprep.engine.recycling import Recycler
 from gprep.errors import DataError
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.structure import Structure, check_structure
@@ -23,6 +24,10 @@ NARROW_BYTES = CACHE_LINE
 ROUNDS = 5
 # A matrix whose usual entry is this close to the diagonal is in a good order as it is.
 NEAR = 1 << 13
+# To look for communities, so many entries are drawn, and up to so many columns of the rows at their ends are compared.
+PROBES, PROBE_COLUMNS = 1024, 128
+# Neighbours must share a column this many times as often as other rows do.
+CLUSTERING = 2
 
 
 class RowOrder(NamedTuple):
@@ -33,16 +38,24 @@ class RowOrder(NamedTuple):
 
 
 class Plan:
-    """Shares the arrays of a matrix that was valid when it was checked. An order pays only if it is `reused`."""
+    """Shares the arrays of a matrix that was valid when it was checked.
 
-    def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int, reused: bool = True) -> None:
+    An order costs about one product, so it pays only if the matrix is `reused`. With None, a second product shows that.
+    """
+
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int, reused: bool | None = None) -> None:
         self.indptr, self.indices, self.num_columns, self.reused = indptr, indices, num_columns, reused
         self._order: RowOrder | None = None
+        self.results = Recycler(yielding=True) if reused is None else None
+        """Memory for the results of a user's matrix. Touching fresh pages would take a quarter of each product."""
 
     def order(self, x: np.ndarray, threads: int) -> RowOrder:
         """Found once, when features `x` first need it."""
         stored = RowOrder(None, self.indptr)
-        if not self.reused or x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
+        if self.reused is False or x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
+            return stored
+        if self.reused is None:
+            self.reused = True
             return stored
         if self._order is None:
             self._order = self._by_community(threads) if self._gains_from_order() else stored
@@ -53,14 +66,26 @@ class Plan:
         # With short rows, as a sampled batch has, the search would cost many products.
         if num_rows != self.num_columns or len(indices) < SAMPLE * num_rows:
             return False
-        entries = np.linspace(0, len(indices) - 1, 1024).astype(indptr.dtype)
-        if np.median(np.abs(np.searchsorted(indptr, entries, side="right") - 1 - indices[entries])) < NEAR:
-            return False
         try:
             check_structure(Structure(indptr, indices, None, (num_rows, num_rows)))
         except DataError:  # The votes would trust the indices that have changed since. The product reports them.
             return False
-        return True
+        entries = np.random.default_rng(0).integers(len(indices), size=PROBES).astype(indptr.dtype)
+        rows, columns = np.searchsorted(indptr, entries, side="right") - 1, indices[entries]
+        if np.median(np.abs(rows - columns)) < NEAR:
+            return False
+        # Hubs give any two rows some columns in common. In a community, neighbours have far more.
+        return self._overlaps(rows, columns) > CLUSTERING * (self._overlaps(rows, np.roll(columns, 1)) + PROBES / 100)
+
+    def _overlaps(self, first: np.ndarray, second: np.ndarray) -> int:
+        """How many of these pairs of rows have a column in common, among some of each."""
+
+        def some_columns(row: int) -> list[int]:
+            start, stop = self.indptr[row : row + 2].tolist()
+            return self.indices[start : stop : (stop - start) // PROBE_COLUMNS + 1].tolist()
+
+        pairs = zip(first.tolist(), second.tolist(), strict=True)
+        return sum(not set(some_columns(a)).isdisjoint(some_columns(b)) for a, b in pairs)
 
     def _by_community(self, threads: int) -> RowOrder:
         labels = np.arange(self.num_columns, dtype=index_dtype(self.num_columns))

@@ -58,7 +58,7 @@ class Resident(Product):
                 self._weights[slice(*span)] = weights
 
         list(engine.map(load, spans(len(indices), engine.block_rows(16)), local=True))
-        self._plan = Plan(matrix.offsets(0, matrix.num_rows), indices, matrix.num_rows)
+        self._plan = Plan(matrix.offsets(0, matrix.num_rows), indices, matrix.num_rows, reused=True)
         self._out, self._threads = aligned_empty((matrix.num_rows, width), np.dtype(np.float32)), engine.threads
 
     @staticmethod

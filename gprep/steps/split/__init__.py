@@ -65,7 +65,7 @@ class Split(Transform, frozen=True, kw_only=True):
     """
 
     name: ClassVar[str] = "split"
-    version: ClassVar[int] = 4
+    version: ClassVar[int] = 5
 
     on: Annotated[
         Literal["nodes", "graphs", "edges"] | None,

@@ -96,6 +96,10 @@ class Links:
     def rows(self, low: int, start: int, stop: int) -> Block:
         """The same links with their attributes, SRC and DST, and with `low` taken off their keys."""
         src, dst, places, keys = self.read((start, stop))
+        if self.undirected and not self.is_marked:
+            # Negatives keep the source. Were that always the lower id, a destination's id would tell links from them.
+            turned = (link_keys(src, dst, unordered=True) & np.uint64(1)).astype(bool)
+            src, dst = np.where(turned, dst, src), np.where(turned, src, dst)
         attributes = {name: self.table.attributes[name].read(start, stop) for name in self.encodings}
         if places is not None:
             attributes = {name: values.take(places) for name, values in attributes.items()}

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from gprep.features.recycling import Recycler, empty
+from gprep.engine.recycling import Recycler, empty
 
 SHAPE = (1000, 100)
 

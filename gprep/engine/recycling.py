@@ -16,9 +16,13 @@ _active: ContextVar["Recycler | None"] = ContextVar("recycler", default=None)
 
 
 class Recycler:
-    """Keeps the memory of its arrays that are gone, until it is gone itself. Threads may share one."""
+    """Keeps the memory of its arrays that are gone, until it is gone itself. Threads may share one.
 
-    def __init__(self) -> None:
+    If `yielding`, the system may take that memory back when it runs short.
+    """
+
+    def __init__(self, yielding: bool = False) -> None:
+        self._yielding = yielding
         self._free: dict[int, list[mmap.mmap]] = {}
 
     @contextmanager
@@ -59,4 +63,7 @@ def anonymous_pages(size: int) -> mmap.mmap:
 
 def _give_back(owner: "weakref.ref[Recycler]", pages: mmap.mmap) -> None:
     if recycler := owner():
+        if recycler._yielding:
+            with suppress(OSError):  # Some sandboxes lack it.
+                pages.madvise(mmap.MADV_FREE)
         recycler._free[len(pages)].append(pages)
