@@ -17,7 +17,7 @@ from gprep.bench.hardware import summarise_hardware
 from gprep.bench.sample import bench_sample
 from gprep.bench.sample_peers import FEATURES, STRUCTURE
 
-PEERS = ((STRUCTURE, "pyg-lib", 5), (STRUCTURE, "GraphBolt", 5), (FEATURES, "PyG's NeighborLoader", 4))
+PEERS = ((STRUCTURE, "pyg-lib", 7), (STRUCTURE, "GraphBolt", 5), (FEATURES, "PyG's NeighborLoader", 5))
 GPU_TARGET, FIRST_BATCH_SECONDS = 20, 2
 
 
