@@ -63,7 +63,7 @@ def time_row(adj: gprep.CSR, x: torch.Tensor, reduce: str, repeat: int) -> None:
     gprep.spmm(gprep.CSR(adj.indptr[:2], adj.indices[: adj.indptr[1]], (1, adj.shape[1])), x, reduce)
     names = (OURS, *SPARSE_CALLS, *([BAG] if x.is_cuda or reduce == "sum" else []))
     ours, *peers = compare(Case(adj, x, reduce, False), repeat, [c for c in CONTENDERS if c.name in names])[1]
-    cells = [ms(ours.median_seconds), f"{ours.spread:.0%}", ms(ours.median_seconds + ours.setup_seconds)]
+    cells = [ms(ours.median_seconds), f"{ours.spread:.0%}", ms(ours.first_call_seconds)]
     for group in (SPARSE_CALLS, [BAG]):
         best = min((peer.median_seconds for peer in peers if peer.name in group and peer.median_seconds), default=None)
         cells += [ms(best), f"{best / ours.median_seconds:.2f}x"] if best else ["-", "-"]

@@ -24,7 +24,7 @@ from gprep.model.csr import CSR
 from gprep.progress import log
 from gprep.spmm.cpu.multiply import aligned_empty
 
-# For calls that take this long, the one that is checked is warm-up enough.
+# For calls that take this long, the first two are warm-up enough.
 _SLOW_SECONDS = 1.0
 
 
@@ -36,6 +36,7 @@ class Result:
     skipped: str | None = None
     error: float | None = None
     setup_seconds: float | None = None
+    first_call_seconds: float | None = None
     median_seconds: float | None = None
     spread: float | None = None
     gb_per_s: float | None = None
@@ -129,17 +130,17 @@ def _run(contender: Contender, case: Case, reference: Reference, grad: Tensor | 
     del outputs
     if error > TOLERANCE[x.dtype]:
         return Result(contender.name, f"wrong result: off by {error:.1e}, over {TOLERANCE[x.dtype]:.0e}", error)
-    timing = _time(lambda: step(grad), device, repeat)
-    setup = building + max(first_call - timing.median, 0)
+    second_call = timed(lambda: step(grad), device)[1]  # gprep's looks for communities.
+    timing = _time(lambda: step(grad), device, repeat, second_call)
+    setup = building + max(first_call - timing.median, 0) + max(second_call - timing.median, 0)
     rate = _traffic(case.adj, x) * (1 + case.backward) / timing.median / 1e9
-    return Result(contender.name, None, error, setup, timing.median, timing.spread, rate)
+    return Result(contender.name, None, error, setup, building + first_call, timing.median, timing.spread, rate)
 
 
-def _time(work: Callable[[], object], device: torch.device, repeat: int) -> Timing:
-    first = timed(work, device)[1]
-    if first < _SLOW_SECONDS:
+def _time(work: Callable[[], object], device: torch.device, repeat: int, latest_call: float) -> Timing:
+    if latest_call < _SLOW_SECONDS:
         return measure(work, device, repeat)
-    return Timing((first, *(timed(work, device)[1] for _ in range(repeat - 1))))
+    return Timing(tuple(timed(work, device)[1] for _ in range(repeat)))
 
 
 def _traffic(adj: CSR, x: Tensor) -> int:
