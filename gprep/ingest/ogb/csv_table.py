@@ -17,15 +17,16 @@ from gprep.ingest.ogb.tables import NotIntegers, whole_numbers
 from gprep.ingest.ogb.tree import Tree
 from gprep.model.names import Side
 from gprep.progress import track
-from gprep.readers.blocks import MAX_LINE_BYTES, line_blocks
+from gprep.readers.blocks import MAX_LINE_BYTES, unjoined_blocks
 from gprep.readers.inflate import ParallelGzip, spare_workers
 from gprep.readers.sniff import what_instead
 from gprep.readers.text.cascade import BadLine, parse_block
-from gprep.readers.text.numerals import PADDING
 
 # Text of this size, with the numbers in it, stays in a core's cache.
 _TEXT_BYTES = 2 << 20
 _MAX_HEADER_LINES = 1 << 16
+
+Texts = Iterator[tuple[bytes, bytes]]
 
 
 class CsvTable:
@@ -44,7 +45,7 @@ class CsvTable:
     def place(self, row: int) -> str:
         row += self._column is not None
         lines = 0
-        for text in self._texts():
+        for text in map(b"".join, self._texts()):
             filled = [
                 number for number, line in enumerate(text.split(b"\n")[:-1]) if self._blank_is_row or line.strip()
             ]
@@ -98,7 +99,7 @@ class CsvTable:
             yield whole_numbers(block, self, rows)
             rows += len(block)
 
-    def _parse(self, texts: Iterator[bytes], width: int, dtype: Any) -> Iterator[np.ndarray]:
+    def _parse(self, texts: Texts, width: int, dtype: Any) -> Iterator[np.ndarray]:
         rows = 0
         try:
             task = partial(parse_block, width=width, dtype=dtype, blank_is_row=self._blank_is_row)
@@ -108,21 +109,21 @@ class CsvTable:
         except BadLine as bad:
             raise DataError(f"{self.place(rows + bad.row)}: {bad}") from bad
 
-    def _texts(self, skip_header: bool = False) -> Iterator[bytes]:
-        """Blocks of whole lines, each followed by the padding that the parser needs."""
+    def _texts(self, skip_header: bool = False) -> Texts:
         return self._engine.own(self._read_texts(skip_header))
 
-    def _read_texts(self, skip_header: bool) -> Iterator[bytes]:
+    def _read_texts(self, skip_header: bool) -> Texts:
         size = 0
         with self._open_whole() as stream, track(self.name, None) as advance:
             if skip_header:
                 stream.readline(MAX_LINE_BYTES)
-            blocks = line_blocks(stream, min(_TEXT_BYTES, self._engine.block_bytes // 4 + 1), PADDING)
+            blocks = unjoined_blocks(stream, min(_TEXT_BYTES, self._engine.block_bytes // 4 + 1))
             with self._engine.ahead(blocks) as texts:
                 for text in texts:
-                    if (size := size + len(text)) > self._tree.limit:
+                    length = sum(map(len, text))
+                    if (size := size + length) > self._tree.limit:
                         raise self._tree.too_large(self.name)
-                    advance(len(text))
+                    advance(length)
                     yield text
 
     @contextmanager
@@ -169,13 +170,13 @@ class TokenTable(CsvTable):
             yield np.fromiter(block, object, len(block))
 
 
-def _without_surplus_blanks(texts: Iterator[bytes], rows: int) -> Iterator[bytes]:
+def _without_surplus_blanks(texts: Texts, rows: int) -> Texts:
     """Drop the blank lines that follow the `rows` that are expected."""
-    for text in texts:
+    for text in map(b"".join, texts):
         lines = text.count(b"\n")
         if lines > rows:
-            filled = text.removesuffix(PADDING).rstrip()
+            filled = text.rstrip()
             filled += b"\n" if filled else b""
-            text = filled + b"\n" * (rows - filled.count(b"\n")) + PADDING
+            text = filled + b"\n" * (rows - filled.count(b"\n"))
         rows = max(rows - lines, 0)
-        yield text
+        yield text, b""

@@ -8,17 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from gprep.readers.blocks import PADDING
 from gprep.readers.problems import quoted
 from gprep.units import counted
 
 
-def by_kernel(text: np.ndarray, width: int, dtype: Any) -> np.ndarray | None:
-    """The rows of plain numbers between commas. `text` is read-only, and ends with a line feed and `PADDING`."""
-    from gprep.readers.text.numerals import parse_floats, parse_integers
+def by_kernel(texts: list[np.ndarray], width: int, dtype: Any) -> np.ndarray | None:
+    """The rows of plain numbers between commas. Each text is read-only, and is whole lines and then padding."""
+    from gprep.readers.text.numerals import parse_numbers
 
-    values = np.empty(len(text) // 2, dtype)
-    count = (parse_integers if values.dtype.kind == "i" else parse_floats)(text, width, values)
-    return values[:count].reshape(-1, width) if count >= 0 else None
+    values, filled = np.empty(sum(map(len, texts)) // 2, dtype), 0
+    for text in texts:
+        if (count := parse_numbers(text, width, values[filled:])) < 0:
+            return None
+        filled += count
+    return values[:filled].reshape(-1, width)
 
 
 def by_arrow(
@@ -51,17 +55,17 @@ class BadLine(Exception):
         self.row = row
 
 
-def parse_block(text: bytes, width: int, dtype: Any, blank_is_row: bool) -> np.ndarray:
-    """The rows of `text`, which ends with a line feed and `PADDING`. Missing values are NaN.
+def parse_block(block: tuple[bytes, bytes], width: int, dtype: Any, blank_is_row: bool) -> np.ndarray:
+    """The rows of one of `unjoined_blocks`. Missing values are NaN.
 
     If `dtype` is int64 but a cell is no integer, the rows come as float64.
     """
-    from gprep.readers.text.numerals import PADDING
-
-    integers = np.dtype(dtype).kind == "i"
-    if (rows := by_kernel(np.frombuffer(text, np.uint8), width, dtype)) is not None:
+    text, rest = block
+    cut = text.rfind(b"\n", 0, -len(PADDING)) + 1  # Most lines are parsed in place, with the next as their padding.
+    most, last = np.frombuffer(text, np.uint8)[: cut + len(PADDING)], text[cut:] + rest + PADDING
+    if (rows := by_kernel([most, np.frombuffer(last, np.uint8)], width, dtype)) is not None:
         return rows
-    text = text.removesuffix(PADDING)
+    text, integers = text + rest, np.dtype(dtype).kind == "i"
     if integers:
         with suppress(ValueError):
             rows = _with_arrow(text, width, "int64", blank_is_row)

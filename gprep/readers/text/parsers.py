@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gprep.readers.blocks import PADDING
 from gprep.readers.buffers import from_int64, to_int64
 from gprep.readers.cells import BLANKS, ROUNDED_FROM
 from gprep.readers.missing import ERROR_CELLS
@@ -20,8 +21,6 @@ _ERROR_CELL = re.compile("|".join(map(re.escape, ERROR_CELLS)).encode())
 
 def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array] | None:
     """The columns of a block that has nothing but plain integers."""
-    from gprep.readers.text.numerals import PADDING
-
     text = np.frombuffer(data + PADDING, np.uint8)
     if dialect.separator != ",":
         if b"," in data or dialect.separator in "-0123456789":
@@ -29,7 +28,7 @@ def integer_columns(data: bytes, lines: int, dialect: Dialect) -> list[pa.Array]
         to_comma = np.uint8((ord(",") - ord(dialect.separator)) % 256)
         text = text + (text == ord(dialect.separator)).view(np.uint8) * to_comma
         text.flags.writeable = False  # Or Numba would compile the kernel a second time.
-    rows = by_kernel(text, len(dialect.headings), np.int64)
+    rows = by_kernel([text], len(dialect.headings), np.int64)
     return list(map(from_int64, rows.T)) if rows is not None and len(rows) == lines else None
 
 
