@@ -1,11 +1,12 @@
 """Label propagation: each row takes the commonest label among its columns, wave after wave."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gprep.engine.jit import jit
+from gprep.engine.jit import bare, jit
+from gprep.engine.prefetch import prefetch
 from gprep.engine.threads import run_parts
 from gprep.progress import Advance
 
@@ -16,6 +17,8 @@ SAMPLE = 16
 REACH = 1 << 16
 # Labels change only between waves, so the result is the same for any threads, and still spreads within a round.
 WAVES = 16
+# Samples are drawn for this many rows before any label is read, so that their cache misses overlap.
+_ROWS_AT_ONCE = 8
 
 
 class Voters(NamedTuple):
@@ -61,7 +64,8 @@ def _cuts(indptr: np.ndarray, step: int) -> Iterator[int]:
     row = 0
     while row < len(indptr) - 1:
         yield row
-        row = int(np.searchsorted(indptr, int(indptr[row]) + step, side="right"))
+        end = min(int(indptr[row]) + step, int(indptr[-1]))
+        row = int(np.searchsorted(indptr, indptr.dtype.type(end), side="right"))  # Another type would convert all.
     yield len(indptr) - 1
 
 
@@ -71,27 +75,44 @@ def vote(indptr: np.ndarray, indices: np.ndarray, labels: np.ndarray, turn: int,
 
     Each `turn` takes another sample. A tie goes to the label that came first in it.
     """
-    seen = np.empty(SAMPLE, np.int64)
-    for row in range(len(out)):
-        start, degree = U(indptr[row] - indptr[0]), U(min(indptr[row + 1] - indptr[row], REACH))
-        if degree == 0:
-            continue
-        count = min(degree, U(SAMPLE))
-        # In 32.32 fixed point: evenly spaced columns, from a place that depends on the turn and the degree.
-        end, stride = degree << U(32), (degree << U(32)) // count
-        at = (U(turn + 1) * degree * U(0x9E3779B97F4A7C15) >> U(8)) % end
-        seen[:] = -1
-        for i in range(count):
-            seen[i] = labels[U(indices[start + (at >> U(32))])]
-            at += stride
-            at -= end * U(at >= end)
-        best, most = seen[0], 0
-        for i in range(count):
-            votes = 0
-            for j in range(SAMPLE):
-                votes += seen[j] == seen[i]
-            # Its own label counts a little, which stops two nodes from swapping theirs for ever.
-            votes = 2 * votes + (seen[i] == out[row])
-            if votes > most:
-                best, most = seen[i], votes
-        out[row] = best
+    samples = np.empty((_ROWS_AT_ONCE, SAMPLE), labels.dtype)
+    for first in range(0, len(out), _ROWS_AT_ONCE):
+        count = min(_ROWS_AT_ONCE, len(out) - first)
+        for at in range(count):
+            start, stop = indptr[first + at] - indptr[0], indptr[first + at + 1] - indptr[0]
+            _sample(indices, U(start), U(min(stop - start, REACH)), labels, turn, samples[at])
+        for at in range(count):
+            size = min(indptr[first + at + 1] - indptr[first + at], SAMPLE)
+            if size:
+                out[first + at] = _commonest(samples[at], size, labels, out[first + at])
+
+
+@bare
+def _sample(indices: np.ndarray, start: Any, degree: Any, labels: np.ndarray, turn: int, out: np.ndarray) -> None:
+    """Evenly spaced columns, from a place that depends on the turn and the degree. Their labels are prefetched."""
+    if degree == 0:
+        return
+    count = min(degree, U(SAMPLE))
+    end, stride = degree << U(32), (degree << U(32)) // count  # In 32.32 fixed point.
+    at = (U(turn + 1) * degree * U(0x9E3779B97F4A7C15) >> U(8)) % end
+    for i in range(SAMPLE):  # Always as many, since a loop of varying length is mispredicted.
+        out[i] = column = indices[start + (at >> U(32))]
+        prefetch(np.int64(labels.ctypes.data) + column * labels.itemsize)
+        at += stride
+        at -= end * U(at >= end)
+
+
+@bare
+def _commonest(seen: np.ndarray, count: int, labels: np.ndarray, own: int) -> int:
+    """The label that most of the columns `seen[:count]` have."""
+    for i in range(SAMPLE):
+        label = labels[U(seen[i])]
+        seen[i] = label if i < count else -1 - i
+    best = 0  # The votes, and below them a number that is greater for an earlier place.
+    for i in range(SAMPLE):
+        same = np.int32(0)
+        for j in range(SAMPLE):
+            same = np.int32(same + np.int32(seen[j] == seen[i]))
+        # Its own label counts a little, which stops two nodes from swapping theirs for ever.
+        best = max(best, (2 * same + (seen[i] == own)) * SAMPLE + SAMPLE - 1 - i)
+    return seen[SAMPLE - 1 - best % SAMPLE]

@@ -56,11 +56,12 @@ class NumbaBackend(Backend):
     """Shares the user's arrays. Its kernels notice an index that has been put out of range since the check."""
 
     def __init__(self, structure: Structure, device: torch.device, longest: int | None = None) -> None:
+        from gprep.engine.openmp import launcher
         from gprep.spmm.cpu import grad, multiply
         from gprep.spmm.cpu.plan import Plan
 
         super().__init__(structure, device)
-        self._forward, self._backward = multiply, grad
+        self._forward, self._backward, self._launcher = multiply, grad, launcher
         self.indptr = structure.indptr.cpu()
         self._reused = None if longest is None else False
         self._plan = Plan(self.indptr.numpy(), structure.indices.cpu().numpy(), structure.shape[1], self._reused)
@@ -68,7 +69,9 @@ class NumbaBackend(Backend):
     def multiply(
         self, x: Tensor, weight: Tensor | None, reduce: str, threads: int, with_winners: bool
     ) -> tuple[Tensor, Tensor | None]:
-        out, winners = self._forward.multiply(self._plan, _array(x), _array(weight), reduce, threads, with_winners)
+        out, winners = self._forward.multiply(
+            self._plan, _array(x), _array(weight), reduce, threads, with_winners, launch=self._launch(threads)
+        )
         return _tensor(out), None if winners is None else _tensor(winners)
 
     def x_grad(self, grad: Tensor, weight: Tensor | None, winners: Tensor | None, threads: int) -> Tensor:
@@ -77,12 +80,16 @@ class NumbaBackend(Backend):
             return _tensor(self._backward.winners_grad(*arguments, threads)).to(grad.dtype)
         plan, origins = self._transposed
         weights = None if weight is None else _array(weight.index_select(0, origins))
-        out, _ = self._forward.multiply(plan, _array(grad), weights, "sum", threads)
+        out, _ = self._forward.multiply(plan, _array(grad), weights, "sum", threads, launch=self._launch(threads))
         return _tensor(out)
 
     def weight_grad(self, x: Tensor, grad: Tensor, winners: Tensor | None, threads: int) -> Tensor:
         arguments = self._plan.indptr, self._plan.indices, _wide_array(x), _wide_array(grad), _array(winners), threads
         return _tensor(self._backward.weight_grad(*arguments))
+
+    def _launch(self, threads: int) -> int | None:
+        """torch's own threads do the work if there are as many. Any other number would end them or start more."""
+        return self._launcher(torch._C.__file__) if 1 < threads == torch.get_num_threads() else None
 
     @cached_property
     def _transposed(self) -> tuple[Any, Tensor]:
@@ -131,7 +138,8 @@ class TritonBackend(Backend):
 def _array(tensor: Tensor | None) -> Any:
     if tensor is None:
         return None
-    tensor = tensor.detach().resolve_neg()
+    if tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().resolve_neg()
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
@@ -141,4 +149,4 @@ def _wide_array(tensor: Tensor) -> np.ndarray:
 
 def _tensor(array: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor.view(torch.bfloat16) if tensor.dtype == torch.uint16 else tensor
+    return tensor.view(torch.bfloat16) if array.dtype.kind == "u" else tensor

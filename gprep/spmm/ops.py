@@ -24,7 +24,7 @@ def vouch(ticket: Tensor, longest: int) -> None:
     _vouched[ticket.untyped_storage()] = longest
 
 
-def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
+def backend_of(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
     known = _backends.setdefault(ticket.untyped_storage(), {})
     # With the address, in case a compiler merges the new tickets of two matrices.
     key = device, structure.shape, structure.indptr.data_ptr(), structure.indices.data_ptr()
@@ -37,7 +37,8 @@ def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Back
     return known[key]
 
 
-def multiply(
+@torch.library.custom_op("gprep::spmm", mutates_args=())
+def spmm(
     ticket: Tensor,
     indptr: Tensor,
     indices: Tensor,
@@ -50,13 +51,10 @@ def multiply(
     with_winners: bool,
 ) -> tuple[Tensor, Tensor]:
     """The result and, if asked, the entries that won a min or max. With 0 `threads`, it takes torch's number."""
-    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (num_rows, x.shape[0])), x.device)
+    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (num_rows, x.shape[0])), x.device)
     threads = threads or torch.get_num_threads()
     out, winners = backend.multiply(x.contiguous(), backend.by_entry(weight), reduce, threads, with_winners)
     return out, x.new_empty(0, dtype=torch.int32) if winners is None else winners
-
-
-spmm = torch.library.custom_op("gprep::spmm", multiply, mutates_args=())
 
 
 @torch.library.custom_op("gprep::spmm_x_grad", mutates_args=())
@@ -71,7 +69,7 @@ def x_grad(
     threads: int,
     num_columns: int,
 ) -> Tensor:
-    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
+    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
     return backend.x_grad(grad.contiguous(), backend.by_entry(weight), winners, threads or torch.get_num_threads())
 
 
@@ -86,7 +84,7 @@ def weight_grad(
     winners: Tensor | None,
     threads: int,
 ) -> Tensor:
-    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), len(x))), x.device)
+    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), len(x))), x.device)
     threads = threads or torch.get_num_threads()
     return backend.by_edge(backend.weight_grad(x.contiguous(), grad.contiguous(), winners, threads))
 
@@ -96,7 +94,7 @@ def mean_grad(
     ticket: Tensor, indptr: Tensor, indices: Tensor, edge_ids: Tensor | None, grad: Tensor, num_columns: int
 ) -> Tensor:
     """The gradient of the sum, from that of the mean. It is not of a half type, which the division could underflow."""
-    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
+    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
     return grad.contiguous().to(accumulator(grad.dtype)) / backend.indptr.diff().clamp(min=1)[:, None]
 
 

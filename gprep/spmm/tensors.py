@@ -13,8 +13,12 @@ from gprep.model.csr import CSR
 from gprep.model.structure import Structure
 from gprep.spmm import ops
 from gprep.spmm.adjacency import remembered, structure_of, values_of
+from gprep.spmm.backends import Backend
 from gprep.spmm.dtypes import accumulator
-from gprep.spmm.operands import check_features, check_weight
+from gprep.spmm.operands import FLOATS, check_features, check_weight
+
+_FLOAT_NAMES = {getattr(torch, name): name for name in FLOATS}
+_PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
 
 
 class TensorMatrix:
@@ -26,16 +30,24 @@ class TensorMatrix:
     def __init__(self, structure: Structure) -> None:
         self.ticket = torch.empty(1, device="cpu")
         self.indptr, self.indices, self.edge_ids, _ = structure
+        self._backends: dict[tuple[torch.device, tuple[int, int]], Backend] = {}
+
+    def backend(self, device: torch.device, shape: tuple[int, int]) -> Backend:
+        """The one that the ops use."""
+        if (found := self._backends.get((device, shape))) is None:
+            structure = Structure(self.indptr, self.indices, self.edge_ids, shape)
+            found = self._backends[device, shape] = ops.backend_of(self.ticket, structure, device)
+        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A copy of the matrix starts afresh.
 
 
 def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
-    if not (torch.compiler.is_compiling() and isinstance(adj, CSR)):
-        return _untraced(adj, x, reduce, weight, threads)
     tensors = getattr(adj, "_tensors", None)
     if tensors is None:
+        if not (torch.compiler.is_compiling() and isinstance(adj, CSR)):
+            return _untraced(adj, x, reduce, weight, threads)
         tensors = TensorMatrix(Structure(adj.indptr, adj.indices, adj.edge_ids, adj.shape).map(torch.as_tensor))
         object.__setattr__(adj, "_tensors", tensors)
     return call_op(tensors, adj.shape, x, reduce, weight, threads)
@@ -43,7 +55,7 @@ def spmm_tensors(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | N
 
 @torch.compiler.disable  # The compiler can follow neither SciPy nor sparse tensors.
 def _untraced(adj: Any, x: Tensor, reduce: str, weight: Any, threads: int | None) -> Tensor:
-    tensors = getattr(adj, "_tensors", None) or remembered(adj, _as_tensors)
+    tensors = remembered(adj, _as_tensors)
     return call_op(tensors, adj.shape, x, reduce, values_of(adj) if weight is None else weight, threads)
 
 
@@ -60,19 +72,21 @@ def call_op(
 ) -> Tensor:
     if x.layout != torch.strided:
         raise UsageError(f"x has the layout {x.layout}; it must be dense. Convert it with x.to_dense().")
-    check_features(x.shape, _name(x.dtype), shape, "x.float()")
+    check_features(x.shape, _FLOAT_NAMES.get(x.dtype) or _name(x.dtype), shape, "x.float()")
     if weight is not None:
         weight = weight if isinstance(weight, Tensor) else _weight_tensor(weight, adj.indices.numel())
         check_weight(weight.shape, _name(weight.dtype), adj.indices.numel())
         weight = weight.reshape(-1).to(x.device, accumulator(x.dtype))
 
     needs_grad = torch.is_grad_enabled() and (x.requires_grad or (weight is not None and weight.requires_grad))
-    with_winners = needs_grad and reduce in ("min", "max")
     rows = x if x.ndim == 2 else x.reshape(x.shape[0], math.prod(x.shape[1:]))
-    matrix = adj.ticket, adj.indptr, adj.indices, adj.edge_ids
-    # The op's dispatch takes longer than a small product does on a GPU.
-    call = ops.spmm if needs_grad or _is_watched(rows, weight) else ops.multiply
-    out, _ = call(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
+    if needs_grad or _is_watched(rows, weight):
+        matrix = adj.ticket, adj.indptr, adj.indices, adj.edge_ids
+        with_winners = needs_grad and reduce in ("min", "max")
+        out, _ = ops.spmm(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
+    else:  # The op's dispatch takes longer than a small product.
+        backend, threads = adj.backend(x.device, shape), threads or torch.get_num_threads()
+        out, _ = backend.multiply(rows.contiguous(), backend.by_entry(weight), reduce, threads, False)
     return out if x.ndim == 2 else out.reshape(shape[0], *x.shape[1:])
 
 
@@ -82,7 +96,7 @@ def _is_watched(x: Tensor, weight: Tensor | None) -> bool:
         return True
     if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
         return True
-    return x.is_meta or x.is_neg() or not {type(x), type(weight)} <= {Tensor, torch.nn.Parameter, type(None)}
+    return x.is_meta or x.is_neg() or type(x) not in _PLAIN or type(weight) not in _PLAIN
 
 
 def _weight_tensor(weight: Any, num_entries: int) -> Tensor:

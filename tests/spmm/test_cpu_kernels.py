@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import gprep
+from gprep.bench.spmm import torch_threads
 from gprep.spmm.cpu import grad as spmm_grad
 from gprep.spmm.cpu import multiply as spmm
 from gprep.spmm.cpu import parts as spmm_parts
@@ -120,6 +121,53 @@ def test_calls_from_other_threads_and_from_a_forked_child(large):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@pytest.fixture
+def two_torch_threads():
+    with torch_threads(2):
+        yield
+
+
+def test_tensors_are_multiplied_on_torchs_threads(large, two_torch_threads, monkeypatch):
+    x, grad = normal(70, 100).requires_grad_(), normal(303, 100, seed=1)
+
+    def results(threads=None):
+        out = gprep.spmm(large, x, threads=threads)
+        return out, *torch.autograd.grad(out, x, grad)
+
+    expected = results(threads=1)
+    monkeypatch.setattr(spmm, "run_parts", None)
+    assert all(map(torch.equal, results(), expected))
+    with ThreadPoolExecutor(3) as pool:
+        assert all(out.equal(expected[0]) for out in pool.map(lambda _: gprep.spmm(large, x), range(20)))
+    large.indices[-1] = 70
+    with pytest.raises(gprep.DataError, match="changed in place"):
+        gprep.spmm(large, x)
+
+
+@pytest.mark.parametrize("before", ["gprep.spmm(adj, x)", "torch.ones(10**6).sum()"])
+def test_a_forked_child_does_not_wait_for_its_parents_threads(before):
+    script = f"""
+import os, signal, numpy as np, torch, gprep
+torch.set_num_threads(2)
+adj, x = gprep.CSR(np.arange(101) * 100, np.arange(10_000) % 100, (100, 100)), torch.ones(100, 100)
+{before}
+if not os.fork():
+    signal.alarm(100)
+    os._exit(int(gprep.spmm(adj, x).numpy().mean()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "100\n"
+
+
+@pytest.mark.parametrize("width", [1, 12, 16])
+def test_taking_short_rows_by_length_changes_no_bit(width):
+    adj, x = matrix(np.random.default_rng(0).integers(0, 20, 1500), 70), normal(70, width).numpy()
+    plan = spmm_plan.Plan(adj.indptr, adj.indices, 70)
+    first, second = (spmm.multiply(plan, x, None, "sum", 2)[0] for _ in range(2))
+    assert sorted(plan.order(x, 2).rows) == list(range(1500))
+    assert first.tobytes() == second.tobytes()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

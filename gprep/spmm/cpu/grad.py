@@ -22,7 +22,7 @@ def weight_grad(
         task = partial(_dots, indptr, indices, x, grad, out)
     else:
         task = partial(_winners_dots, winners, indices, x, grad, out)
-    require_unchanged(run_parts(task, row_parts(indptr, len(indices), x.shape[1], threads), threads))
+    require_unchanged(run_parts(task, row_parts(indptr, len(indices), x.shape[1], threads).tolist(), threads))
     return out
 
 

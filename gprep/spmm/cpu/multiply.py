@@ -13,14 +13,13 @@ from gprep.engine.prefetch import CACHE_LINE
 from gprep.engine.threads import run_parts
 from gprep.errors import DataError
 from gprep.model.indexing import even_cuts, index_dtype
-from gprep.spmm.cpu.parts import row_parts
 from gprep.spmm.cpu.plan import Plan
-from gprep.spmm.cpu.rows import Variant, kernel_for
+from gprep.spmm.cpu.rows import Variant, kernel_for, team_kernel_for
 
 # How far ahead rows of x are prefetched, as bytes in flight for each thread.
 PREFETCH_BYTES = 8 << 10
 # Features smaller than this stay in the cache, where a prefetch is only one more instruction.
-PREFETCH_ABOVE = 4 << 20
+PREFETCH_ABOVE = 3 << 20
 # Larger features, in small pages, miss the processor's table of pages on nearly every entry.
 HUGE_PAGES_ABOVE = 32 << 20
 # A copy of the features pays once each row is read this often, and one that is padded or in panels from this often.
@@ -40,15 +39,16 @@ def multiply(
     threads: int,
     with_winners: bool = False,
     out: np.ndarray | None = None,
+    launch: int | None = None,
 ) -> tuple[np.ndarray, Any]:
     """The (rows, width) result in the dtype of `x`, and, if asked, the entry that each minimum or maximum came from.
 
     All arrays are contiguous. `x` is (columns, width), with uint16 standing for bfloat16. `weight` is float64 if
     `x` is, else float32. Where no entry won, the winner is -1. The bits do not depend on `threads`. `out` is memory
-    for the result, which may go unused.
+    for the result, which may go unused. With `launch`, from `openmp.launcher`, the threads are OpenMP's.
     """
     if x.dtype == np.float16 and not _converts_float16():
-        out, winners = multiply(plan, x.astype(np.float32), weight, reduce, threads, with_winners)
+        out, winners = multiply(plan, x.astype(np.float32), weight, reduce, threads, with_winners, launch=launch)
         with np.errstate(over="ignore"):
             return out.astype(np.float16), winners
     indptr, indices = plan.indptr, plan.indices
@@ -65,18 +65,23 @@ def multiply(
     if small_and_dense and x.shape[1] * x.itemsize >= max(threads, _MIN_PANELS) * PANEL_ROW_BYTES:
         _by_panels(plan, x, weight, reduce, threads, out, winners)
     elif small_and_dense and _straddles_lines(x):
-        _through_copy(plan, x, slice(None), weight, reduce, threads, out, winners)
+        _through_copy(plan, x, slice(None), weight, reduce, threads, out, winners, launch)
     else:
         if x.nbytes > HUGE_PAGES_ABOVE and len(indices) >= COPY_FROM_READS * len(x) and len(x) <= 2 * len(out):
             x = _in_huge_pages(x, threads)
         variant = _variant(reduce, x.dtype, x.shape[1], with_winners)
         tile_bytes = max(variant.lanes * variant.vectors * x.itemsize, 2 * CACHE_LINE)
         ahead = PREFETCH_BYTES // tile_bytes if x.nbytes > PREFETCH_ABOVE else 0
-        stored = np.uint16 if x.itemsize == 2 else x.dtype
-        kernel, order = kernel_for(variant), plan.order(x, threads)
-        arguments = order.rows, indptr, indices, x.view(stored), weight, out.view(stored), winners
-        bounds = row_parts(order.offsets, len(indices), x.shape[1], threads)
-        require_unchanged(run_parts(lambda first, last: kernel(first, last, *arguments, ahead), bounds, threads))
+        source, target = (x.view(np.uint16), out.view(np.uint16)) if x.itemsize == 2 else (x, out)
+        order = plan.order(x, threads)
+        arguments = order.rows, indptr, indices, source, weight, target, winners, ahead
+        bounds = plan.parts(order, shape[1], threads, launch is not None)
+        if launch is not None and len(bounds) > 2:
+            valid = team_kernel_for(variant)(launch, threads, bounds, arguments)
+        else:
+            kernel = kernel_for(variant)
+            valid = run_parts(lambda first, last: kernel(first, last, *arguments), bounds.tolist(), threads)
+        require_unchanged(valid)
     return out, winners
 
 
@@ -100,13 +105,21 @@ def _by_panels(
 
 
 def _through_copy(
-    plan: Plan, x: np.ndarray, features: slice, weight: Any, reduce: str, threads: int, out: np.ndarray, winners: Any
+    plan: Plan,
+    x: np.ndarray,
+    features: slice,
+    weight: Any,
+    reduce: str,
+    threads: int,
+    out: np.ndarray,
+    winners: Any,
+    launch: int | None = None,
 ) -> None:
     """Multiply some features from a copy whose rows fill whole cache lines."""
     width, per_line = x[:, features].shape[1], CACHE_LINE // x.itemsize
     copy = aligned_empty((len(x), math.ceil(width / per_line) * per_line), x.dtype)
     copy[:, :width], copy[:, width:] = x[:, features], 0
-    result, won = multiply(plan, copy, weight, reduce, threads, winners is not None)
+    result, won = multiply(plan, copy, weight, reduce, threads, winners is not None, launch=launch)
     out[:, features] = result[:, :width]
     if winners is not None:
         winners[:, features] = won[:, :width]
@@ -145,7 +158,7 @@ def _variant(reduce: str, dtype: np.dtype, width: int, with_winners: bool) -> Va
     vectors = math.ceil(width / lanes)
     tiles = math.ceil(vectors / (registers // (1 + with_winners)))
     name = "bfloat16" if dtype == np.uint16 else dtype.name
-    return Variant(reduce, name, lanes, math.ceil(vectors / tiles))
+    return Variant(reduce, name, lanes, math.ceil(vectors / tiles), lanes * vectors == width and tiles == 1)
 
 
 def _converts_float16() -> bool:

@@ -6,6 +6,8 @@ from gprep.engine.jit import jit
 
 # Less work than this, in entries times features, is done by the time that another thread has woken.
 MIN_PART = 1 << 20
+# OpenMP's threads are awake, and pay for themselves with parts this many times smaller.
+_OPENMP_DIVISOR = 8
 # Parts with as many entries differ in their cache misses, so each thread takes several, as it becomes free.
 PARTS_PER_THREAD = 16
 # Starting and writing a row costs about as much as this many entries.
@@ -14,11 +16,11 @@ ROW_COST = 2
 _MIN_WIDTH = 16
 
 
-def row_parts(indptr: np.ndarray, num_entries: int, width: int, threads: int) -> list[int]:
+def row_parts(indptr: np.ndarray, num_entries: int, width: int, threads: int, openmp: bool = False) -> np.ndarray:
     """The bounds of ranges of rows that take about equal work."""
     work = (num_entries + ROW_COST * len(indptr)) * max(width, _MIN_WIDTH)
-    parts = min(work // MIN_PART, threads * PARTS_PER_THREAD)
-    return _balance(indptr, parts, ROW_COST).tolist() if parts > 1 else [0, len(indptr) - 1]
+    parts = min(work * (_OPENMP_DIVISOR if openmp else 1) // MIN_PART, threads * PARTS_PER_THREAD)
+    return _balance(indptr, parts, ROW_COST) if parts > 1 else np.array([0, len(indptr) - 1])
 
 
 @jit

@@ -4,7 +4,8 @@ When each entry misses the cache, memory is the limit for any kernel. The order 
 neither the numbering nor any sum. So a large graph is taken community by community.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,16 @@ from gprep.engine.recycling import Recycler
 from gprep.errors import DataError
 from gprep.model.indexing import index_dtype, offsets_of
 from gprep.model.structure import Structure, check_structure
+from gprep.ops.sorting.buckets import stable_order
 from gprep.ops.vote import SAMPLE, WAVES, Voters, propagate_labels
-from gprep.spmm.cpu.parts import MIN_PART, PARTS_PER_THREAD
+from gprep.spmm.cpu.parts import MIN_PART, PARTS_PER_THREAD, row_parts
 
 # Smaller features are mostly in the cache, whatever the order.
 ORDER_ABOVE = 64 << 20
 # With one cache line to an entry, jumping between rows costs what it saves.
 NARROW_BYTES = CACHE_LINE
+# Features this small stay in a core's own cache. If rows are SHORT on average, each WINDOW of them goes by length.
+CACHED_BYTES, SHORT, WINDOW = 1 << 20, 32, 512
 # Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 5
 # A matrix whose usual entry is this close to the diagonal is in a good order as it is.
@@ -45,21 +49,42 @@ class Plan:
 
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, num_columns: int, reused: bool | None = None) -> None:
         self.indptr, self.indices, self.num_columns, self.reused = indptr, indices, num_columns, reused
+        self._parts: dict[tuple[Any, ...], np.ndarray] = {}
+        self._stored = RowOrder(None, indptr)
         self._order: RowOrder | None = None
         self.results = Recycler(yielding=True) if reused is None else None
         """Memory for the results of a user's matrix. Touching fresh pages would take a quarter of each product."""
 
     def order(self, x: np.ndarray, threads: int) -> RowOrder:
         """Found once, when features `x` first need it."""
-        stored = RowOrder(None, self.indptr)
-        if self.reused is False or x.nbytes <= ORDER_ABOVE or x[0].nbytes <= NARROW_BYTES:
-            return stored
+        narrow = x.shape[1] * x.itemsize <= NARROW_BYTES
+        if self.reused is False or (x.nbytes > CACHED_BYTES if narrow else x.nbytes <= ORDER_ABOVE):
+            return self._stored
         if self.reused is None:
             self.reused = True
-            return stored
+            return self._stored
+        if narrow:
+            return self._by_length
         if self._order is None:
-            self._order = self._by_community(threads) if self._gains_from_order() else stored
+            self._order = self._by_community(threads) if self._gains_from_order() else self._stored
         return self._order
+
+    def parts(self, order: RowOrder, width: int, threads: int, openmp: bool) -> np.ndarray:
+        key = id(order), width, threads, openmp
+        if key not in self._parts:
+            self._parts[key] = row_parts(order.offsets, len(self.indices), width, threads, openmp)
+        return self._parts[key]
+
+    @cached_property
+    def _by_length(self) -> RowOrder:
+        """With narrow features in the cache, much of a short row's time goes to mispredicting its end."""
+        lengths = np.diff(self.indptr)
+        if len(self.indices) > SHORT * len(lengths) or len(lengths) * NARROW_BYTES > CACHED_BYTES:
+            return self._stored
+        return self._ordered(np.lexsort((lengths, np.arange(len(lengths)) // WINDOW)))
+
+    def _ordered(self, rows: np.ndarray) -> RowOrder:
+        return RowOrder(rows, offsets_of(np.diff(self.indptr)[rows]))
 
     def _gains_from_order(self) -> bool:
         indptr, indices, num_rows = self.indptr, self.indices, len(self.indptr) - 1
@@ -92,8 +117,7 @@ class Plan:
         step = len(self.indices) // (WAVES * threads * PARTS_PER_THREAD) + MIN_PART // SAMPLE
         voters = Voters(labels, labels, self._offsets, lambda start, stop: self.indices[start:stop])
         propagate_labels([voters], ROUNDS, step, threads)
-        rows = np.argsort(labels, kind="stable")
-        return RowOrder(rows, offsets_of(np.diff(self.indptr)[rows]))
+        return self._ordered(stable_order(labels, self.num_columns.bit_length()))
 
     def _offsets(self, start: int, stop: int) -> np.ndarray:
         return self.indptr[start : stop + 1]

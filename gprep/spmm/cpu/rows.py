@@ -16,19 +16,30 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gprep.engine.jit import jit
+from gprep.engine.jit import bare, jit
+from gprep.engine.openmp import named, share
 from gprep.engine.prefetch import CACHE_LINE, emit_prefetch, prefetch
 
+U = np.uint64
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+# The first line of a wide row of `x` is asked for this many entries ahead, which also has its page looked up in time.
+REACH = 64
+_WIDE_BYTES = 4 * CACHE_LINE
+# In another order than the stored one, the coming columns are listed for this many rows at once, and a few more.
+_LISTED_ROWS, _MORE_ROWS = 64, 8
 
 
 class Variant(NamedTuple):
-    """What a kernel is compiled for. It reduces a tile of `vectors` times `lanes` features at once."""
+    """What a kernel is compiled for. It reduces a tile of `vectors` times `lanes` features at once.
+
+    If `exact`, that is the whole width, and constants then replace much of the arithmetic for each row.
+    """
 
     reduce: str
     dtype: str
     lanes: int
     vectors: int
+    exact: bool
 
 
 @cache
@@ -36,9 +47,9 @@ def kernel_for(variant: Variant) -> Callable[..., bool]:
     """The kernel that fills the rows `order[first:last]` of `out`. It returns False if it meets a bad index.
 
     Half types come as uint16. `order`, `weight` and `winners` may be None. `x` has `lanes` features or more. The row
-    of `x` that is needed `ahead` entries later is prefetched, unless that is 0.
+    of `x` that is needed `ahead` entries later is prefetched, unless that is 0. It is at most `REACH`.
     """
-    reduce, dtype, lanes, vectors = variant
+    reduce, dtype, lanes, vectors, exact = variant
 
     def kernel(
         first: int,
@@ -52,21 +63,30 @@ def kernel_for(variant: Variant) -> Callable[..., bool]:
         winners: Any,
         ahead: int,
     ) -> bool:
-        width = x.shape[1]
+        width = lanes * vectors if exact else x.shape[1]
         tile = min(width, lanes * vectors)
         tiles = (width + tile - 1) // tile
+        coming, listed = np.zeros(REACH * (1 if order is None else _LISTED_ROWS + _MORE_ROWS + 1), indices.dtype), 0
         for turn in range(first, last):
-            row = turn if order is None else np.int64(order[turn])
-            start, stop = np.int64(indptr[row]), np.int64(indptr[row + 1])
+            row = turn if order is None else np.int64(order[U(turn)])
+            start, stop = np.int64(indptr[U(row)]), np.int64(indptr[U(row + 1)])
             if not 0 <= start <= stop <= len(indices):
                 return False
-            reach, following = ahead, stop
-            if order is not None:  # The entries that follow are the next row's, and no more of them are known.
-                reach, following = min(ahead, int(stop - start)), np.int64(indptr[order[min(turn + 1, last - 1)]])
-                _prefetch_rows(order[turn:last], indptr, indices, out)
+            # The address of the columns that follow this row's. `REACH` of them can be read.
+            following = np.int64(coming.ctypes.data)
+            if order is not None and ahead:
+                if (turn - first) % _LISTED_ROWS == 0:
+                    _list_columns(order, turn, indptr, indices, coming)
+                    listed = 0
+                listed += min(stop - start, REACH)
+                following += listed * indices.itemsize
+                for offset in range(0, out.strides[0] + CACHE_LINE - 1, CACHE_LINE):
+                    prefetch(np.int64(out.ctypes.data) + row * out.strides[0] + offset)
+            elif ahead and stop + REACH <= len(indices):
+                following = np.int64(indices.ctypes.data) + stop * indices.itemsize
             for number in range(tiles):
-                place = row, start, stop, following, min(number * tile, width - tile), tile, reach
-                if not _tile(reduce, dtype, lanes, vectors, place, indices, x, weight, out, winners):
+                place = row, start, stop, following, min(number * tile, width - tile), tile, ahead
+                if not _tile(reduce, dtype, lanes, vectors, exact, place, indices, x, weight, out, winners):
                     return False
         return True
 
@@ -75,28 +95,44 @@ def kernel_for(variant: Variant) -> Callable[..., bool]:
     return jit(kernel)
 
 
-@jit
-def _prefetch_rows(rows: np.ndarray, indptr: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
-    """Ask for what the coming `rows` need, since the processor cannot guess their order."""
-    if len(rows) > 6:
-        prefetch(np.int64(indptr.ctypes.data) + rows[6] * indptr.itemsize)
-        for line in range(3):
-            prefetch(np.int64(indices.ctypes.data) + indptr[rows[3]] * indices.itemsize + line * CACHE_LINE)
-        for offset in range(0, out.strides[0], CACHE_LINE):
-            prefetch(np.int64(out.ctypes.data) + rows[0] * out.strides[0] + offset)
+@cache
+def team_kernel_for(variant: Variant) -> Callable[..., bool]:
+    """The same for each range of `bounds`, on OpenMP's threads."""
+    name = named(kernel_for(variant))
+
+    def kernel(launch: int, threads: int, bounds: np.ndarray, arguments: tuple[Any, ...]) -> bool:
+        return share(name, launch, threads, bounds, arguments)
+
+    kernel.__qualname__ = "_".join(map(str, ("team", *variant)))
+    return jit(kernel)
+
+
+@bare
+def _list_columns(order: np.ndarray, turn: int, indptr: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
+    """The first `REACH` columns of each row from `turn` on, since the processor cannot guess where those rows lie."""
+    listed, last = 0, len(order) - 1
+    for at in range(turn, min(turn + _LISTED_ROWS + _MORE_ROWS, len(order))):
+        prefetch(np.int64(indptr.ctypes.data) + order[min(at + 16, last)] * indptr.itemsize)
+        for offset in range(0, REACH * indices.itemsize, CACHE_LINE):
+            prefetch(np.int64(indices.ctypes.data) + indptr[order[min(at + 8, last)]] * indices.itemsize + offset)
+        start, stop = indptr[order[at]], indptr[order[at] + 1]
+        if 0 <= start <= min(stop, len(indices) - REACH):
+            for place in range(REACH):  # Always as many, which takes a few instructions and no branch.
+                out[U(listed + place)] = indices[U(start + place)]
+            listed += min(stop - start, REACH)
 
 
 @intrinsic(prefer_literal=True)
-def _tile(typing, reduce, dtype, lanes, vectors, place, indices, x, weight, out, winners):  # type: ignore[no-untyped-def]
-    constants = reduce, dtype, lanes, vectors
+def _tile(typing, reduce, dtype, lanes, vectors, exact, place, indices, x, weight, out, winners):  # type: ignore[no-untyped-def]
+    constants = reduce, dtype, lanes, vectors, exact
     variant = Variant(*(constant.literal_value for constant in constants))
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         arrays = [
             None if kind == types.none else context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[5:], arguments[5:], strict=True)
+            for kind, value in zip(signature.args[6:], arguments[6:], strict=True)
         ]
-        return _Tile(builder, variant, *arrays).emit(*cgutils.unpack_tuple(builder, arguments[4]))
+        return _Tile(builder, variant, *arrays).emit(*cgutils.unpack_tuple(builder, arguments[5]))
 
     return types.boolean(*constants, types.UniTuple(types.int64, 7), indices, x, weight, out, winners), generate
 
@@ -108,10 +144,11 @@ class _Tile:
         self.b, self.variant = builder, variant
         self.indices, self.x, self.weight, self.out, self.winners = indices, x, weight, out, winners
         self.real = ir.DoubleType() if variant.dtype == "float64" else ir.FloatType()
-        self.num_columns, self.width = cgutils.unpack_tuple(builder, x.shape)
+        self.num_columns, width = cgutils.unpack_tuple(builder, x.shape)
+        self.width = _I64(variant.lanes * variant.vectors) if variant.exact else width
 
     def emit(self, row: Any, start: Any, stop: Any, following: Any, feature: Any, tile: Any, ahead: Any) -> Any:
-        b, (reduce, _, lanes, vectors) = self.b, self.variant
+        b, (reduce, _, lanes, vectors, _) = self.b, self.variant
         # The last vector overlaps the one before it, so that no width needs a mask or a scalar loop.
         offsets = [*(_I64(vector * lanes) for vector in range(vectors - 1)), b.sub(tile, _I64(lanes))]
         identity = self.real({"min": np.inf, "max": -np.inf}.get(reduce, 0.0))
@@ -127,9 +164,7 @@ class _Tile:
                 b.store(cgutils.false_bit, valid)
                 loop.do_break()
             with b.if_then(b.icmp_signed("!=", ahead, _I64(0))):
-                later = b.add(loop.index, ahead)
-                beyond = b.add(following, b.sub(later, stop))
-                self.prefetch(b.select(b.icmp_signed("<", later, stop), later, beyond), feature, tile)
+                self.prefetch(loop.index, ahead, stop, following, feature, tile)
             source = self.address(self.x, column, feature)
             weight = self.splat(b.load(b.gep(self.weight.data, [loop.index]))) if self.weight else None
             entry = self.splat(b.trunc(loop.index, entry_type))
@@ -138,7 +173,7 @@ class _Tile:
                 value = b.fmul(value, weight, flags=["contract"]) if weight else value
                 b.store(self.combine(b.load(total), value, winner, entry), total)
 
-        empty = b.icmp_signed("==", start, stop)
+        empty = b.icmp_signed("==", start, stop) if reduce != "sum" else cgutils.false_bit
         count = self.splat(b.sitofp(b.sub(stop, start), self.real))
         for offset, total, winner in zip(offsets, totals, winners, strict=True):
             value = b.fdiv(b.load(total), count) if reduce == "mean" else b.load(total)
@@ -161,14 +196,22 @@ class _Tile:
         best = b.select(b.fcmp_ordered(beats, total, value), total, value)
         return b.select(b.fcmp_ordered("ord", total, total), best, total)
 
-    def prefetch(self, entry: Any, feature: Any, tile: Any) -> None:
-        """Ask for the features that `entry` needs. Its column is not checked, since a prefetch cannot fault."""
-        b, (_, dtype, lanes, vectors) = self.b, self.variant
+    def prefetch(self, entry: Any, ahead: Any, stop: Any, following: Any, feature: Any, tile: Any) -> None:
+        """Ask for the features that later entries need. Their columns are not checked, as a prefetch cannot fault."""
+        b, (_, dtype, lanes, vectors, _) = self.b, self.variant
         per_line = CACHE_LINE * 8 // int(dtype[-2:])
-        with b.if_then(b.icmp_unsigned("<", entry, self.indices.nitems), likely=True):
-            source = self.address(self.x, self.column(entry), feature)
-            for offset in (*map(_I64, range(0, lanes * (vectors - 1) + 1, per_line)), b.sub(tile, _I64(1))):
-                emit_prefetch(b, b.gep(source, [offset]))
+        beyond = b.gep(b.inttoptr(following, self.indices.data.type), [b.neg(stop)])
+
+        def source(distance: Any) -> Any:
+            later = b.add(entry, distance)
+            columns = b.select(b.icmp_signed("<", later, stop), self.indices.data, beyond)
+            return self.address(self.x, b.sext(b.load(b.gep(columns, [later])), _I64), feature)
+
+        if lanes * vectors * CACHE_LINE >= _WIDE_BYTES * per_line:
+            emit_prefetch(b, source(_I64(REACH)))
+        near = source(ahead)
+        for offset in (*map(_I64, range(0, lanes * (vectors - 1) + 1, per_line)), b.sub(tile, _I64(1))):
+            emit_prefetch(b, b.gep(near, [offset]))
 
     def widen(self, stored: Any) -> Any:
         b = self.b
