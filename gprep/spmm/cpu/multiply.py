@@ -62,7 +62,7 @@ def multiply(
     if not out.size:
         return out, winners
     small_and_dense = len(x) * PANEL_ROW_BYTES <= MAX_PANEL_BYTES and len(indices) > PANELS_FROM_READS * len(x)
-    if small_and_dense and x.shape[1] * x.itemsize >= max(threads, _MIN_PANELS) * PANEL_ROW_BYTES:
+    if small_and_dense and math.ceil(x.shape[1] * x.itemsize / PANEL_ROW_BYTES) >= max(threads, _MIN_PANELS):
         _by_panels(plan, x, weight, reduce, threads, out, winners)
     elif small_and_dense and _straddles_lines(x):
         _through_copy(plan, x, slice(None), weight, reduce, threads, out, winners, launch)
