@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gprep.engine.copying import copy_bytes
 from gprep.engine.jit import bare
 from gprep.engine.prefetch import CACHE_LINE, prefetch
-from gprep.format.gather import copy_bytes
 
 U = np.uint64
 _SLICES_AHEAD = 2

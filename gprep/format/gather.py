@@ -5,31 +5,39 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from gprep.engine.copying import copy_bytes, end_streaming, stream_bytes
 from gprep.engine.jit import bare, jit
 from gprep.engine.prefetch import CACHE_LINE, prefetch
 from gprep.engine.threads import run_parts
 from gprep.model.indexing import even_cuts, offsets_of
 
+U = np.uint64
 # Waking a thread takes about as long as copying this much.
 _THREAD_BYTES = 1 << 20
 # Addresses are found for this many rows before any is copied, so that their cache misses overlap.
-_BATCH = 512
-_ROWS_AHEAD = 8
+_BATCH = 2048
+# A row is asked for so many rows ahead, and its first line still earlier, which has its page looked up in time.
+_ROWS_AHEAD, _PAGES_AHEAD = 8, 48
 # Within a longer row, the hardware's own prefetcher takes over.
 _PREFETCH_BYTES = 512
+# A larger result would not stay in the cache. It goes straight to memory, a stage at a time, and is not read first.
+STREAM_ABOVE, _STAGE_BYTES = 16 << 20, 8 << 10
+_GUESSES_PER_SEGMENT = 64
 _NO_SLOTS = np.empty(0, np.int32)
 
 
 class AddressTable(NamedTuple):
-    """For kernels: segment `s` lies at `addresses[s]`, and holds the rows from `starts[s]` up to `starts[s + 1]`."""
+    """For kernels: segment `s` lies at `addresses[s]`, and holds the rows from `starts[s]` up to `starts[s + 1]`.
+
+    A slot lies in the segment `guesses[slot - starts[0] >> shift]` or, rarely, in a later one.
+    """
 
     starts: np.ndarray
     addresses: np.ndarray
     row_bytes: int
+    guesses: np.ndarray
+    shift: int
 
 
 class Segments:
@@ -37,10 +45,14 @@ class Segments:
 
     def __init__(self, arrays: Sequence[np.ndarray], first: int = 0) -> None:
         self._arrays = arrays  # The addresses are good only while these live.
+        starts = offsets_of([len(array) for array in arrays])
+        shift = (starts.item(-1) // (len(arrays) * _GUESSES_PER_SEGMENT)).bit_length()
         self.table = AddressTable(
-            first + offsets_of([len(array) for array in arrays]),
+            first + starts,
             np.array([array.ctypes.data for array in arrays], np.int64),
             arrays[0].itemsize * math.prod(arrays[0].shape[1:]),
+            starts[1:-1].searchsorted(np.arange(0, starts.item(-1) + 1, 1 << shift), side="right"),
+            shift,
         )
 
     def gather(
@@ -52,58 +64,66 @@ class Segments:
         left as it was. Returns how many rows came from each array.
         """
         slots = _NO_SLOTS if slots is None else slots
-        starts, addresses, _ = self.table
+        table, stream = tuple(self.table), out.nbytes > STREAM_ABOVE
         parts = min(threads, out.nbytes // _THREAD_BYTES)
         if parts < 2:
-            return _copy_rows(ids, first_id, slots, starts, addresses, out)
+            return _copy_rows(ids, first_id, slots, table, out, stream)
         hits = []
 
         def copy(start: int, stop: int) -> bool:
-            hits.append(_copy_rows(ids[start:stop], first_id, slots, starts, addresses, out[start:stop]))
+            hits.append(_copy_rows(ids[start:stop], first_id, slots, table, out[start:stop], stream))
             return True
 
         run_parts(copy, even_cuts(len(ids), parts), threads)
         return sum(hits[1:], hits[0])
 
 
-@intrinsic
-def copy_bytes(typing: Any, target: Any, source: Any, size: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointers = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
-        cgutils.raw_memcpy(builder, *pointers, args[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), emit
-
-
 @jit
 def _copy_rows(
-    ids: np.ndarray, first_id: int, slots: np.ndarray, starts: np.ndarray, addresses: np.ndarray, out: np.ndarray
+    ids: np.ndarray, first_id: int, slots: np.ndarray, fields: tuple[Any, ...], out: np.ndarray, stream: bool
 ) -> np.ndarray:
+    table = AddressTable(*fields)  # Numba takes a plain tuple from Python several times faster than a named one.
     width, target = out.shape[1], np.int64(out.ctypes.data)
-    hits, sources = np.zeros(len(addresses), np.int64), np.empty(_BATCH, np.int64)
+    hits, sources = np.zeros(len(table.addresses), np.int64), np.zeros(_BATCH + _PAGES_AHEAD, np.int64)
+    stage = np.empty(_STAGE_BYTES, np.uint8)
     for low in range(0, len(ids), _BATCH):
-        count = min(_BATCH, len(ids) - low)
+        count, whole = min(_BATCH, len(ids) - low), True
         for k in range(count):
-            slot = ids[low + k] - first_id
+            slot = ids[U(low + k)] - first_id
             if len(slots):
                 slot = slots[slot] if 0 <= slot < len(slots) else -1
             sources[k] = slot
         for k in range(count):
             slot, sources[k] = sources[k], 0
-            if starts[0] <= slot < starts[-1]:
-                segment = segment_of(starts, slot)
-                sources[k] = addresses[segment] + (slot - starts[segment]) * width
+            if table.starts[0] <= slot < table.starts[-1]:
+                segment = segment_of(table, slot)
+                sources[k] = address_of(table, segment, slot)
                 hits[segment] += 1
+            else:
+                whole = False
         if width in (4, 8):
             _copy_words(sources[:count], target + low * width, width)
-            continue
-        for k in range(count):
-            if k + _ROWS_AHEAD < count and sources[k + _ROWS_AHEAD]:
-                for offset in range(0, min(width, _PREFETCH_BYTES), CACHE_LINE):
-                    prefetch(sources[k + _ROWS_AHEAD] + offset)
-            if sources[k]:
-                copy_bytes(target + (low + k) * width, sources[k], width)
+        elif stream and whole and 2 * width <= _STAGE_BYTES:
+            for first in range(0, count, _STAGE_BYTES // width):
+                last = min(first + _STAGE_BYTES // width, count)
+                _copy_some(sources, first, last, np.int64(stage.ctypes.data), width)
+                stream_bytes(target + (low + first) * width, np.int64(stage.ctypes.data), (last - first) * width)
+        else:
+            _copy_some(sources, 0, count, target + low * width, width)
+    end_streaming()
     return hits
+
+
+@bare
+def _copy_some(sources: np.ndarray, first: int, last: int, target: int, width: int) -> None:
+    for k in range(first, last):
+        prefetch(sources[U(k + _PAGES_AHEAD)])
+        coming = sources[U(k + _ROWS_AHEAD)]
+        for offset in range(0, min(width, _PREFETCH_BYTES), CACHE_LINE):
+            prefetch(coming + offset)
+        prefetch(coming + min(width, _PREFETCH_BYTES) - 1)
+        if sources[U(k)]:
+            copy_bytes(target + (k - first) * width, sources[U(k)], width)
 
 
 @bare
@@ -119,14 +139,17 @@ def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
 
 
 @bare
-def segment_of(starts: np.ndarray, slot: int) -> int:
-    """Bisection without branches, which random ids would mispredict half the time."""
-    segment, count = 0, len(starts) - 1
-    while count > 1:
-        half = count // 2
-        segment += half * (starts[segment + half] <= slot)
-        count -= half
+def segment_of(table: AddressTable, slot: int) -> np.uint64:
+    """For a slot that exists. Bisection would take longer than the cache miss that follows."""
+    segment = U(table.guesses[U(slot - table.starts[0] >> table.shift)])
+    while table.starts[segment + U(1)] <= slot:
+        segment += U(1)
     return segment
+
+
+@bare
+def address_of(table: AddressTable, segment: np.uint64, slot: int) -> int:
+    return table.addresses[segment] + (slot - table.starts[segment]) * table.row_bytes
 
 
 @bare

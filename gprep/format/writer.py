@@ -17,14 +17,23 @@ from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, Packed
 
 _RETYPE_BYTES = 8 << 20
+# Where a write covers a whole huge page, Linux can cache it as one, and a loader's random reads are a third faster.
+HUGE_PAGE = 2 << 20
+# Smaller blocks are written at once, so that many narrow arrays do not each hold a page.
+_LEAST_HELD = HUGE_PAGE // 8
 
 
 class ArrayWriter:
-    """Appends rows to one `.npy` file. It holds no descriptor between calls, so any number can be open."""
+    """Appends rows to one `.npy` file. It holds no descriptor between calls, so any number can be open.
 
-    def __init__(self, folder: Path, path: str, dtype: Any, row_shape: tuple[int, ...] = ()) -> None:
+    If `paged`, it holds back the bytes that follow the last whole huge page.
+    """
+
+    def __init__(
+        self, folder: Path, path: str, dtype: Any, row_shape: tuple[int, ...] = (), paged: bool = False
+    ) -> None:
         self.dtype, self.row_shape = np.dtype(np.dtype(dtype).name), tuple(map(int, row_shape))
-        self._folder, self._path = folder, path
+        self._folder, self._path, self._paged = folder, path, paged
         self._file = folder / path
         self._file.parent.mkdir(parents=True, exist_ok=True)
         self._begin()
@@ -35,9 +44,23 @@ class ArrayWriter:
             raise DataError(f"{self._path} has rows of shape {self.row_shape}, not {rows.shape[1:]}.")
         data = npy.raw(np.ascontiguousarray(rows, self.dtype))
         self._digest.update(data)
-        with self._file.open("ab") as stream:
-            stream.write(data)
         self.rows += len(rows)
+        if not self._paged or len(data) < _LEAST_HELD:
+            self.flush(data)
+            return
+        end = npy.file_bytes(self.dtype.name, (self.rows, *self.row_shape))
+        if (last := len(data) - end % HUGE_PAGE) >= 0:
+            first = last % HUGE_PAGE
+            self._held += data[:first]
+            self.flush(data[first:last])
+        self._held += data[max(last, 0) :]
+
+    def flush(self, data: memoryview | bytes = b"") -> None:
+        """Write what is held, and then `data`."""
+        if self._held or data:
+            with self._file.open("ab") as stream:
+                stream.writelines([self._held, data])
+            self._held = bytearray()
 
     def retype(self, dtype: Any) -> None:
         """Convert the rows written so far to `dtype`, and go on in that."""
@@ -51,6 +74,7 @@ class ArrayWriter:
 
     def close(self, start: int = 0) -> Array:
         """Finish the file. `start` is its first row's place in a larger array, of which it is then one part."""
+        self.flush()
         shape = (self.rows, *self.row_shape)
         with self._file.open("r+b") as stream:
             stream.write(npy.header(self.dtype.name, shape))
@@ -59,7 +83,7 @@ class ArrayWriter:
         return Array(dtype=self.dtype.name, shape=shape, parts=(part,))
 
     def _begin(self) -> None:
-        self.rows = 0
+        self.rows, self._held = 0, bytearray()
         self._digest = xxhash.xxh3_128()
         self._file.write_bytes(npy.header(self.dtype.name, (0, *self.row_shape)))
 
@@ -71,7 +95,7 @@ class ShardWriter:
     """
 
     def __init__(self, folder: Path, path: str, dtype: Any, row_shape: tuple[int, ...], cuts: list[int]) -> None:
-        self._open = lambda shard: ArrayWriter(folder, shard_path(shard, path), dtype, row_shape)
+        self._open = lambda shard: ArrayWriter(folder, shard_path(shard, path), dtype, row_shape, paged=True)
         self._cuts, self._writers, self.rows = cuts, [self._open(0)], 0
 
     def append(self, rows: np.ndarray) -> None:
@@ -79,6 +103,7 @@ class ShardWriter:
             if (room := cut - self.rows) >= len(rows):
                 break
             self._writers[-1].append(rows[:room])
+            self._writers[-1].flush()
             self._writers.append(self._open(len(self._writers)))
             self.rows, rows = cut, rows[room:]
         self._writers[-1].append(rows)
