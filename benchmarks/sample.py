@@ -43,9 +43,10 @@ def main(source: str, name: str | None, device: str, **options) -> None:
         return min((r["seconds"] for r in own if r["setting"].startswith("GPU") == on_gpu), default=None)
 
     click.echo()
+    mapped = {r["work"]: r["seconds"] for r in report["results"] if r["setting"] == "mapped files"}
     for work, method, goal in PEERS:
         if theirs := fastest(work, method):
-            click.echo(f"{method} / gprep, {work}: {theirs / fastest(work, 'gprep'):.2f}x (target {goal}x)")
+            click.echo(f"{method} / gprep from mapped files, {work}: {theirs / mapped[work]:.2f}x (target {goal}x)")
     if on_gpu := fastest(FEATURES, "gprep", on_gpu=True):
         click.echo(f"CPU / GPU, {FEATURES}: {fastest(FEATURES, 'gprep') / on_gpu:.2f}x (target {GPU_TARGET}x)")
     click.echo(f"First batch: {report['first_batch_seconds']:.2f} s (target {FIRST_BATCH_SECONDS} s)")

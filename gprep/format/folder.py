@@ -14,7 +14,7 @@ import xxhash
 from gprep.errors import DamagedFileError, DataError
 from gprep.format.manifest import File
 from gprep.format.manifest_io import MANIFEST, read_manifest
-from gprep.format.mapping import map_file
+from gprep.format.mapping import ask_for_huge_pages, map_file
 
 Stamp = tuple[int, int]
 
@@ -34,6 +34,7 @@ class Folder:
         self.path, self._stamp = path, stamp
         self._replacement: tuple[Stamp | None, set[File]] = None, set()
         self._mapped: dict[str, np.ndarray] = {}
+        self._in_huge_pages = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Folder, (self.path, self._stamp)
@@ -76,7 +77,15 @@ class Folder:
                 self._mapped.clear()
             array = self._mapped[file.path] = self.map(file, header).view(dtype).reshape(shape)
             array.flags.writeable = False
+            if self._in_huge_pages:
+                ask_for_huge_pages(array)
         return array
+
+    def map_in_huge_pages(self) -> None:
+        """For a reader that will come to touch most of what it maps, and has the memory to cache it."""
+        self._in_huge_pages = True
+        for array in list(self._mapped.values()):
+            ask_for_huge_pages(array)
 
     def verify(self, file: File, header: bytes = b"") -> None:
         """Read the whole file and compare its digest."""

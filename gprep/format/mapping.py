@@ -12,6 +12,8 @@ import numpy as np
 # Without this flag, a private mapping of a file larger than memory fails with ENOMEM.
 _MAP_NORESERVE = 0x4000
 _MFD_CLOEXEC = 1
+HUGE_PAGE = 2 << 20
+"""Random reads are about a third faster where Linux caches a file in pages of this size."""
 _MAP_FAILED = ctypes.c_void_p(-1).value
 
 # Python's mmap keeps a descriptor for each mapping, and a dataset can have more parts than a process has those.
@@ -19,6 +21,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
 _libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+_libc.madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 def map_file(descriptor: int, size: int) -> np.ndarray:
@@ -30,6 +33,12 @@ def map_file(descriptor: int, size: int) -> np.ndarray:
     memory = (ctypes.c_uint8 * size).from_address(address)
     weakref.finalize(memory, _libc.munmap, address, size).atexit = False
     return np.frombuffer(memoryview(memory), np.uint8)
+
+
+def ask_for_huge_pages(mapped: np.ndarray) -> None:
+    """What is not yet cached of a mapped file is then read a huge page at a time. The kernel may decline."""
+    skipped = mapped.ctypes.data % mmap.PAGESIZE
+    _libc.madvise(mapped.ctypes.data - skipped, skipped + mapped.nbytes, mmap.MADV_HUGEPAGE)
 
 
 class Joined:

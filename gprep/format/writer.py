@@ -11,14 +11,13 @@ from gprep.errors import DataError
 from gprep.format import npy
 from gprep.format.folder import Folder
 from gprep.format.manifest import Array, Column, Part
+from gprep.format.mapping import HUGE_PAGE
 from gprep.format.paths import shard_path
 from gprep.format.reader import ArrayReader
 from gprep.model.indexing import spans
 from gprep.model.packed import Encoding, Packed
 
 _RETYPE_BYTES = 8 << 20
-# Where a write covers a whole huge page, Linux can cache it as one, and a loader's random reads are a third faster.
-HUGE_PAGE = 2 << 20
 # Smaller blocks are written at once, so that many narrow arrays do not each hold a page.
 _LEAST_HELD = HUGE_PAGE // 8
 
@@ -26,7 +25,8 @@ _LEAST_HELD = HUGE_PAGE // 8
 class ArrayWriter:
     """Appends rows to one `.npy` file. It holds no descriptor between calls, so any number can be open.
 
-    If `paged`, it holds back the bytes that follow the last whole huge page.
+    If `paged`, it holds back the bytes that follow the last whole huge page, since Linux can cache as one page
+    only what a single write covers.
     """
 
     def __init__(

@@ -12,9 +12,10 @@ from gprep.adapters.convert import FRAMEWORKS, convert
 from gprep.dataset.dataset import Dataset, snapshot_of
 from gprep.dataset.epochs import EpochCounter, Epochs, Schedule
 from gprep.engine.ahead import map_ahead
-from gprep.engine.limits import available_threads
+from gprep.engine.limits import available_memory, available_threads
 from gprep.engine.recycling import Recycler
 from gprep.errors import UsageError, unknown
+from gprep.format.mapping import HUGE_PAGE
 from gprep.format.snapshot import PathLike
 from gprep.model.indexing import whole_number
 from gprep.model.names import Group
@@ -171,6 +172,9 @@ class Loader(Epochs[Any]):
     @cached_property
     def _sampler(self) -> Sampler:
         snapshot = snapshot_of(self._dataset)
+        stored = sum(file.bytes for file in snapshot.manifest.all_files())
+        if stored <= min(available_memory() // 2, self._num_inputs * HUGE_PAGE):
+            snapshot.folder.map_in_huge_pages()
         return Sampler(snapshot, self._rules, self._placement.backend(snapshot, self._rules))
 
     def _structure(self, sampler: Sampler, schedule: Schedule, step: int) -> Subgraph:

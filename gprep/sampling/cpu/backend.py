@@ -127,7 +127,7 @@ class NumbaSampling(SamplingBackend):
         ids[: len(known)] = known
         direct = limit <= _DIRECT_PLACES * len(ids)
         table = recycling.empty((limit if direct else 2 << len(ids).bit_length(),), index_dtype(len(ids)))
-        table.fill(relabel.FREE)
+        table.view(np.int8).fill(relabel.FREE)  # Bytes are filled fastest, and -1 is the same in any width.
         kernel = relabel.relabel_directly if direct else relabel.relabel_by_hash
         return ids[: kernel(ids, len(known), found, table)], found
 

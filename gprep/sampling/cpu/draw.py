@@ -59,7 +59,7 @@ def draw(
     for row in range(len(starts)):
         start, size = starts[row], stops[row] - starts[row]
         count, first = _count(size, fanout, replace), at
-        stream = _next(U(key), items[row])
+        stream, seen = _next(U(key), items[row]), U(0)
         for turn in range(count):
             if replace and fanout >= 0:
                 place = start + np.int64(_uniform(stream, turn) * size)
@@ -69,10 +69,12 @@ def draw(
                 # Floyd's method: the range grows by one each turn, and a repeat takes the place that is new in it.
                 newest = size - count + turn
                 place = start + np.int64(_uniform(stream, turn) * (newest + 1))
-                repeated = False
-                for earlier in range(first, at):
-                    repeated |= places[earlier] == place
-                place = start + newest if repeated else place
+                if seen >> U(place & 63) & U(1):  # Most places differ from all earlier ones in their last bits.
+                    repeated = False
+                    for earlier in range(first, at):
+                        repeated |= places[earlier] == place
+                    place = start + newest if repeated else place
+                seen |= U(1) << U(place & 63)
             places[at], owners[at] = place, row
             at += U(1)
 

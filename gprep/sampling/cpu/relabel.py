@@ -11,7 +11,7 @@ from gprep.engine.prefetch import prefetch
 
 U = np.uint64
 FREE = -1
-_AHEAD = 32
+_AHEAD = 64
 
 
 @bare
