@@ -47,7 +47,7 @@ def _numba_kernel(form: RowFormat, near: Parts, far: Parts, threads: Callable[[]
         wanted, places, parts = ids.numpy(), None if slots is None else slots.numpy(), []
         for segments, width in zip(components, form.widths, strict=True):
             out = recycling.empty((len(wanted), width), np.uint8)
-            near, far = segments.gather(wanted, out, threads(), places, first_id).tolist()
+            near, far = segments.gather(wanted, out, threads(), places, first_id)
             parts.append(out)
         return form.decode_arrays(parts, dtype), near, far
 

@@ -57,11 +57,11 @@ class Segments:
 
     def gather(
         self, ids: np.ndarray, out: np.ndarray, threads: int, slots: np.ndarray | None = None, first_id: int = 0
-    ) -> np.ndarray:
+    ) -> tuple[int, int]:
         """Copy the row in the slot `slots[id - first_id]`, or without `slots` in `id - first_id`, for each id.
 
         `out` is C-contiguous bytes of shape (len(ids), bytes in a row). Where no array has the slot, its row is
-        left as it was. Returns how many rows came from each array.
+        left as it was. Returns how many rows came from the first array, and how many from the others.
         """
         slots = _NO_SLOTS if slots is None else slots
         table, stream = tuple(self.table), out.nbytes > STREAM_ABOVE
@@ -75,35 +75,24 @@ class Segments:
             return True
 
         run_parts(copy, even_cuts(len(ids), parts), threads)
-        return sum(hits[1:], hits[0])
+        return sum(first for first, _ in hits), sum(others for _, others in hits)
 
 
 @jit
 def _copy_rows(
     ids: np.ndarray, first_id: int, slots: np.ndarray, fields: tuple[Any, ...], out: np.ndarray, stream: bool
-) -> np.ndarray:
+) -> tuple[int, int]:
     table = AddressTable(*fields)  # Numba takes a plain tuple from Python several times faster than a named one.
     width, target = out.shape[1], np.int64(out.ctypes.data)
-    hits, sources = np.zeros(len(table.addresses), np.int64), np.zeros(_BATCH + _PAGES_AHEAD, np.int64)
-    stage = np.empty(_STAGE_BYTES, np.uint8)
+    sources, stage = np.zeros(_BATCH + _PAGES_AHEAD, np.int64), np.empty(_STAGE_BYTES, np.uint8)
+    from_first = from_any = 0
     for low in range(0, len(ids), _BATCH):
-        count, whole = min(_BATCH, len(ids) - low), True
-        for k in range(count):
-            slot = ids[U(low + k)] - first_id
-            if len(slots):
-                slot = slots[slot] if 0 <= slot < len(slots) else -1
-            sources[k] = slot
-        for k in range(count):
-            slot, sources[k] = sources[k], 0
-            if table.starts[0] <= slot < table.starts[-1]:
-                segment = segment_of(table, slot)
-                sources[k] = address_of(table, segment, slot)
-                hits[segment] += 1
-            else:
-                whole = False
+        count = min(_BATCH, len(ids) - low)
+        in_first, found = _locate(ids[low : low + count], first_id, slots, table, sources)
+        from_first, from_any = from_first + in_first, from_any + found
         if width in (4, 8):
-            _copy_words(sources[:count], target + low * width, width)
-        elif stream and whole and 2 * width <= _STAGE_BYTES:
+            _copy_words(sources, count, target + low * width, width)
+        elif stream and found == count and 2 * width <= _STAGE_BYTES:
             for first in range(0, count, _STAGE_BYTES // width):
                 last = min(first + _STAGE_BYTES // width, count)
                 _copy_some(sources, first, last, np.int64(stage.ctypes.data), width)
@@ -111,7 +100,26 @@ def _copy_rows(
         else:
             _copy_some(sources, 0, count, target + low * width, width)
     end_streaming()
-    return hits
+    return from_first, from_any - from_first
+
+
+@bare
+def _locate(ids: np.ndarray, first_id: int, slots: np.ndarray, table: AddressTable, out: np.ndarray) -> tuple[int, int]:
+    """Each row's address, or 0. Returns how many the first segment has, and how many all have."""
+    lowest, limit, in_first, found = table.starts[0], table.starts[-1], 0, 0
+    for k in range(len(ids)):
+        slot = ids[k] - first_id
+        if len(slots):
+            slot = slots[U(slot)] if 0 <= slot < len(slots) else -1
+        out[k] = slot
+    for k in range(len(ids)):
+        slot, address = out[k], 0
+        if lowest <= slot < limit:
+            segment = segment_of(table, slot)
+            address = address_of(table, segment, slot)
+            in_first, found = in_first + (segment == 0), found + 1
+        out[k] = address
+    return in_first, found
 
 
 @bare
@@ -127,11 +135,10 @@ def _copy_some(sources: np.ndarray, first: int, last: int, target: int, width: i
 
 
 @bare
-def _copy_words(sources: np.ndarray, target: int, width: int) -> None:
+def _copy_words(sources: np.ndarray, count: int, target: int, width: int) -> None:
     """Rows of one number, such as labels. A copy of a constant size is an instruction, and any other a call."""
-    for source in sources:
-        prefetch(source)
-    for k in range(len(sources)):
+    for k in range(count):
+        prefetch(sources[k + _PAGES_AHEAD])
         if sources[k] and width == 8:
             copy_bytes(target + k * 8, sources[k], 8)
         elif sources[k]:
