@@ -36,6 +36,7 @@ class ArrayWriter:
         self._folder, self._path, self._paged = folder, path, paged
         self._file = folder / path
         self._file.parent.mkdir(parents=True, exist_ok=True)
+        self._held = bytearray()
         self._begin()
 
     def append(self, rows: np.ndarray) -> None:
@@ -83,7 +84,7 @@ class ArrayWriter:
         return Array(dtype=self.dtype.name, shape=shape, parts=(part,))
 
     def _begin(self) -> None:
-        self.rows, self._held = 0, bytearray()
+        self.rows = 0
         self._digest = xxhash.xxh3_128()
         self._file.write_bytes(npy.header(self.dtype.name, (0, *self.row_shape)))
 

@@ -78,7 +78,7 @@ def kernel_for(variant: Variant) -> Callable[..., bool]:
                 if (turn - first) % _LISTED_ROWS == 0:
                     _list_columns(order, turn, indptr, indices, coming)
                     listed = 0
-                listed += min(stop - start, REACH)
+                listed += min(int(stop - start), REACH)
                 following += listed * indices.itemsize
                 for offset in range(0, out.strides[0] + CACHE_LINE - 1, CACHE_LINE):
                     prefetch(np.int64(out.ctypes.data) + row * out.strides[0] + offset)
