@@ -58,14 +58,7 @@ class Source(Stage, frozen=True, kw_only=True):
 
     def paths(self) -> list[Any]:
         """The user's files that it reads, or a URL, for `gprep list` to show."""
-        found: list[Any] = []
-
-        def note(path: Any) -> Any:
-            found.append(path)
-            return path
-
-        self.with_paths(note)
-        return found
+        return paths_in(self.with_paths)
 
     def obtain(self) -> "Source":
         """Get what has to come from elsewhere. If that settles the `identity`, return the source that has it."""
@@ -178,3 +171,15 @@ def _settled_status(path: Path) -> os.stat_result:
         time.sleep(1 - age)
         return path.stat()
     return status
+
+
+def paths_in(map_paths: Callable[[Callable[[Any], Any]], object]) -> list[Any]:
+    """Those to which `map_paths` applies a change."""
+    found: list[Any] = []
+
+    def note(path: Any) -> Any:
+        found.append(path)
+        return path
+
+    map_paths(note)
+    return found

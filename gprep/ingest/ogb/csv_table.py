@@ -134,7 +134,8 @@ class CsvTable:
             if not workers or scratch is None:
                 yield serial
                 return
-            with io.BufferedReader(ParallelGzip(self._tree.on_disk(self.name, scratch), workers, serial)) as stream:
+            path = self._tree.on_disk(self.name, scratch, self._engine)
+            with io.BufferedReader(ParallelGzip(path, workers, serial)) as stream:
                 yield stream
 
     @contextmanager

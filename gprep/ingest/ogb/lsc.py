@@ -95,7 +95,8 @@ class LscReader:
 
         given = self._split_dict()
         self._expect(given, TRAIN, "valid", *_PCQM_TESTS)
-        file = Input(str(self._tree.on_disk(self._tree.need(MOLECULES), self._draft.scratch)), self._draft.scratch)
+        scratch = self._draft.scratch
+        file = Input(str(self._tree.on_disk(self._tree.need(MOLECULES), scratch, self._engine)), scratch)
         file.name = MOLECULES
         table = Text(file, Hints(keyed=True, delimiter=",", header=True, skip_rows=0, comment=""))
         for name in (name for name in ("smiles", _GAP) if not table.named(name)):

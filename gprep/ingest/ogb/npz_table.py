@@ -18,7 +18,7 @@ from gprep.readers.npy_stream import NpyStream
 
 def npz_tables(tree: Tree, name: str, engine: Engine, scratch: Path) -> dict[str, "NpzTable"]:
     """The arrays in the file `name`, by their keys."""
-    members = ZipTree(tree.on_disk(tree.need(name), scratch), tree, name)
+    members = ZipTree(tree.on_disk(tree.need(name), scratch, engine), tree, name)
     keys = [member.removesuffix(".npy") for member in members.sizes if member.endswith(".npy")]
     return {key: NpzTable(members, f"{key}.npy", f"{name}: {key}", engine, scratch) for key in keys}
 

@@ -101,7 +101,7 @@ def load_mapping(tree: Tree, file: str, draft: Draft, engine: Engine) -> dict[st
 
 
 def _load(tree: Tree, file: str, draft: Draft, engine: Engine) -> Any:
-    return load_pickle(tree.on_disk(file, draft.scratch), file, draft.scratch, engine)
+    return load_pickle(tree.on_disk(file, draft.scratch, engine), file, draft.scratch, engine)
 
 
 def _blocks(item: Any, where: str, block_bytes: int) -> Iterator[Any]:

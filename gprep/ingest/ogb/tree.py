@@ -2,11 +2,12 @@
 
 import io
 import os
-import shutil
 import uuid
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from gprep.engine.engine import Engine
 from gprep.engine.space import require_space
 from gprep.errors import DataError
 from gprep.ingest.catalogue import MAG240M, PCQM4MV2, WIKIKG90MV2
@@ -31,7 +32,7 @@ class Tree:
     def open(self, name: str) -> IO[bytes]:
         raise NotImplementedError
 
-    def on_disk(self, name: str, scratch: Path) -> Path:
+    def on_disk(self, name: str, scratch: Path, engine: Engine) -> Path:
         """The file where it can be read in any order: in place, or unpacked into `scratch`."""
         raise NotImplementedError
 
@@ -60,9 +61,10 @@ class FolderTree(Tree):
         super().__init__(path, files, sum(files.values()))
 
     def open(self, name: str) -> IO[bytes]:
-        return self.on_disk(name, self.path).open("rb")
+        self.unread.discard(name)
+        return (self.path / name).open("rb")
 
-    def on_disk(self, name: str, scratch: Path) -> Path:
+    def on_disk(self, name: str, scratch: Path, engine: Engine) -> Path:
         self.unread.discard(name)
         return self.path / name
 
@@ -90,11 +92,15 @@ class ZipTree(Tree):
         self.unread.discard(name)
         return io.BufferedReader(ZipMember(self.path, self._infos[name], self._prefix + name))
 
-    def on_disk(self, name: str, scratch: Path) -> Path:
+    def on_disk(self, name: str, scratch: Path, engine: Engine) -> Path:
         require_space(scratch, self.sizes[name], f"Unpacking {name}")
         copy = scratch / uuid.uuid4().hex
-        with self.open(name) as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target, 1 << 20)
+        with (
+            self.open(name) as source,
+            engine.ahead(iter(partial(source.read, 1 << 20), b"")) as blocks,
+            copy.open("wb") as target,
+        ):
+            target.writelines(blocks)
         return copy
 
     def check_unread(self) -> None:

@@ -12,7 +12,7 @@ from gprep.format.draft import Draft
 from gprep.format.manifest import Column, Manifest
 from gprep.format.source import Chosen, NodeTable, Source
 from gprep.ingest.tables.spec import Spec, TableSpec, as_list
-from gprep.pipeline.stage import stamps
+from gprep.pipeline.stage import paths_in, stamps
 from gprep.readers.databases.places import Server, has_journal
 from gprep.readers.listing import STDIN, deciding_files, is_glob, printable, top_folder
 from gprep.readers.text.options import items_of
@@ -69,14 +69,7 @@ def with_appended(old: Manifest, appended: Source) -> Source:
 
 
 def paths_of(spec: Spec) -> list[Any]:
-    found: list[Any] = []
-
-    def note(path: Any) -> Any:
-        found.append(path)
-        return path
-
-    spec.map_paths(note)
-    return found
+    return paths_in(spec.map_paths)
 
 
 def stamps_of(spec: Spec) -> list[Any] | None:

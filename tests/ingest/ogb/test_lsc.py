@@ -180,9 +180,9 @@ def test_evaluators(name, given, score, fetch):
 def test_no_array_is_unpacked(name, fetch, monkeypatch):
     unpacked, on_disk = [], gprep.ingest.ogb.tree.ZipTree.on_disk
 
-    def noting(tree, member, scratch):
+    def noting(tree, member, *rest):
         unpacked.append(member)
-        return on_disk(tree, member, scratch)
+        return on_disk(tree, member, *rest)
 
     monkeypatch.setattr("gprep.ingest.ogb.tree.ZipTree.on_disk", noting)
     monkeypatch.setattr("gprep.readers.npy_stream.tempfile", None)
