@@ -18,7 +18,7 @@ from gprep.format.reader import ArrayReader, read_offsets
 from gprep.format.writer import ColumnWriter
 from gprep.ingest.ogb.tables import NotIntegers, OgbLayout, OgbPart, RawCounts, RawFile
 from gprep.model.edge_index import no_such_node
-from gprep.model.names import EDGE, SIDES, EdgeType, Group, Side, end_type, opposite
+from gprep.model.names import EDGE, SIDES, EdgeType, Group, end_type, opposite
 from gprep.model.packed import Encoding, pack
 
 MAX_NODES = 2**32
@@ -100,14 +100,6 @@ class Ingest:
         self._rows[group], self._ptr[group] = _Rows(total, table.name, copies), self._writer.ptr(group)
 
     def _write_ends(self, name: EdgeType) -> None:
-        blocks = self._engine.own(self._checked_ends(name))
-        if self._rows[name].copies == 2:
-            blocks = self._engine.map(partial(_with_inverses, self._writer.id_dtype(name[0])), blocks, local=True)
-        for ends in blocks:
-            for side, ids in ends.items():
-                self._writer.append_ends(name, side, ids)
-
-    def _checked_ends(self, name: EdgeType) -> Iterator[dict[Side, np.ndarray]]:
         table, rows, seen = self._layout.edges[name].ends, self._rows[name], dict.fromkeys(SIDES, 0)
         assert table is not None
         for ends in table.ends():
@@ -115,8 +107,13 @@ class Ingest:
             stop = start + len(next(iter(ends.values())))
             rows.check(table, stop)
             self._check_ids(name, table, ends, start, stop)
-            yield ends
-            seen |= dict.fromkeys(ends, stop)
+            for side, ids in ends.items():
+                if rows.copies == 2:
+                    both = np.empty(2 * len(ids), self._writer.id_dtype(end_type(name, side)))
+                    both[::2], both[1::2] = ids, ends[opposite(side)]
+                    ids = both
+                self._writer.append_ends(name, side, ids)
+                seen[side] = stop
         rows.check(table, seen["dst"], finished=True)
 
     def _check_ids(self, name: EdgeType, table: RawFile, ends: dict[Any, np.ndarray], start: int, stop: int) -> None:
@@ -157,13 +154,6 @@ class Ingest:
         if seen and last_is_empty and table.name.endswith(".csv.gz"):
             self._draft.warnings.append(f"The last column of {table.name} has no values. Do its lines end in a comma?")
         return (writer or self._draft.column(group, name, Encoding("string_list", "object"))).close()
-
-
-def _with_inverses(dtype: np.dtype, ends: dict[Side, np.ndarray]) -> dict[Side, np.ndarray]:
-    both = {side: np.empty(2 * len(ids), dtype) for side, ids in ends.items()}
-    for side, ids in both.items():
-        ids[::2], ids[1::2] = ends[side], ends[opposite(side)]
-    return both
 
 
 def _ends_in_nan(block: np.ndarray) -> bool:
