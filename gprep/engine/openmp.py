@@ -6,10 +6,9 @@ thread of Python's needs fifty and then has to share a core with them.
 
 import ctypes
 import os
+import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -20,9 +19,7 @@ from numba.extending import intrinsic
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _BODY = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 _GOMP_PARALLEL = ir.FunctionType(ir.VoidType(), [_BODY.as_pointer(), cgutils.voidptr_t, _I32, _I32])
-# Linux's PF_FORKNOEXEC, which also tells of a fork that came before this module was imported.
-_FORKED = 0x40
-
+_forked = threading.Event()
 _kernels: dict[str, Any] = {}
 
 
@@ -32,11 +29,8 @@ def launcher(library: str) -> int | None:
 
     A forked child gets none, since GNU's runtime would wait there for its parent's threads.
     """
-    with suppress(OSError, AttributeError):
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-        if not flags & _FORKED:
-            return ctypes.c_void_p.from_buffer(ctypes.CDLL(library).GOMP_parallel).value
-    return None
+    function = None if _forked.is_set() else getattr(ctypes.CDLL(library), "GOMP_parallel", None)
+    return None if function is None else ctypes.c_void_p.from_buffer(function).value
 
 
 def named(kernel: Callable[..., bool]) -> str:
@@ -84,4 +78,5 @@ def _emit_parts(context: Any, body: Any, compiled: Any, shared: Any) -> None:
     b.ret_void()
 
 
+os.register_at_fork(after_in_child=_forked.set)
 os.register_at_fork(after_in_child=launcher.cache_clear)

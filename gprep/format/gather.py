@@ -30,7 +30,7 @@ _NO_SLOTS = np.empty(0, np.int32)
 class AddressTable(NamedTuple):
     """For kernels: segment `s` lies at `addresses[s]`, and holds the rows from `starts[s]` up to `starts[s + 1]`.
 
-    A slot lies in the segment `guesses[slot - starts[0] >> shift]` or, rarely, in a later one.
+    A slot lies in the segment `guesses[(slot - starts[0]) >> shift]` or, rarely, in a later one.
     """
 
     starts: np.ndarray
@@ -148,7 +148,7 @@ def _copy_words(sources: np.ndarray, count: int, target: int, width: int) -> Non
 @bare
 def segment_of(table: AddressTable, slot: int) -> np.uint64:
     """For a slot that exists. Bisection would take longer than the cache miss that follows."""
-    segment = U(table.guesses[U(slot - table.starts[0] >> table.shift)])
+    segment = U(table.guesses[U((slot - table.starts[0]) >> table.shift)])
     while table.starts[segment + U(1)] <= slot:
         segment += U(1)
     return segment

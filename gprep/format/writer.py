@@ -50,7 +50,8 @@ class ArrayWriter:
             self.flush(data)
             return
         end = npy.file_bytes(self.dtype.name, (self.rows, *self.row_shape))
-        if (last := len(data) - end % HUGE_PAGE) >= 0:
+        last = len(data) - end % HUGE_PAGE  # `first` and `last` are the places in `data` at which a page ends.
+        if last >= 0:
             first = last % HUGE_PAGE
             self._held += data[:first]
             self.flush(data[first:last])

@@ -104,7 +104,10 @@ def _sample(indices: np.ndarray, start: Any, degree: Any, labels: np.ndarray, tu
 
 @bare
 def _commonest(seen: np.ndarray, count: int, labels: np.ndarray, own: int) -> int:
-    """The label that most of the columns `seen[:count]` have."""
+    """The label that most of the columns `seen[:count]` have. Their labels take their places.
+
+    The other places get distinct negative numbers, which no label is.
+    """
     for i in range(SAMPLE):
         label = labels[U(seen[i])]
         seen[i] = label if i < count else -1 - i

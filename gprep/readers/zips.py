@@ -21,12 +21,13 @@ _READ_BYTES = 1 << 18
 class BrokenArchive(DataError):
     """`problem` completes "It is ..."."""
 
-    def __init__(self, name: str, problem: str) -> None:
-        super().__init__(name, problem)
+    def __init__(self, message: str, problem: str) -> None:
+        super().__init__(message, problem)
         self.problem = problem
 
-    def __str__(self) -> str:
-        return f"{self.args[0]} is {self.problem}."
+
+def _broken(name: str, problem: str) -> BrokenArchive:
+    return BrokenArchive(f"{name} is {problem}.", problem)
 
 
 def read_index(path: Path, name: str) -> list[zipfile.ZipInfo]:
@@ -46,7 +47,7 @@ def read_index(path: Path, name: str) -> list[zipfile.ZipInfo]:
                 problem = f"a damaged zip archive ({str(error).rstrip('.')})"
             else:
                 problem = f"cut short or damaged: its {path.stat().st_size:,} bytes end with no zip directory"
-            raise BrokenArchive(name, problem) from error
+            raise _broken(name, problem) from error
 
 
 def is_broken(path: Path) -> bool:
@@ -126,4 +127,4 @@ class ZipMember(io.RawIOBase):
         return inflated
 
     def _damaged(self, problem: str) -> BrokenArchive:
-        return BrokenArchive(self._name, f"damaged in the archive: {problem}")
+        return _broken(self._name, f"damaged in the archive: {problem}")

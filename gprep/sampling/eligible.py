@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gprep.errors import DamagedError
 from gprep.format.snapshot import Snapshot
 from gprep.model.names import EdgeType
 from gprep.ops.indexes import TimeOrder, extremes, numbers_at
@@ -78,7 +79,7 @@ def time_order(snapshot: Snapshot, edge_type: EdgeType, rules: Rules) -> tuple[T
 
 class Eligible:
     def __init__(self, snapshot: Snapshot, edge_type: EdgeType, rules: Rules, backend: SamplingBackend) -> None:
-        self._rules, self._backend, self._xp = rules, backend, backend.xp
+        self._rules, self._backend, self._xp, self._path = rules, backend, backend.xp, snapshot.path
         parts = rules.edges(snapshot, edge_type)
         self.incoming = JoinedIncoming(parts, backend)
         self.stride = sum(part.count for part in parts) + 1
@@ -203,7 +204,10 @@ class Eligible:
         starts, stops = self.incoming.bounds(nodes[backend.join(rows)])
         wanted, times = backend.array(edges), backend.array(order.times_at(edges))
         starts, stops = (self._times.search(starts, stops, times, past) for past in (False, True))
-        return self._edges.search(starts, stops, wanted)
+        places = self._edges.search(starts, stops, wanted)
+        if (places == stops).any() or (self._edges.take(places) != wanted).any():
+            raise DamagedError(f"The edges' times in {self._path} disagree with their index. Run gprep validate.")
+        return places
 
 
 def where(kept: Array, *arrays: Array) -> tuple[Array, ...]:

@@ -14,6 +14,10 @@ from gprep.model.structure import Structure, check_structure
 from gprep.optional import require
 from gprep.spmm.dtypes import accumulator
 
+# torch starts its threads for more values than this, as in a matrix's check. A smaller product must not be the first
+# to start them, since torch's operations in a child that is forked afterwards would hang.
+TORCH_GRAIN = 1 << 15
+
 
 def backend_for(structure: Structure, device: torch.device, longest: int | None = None) -> "Backend":
     """`longest` is the most entries in a row, for a matrix that is used once."""
@@ -89,7 +93,9 @@ class NumbaBackend(Backend):
 
     def _launch(self, threads: int) -> int | None:
         """torch's own threads do the work if there are as many. Any other number would end them or start more."""
-        return self._launcher(torch._C.__file__) if 1 < threads == torch.get_num_threads() else None
+        if 1 < threads == torch.get_num_threads() and len(self._plan.indices) > TORCH_GRAIN:
+            return self._launcher(torch._C.__file__)
+        return None
 
     @cached_property
     def _transposed(self) -> tuple[Any, Tensor]:
@@ -149,4 +155,4 @@ def _wide_array(tensor: Tensor) -> np.ndarray:
 
 def _tensor(array: np.ndarray) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor.view(torch.bfloat16) if array.dtype.kind == "u" else tensor
+    return tensor.view(torch.bfloat16) if array.dtype == np.uint16 else tensor

@@ -26,7 +26,7 @@ def vouch(ticket: Tensor, longest: int) -> None:
 
 def backend_of(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
     known = _backends.setdefault(ticket.untyped_storage(), {})
-    # With the address, in case a compiler merges the new tickets of two matrices.
+    # With the address, since `share_memory_` moves the arrays, and a compiler may merge two matrices' new tickets.
     key = device, structure.shape, structure.indptr.data_ptr(), structure.indices.data_ptr()
     if key not in known:
         structure = structure.map(lambda ids: ids.contiguous() if ids.dtype == torch.int32 else ids.long().contiguous())

@@ -13,7 +13,6 @@ from gprep.model.csr import CSR
 from gprep.model.structure import Structure
 from gprep.spmm import ops
 from gprep.spmm.adjacency import remembered, structure_of, values_of
-from gprep.spmm.backends import Backend
 from gprep.spmm.dtypes import accumulator
 from gprep.spmm.operands import FLOATS, check_features, check_weight
 
@@ -30,14 +29,6 @@ class TensorMatrix:
     def __init__(self, structure: Structure) -> None:
         self.ticket = torch.empty(1, device="cpu")
         self.indptr, self.indices, self.edge_ids, _ = structure
-        self._backends: dict[tuple[torch.device, tuple[int, int]], Backend] = {}
-
-    def backend(self, device: torch.device, shape: tuple[int, int]) -> Backend:
-        """The one that the ops use."""
-        if (found := self._backends.get((device, shape))) is None:
-            structure = Structure(self.indptr, self.indices, self.edge_ids, shape)
-            found = self._backends[device, shape] = ops.backend_of(self.ticket, structure, device)
-        return found
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A copy of the matrix starts afresh.
@@ -85,7 +76,8 @@ def call_op(
         with_winners = needs_grad and reduce in ("min", "max")
         out, _ = ops.spmm(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
     else:  # The op's dispatch takes longer than a small product.
-        backend, threads = adj.backend(x.device, shape), threads or torch.get_num_threads()
+        backend = ops.backend_of(adj.ticket, Structure(adj.indptr, adj.indices, adj.edge_ids, shape), x.device)
+        threads = threads or torch.get_num_threads()
         out, _ = backend.multiply(rows.contiguous(), backend.by_entry(weight), reduce, threads, False)
     return out if x.ndim == 2 else out.reshape(shape[0], *x.shape[1:])
 

@@ -1,5 +1,6 @@
 """Fetching as a whole: where an archive comes from, and what happens when it is wrong."""
 
+import gzip
 import hashlib
 import shutil
 import signal
@@ -196,3 +197,14 @@ def test_a_mirrors_query_stays_after_the_name(archive, server):
 def test_the_manifest_holds_no_absolute_path(archive, tmp_path):
     for dataset in (gprep.fetch(NAME, mirror=archive.parent), gprep.import_(archive)):
         assert str(tmp_path) not in (dataset.path / "manifest.json").read_text()
+
+
+def test_a_damaged_members_message_says_so_once(tmp_path):
+    counts = {"raw/num-node-list.csv.gz": "2\n", "raw/num-edge-list.csv.gz": "1\n", "raw/edge.csv.gz": "0,1\n"}
+    with zipfile.ZipFile(tmp_path / "graph.zip", "w") as archive:
+        for name, text in counts.items():
+            archive.writestr(f"graph/{name}", gzip.compress(text.encode()))
+        archive.writestr("graph/notes.txt", "as written")
+    (tmp_path / "graph.zip").write_bytes((tmp_path / "graph.zip").read_bytes().replace(b"as written", b"as altered"))
+    with pytest.raises(gprep.DataError, match=r"^notes.txt is damaged in the archive: its CRC is \w+; expected \w+\.$"):
+        gprep.import_(tmp_path / "graph.zip")

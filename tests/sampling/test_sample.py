@@ -265,3 +265,12 @@ def test_damaged_topology_is_an_error_and_no_crash(tmp_path, array, value):
     change_array(path, 1, value)
     with pytest.raises(gprep.DamagedError, match=f"{path} is damaged"):
         gprep.sample(dataset, None, [-1])
+
+
+def test_times_that_disagree_with_their_index_are_an_error_and_no_crash(tmp_path):
+    random = np.random.default_rng(0)
+    graph = Graph(300, random.integers(0, 300, (2, 5000)), edge={"time": random.integers(1, 20, 5000)})
+    dataset = prepared(graph, tmp_path)
+    change_array(next(dataset.path.rglob("time.values.npy")), slice(None, None, 2), 0)
+    with pytest.raises(gprep.DamagedError, match="disagree with their index"):
+        gprep.LinkLoader(dataset, [3], before="time", inclusive=True, shuffle=True)[0]

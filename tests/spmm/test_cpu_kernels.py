@@ -10,6 +10,7 @@ import torch
 
 import gprep
 from gprep.bench.spmm import torch_threads
+from gprep.spmm import backends as spmm_backends
 from gprep.spmm.cpu import grad as spmm_grad
 from gprep.spmm.cpu import multiply as spmm
 from gprep.spmm.cpu import parts as spmm_parts
@@ -23,6 +24,7 @@ def large(monkeypatch):
     for module in (spmm_parts, spmm_grad):
         monkeypatch.setattr(module, "MIN_PART", 100)
     monkeypatch.setattr(spmm, "PREFETCH_ABOVE", 0)
+    monkeypatch.setattr(spmm_backends, "TORCH_GRAIN", 0)
     return matrix([0, 900, *np.random.default_rng(0).integers(0, 9, 300), 0], 70)
 
 
@@ -146,12 +148,13 @@ def test_tensors_are_multiplied_on_torchs_threads(large, two_torch_threads, monk
         gprep.spmm(large, x)
 
 
-@pytest.mark.parametrize("before", ["gprep.spmm(adj, x)", "torch.ones(10**6).sum()"])
-def test_a_forked_child_does_not_wait_for_its_parents_threads(before):
+@pytest.mark.parametrize(("before", "rows"), [("gprep.spmm(adj, x)", 400), ("torch.ones(10**6).sum()", 100)])
+def test_a_forked_child_does_not_wait_for_its_parents_threads(before, rows):
     script = f"""
 import os, signal, numpy as np, torch, gprep
 torch.set_num_threads(2)
-adj, x = gprep.CSR(np.arange(101) * 100, np.arange(10_000) % 100, (100, 100)), torch.ones(100, 100)
+adj = gprep.CSR(np.arange({rows} + 1) * 100, np.arange({rows} * 100) % 100, ({rows}, 100))
+x = torch.ones(100, 100)
 {before}
 if not os.fork():
     signal.alarm(100)
@@ -161,12 +164,35 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "100\n"
 
 
+def test_a_small_product_starts_no_threads_that_a_forked_child_would_wait_for():
+    script = """
+import os, signal, numpy as np, torch, gprep
+torch.set_num_threads(2)
+gprep.spmm(gprep.CSR(np.arange(101) * 100, np.arange(10_000) % 100, (100, 100)), torch.ones(100, 100))
+if not os.fork():
+    signal.alarm(30)
+    os._exit(int(torch.ones(10**6).mean()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support")
+def test_arrays_that_move_to_shared_memory_are_read_there():
+    indptr, indices, x = torch.arange(1001) * 100, torch.arange(100_000) % 70, normal(70, 4)
+    adj = torch.sparse_csr_tensor(indptr, indices, torch.ones(len(indices)), (1000, 70), check_invariants=False)
+    expected = gprep.spmm(adj, x)
+    indptr.share_memory_()
+    in_the_old_memory = [torch.full((1001,), -1) for _ in range(100)]
+    assert gprep.spmm(adj, x).equal(expected) and in_the_old_memory
+
+
 @pytest.mark.parametrize("width", [1, 12, 16])
 def test_taking_short_rows_by_length_changes_no_bit(width):
-    adj, x = matrix(np.random.default_rng(0).integers(0, 20, 1500), 70), normal(70, width).numpy()
+    adj, x = matrix(np.random.default_rng(0).integers(0, 20, 5000), 70), normal(70, width).numpy()
     plan = spmm_plan.Plan(adj.indptr, adj.indices, 70)
     first, second = (spmm.multiply(plan, x, None, "sum", 2)[0] for _ in range(2))
-    assert sorted(plan.order(x, 2).rows) == list(range(1500))
+    assert sorted(plan.order(x, 2).rows) == list(range(5000))
     assert first.tobytes() == second.tobytes()
 
 

@@ -14,7 +14,10 @@ from gprep.units import counted
 
 
 def by_kernel(texts: list[np.ndarray], width: int, dtype: Any) -> np.ndarray | None:
-    """The rows of plain numbers between commas. Each text is read-only, and is whole lines and then padding."""
+    """The rows of plain numbers between commas.
+
+    Each text is read-only. Its last line feed is followed by as many bytes as `PADDING` has, which may be any.
+    """
     from gprep.readers.text.numerals import parse_numbers
 
     values, filled = np.empty(sum(map(len, texts)) // 2, dtype), 0

@@ -1,7 +1,8 @@
-"""A matrix for the CPU, with an order in which rows that read the same features come close together.
+"""A matrix for the CPU, with the order in which its rows are taken.
 
-When each entry misses the cache, memory is the limit for any kernel. The order of the rows is free, though: it changes
-neither the numbering nor any sum. So a large graph is taken community by community.
+That order is free: it changes neither the numbering nor any sum. When each entry misses the cache, memory is the limit
+for any kernel, so a large graph is taken community by community. When none does, much of a short row's time goes to
+mispredicting its end, so a small graph's rows are taken by length.
 """
 
 from functools import cached_property
@@ -22,8 +23,13 @@ from gprep.spmm.cpu.parts import MIN_PART, PARTS_PER_THREAD, row_parts
 ORDER_ABOVE = 64 << 20
 # With one cache line to an entry, jumping between rows costs what it saves.
 NARROW_BYTES = CACHE_LINE
-# Features this small stay in a core's own cache. If rows are SHORT on average, each WINDOW of them goes by length.
-CACHED_BYTES, SHORT, WINDOW = 1 << 20, 32, 512
+# Narrow features of this size stay in a core's own cache, and so does a result with this many rows.
+CACHED_BYTES = 1 << 20
+CACHED_ROWS = CACHED_BYTES // NARROW_BYTES
+# Rows with more entries than this, on average, gain nothing from being taken by length.
+SHORT = 32
+# So many neighbouring rows are sorted by length together. The processor learns the lengths of a few such windows.
+WINDOW, LEARNT_WINDOWS = 512, 8
 # Enough for communities of 2,000 nodes, with a fifth of their edges leaving, to settle on one label each.
 ROUNDS = 5
 # A matrix whose usual entry is this close to the diagonal is in a good order as it is.
@@ -58,7 +64,8 @@ class Plan:
     def order(self, x: np.ndarray, threads: int) -> RowOrder:
         """Found once, when features `x` first need it."""
         narrow = x.shape[1] * x.itemsize <= NARROW_BYTES
-        if self.reused is False or (x.nbytes > CACHED_BYTES if narrow else x.nbytes <= ORDER_ABOVE):
+        may_gain = x.nbytes <= CACHED_BYTES if narrow else x.nbytes > ORDER_ABOVE
+        if self.reused is False or not may_gain:
             return self._stored
         if self.reused is None:
             self.reused = True
@@ -70,16 +77,16 @@ class Plan:
         return self._order
 
     def parts(self, order: RowOrder, width: int, threads: int, openmp: bool) -> np.ndarray:
-        key = id(order), width, threads, openmp
+        """The bounds of places in `order` that take about equal work."""
+        key = order.rows is None, width, threads, openmp
         if key not in self._parts:
             self._parts[key] = row_parts(order.offsets, len(self.indices), width, threads, openmp)
         return self._parts[key]
 
     @cached_property
     def _by_length(self) -> RowOrder:
-        """With narrow features in the cache, much of a short row's time goes to mispredicting its end."""
         lengths = np.diff(self.indptr)
-        if len(self.indices) > SHORT * len(lengths) or len(lengths) * NARROW_BYTES > CACHED_BYTES:
+        if not LEARNT_WINDOWS * WINDOW < len(lengths) <= CACHED_ROWS or len(self.indices) > SHORT * len(lengths):
             return self._stored
         return self._ordered(np.lexsort((lengths, np.arange(len(lengths)) // WINDOW)))
 
