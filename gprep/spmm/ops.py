@@ -24,7 +24,7 @@ def vouch(ticket: Tensor, longest: int) -> None:
     _vouched[ticket.untyped_storage()] = longest
 
 
-def backend_of(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
+def _backend(ticket: Tensor, structure: Structure, device: torch.device) -> Backend:
     known = _backends.setdefault(ticket.untyped_storage(), {})
     # With the address, since `share_memory_` moves the arrays, and a compiler may merge two matrices' new tickets.
     key = device, structure.shape, structure.indptr.data_ptr(), structure.indices.data_ptr()
@@ -35,6 +35,20 @@ def backend_of(ticket: Tensor, structure: Structure, device: torch.device) -> Ba
             check_structure(structure)
         known[key] = backend_for(structure, device, longest)
     return known[key]
+
+
+def multiply(
+    ticket: Tensor,
+    structure: Structure,
+    x: Tensor,
+    weight: Tensor | None,
+    reduce: str,
+    threads: int,
+    with_winners: bool = False,
+) -> tuple[Tensor, Tensor | None]:
+    """The result and, if asked, the entries that won a min or max. With 0 `threads`, it takes torch's number."""
+    backend, threads = _backend(ticket, structure, x.device), threads or torch.get_num_threads()
+    return backend.multiply(x.contiguous(), backend.by_entry(weight), reduce, threads, with_winners)
 
 
 @torch.library.custom_op("gprep::spmm", mutates_args=())
@@ -50,10 +64,8 @@ def spmm(
     num_rows: int,
     with_winners: bool,
 ) -> tuple[Tensor, Tensor]:
-    """The result and, if asked, the entries that won a min or max. With 0 `threads`, it takes torch's number."""
-    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (num_rows, x.shape[0])), x.device)
-    threads = threads or torch.get_num_threads()
-    out, winners = backend.multiply(x.contiguous(), backend.by_entry(weight), reduce, threads, with_winners)
+    structure = Structure(indptr, indices, edge_ids, (num_rows, x.shape[0]))
+    out, winners = multiply(ticket, structure, x, weight, reduce, threads, with_winners)
     return out, x.new_empty(0, dtype=torch.int32) if winners is None else winners
 
 
@@ -69,7 +81,7 @@ def x_grad(
     threads: int,
     num_columns: int,
 ) -> Tensor:
-    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
+    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
     return backend.x_grad(grad.contiguous(), backend.by_entry(weight), winners, threads or torch.get_num_threads())
 
 
@@ -84,7 +96,7 @@ def weight_grad(
     winners: Tensor | None,
     threads: int,
 ) -> Tensor:
-    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), len(x))), x.device)
+    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), len(x))), x.device)
     threads = threads or torch.get_num_threads()
     return backend.by_edge(backend.weight_grad(x.contiguous(), grad.contiguous(), winners, threads))
 
@@ -94,7 +106,7 @@ def mean_grad(
     ticket: Tensor, indptr: Tensor, indices: Tensor, edge_ids: Tensor | None, grad: Tensor, num_columns: int
 ) -> Tensor:
     """The gradient of the sum, from that of the mean. It is not of a half type, which the division could underflow."""
-    backend = backend_of(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
+    backend = _backend(ticket, Structure(indptr, indices, edge_ids, (len(grad), num_columns)), grad.device)
     return grad.contiguous().to(accumulator(grad.dtype)) / backend.indptr.diff().clamp(min=1)[:, None]
 
 

@@ -14,9 +14,8 @@ from gprep.model.structure import Structure
 from gprep.spmm import ops
 from gprep.spmm.adjacency import remembered, structure_of, values_of
 from gprep.spmm.dtypes import accumulator
-from gprep.spmm.operands import FLOATS, check_features, check_weight
+from gprep.spmm.operands import check_features, check_weight
 
-_FLOAT_NAMES = {getattr(torch, name): name for name in FLOATS}
 _PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
 
 
@@ -63,7 +62,7 @@ def call_op(
 ) -> Tensor:
     if x.layout != torch.strided:
         raise UsageError(f"x has the layout {x.layout}; it must be dense. Convert it with x.to_dense().")
-    check_features(x.shape, _FLOAT_NAMES.get(x.dtype) or _name(x.dtype), shape, "x.float()")
+    check_features(x.shape, _name(x.dtype), shape, "x.float()")
     if weight is not None:
         weight = weight if isinstance(weight, Tensor) else _weight_tensor(weight, adj.indices.numel())
         check_weight(weight.shape, _name(weight.dtype), adj.indices.numel())
@@ -76,9 +75,8 @@ def call_op(
         with_winners = needs_grad and reduce in ("min", "max")
         out, _ = ops.spmm(*matrix, rows, weight, reduce, threads or 0, shape[0], with_winners)
     else:  # The op's dispatch takes longer than a small product.
-        backend = ops.backend_of(adj.ticket, Structure(adj.indptr, adj.indices, adj.edge_ids, shape), x.device)
-        threads = threads or torch.get_num_threads()
-        out, _ = backend.multiply(rows.contiguous(), backend.by_entry(weight), reduce, threads, False)
+        structure = Structure(adj.indptr, adj.indices, adj.edge_ids, shape)
+        out, _ = ops.multiply(adj.ticket, structure, rows, weight, reduce, threads or 0)
     return out if x.ndim == 2 else out.reshape(shape[0], *x.shape[1:])
 
 
