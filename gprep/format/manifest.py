@@ -298,6 +298,10 @@ class Manifest(Record, frozen=True, kw_only=True):
             yield from array.parts
         yield from self.files.values()
 
+    @property
+    def nbytes(self) -> int:
+        return sum(file.bytes for file in self.all_files())
+
 
 def _map_records(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """`value` with `change` applied to each record of this kind within it."""

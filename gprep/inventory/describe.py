@@ -33,7 +33,7 @@ def describe_dataset(dataset: Dataset, read: bool = True) -> dict[str, Any]:
     manifest = snapshot.manifest
     return {
         "name": manifest.name,
-        "bytes": _bytes(manifest),
+        "bytes": manifest.nbytes,
         "num_shards": len(manifest.shards),
         "parts": _parts(snapshot) if read else [],
         "task": _fields(manifest.task),
@@ -83,7 +83,7 @@ def list_datasets(root: Root) -> dict[str, list[dict[str, Any]]]:
             "num_graphs": snapshot.num_graphs,
             "num_nodes": snapshot.num_nodes,
             "num_edges": snapshot.num_edges,
-            "bytes": _bytes(snapshot.manifest),
+            "bytes": snapshot.manifest.nbytes,
             "path": str(snapshot.path),
         }
         for snapshot in local_datasets(root)
@@ -131,10 +131,6 @@ def _parts(snapshot: Snapshot) -> list[dict[str, int]]:
 def _fields(record: Record | None) -> dict[str, Any] | None:
     """Every field, the defaults that a manifest leaves out included."""
     return None if record is None else msgspec.structs.asdict(record)
-
-
-def _bytes(manifest: Manifest) -> int:
-    return sum(file.bytes for file in manifest.all_files())
 
 
 def _column(column: Column) -> dict[str, Any]:

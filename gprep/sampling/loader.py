@@ -172,8 +172,7 @@ class Loader(Epochs[Any]):
     @cached_property
     def _sampler(self) -> Sampler:
         snapshot = snapshot_of(self._dataset)
-        stored = sum(file.bytes for file in snapshot.manifest.all_files())
-        if stored <= min(available_memory() // 2, self._num_inputs * HUGE_PAGE):
+        if snapshot.manifest.nbytes <= min(available_memory() // 2, self._num_inputs * HUGE_PAGE):
             snapshot.folder.map_in_huge_pages()
         return Sampler(snapshot, self._rules, self._placement.backend(snapshot, self._rules))
 
